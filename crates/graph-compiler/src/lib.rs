@@ -1,0 +1,1 @@
+//! Compiles a ResourceGraphDefinition into an executable graph.

@@ -1,0 +1,1 @@
+//! Flags, client, leader election, probes and telemetry for a Kubernetes controller.

@@ -1,0 +1,3 @@
+//! Builds, tests and demonstrates Fixpoint.
+
+fn main() {}
