@@ -1,0 +1,75 @@
+//! `cargo xtask test`
+
+use std::env;
+
+use anyhow::ensure;
+use reconcile_testkit::tools::{self, Tool};
+
+use crate::command::Run;
+use crate::workspace;
+
+const UPSTREAM: &str = "FIXPOINT_UPSTREAM_DIR";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Passed to `cargo test`, such as `-p reconcile-core prune -- --nocapture`
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    args: Vec<String>,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<()> {
+    let mut cargo = workspace::cargo();
+    let upstream = env::var_os(UPSTREAM).filter(|folder| !folder.is_empty());
+    if let Some(folder) = &upstream {
+        // Each crate's tests run in its own folder.
+        let folder = std::path::absolute(folder)?;
+        ensure!(folder.is_dir(), "{UPSTREAM} names {}, which is not a folder", folder.display());
+        cargo.env(UPSTREAM, folder);
+    }
+    tools::install(Tool::STANDARD)?;
+    cargo.args(cargo_args(&args.args, upstream.is_some())).run()
+}
+
+fn cargo_args(given: &[String], include_ignored: bool) -> Vec<&str> {
+    let given: Vec<_> = given.iter().map(String::as_str).collect();
+    let split = given.iter().position(|&arg| arg == "--").unwrap_or(given.len());
+    let (for_cargo, for_tests) = (&given[..split], given.get(split + 1..).unwrap_or_default());
+    let chooses_packages =
+        |arg: &&str| arg.starts_with("-p") || arg.starts_with("--package") || *arg == "--workspace";
+
+    let mut args = vec!["test"];
+    if !for_cargo.iter().any(chooses_packages) {
+        args.push("--workspace");
+    }
+    args.extend(for_cargo);
+    args.push("--");
+    args.extend(for_tests);
+    if include_ignored
+        && !for_tests.iter().any(|&arg| matches!(arg, "--ignored" | "--include-ignored"))
+    {
+        args.push("--include-ignored");
+    }
+    args
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn line(given: &str, include_ignored: bool) -> String {
+        let given: Vec<_> = given.split_whitespace().map(String::from).collect();
+        cargo_args(&given, include_ignored).join(" ")
+    }
+
+    #[test]
+    fn runs_the_workspace_unless_a_package_is_named() {
+        assert_eq!(line("", false), "test --workspace --");
+        assert_eq!(line("-p a quiet -- --nocapture", false), "test -p a quiet -- --nocapture");
+    }
+
+    #[test]
+    fn includes_upstream_tests_once_when_their_files_are_there() {
+        assert_eq!(line("quiet", true), "test --workspace quiet -- --include-ignored");
+        assert_eq!(line("-- --ignored", true), "test --workspace -- --ignored");
+    }
+}
