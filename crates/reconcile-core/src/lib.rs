@@ -1,1 +1,28 @@
-//! Apply, prune, status and pacing for Kubernetes controllers that converge and then stop.
+//! The parts of a Kubernetes controller that make it converge and then stop.
+//!
+//! | Module | What it gives |
+//! |---|---|
+//! | [`object`] | Objects of any kind, typed or not, and requests for them |
+//! | [`watch`] | Compact caches that read their own writes |
+//! | [`apply`] | Server-side apply that sends nothing when nothing would change |
+//! | [`prune`] | Deleting only what we provably applied, and ordered teardown |
+//! | [`status`] | Stable conditions, bounded lists, and no write when nothing changed |
+//! | [`finalize`] | Finalizers that survive conflicts and terminating namespaces |
+//! | [`pace`] | A priority queue, backoff, and a guard against write loops |
+//! | [`fingerprint`] | Stable digests of named inputs, and names made from them |
+//! | [`history`] | Retention by count and age |
+//!
+//! Each can be used alone, with a plain [`kube::Client`], and reports what it did as data. Choose
+//! a `k8s-openapi` version feature in your binary.
+
+pub mod apply;
+pub mod finalize;
+pub mod fingerprint;
+pub mod history;
+mod json;
+mod managed;
+pub mod object;
+pub mod pace;
+pub mod prune;
+pub mod status;
+pub mod watch;

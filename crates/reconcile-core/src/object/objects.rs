@@ -1,0 +1,271 @@
+//! Reads and writes of one kind's objects.
+
+use kube::{
+    Client,
+    api::{DeleteParams, GetParams, ListParams, PatchParams, PostParams, Preconditions},
+};
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+
+use super::{ApiError, Key, Kind, Object, parse};
+use crate::watch::Cache;
+
+const PAGE_SIZE: u32 = 500;
+
+type Request = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
+
+pub(crate) enum Patch<'a> {
+    /// Forced server-side apply under this manager.
+    Apply(&'a str, &'a Value),
+    Merge(&'a Value),
+    /// JSON patch of the status subresource.
+    Status(&'a Value),
+}
+
+pub(crate) enum Deletion {
+    Gone,
+    Terminating,
+}
+
+/// The objects of one kind, read from a [`Cache`] if it has one. Cheap to clone.
+///
+/// Every write made through it reaches its cache at once, so a read never returns something older
+/// than our own last write, however far the watch lags.
+#[derive(Clone)]
+pub struct Objects {
+    client: Client,
+    kind: Kind,
+    cache: Option<Cache>,
+    manager: Option<&'static str>,
+}
+
+impl Objects {
+    /// Objects that are always read from the server.
+    pub fn new(client: Client, kind: Kind) -> Self {
+        Self { client, kind, cache: None, manager: None }
+    }
+
+    /// Objects that are read from `cache`, and written with `client`.
+    pub fn cached(client: Client, cache: &Cache) -> Self {
+        Self { cache: Some(cache.clone()), ..Self::new(client, cache.kind().clone()) }
+    }
+
+    /// Sets the field manager of writes other than applies. The default is the user agent's name.
+    #[must_use]
+    pub fn managed_by(mut self, manager: &'static str) -> Self {
+        self.manager = Some(manager);
+        self
+    }
+
+    /// Their kind.
+    pub fn kind(&self) -> &Kind {
+        &self.kind
+    }
+
+    /// One object, from the cache if there is one that covers it and has synced.
+    ///
+    /// A cache miss does not prove absence: the object may be new, or outside the cache's filter.
+    ///
+    /// # Errors
+    /// If it has to ask the server, and that fails.
+    pub async fn get(&self, key: &Key) -> Result<Option<Object>, ApiError> {
+        match &self.cache {
+            Some(cache) if cache.answers_for(key) => Ok(cache.get(key)),
+            _ => self.get_live(key).await,
+        }
+    }
+
+    /// One object, from the server. `None` is confirmed absence.
+    ///
+    /// # Errors
+    /// If the request fails.
+    pub async fn get_live(&self, key: &Key) -> Result<Option<Object>, ApiError> {
+        let request = self.kind.requests(key.namespace()).get(key.name(), &GetParams::default());
+        match self.fetch(&self.action("read", key), request).await {
+            Err(error) if error.is_not_found() => Ok(None),
+            answer => answer.map(|(object, _)| Some(object)),
+        }
+    }
+
+    /// The objects that match a label selector, from the server and in its order. Without a
+    /// namespace it lists all of them; an empty selector matches everything.
+    ///
+    /// # Errors
+    /// If any page fails. It never returns part of a list.
+    pub async fn list_live(
+        &self,
+        namespace: Option<&str>,
+        selector: &str,
+    ) -> Result<Vec<Object>, ApiError> {
+        #[derive(Deserialize)]
+        struct Page<'a> {
+            metadata: Value,
+            #[serde(borrow)]
+            items: Option<Vec<&'a RawValue>>,
+        }
+
+        let action = format!("list {}", self.kind);
+        let unreadable = |error| ApiError::other(&action, &error);
+        let mut params = ListParams::default().labels(selector).limit(PAGE_SIZE);
+        let mut objects = Vec::new();
+        loop {
+            let text = self.send(&action, self.kind.requests(namespace).list(&params)).await?;
+            let page: Page<'_> = serde_json::from_str(&text).map_err(unreadable)?;
+            for item in page.items.unwrap_or_default() {
+                objects.push(parse::object(item.get(), &self.kind).map_err(unreadable)?);
+            }
+            match page.metadata["continue"].as_str() {
+                Some(token) if !token.is_empty() => params = params.continue_token(token),
+                _ => return Ok(objects),
+            }
+        }
+    }
+
+    /// Creates an object.
+    ///
+    /// # Errors
+    /// If the request fails; a conflict if the name is taken.
+    pub async fn create(&self, manifest: &Value) -> Result<Object, ApiError> {
+        let key = Key::of(manifest);
+        let params = PostParams { field_manager: self.manager.map(Into::into), dry_run: false };
+        let body = manifest.to_string().into_bytes();
+        self.write("create", &key, self.kind.requests(key.namespace()).create(&params, body)).await
+    }
+
+    /// Merge-patches `object`, provided that it has not changed since it was read.
+    ///
+    /// # Errors
+    /// If the request fails; a conflict if the object has changed or been replaced.
+    pub async fn update(&self, object: &Object, mut patch: Value) -> Result<Object, ApiError> {
+        let preconditions = [("uid", object.uid()), ("resourceVersion", object.resource_version())];
+        for (field, value) in preconditions {
+            crate::json::set(&mut patch, &["metadata", field], value.into());
+        }
+        self.patch(&object.key(), Patch::Merge(&patch)).await
+    }
+
+    /// Deletes `object`, provided that it has not changed since it was read. Its dependents are
+    /// collected in the background. An object that is already gone counts as deleted.
+    ///
+    /// # Errors
+    /// If the request fails; a conflict if the object has changed or been replaced.
+    pub async fn delete(&self, object: &Object) -> Result<(), ApiError> {
+        self.delete_unchanged(object).await.map(drop)
+    }
+
+    pub(crate) async fn delete_unchanged(&self, object: &Object) -> Result<Deletion, ApiError> {
+        let params = DeleteParams::background().preconditions(Preconditions {
+            uid: Some(object.uid().to_owned()),
+            resource_version: Some(object.resource_version().to_owned()),
+        });
+        let request = self.kind.requests(object.namespace()).delete(object.name(), &params);
+        match self.write("delete", &object.key(), request).await {
+            Ok(answer) if answer.is_terminating() && !is_released(&answer) => {
+                return Ok(Deletion::Terminating);
+            }
+            Err(error) if !error.is_not_found() => return Err(error),
+            _ => self.forget(object),
+        }
+        Ok(Deletion::Gone)
+    }
+
+    pub(crate) async fn patch(&self, key: &Key, patch: Patch<'_>) -> Result<Object, ApiError> {
+        use kube::api::Patch::{Apply, Merge};
+
+        let requests = self.kind.requests(key.namespace());
+        let params =
+            PatchParams { field_manager: self.manager.map(Into::into), ..PatchParams::default() };
+        let (verb, request) = match patch {
+            Patch::Apply(manager, body) => {
+                let params = PatchParams::apply(manager).force();
+                ("apply", requests.patch(key.name(), &params, &Apply(body)))
+            }
+            Patch::Merge(body) => ("patch", requests.patch(key.name(), &params, &Merge(body))),
+            Patch::Status(operations) => {
+                let request =
+                    requests.patch_subresource("status", key.name(), &params, &Merge(operations));
+                ("write the status of", request.map(as_json_patch))
+            }
+        };
+        self.write(verb, key, request).await
+    }
+
+    /// After a guarded write to `object` failed: its newer state, or `None` if it is gone or
+    /// replaced. If staleness was not the cause, the error stands.
+    pub(crate) async fn reread(
+        &self,
+        object: &Object,
+        error: ApiError,
+    ) -> Result<Option<Object>, ApiError> {
+        if !error.may_be_stale() {
+            return Err(error);
+        }
+        match self.get_live(&object.key()).await?.filter(|live| live.uid() == object.uid()) {
+            Some(live) if live.resource_version() == object.resource_version() => Err(error),
+            Some(live) => Ok(Some(live)),
+            None => {
+                self.forget(object);
+                Ok(None)
+            }
+        }
+    }
+
+    /// Whether the server confirms that it serves no version of this kind.
+    pub(crate) async fn kind_is_gone(&self) -> Result<bool, ApiError> {
+        Ok(Kind::discover(&self.client, &self.kind.group_kind(), None).await?.is_none())
+    }
+
+    /// Hides `object` from the cache until the watch reports it gone.
+    pub(crate) fn forget(&self, object: &Object) {
+        if let Some(cache) = &self.cache {
+            cache.forget(object);
+        }
+    }
+
+    async fn write(&self, verb: &str, key: &Key, request: Request) -> Result<Object, ApiError> {
+        let pending = self.cache.as_ref().and_then(|cache| cache.begin_write(key));
+        let (answer, json) = self.fetch(&self.action(verb, key), request).await?;
+        if is_released(&answer) {
+            self.forget(&answer);
+        } else if let Some(pending) = pending
+            && !answer.uid().is_empty()
+        {
+            pending.finish(&answer, &json);
+        }
+        Ok(answer)
+    }
+
+    async fn fetch(&self, action: &str, request: Request) -> Result<(Object, String), ApiError> {
+        let json = self.send(action, request).await?;
+        let object = parse::object(&json, &self.kind).map_err(|e| ApiError::other(action, &e))?;
+        Ok((object, json))
+    }
+
+    async fn send(&self, action: &str, request: Request) -> Result<String, ApiError> {
+        let request = request.map_err(|error| ApiError::other(action, &error))?;
+        self.client.request_text(request).await.map_err(|error| ApiError::new(action, &error))
+    }
+
+    fn action(&self, verb: &str, key: &Key) -> String {
+        format!("{verb} {} {key}", self.kind.name())
+    }
+}
+
+impl std::fmt::Debug for Objects {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Objects").field("kind", &self.kind).finish_non_exhaustive()
+    }
+}
+
+/// Whether nothing holds a terminating object any longer, so that the server has removed it.
+fn is_released(object: &Object) -> bool {
+    object.is_terminating()
+        && object["metadata"]["deletionGracePeriodSeconds"] == 0
+        && object.finalizers().next().is_none()
+}
+
+fn as_json_patch(mut request: http::Request<Vec<u8>>) -> http::Request<Vec<u8>> {
+    let json_patch = http::HeaderValue::from_static("application/json-patch+json");
+    request.headers_mut().insert(http::header::CONTENT_TYPE, json_patch);
+    request
+}

@@ -1,0 +1,25 @@
+//! When to work: a priority [`Queue`] with per-key [`Backoff`], and a [`LoopGuard`] that slows a
+//! controller down when its writes do not stick.
+//!
+//! ```
+//! use reconcile_core::pace::{Priority, Queue};
+//!
+//! # tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(async {
+//! let queue = Queue::default();
+//! queue.add("found at start-up", Priority::Background);
+//! queue.add("just edited", Priority::Fresh);
+//!
+//! let work = queue.next().await;
+//! assert_eq!(*work.key(), "just edited");
+//! work.done();
+//! # });
+//! ```
+
+mod backoff;
+mod guard;
+mod queue;
+mod schedule;
+
+pub use backoff::Backoff;
+pub use guard::{Fight, LoopGuard};
+pub use queue::{Priority, Queue, Stats, Work};

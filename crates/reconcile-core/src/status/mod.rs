@@ -1,0 +1,119 @@
+//! Status that is stable, bounded, and written only when it has changed.
+//!
+//! ```no_run
+//! use reconcile_core::{
+//!     object::{Object, Objects},
+//!     status::{self, Bounded, Budget, Conditions, Truth},
+//! };
+//! use serde_json::json;
+//!
+//! async fn report(objects: &Objects, object: &Object, pods: Vec<String>) -> Result<(), status::Error> {
+//!     let mut conditions = Conditions::of(object);
+//!     conditions.set("Ready", Truth::True, "Running", "");
+//!     let pods = Bounded::smallest(pods, 100);
+//!     let mut status =
+//!         json!({"conditions": conditions.into_vec(), "pods": pods.items, "podCount": pods.total});
+//!     Budget::new(64 * 1024).shortening("/pods").fit(&mut status)?;
+//!     status::write(objects, object, status).await?;
+//!     Ok(())
+//! }
+//! ```
+
+mod bounded;
+mod conditions;
+
+use serde_json::{Value, json};
+
+pub use bounded::{Bounded, Budget};
+pub use conditions::{Conditions, Truth};
+
+use crate::{
+    json,
+    object::{ApiError, Object, Objects, Patch},
+};
+
+/// The most that [`write()`] sends, which leaves room for a spec under etcd's 1.5 MiB limit.
+pub const MAX_BYTES: usize = 512 * 1024;
+
+/// Why a status was not written.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// It is too large, even with everything shortened that may be.
+    #[error("status takes {bytes} bytes, over the limit of {limit}")]
+    #[non_exhaustive]
+    TooLarge {
+        /// Its size as JSON.
+        bytes: usize,
+        /// The limit.
+        limit: usize,
+    },
+    /// The request failed.
+    #[error(transparent)]
+    Api(#[from] ApiError),
+}
+
+/// What [`write()`] did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// The status was replaced.
+    #[non_exhaustive]
+    Written {
+        /// Its size as JSON.
+        bytes: usize,
+    },
+    /// The object already had this status. Nothing was sent.
+    #[non_exhaustive]
+    Unchanged {
+        /// Its size as JSON.
+        bytes: usize,
+    },
+    /// The object is gone, or another has taken its name.
+    Gone,
+}
+
+/// Replaces the whole status of `object`, unless it already has this one.
+///
+/// The write is tied to the object's UID but not to its version, so edits made meanwhile do not
+/// make it conflict, and its size does not depend on the old status. Fields that are `null` count
+/// as absent, since the server drops them.
+///
+/// # Errors
+/// If the status exceeds [`MAX_BYTES`], or the request fails.
+pub async fn write(objects: &Objects, object: &Object, status: Value) -> Result<Outcome, Error> {
+    let bytes = json::size(&status);
+    if bytes > MAX_BYTES {
+        return Err(Error::TooLarge { bytes, limit: MAX_BYTES });
+    }
+    if stored_alike(&object["status"], &status) {
+        return Ok(Outcome::Unchanged { bytes });
+    }
+    let operations = json!([
+        {"op": "test", "path": "/metadata/uid", "value": object.uid()},
+        {"op": "add", "path": "/status", "value": status},
+    ]);
+    match objects.patch(&object.key(), Patch::Status(&operations)).await {
+        Ok(_) => Ok(Outcome::Written { bytes }),
+        Err(error) => match objects.reread(object, error.clone()).await? {
+            Some(_) => Err(error.into()),
+            None => Ok(Outcome::Gone),
+        },
+    }
+}
+
+fn stored_alike(left: &Value, right: &Value) -> bool {
+    match (left, right) {
+        (Value::Object(ours), Value::Object(theirs)) => {
+            ours.iter().all(|(name, value)| stored_alike(value, &right[name]))
+                && theirs.iter().all(|(name, value)| value.is_null() || ours.contains_key(name))
+        }
+        (Value::Array(ours), Value::Array(theirs)) => {
+            ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| stored_alike(a, b))
+        }
+        (Value::Number(ours), Value::Number(theirs)) => {
+            ours == theirs || json::whole(ours).is_some_and(|n| Some(n) == json::whole(theirs))
+        }
+        _ => left == right,
+    }
+}

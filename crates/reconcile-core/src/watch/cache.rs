@@ -1,0 +1,196 @@
+//! The cache's public face.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use parking_lot::Mutex;
+use tokio::{sync::watch, task::JoinSet};
+
+use super::{
+    Watch, follow,
+    store::{Packed, Store},
+};
+use crate::object::{ApiError, Key, Kind, Object};
+
+/// `None` until the first list has either succeeded or failed.
+pub(super) type Health = Option<Result<(), ApiError>>;
+
+pub(super) struct Partition {
+    pub namespace: Option<String>,
+    pub store: Mutex<Store>,
+    pub health: watch::Sender<Health>,
+}
+
+pub(super) struct Shared {
+    pub watch: Watch,
+    pub partitions: Vec<Partition>,
+}
+
+impl Shared {
+    /// Trims and indexes an object. `json` is its text, if that is at hand.
+    pub fn pack(&self, mut object: Object, mut json: Option<&str>) -> (Object, Packed) {
+        if let Some(trim) = &self.watch.trim {
+            let mut value = object.into_value();
+            trim(&mut value);
+            (object, json) = (Object::new(value), None);
+        }
+        let terms = self.watch.index.as_ref().map(|terms| terms(&object)).unwrap_or_default();
+        let packed = match json {
+            Some(json) => Packed::new(&object, json, terms),
+            None => Packed::new(&object, &(*object).to_string(), terms),
+        };
+        (object, packed)
+    }
+}
+
+/// A running [`Watch`]. Clones share it, and it stops with the last of them.
+///
+/// It may lag behind the server, but never behind writes made through
+/// [`Objects::cached`](crate::object::Objects::cached).
+#[derive(Clone)]
+pub struct Cache {
+    shared: Arc<Shared>,
+    _tasks: Arc<JoinSet<()>>,
+}
+
+impl Cache {
+    pub(super) fn start(watch: Watch) -> Self {
+        let namespaces = if watch.namespaces.is_empty() || !watch.kind.is_namespaced() {
+            vec![None]
+        } else {
+            watch.namespaces.iter().cloned().map(Some).collect()
+        };
+        let partition = |namespace| Partition {
+            namespace,
+            store: Mutex::default(),
+            health: watch::Sender::new(None),
+        };
+        let partitions = namespaces.into_iter().map(partition).collect();
+        let shared = Arc::new(Shared { watch, partitions });
+        let tasks = (0..shared.partitions.len()).map(|at| follow::run(Arc::clone(&shared), at));
+        Self { _tasks: Arc::new(tasks.collect()), shared }
+    }
+
+    /// The kind that it holds.
+    pub fn kind(&self) -> &Kind {
+        &self.shared.watch.kind
+    }
+
+    /// Waits until the first list has succeeded or failed. Once it has succeeded, this returns at
+    /// once for ever, and the change handler has been called for all that was listed.
+    ///
+    /// # Errors
+    /// The latest failure, for as long as no list has succeeded. The cache keeps trying.
+    pub async fn synced(&self) -> Result<(), ApiError> {
+        for partition in &self.shared.partitions {
+            follow::first_verdict(&partition.health).await?;
+        }
+        Ok(())
+    }
+
+    /// Waits until the first list has succeeded, however long that takes.
+    pub async fn ready(&self) {
+        for partition in &self.shared.partitions {
+            // The sender lives as long as `self`, so this cannot fail.
+            let _ = partition.health.subscribe().wait_for(|health| *health == Some(Ok(()))).await;
+        }
+    }
+
+    /// One object. A miss does not prove absence.
+    pub fn get(&self, key: &Key) -> Option<Object> {
+        let packed = self.partition(key)?.store.lock().get(key).cloned();
+        packed?.unpack(self.kind())
+    }
+
+    /// The keys of all objects, sorted.
+    pub fn keys(&self) -> Vec<Key> {
+        let keys = |part: &Partition| -> Vec<Key> {
+            part.store.lock().keys(None).into_iter().cloned().collect()
+        };
+        self.shared.partitions.iter().flat_map(keys).collect()
+    }
+
+    /// The objects of one namespace, or of all, sorted by key. It takes a snapshot at once, and
+    /// parses each object only when the iterator reaches it.
+    pub fn list(&self, namespace: Option<&str>) -> impl Iterator<Item = Object> + use<> {
+        self.snapshot(|store| store.keys(namespace))
+    }
+
+    /// The objects that [`Watch::index`] filed under `term`, in the manner of [`list`](Self::list).
+    pub fn indexed(&self, term: &str) -> impl Iterator<Item = Object> + use<> {
+        self.snapshot(|store| store.indexed(term))
+    }
+
+    /// The keys of the objects filed under `term`, sorted, without parsing anything.
+    pub fn indexed_keys(&self, term: &str) -> Vec<Key> {
+        let keys = |part: &Partition| -> Vec<Key> {
+            part.store.lock().indexed(term).into_iter().cloned().collect()
+        };
+        self.shared.partitions.iter().flat_map(keys).collect()
+    }
+
+    pub(crate) fn answers_for(&self, key: &Key) -> bool {
+        self.partition(key).is_some_and(|partition| partition.store.lock().is_reliable())
+    }
+
+    pub(crate) fn begin_write(&self, key: &Key) -> Option<PendingWrite<'_>> {
+        let partition = self.partition(key)?;
+        let lists = partition.store.lock().lists();
+        Some(PendingWrite { shared: &self.shared, partition, lists })
+    }
+
+    pub(crate) fn forget(&self, object: &Object) {
+        let key = object.key();
+        if let Some(partition) = self.partition(&key) {
+            partition.store.lock().forget(key, object.uid());
+        }
+    }
+
+    fn partition(&self, key: &Key) -> Option<&Partition> {
+        let covers = |part: &&Partition| {
+            part.namespace.is_none() || part.namespace.as_deref() == key.namespace()
+        };
+        self.shared.partitions.iter().find(covers)
+    }
+
+    fn snapshot(&self, select: impl Fn(&Store) -> BTreeSet<&Key>) -> Snapshot {
+        let mut packed = Vec::new();
+        for partition in &self.shared.partitions {
+            let store = partition.store.lock();
+            packed.extend(select(&store).into_iter().filter_map(|key| store.get(key).cloned()));
+        }
+        Snapshot { packed: packed.into_iter(), kind: self.kind().clone() }
+    }
+}
+
+impl std::fmt::Debug for Cache {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Cache").field("kind", self.kind()).finish_non_exhaustive()
+    }
+}
+
+struct Snapshot {
+    packed: std::vec::IntoIter<Packed>,
+    kind: Kind,
+}
+
+impl Iterator for Snapshot {
+    type Item = Object;
+
+    fn next(&mut self) -> Option<Object> {
+        self.packed.find_map(|packed| packed.unpack(&self.kind))
+    }
+}
+
+pub(crate) struct PendingWrite<'a> {
+    shared: &'a Shared,
+    partition: &'a Partition,
+    lists: u64,
+}
+
+impl PendingWrite<'_> {
+    /// Records the response; `json` is its text.
+    pub fn finish(self, response: &Object, json: &str) {
+        let (object, packed) = self.shared.pack(response.clone(), Some(json));
+        self.partition.store.lock().wrote(object.key(), packed, self.lists);
+    }
+}

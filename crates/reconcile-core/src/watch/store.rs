@@ -1,0 +1,259 @@
+//! What one watch has seen, overlaid with our writes that it has not yet reported.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use crate::object::{Key, Kind, Object, parse};
+
+#[derive(Clone)]
+pub(super) struct Packed {
+    json: Arc<str>,
+    uid: Arc<str>,
+    /// `None` on a server whose versions are not integers, and so cannot be ordered.
+    version: Option<u128>,
+    terms: Arc<[String]>,
+}
+
+impl Packed {
+    pub fn new(object: &Object, json: &str, terms: Vec<String>) -> Self {
+        Self {
+            json: json.into(),
+            uid: object.uid().into(),
+            version: object.resource_version().parse().ok(),
+            terms: terms.into(),
+        }
+    }
+
+    pub fn unpack(&self, kind: &Kind) -> Option<Object> {
+        parse::object(&self.json, kind).ok()
+    }
+}
+
+enum Ahead {
+    Written(Packed),
+    Gone { uid: Arc<str>, after: Option<u128> },
+}
+
+/// One object's step, for the change handler.
+pub(super) struct Step {
+    pub before: Option<Packed>,
+    pub after: Option<Packed>,
+}
+
+#[derive(Default)]
+pub(super) struct Store {
+    seen: BTreeMap<Key, Packed>,
+    index: HashMap<String, BTreeSet<Key>>,
+    ahead: BTreeMap<Key, Ahead>,
+    newest_seen: Option<u128>,
+    lists: u64,
+    unordered: bool,
+}
+
+impl Store {
+    /// How many complete lists it has taken in.
+    pub fn lists(&self) -> u64 {
+        self.lists
+    }
+
+    pub fn is_reliable(&self) -> bool {
+        self.lists > 0 && !self.unordered
+    }
+
+    pub fn get(&self, key: &Key) -> Option<&Packed> {
+        match self.ahead.get(key) {
+            Some(Ahead::Written(packed)) => Some(packed),
+            Some(Ahead::Gone { .. }) => None,
+            None => self.seen.get(key),
+        }
+    }
+
+    pub fn keys(&self, namespace: Option<&str>) -> BTreeSet<&Key> {
+        let from = Key::new(namespace, "");
+        let inside = |key: &&Key| namespace.is_none() || key.namespace() == namespace;
+        let seen = self.seen.range(&from..).map(|(key, _)| key).take_while(inside);
+        seen.chain(self.ahead.keys().filter(inside)).filter(|key| self.get(key).is_some()).collect()
+    }
+
+    pub fn indexed(&self, term: &str) -> BTreeSet<&Key> {
+        let candidates = self.index.get(term).into_iter().flatten().chain(self.ahead.keys());
+        let has_term = |packed: &Packed| packed.terms.iter().any(|known| known == term);
+        candidates.filter(|key| self.get(key).is_some_and(has_term)).collect()
+    }
+
+    /// Takes in a watch event. Returns what it replaces, and whether it echoes our own write.
+    pub fn observe(&mut self, key: &Key, packed: Packed, gone: bool) -> (Option<Packed>, bool) {
+        let version = packed.version;
+        let echo = match self.ahead.get(key) {
+            Some(Ahead::Written(written)) => !gone && written.version == version,
+            Some(Ahead::Gone { uid, after }) => {
+                if (gone && *uid == packed.uid) || (*uid != packed.uid && version > *after) {
+                    self.ahead.remove(key);
+                }
+                false
+            }
+            None => false,
+        };
+        // Any later event proves that the watch has passed a write, even one that its filter hides.
+        self.ahead.retain(|_, ahead| !matches!(ahead, Ahead::Written(p) if p.version <= version));
+        self.unordered |= version.is_none();
+        self.newest_seen = self.newest_seen.max(version);
+        (self.replace(key, (!gone).then_some(packed)), echo)
+    }
+
+    /// Takes in a complete list, and returns what differs from the watch's last view.
+    pub fn relist(&mut self, listed: BTreeMap<Key, Packed>) -> Vec<Step> {
+        let mut steps = Vec::new();
+        // What only we have seen may be gone by now, and its writer must learn that too.
+        for (key, ahead) in std::mem::take(&mut self.ahead) {
+            if let Ahead::Written(packed) = ahead
+                && !listed.contains_key(&key)
+                && !self.seen.contains_key(&key)
+            {
+                steps.push(Step { before: Some(packed), after: None });
+            }
+        }
+        let gone: Vec<Key> =
+            self.seen.keys().filter(|key| !listed.contains_key(key)).cloned().collect();
+        for key in gone {
+            steps.push(Step { before: self.replace(&key, None), after: None });
+        }
+        self.newest_seen = listed.values().map(|packed| packed.version).max().flatten();
+        self.unordered = listed.values().any(|packed| packed.version.is_none());
+        for (key, packed) in listed {
+            let before = self.replace(&key, Some(packed.clone()));
+            let same = |old: &Packed| old.version.is_some() && old.version == packed.version;
+            if !before.as_ref().is_some_and(same) {
+                steps.push(Step { before, after: Some(packed) });
+            }
+        }
+        self.lists += 1;
+        steps
+    }
+
+    /// Takes in the response to a write that began when `lists` lists had been taken in.
+    pub fn wrote(&mut self, key: Key, packed: Packed, lists: u64) {
+        // After a newer list, no event may ever come to retire this entry.
+        let watch_will_report = lists == self.lists && packed.version > self.newest_seen;
+        let newest_known = match self.ahead.get(&key) {
+            Some(Ahead::Written(written)) => written.version,
+            Some(Ahead::Gone { uid, .. }) if *uid == packed.uid => return,
+            Some(Ahead::Gone { after, .. }) => *after,
+            None => None,
+        };
+        if watch_will_report && packed.version > newest_known {
+            self.ahead.insert(key, Ahead::Written(packed));
+        }
+    }
+
+    /// Hides the object with this UID until the watch reports it gone or replaced.
+    pub fn forget(&mut self, key: Key, uid: &str) {
+        if let Some(known) = self.get(&key).filter(|known| &*known.uid == uid) {
+            let gone = Ahead::Gone { uid: Arc::clone(&known.uid), after: known.version };
+            self.ahead.insert(key, gone);
+        }
+    }
+
+    fn replace(&mut self, key: &Key, packed: Option<Packed>) -> Option<Packed> {
+        let before = self.seen.remove(key);
+        for term in before.iter().flat_map(|old| old.terms.iter()) {
+            if self.index.get_mut(term).is_some_and(|keys| keys.remove(key) && keys.is_empty()) {
+                self.index.remove(term);
+            }
+        }
+        if let Some(packed) = packed {
+            for term in packed.terms.iter() {
+                self.index.entry(term.clone()).or_default().insert(key.clone());
+            }
+            self.seen.insert(key.clone(), packed);
+        }
+        before
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn key() -> Key {
+        Key::new(Some("ns"), "a")
+    }
+
+    fn at(uid: &str, version: &str) -> Packed {
+        let object = Object::new(json!({"metadata": {"uid": uid, "resourceVersion": version}}));
+        Packed::new(&object, "{}", vec![format!("term-{uid}")])
+    }
+
+    fn listed(packed: Packed) -> Store {
+        let mut store = Store::default();
+        store.relist(BTreeMap::from([(key(), packed)]));
+        store
+    }
+
+    fn shown(store: &Store) -> Option<u128> {
+        store.get(&key()).and_then(|packed| packed.version)
+    }
+
+    #[test]
+    fn a_write_hides_older_events_until_the_watch_catches_up() {
+        let mut store = listed(at("u", "9"));
+        store.wrote(key(), at("u", "100"), 1);
+        let (before, echo) = store.observe(&key(), at("u", "10"), false);
+        assert_eq!((before.unwrap().version, echo, shown(&store)), (Some(9), false, Some(100)));
+        let (before, echo) = store.observe(&key(), at("u", "100"), false);
+        assert_eq!((before.unwrap().version, echo), (Some(10), true));
+        assert!(store.ahead.is_empty());
+    }
+
+    #[test]
+    fn a_late_response_does_not_bring_back_a_deleted_object() {
+        let mut store = listed(at("u", "1"));
+        store.observe(&key(), at("u", "3"), true);
+        store.wrote(key(), at("u", "2"), 1);
+        assert_eq!(shown(&store), None);
+
+        store.relist(BTreeMap::new());
+        store.wrote(key(), at("u", "7"), 1);
+        assert_eq!(shown(&store), None);
+    }
+
+    #[test]
+    fn a_deletion_is_remembered_by_uid() {
+        let mut store = listed(at("old", "1"));
+        store.forget(key(), "another");
+        assert_eq!(shown(&store), Some(1));
+        store.forget(key(), "old");
+        store.observe(&key(), at("old", "2"), false);
+        assert_eq!(shown(&store), None);
+        assert!(store.indexed("term-old").is_empty());
+
+        store.observe(&key(), at("old", "3"), true);
+        store.observe(&key(), at("new", "4"), false);
+        assert_eq!(shown(&store), Some(4));
+        assert_eq!(store.index.keys().collect::<Vec<_>>(), ["term-new"]);
+        assert!(store.ahead.is_empty());
+    }
+
+    #[test]
+    fn a_list_reports_only_what_differs_including_our_vanished_writes() {
+        let mut store = listed(at("u", "1"));
+        store.wrote(Key::new(Some("ns"), "b"), at("w", "2"), 1);
+        assert_eq!(store.keys(Some("ns")).len(), 2);
+        assert_eq!(store.indexed("term-w").len(), 1);
+        let steps = store.relist(BTreeMap::from([(key(), at("u", "1"))]));
+        assert_eq!(steps.len(), 1);
+        assert_eq!(&*steps[0].before.as_ref().unwrap().uid, "w");
+        assert!(steps[0].after.is_none());
+    }
+
+    #[test]
+    fn versions_that_are_not_integers_make_it_unreliable() {
+        assert!(!Store::default().is_reliable());
+        assert!(listed(at("u", "1")).is_reliable());
+        assert!(!listed(at("u", "opaque")).is_reliable());
+    }
+}
