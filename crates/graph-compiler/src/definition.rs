@@ -110,10 +110,18 @@ pub struct PrinterColumn {
 #[non_exhaustive]
 pub struct CrdMetadata {
     /// Labels for the CRD.
-    #[serde(default, deserialize_with = "null_as_empty", skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "null_as_empty",
+        skip_serializing_if = "BTreeMap::is_empty"
+    )]
     pub labels: BTreeMap<String, String>,
     /// Annotations for the CRD.
-    #[serde(default, deserialize_with = "null_as_empty", skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "null_as_empty",
+        skip_serializing_if = "BTreeMap::is_empty"
+    )]
     pub annotations: BTreeMap<String, String>,
 }
 
@@ -181,7 +189,11 @@ pub struct ExternalRefMetadata {
 #[non_exhaustive]
 pub struct LabelSelector {
     /// Labels that must have exactly these values.
-    #[serde(default, deserialize_with = "null_as_empty", skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "null_as_empty",
+        skip_serializing_if = "BTreeMap::is_empty"
+    )]
     pub match_labels: BTreeMap<String, String>,
     /// Further requirements.
     #[serde(default, deserialize_with = "null_as_empty", skip_serializing_if = "Vec::is_empty")]
@@ -208,7 +220,12 @@ impl DefinitionSpec {
     ///
     /// A resource with a malformed `apiVersion` or `kind` adds nothing; compiling reports it.
     pub fn required_kinds(&self) -> Vec<Gvk> {
-        self.resources.iter().filter_map(Resource::gvk).collect::<BTreeSet<_>>().into_iter().collect()
+        self.resources
+            .iter()
+            .filter_map(Resource::gvk)
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect()
     }
 
     /// The kind of this definition's instances.
@@ -219,8 +236,19 @@ impl DefinitionSpec {
     }
 }
 
+impl PrinterColumn {
+    /// As Go writes it.
+    pub(crate) fn without_empty_fields(&self) -> Self {
+        let mut column = self.clone();
+        column.format.take_if(|format| format.is_empty());
+        column.description.take_if(|description| description.is_empty());
+        column.priority.take_if(|priority| *priority == 0);
+        column
+    }
+}
+
 impl Resource {
-    fn gvk(&self) -> Option<Gvk> {
+    pub(crate) fn gvk(&self) -> Option<Gvk> {
         match (&self.template, &self.external_ref) {
             (Some(template), _) => Gvk::of(template),
             (None, Some(reference)) => Gvk::parse(&reference.api_version, &reference.kind),
@@ -230,7 +258,9 @@ impl Resource {
 }
 
 /// The API server drops a null such as `readyWhen:` with nothing after it; files read offline must agree.
-fn null_as_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(input: D) -> Result<T, D::Error> {
+fn null_as_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    input: D,
+) -> Result<T, D::Error> {
     Ok(Option::deserialize(input)?.unwrap_or_default())
 }
 

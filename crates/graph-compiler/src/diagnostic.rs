@@ -1,8 +1,8 @@
 //! What is wrong with a definition, and where.
 
-use std::{fmt, ops::Range};
+use std::{collections::BTreeSet, fmt, ops::Range};
 
-use crate::{Gvk, Path};
+use crate::{DefinitionSpec, Gvk, Path, Segment, limits};
 
 /// The class of a fault.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,7 +54,7 @@ impl fmt::Display for Diagnostic {
     }
 }
 
-/// The faults of a definition: at least one, sorted by path.
+/// The faults of a definition: at least one and at most 200, sorted by path.
 ///
 /// It displays the first ten on one line, and counts the rest.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -67,7 +67,7 @@ impl Diagnostics {
             Cause::MissingKind(gvk) => Some(gvk),
             _ => None,
         });
-        missing.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+        missing.collect::<BTreeSet<_>>().into_iter().collect()
     }
 }
 
@@ -93,3 +93,77 @@ impl fmt::Display for Diagnostics {
 }
 
 impl std::error::Error for Diagnostics {}
+
+/// Collects faults, so that compiling can go on and find the rest.
+#[derive(Debug, Default)]
+pub(crate) struct Report(Vec<Diagnostic>);
+
+/// The fault just added, unless the report is full.
+pub(crate) struct Added<'a>(Option<&'a mut Diagnostic>);
+
+impl Report {
+    pub(crate) fn add(
+        &mut self,
+        cause: Cause,
+        path: &Path,
+        message: impl Into<String>,
+    ) -> Added<'_> {
+        if self.0.len() == limits::FAULTS {
+            return Added(None);
+        }
+        let (path, message) = (path.clone(), message.into());
+        self.0.push(Diagnostic {
+            resource: None,
+            path,
+            cause,
+            message,
+            span: None,
+            suggestion: None,
+        });
+        Added(self.0.last_mut())
+    }
+
+    /// Fails if anything was added.
+    pub(crate) fn finish(mut self, spec: &DefinitionSpec) -> Result<(), Diagnostics> {
+        for diagnostic in &mut self.0 {
+            if let Some(Segment::Index(index)) = diagnostic.path.segments().get(2) {
+                diagnostic.resource =
+                    spec.resources.get(*index).map(|resource| resource.id.clone());
+            }
+        }
+        self.0.sort_by(|a, b| a.path.cmp(&b.path));
+        if self.0.is_empty() { Ok(()) } else { Err(Diagnostics(self.0)) }
+    }
+}
+
+impl Added<'_> {
+    pub(crate) fn span(&mut self, span: Range<usize>) -> &mut Self {
+        if let Some(diagnostic) = &mut self.0 {
+            diagnostic.span = Some(span);
+        }
+        self
+    }
+
+    pub(crate) fn suggest(&mut self, suggestion: impl Into<String>) -> &mut Self {
+        if let Some(diagnostic) = &mut self.0 {
+            diagnostic.suggestion = Some(suggestion.into());
+        }
+        self
+    }
+
+    pub(crate) fn did_you_mean(&mut self, name: &str) -> &mut Self {
+        self.suggest(format!("did you mean `{name}`?"))
+    }
+
+    /// Suggests the candidate that `word` most likely misspells, if any is close.
+    pub(crate) fn closest<'c>(
+        &mut self,
+        word: &str,
+        candidates: impl IntoIterator<Item = &'c str>,
+    ) -> &mut Self {
+        match self.0.as_ref().and_then(|_| graph_cel::suggest(word, candidates)) {
+            Some(candidate) => self.did_you_mean(candidate),
+            None => self,
+        }
+    }
+}

@@ -1,12 +1,12 @@
 //! Positions inside a definition.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 /// One step of a [`Path`].
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Segment {
     /// A key of a map.
-    Key(String),
+    Key(Arc<str>),
     /// A position in a list, from 0.
     Index(usize),
 }
@@ -24,11 +24,11 @@ impl Path {
     }
 
     pub(crate) fn of(keys: &[&str]) -> Self {
-        Self(keys.iter().map(|key| Segment::Key((*key).to_owned())).collect())
+        Self(keys.iter().map(|key| Segment::Key((*key).into())).collect())
     }
 
     pub(crate) fn key(&self, key: &str) -> Self {
-        self.with(Segment::Key(key.to_owned()))
+        self.with(Segment::Key(key.into()))
     }
 
     pub(crate) fn index(&self, index: usize) -> Self {
@@ -42,7 +42,9 @@ impl Path {
 
 impl fmt::Display for Path {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let is_plain = |key: &str| !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-');
+        let is_plain = |key: &str| {
+            !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-')
+        };
         self.0.iter().enumerate().try_for_each(|(position, segment)| match segment {
             Segment::Index(index) => write!(f, "[{index}]"),
             Segment::Key(key) if !is_plain(key) => write!(f, "[{key:?}]"),

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use graph_cel::go_json;
 use serde::Serialize;
 use serde_json::{Value, ser::Formatter};
 
@@ -29,9 +30,7 @@ impl DefinitionSpec {
             free_form.get_or_insert(Value::Null);
         }
         for column in &mut schema.additional_printer_columns {
-            column.format.take_if(|format| format.is_empty());
-            column.description.take_if(|description| description.is_empty());
-            column.priority.take_if(|priority| *priority == 0);
+            *column = column.without_empty_fields();
         }
         spec.resources.sort_by(|a, b| a.id.cmp(&b.id));
         for resource in &mut spec.resources {
@@ -58,14 +57,17 @@ pub fn revision_name(definition: &str, number: i64) -> String {
     if name.len() <= MAX_NAME_LENGTH {
         return name;
     }
-    let digest =
-        definition.bytes().fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
+    let digest = definition
+        .bytes()
+        .fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
     let suffix = format!("-r{number:05}-{digest:08x}");
-    let stem = definition[..definition.floor_char_boundary(MAX_NAME_LENGTH - suffix.len())].trim_end_matches(['.', '-']);
+    let stem = definition[..definition.floor_char_boundary(MAX_NAME_LENGTH - suffix.len())]
+        .trim_end_matches(['.', '-']);
     format!("{}{suffix}", if stem.is_empty() { "gr" } else { stem })
 }
 
-/// Writes JSON as Go does after reading it into `any`: every number a double, and HTML characters escaped.
+/// Writes JSON as Go does after reading it into `any`, where every number is a double. Unlike a [`Value`], a
+/// formatter keeps the order of a struct's fields.
 struct GoJson;
 
 #[expect(clippy::cast_precision_loss, reason = "Go loses the same precision")]
@@ -79,17 +81,15 @@ impl Formatter for GoJson {
     }
 
     fn write_f64<W: ?Sized + io::Write>(&mut self, out: &mut W, value: f64) -> io::Result<()> {
-        match value.abs() {
-            size if size >= 1e21 => out.write_all(format!("{value:e}").replace('e', "e+").as_bytes()),
-            size if size > 0.0 && size < 1e-6 => write!(out, "{value:e}"),
-            _ => write!(out, "{value}"),
-        }
+        out.write_all(go_json::to_string(&value.into()).as_bytes())
     }
 
-    fn write_string_fragment<W: ?Sized + io::Write>(&mut self, out: &mut W, fragment: &str) -> io::Result<()> {
-        fragment.chars().try_for_each(|character| match character {
-            '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => write!(out, "\\u{:04x}", u32::from(character)),
-            _ => out.write_all(character.encode_utf8(&mut [0; 4]).as_bytes()),
-        })
+    fn write_string_fragment<W: ?Sized + io::Write>(
+        &mut self,
+        out: &mut W,
+        fragment: &str,
+    ) -> io::Result<()> {
+        let quoted = go_json::to_string(&fragment.into());
+        out.write_all(&quoted.as_bytes()[1..quoted.len() - 1])
     }
 }

@@ -1,0 +1,214 @@
+//! Whether a CRD must be written, and whether that would hurt stored instances.
+
+use std::fmt;
+
+use serde_json::Value;
+
+use crate::{
+    Path,
+    json::{entries, equivalent, items},
+};
+
+const PRESERVES_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
+
+/// How a desired CRD differs from the live one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CrdComparison {
+    /// Whether the live CRD needs a write.
+    pub changed: bool,
+    /// The changes that could invalidate or lose stored data, in a fixed order.
+    pub breaking: Vec<BreakingChange>,
+}
+
+/// A change that could invalidate or lose stored data. It displays as `spec.size: the field is removed`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BreakingChange {
+    /// The field of an instance, with `*` for any item or map value. Empty for a change to the whole kind.
+    pub field: String,
+    /// What changes.
+    pub kind: BreakingKind,
+}
+
+/// What a [`BreakingChange`] changes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum BreakingKind {
+    /// The CRD's `group`, `kind`, `plural` or `scope`.
+    Identity(&'static str),
+    /// This version is no longer served.
+    VersionRemoved(String),
+    /// Stored values of the field would be dropped.
+    FieldRemoved,
+    /// Stored values of undeclared fields would be dropped.
+    UnknownFieldsDropped,
+    /// The type, from the first to the second.
+    TypeChanged(String, String),
+    /// The field becomes required.
+    NewlyRequired,
+    /// A required field loses its default.
+    DefaultRemoved,
+    /// This value, as JSON, is no longer allowed.
+    EnumValueRemoved(String),
+    /// This OpenAPI keyword is added, or changed so that it may refuse more.
+    Tightened(&'static str),
+}
+
+impl fmt::Display for BreakingChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.field.is_empty() {
+            write!(f, "{}: ", self.field)?;
+        }
+        match &self.kind {
+            BreakingKind::Identity(part) => write!(f, "the {part} changes"),
+            BreakingKind::VersionRemoved(version) => write!(f, "version {version} is removed"),
+            BreakingKind::FieldRemoved => f.write_str("the field is removed"),
+            BreakingKind::UnknownFieldsDropped => {
+                f.write_str("undeclared fields are no longer kept")
+            }
+            BreakingKind::TypeChanged(old, new) => {
+                write!(f, "the type changes from {old} to {new}")
+            }
+            BreakingKind::NewlyRequired => f.write_str("the field becomes required"),
+            BreakingKind::DefaultRemoved => f.write_str("the required field loses its default"),
+            BreakingKind::EnumValueRemoved(value) => write!(f, "enum value {value} is removed"),
+            BreakingKind::Tightened(keyword) => write!(f, "{keyword} is added or tightened"),
+        }
+    }
+}
+
+/// Compares whole CRDs: names, versions, columns, schemas, labels and annotations.
+///
+/// What the API server defaults is ignored, and so are labels and annotations that only `live` has. To drop one
+/// that a definition no longer lists, apply the CRD server-side whenever the definition changes.
+///
+/// Under `status`, a field may go from untyped to typed, since the controller rewrites it. So the status schema that
+/// kro inferred for a definition is compatible with ours.
+pub fn compare_crds(live: &Value, desired: &Value) -> CrdComparison {
+    let lacks_metadata = |section: &str| {
+        entries(&desired["metadata"][section])
+            .any(|(key, value)| live["metadata"][section][key] != *value)
+    };
+    let (old, new) = (&live["spec"], &desired["spec"]);
+    let changed = ["labels", "annotations"].into_iter().any(lacks_metadata)
+        || ["group", "names", "scope", "versions"]
+            .into_iter()
+            .any(|key| !equivalent(&old[key], &new[key]));
+
+    let mut breaking = Changes::default();
+    let root = Path::default();
+    for (part, pointer) in [
+        ("group", "/group"),
+        ("kind", "/names/kind"),
+        ("plural", "/names/plural"),
+        ("scope", "/scope"),
+    ] {
+        if old.pointer(pointer) != new.pointer(pointer) {
+            breaking.add(&root, BreakingKind::Identity(part));
+        }
+    }
+    for before in items(&old["versions"]) {
+        match items(&new["versions"]).iter().find(|after| after["name"] == before["name"]) {
+            Some(after) => breaking.schema(
+                &root,
+                &before["schema"]["openAPIV3Schema"],
+                &after["schema"]["openAPIV3Schema"],
+            ),
+            None => breaking.add(
+                &root,
+                BreakingKind::VersionRemoved(before["name"].as_str().unwrap_or_default().into()),
+            ),
+        }
+    }
+    CrdComparison { changed, breaking: breaking.0 }
+}
+
+#[derive(Default)]
+struct Changes(Vec<BreakingChange>);
+
+impl Changes {
+    fn add(&mut self, path: &Path, kind: BreakingKind) {
+        self.0.push(BreakingChange { field: path.to_string().replace("[\"*\"]", "[*]"), kind });
+    }
+
+    fn schema(&mut self, path: &Path, old: &Value, new: &Value) {
+        let in_status = path.segments().starts_with(Path::of(&["status"]).segments());
+        match (old["type"].as_str(), new["type"].as_str()) {
+            (_, None) if new[PRESERVES_UNKNOWN] == true => return,
+            (None, _) if in_status => return,
+            (before, after) if before != after => {
+                let name = |name: Option<&str>| name.unwrap_or("any").to_owned();
+                return self.add(path, BreakingKind::TypeChanged(name(before), name(after)));
+            }
+            _ => {}
+        }
+        self.constraints(path, old, new);
+        self.fields(path, old, new);
+        if old["items"].is_object() {
+            self.schema(&path.key("*"), &old["items"], &new["items"]);
+        }
+    }
+
+    fn fields(&mut self, path: &Path, old: &Value, new: &Value) {
+        let keeps_unknown = new[PRESERVES_UNKNOWN] == true;
+        let map_value = Some(&new["additionalProperties"]).filter(|schema| schema.is_object());
+        for (name, before) in entries(&old["properties"]) {
+            match new["properties"].get(name).or(map_value) {
+                Some(after) => self.schema(&path.key(name), before, after),
+                None if keeps_unknown => {}
+                None => self.add(&path.key(name), BreakingKind::FieldRemoved),
+            }
+        }
+        let old_map_value = &old["additionalProperties"];
+        match map_value {
+            Some(after) if old_map_value.is_object() => {
+                self.schema(&path.key("*"), old_map_value, after);
+            }
+            _ if !keeps_unknown
+                && (old[PRESERVES_UNKNOWN] == true || old_map_value.is_object()) =>
+            {
+                self.add(path, BreakingKind::UnknownFieldsDropped);
+            }
+            _ => {}
+        }
+        for required in items(&new["required"]) {
+            let name = required.as_str().unwrap_or_default();
+            let (before, after) = (&old["properties"][name], &new["properties"][name]);
+            if items(&old["required"]).contains(required) {
+                if !before["default"].is_null() && after["default"].is_null() {
+                    self.add(&path.key(name), BreakingKind::DefaultRemoved);
+                }
+            } else if !before.is_null() || after["default"].is_null() {
+                self.add(&path.key(name), BreakingKind::NewlyRequired);
+            }
+        }
+    }
+
+    fn constraints(&mut self, path: &Path, old: &Value, new: &Value) {
+        for keyword in ["minimum", "minLength", "minItems", "maximum", "maxLength", "maxItems"] {
+            let Some(after) = new[keyword].as_f64() else { continue };
+            let is_tighter =
+                |before| if keyword.starts_with("min") { after > before } else { after < before };
+            if old[keyword].as_f64().is_none_or(is_tighter) {
+                self.add(path, BreakingKind::Tightened(keyword));
+            }
+        }
+        for keyword in ["pattern", "x-kubernetes-list-type", "x-kubernetes-list-map-keys"] {
+            let only_relaxes =
+                new[keyword].is_null() || (keyword != "pattern" && new[keyword] == "atomic");
+            if !only_relaxes && new[keyword] != old[keyword] {
+                self.add(path, BreakingKind::Tightened(keyword));
+            }
+        }
+        match (items(&old["enum"]), items(&new["enum"])) {
+            (_, []) => {}
+            ([], _) => self.add(path, BreakingKind::Tightened("enum")),
+            (before, after) => {
+                for removed in before.iter().filter(|value| !after.contains(value)) {
+                    self.add(path, BreakingKind::EnumValueRemoved(removed.to_string()));
+                }
+            }
+        }
+    }
+}

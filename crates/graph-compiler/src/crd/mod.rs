@@ -1,0 +1,87 @@
+//! The CRD that a definition stands for.
+
+mod compare;
+
+use serde_json::{Map, Value, json};
+
+pub use self::compare::{BreakingChange, BreakingKind, CrdComparison, compare_crds};
+use crate::{DefinitionSpec, Gvk, PrinterColumn};
+
+/// Builds the CRD in the form in which the API server returns it, so that an unchanged one compares equal.
+pub(crate) fn generate(
+    definition: &DefinitionSpec,
+    spec: &Value,
+    mut status: Map<String, Value>,
+) -> Value {
+    let schema = &definition.schema;
+    let Gvk { group, version, kind } = definition.instance_gvk();
+    let plural = crate::plural(&kind);
+    status.insert("state".to_owned(), json!({ "type": "string" }));
+    status.insert("conditions".to_owned(), conditions_schema());
+
+    let mut metadata =
+        schema.metadata.as_ref().map_or_else(|| json!({}), |metadata| json!(metadata));
+    metadata["name"] = json!(format!("{plural}.{group}"));
+    let mut names = json!({ "kind": kind, "listKind": format!("{kind}List"), "plural": plural, "singular": kind.to_lowercase() });
+    for (key, values) in [("shortNames", &schema.short_names), ("categories", &schema.categories)] {
+        if !values.is_empty() {
+            names[key] = json!(values);
+        }
+    }
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": metadata,
+        "spec": {
+            "group": group,
+            "names": names,
+            "scope": schema.scope,
+            "versions": [{
+                "name": version,
+                "served": true,
+                "storage": true,
+                "subresources": { "status": {} },
+                "additionalPrinterColumns": columns(&schema.additional_printer_columns),
+                "schema": { "openAPIV3Schema": {
+                    "type": "object",
+                    "properties": {
+                        "apiVersion": { "type": "string" },
+                        "kind": { "type": "string" },
+                        "metadata": { "type": "object" },
+                        "spec": spec,
+                        "status": { "type": "object", "properties": status },
+                    },
+                } },
+            }],
+        },
+    })
+}
+
+fn conditions_schema() -> Value {
+    let text = json!({ "type": "string" });
+    json!({
+        "type": "array",
+        "items": {
+            "type": "object",
+            "properties": {
+                "type": text,
+                "status": text,
+                "reason": text,
+                "message": text,
+                "lastTransitionTime": text,
+                "observedGeneration": { "type": "integer" },
+            },
+        },
+    })
+}
+
+fn columns(custom: &[PrinterColumn]) -> Value {
+    if !custom.is_empty() {
+        return custom.iter().map(|column| json!(column.without_empty_fields())).collect();
+    }
+    json!([
+        { "name": "State", "type": "string", "jsonPath": ".status.state" },
+        { "name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].status" },
+        { "name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp" },
+    ])
+}

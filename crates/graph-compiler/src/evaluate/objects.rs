@@ -1,0 +1,255 @@
+//! The objects that a node asks for.
+
+use std::collections::HashMap;
+
+use graph_cel::Variable;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{EvalError, Evaluation, live_order, render::Renderer};
+use crate::{
+    DELETION_POLICY_ANNOTATION, LabelSelector, Node,
+    graph::Role,
+    identity::{self, Identity},
+    json,
+};
+
+/// What an `externalRef` asks for. Names and namespaces are safe as segments of a URL path.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reference {
+    /// One object.
+    Named {
+        /// `None` only for a cluster-scoped kind.
+        namespace: Option<String>,
+        /// The object's name.
+        name: String,
+    },
+    /// A list, which may be empty.
+    Selected {
+        /// `None` for all namespaces, and for a cluster-scoped kind.
+        namespace: Option<String>,
+        /// Valid; it displays as the query parameter.
+        selector: LabelSelector,
+    },
+}
+
+impl Evaluation {
+    /// The objects to apply: one, or a collection's in order. None if the node is left out or is an `externalRef`.
+    ///
+    /// Each has `apiVersion`, `kind`, a name that is safe in a URL path and, for a namespaced kind, a namespace, by
+    /// default the instance's. Its `labels` and `annotations` are absent, null or maps.
+    ///
+    /// # Errors
+    ///
+    /// Pending until every dependency is observed and ready, and while a field that is read does not exist. Fatal if
+    /// an expression fails, a limit is reached, or two objects rendered in this pass have one identity.
+    pub fn render(&mut self, node: &Node) -> Result<Vec<Value>, EvalError> {
+        if node.is_external() || !self.included(node)? {
+            return Ok(Vec::new());
+        }
+        self.render_included(node).map_err(|error| error.of_resource(node.id()))
+    }
+
+    fn render_included(&mut self, node: &Node) -> Result<Vec<Value>, EvalError> {
+        let mut objects = self.expand(node)?;
+        for object in &mut objects {
+            name(node, object)?;
+            if let Some(namespace) = self.namespace(node, &object["metadata"]["namespace"])? {
+                object["metadata"]["namespace"] = namespace.into();
+            }
+            check_labels_and_annotations(node, &object["metadata"])?;
+        }
+        let identities: Vec<_> = objects.iter().map(Identity::of).collect();
+        self.claim(node, &identities)?;
+        let progress = &mut self.nodes[node.index];
+        progress.rendered = Some(identities);
+        progress.readiness = None;
+        if objects.is_empty() {
+            self.observe(node, Vec::new());
+        }
+        Ok(objects)
+    }
+
+    /// What an `externalRef` asks for.
+    ///
+    /// # Errors
+    ///
+    /// As for [`render`](Self::render). Also fatal if the node is left out or is not an `externalRef`.
+    pub fn reference(&mut self, node: &Node) -> Result<Reference, EvalError> {
+        let reference = if node.is_external() && self.included(node)? {
+            self.resolve_reference(node)
+        } else {
+            Err(EvalError::fatal(&node.body.path, "the resource is not an included externalRef"))
+        };
+        reference.map_err(|error| error.of_resource(node.id()))
+    }
+
+    fn resolve_reference(&mut self, node: &Node) -> Result<Reference, EvalError> {
+        let reference = self.expand(node)?.pop().unwrap_or_default();
+        let namespace = self.namespace(node, &reference["metadata"]["namespace"])?;
+        if node.body.role == Role::Named {
+            return Ok(Reference::Named { namespace, name: name(node, &reference)?.to_owned() });
+        }
+        // serde's own message would quote the value.
+        let selector = LabelSelector::deserialize(&reference["metadata"]["selector"])
+            .map_err(|_| "the selector's keys, operators and values must be strings".to_owned())
+            .and_then(|selector| selector.validate().map(|()| selector))
+            .map_err(|fault| metadata_fault(node, "selector", fault))?;
+        Ok(Reference::Selected { namespace, selector })
+    }
+
+    /// The namespace of the node's objects, if the instance alone decides it. It needs no dependency to exist.
+    ///
+    /// `None` if it depends on another resource or an iterator, if the kind is cluster-scoped, and for a selector over
+    /// all namespaces.
+    pub fn predicted_namespace(&mut self, node: &Node) -> Option<String> {
+        let rendered = match node.body.template.metadata("namespace") {
+            None => Value::Null,
+            Some(template)
+                if template
+                    .sites()
+                    .iter()
+                    .any(|site| site.variables().any(|name| name != "schema")) =>
+            {
+                return None;
+            }
+            Some(template) => Renderer::new(&self.budget, &node.body.path, Vec::new(), 0)
+                .object(template, &self.variables)
+                .ok()?,
+        };
+        self.namespace(node, &rendered).ok()?
+    }
+
+    /// Gives lists in a rendered object the order that they have in the live one, where they came from iterating over a
+    /// map and nothing but order differs. Fields that only the live object has, such as defaults, do not count.
+    ///
+    /// kro iterates maps in random order and we in key order. Without this, a take-over would reorder a container's
+    /// `env` and restart its pods. Every list in the result of such an expression is treated alike, so a change in
+    /// nothing but the order of one is not applied.
+    pub fn keep_live_order(&self, node: &Node, rendered: &mut Value, live: &Value) {
+        for pointer in &self.nodes[node.index].unordered {
+            if let (Some(rendered), Some(live)) =
+                (rendered.pointer_mut(pointer), live.pointer(pointer))
+            {
+                live_order::adopt(rendered, live);
+            }
+        }
+    }
+
+    /// Renders the template for each combination of the iterators, the last changing fastest.
+    fn expand(&mut self, node: &Node) -> Result<Vec<Value>, EvalError> {
+        let body = &node.body;
+        self.require_ready(&node.dependency_indexes, &body.path)?;
+        let Some(dimensions) = self.dimensions(node)? else { return Ok(Vec::new()) };
+        let count =
+            dimensions.iter().fold(1_usize, |count, items| count.saturating_mul(items.len()));
+        let limit = self.graph.max_collection_size;
+        if let Some((_, site)) = body.for_each.first().filter(|_| count > limit) {
+            let message = format!(
+                "forEach yields {count} objects, more than the collection size limit of {limit}"
+            );
+            return Err(EvalError::at(site, message));
+        }
+
+        let iterators: Vec<_> = body.for_each.iter().map(|(name, _)| name.as_str()).collect();
+        let mut renderer =
+            Renderer::new(&self.budget, &body.path, iterators.clone(), self.rendered_bytes);
+        let item = |mut number: usize| {
+            for (name, items) in iterators.iter().zip(&dimensions).rev() {
+                self.variables.insert(*name, items[number % items.len()].clone());
+                number /= items.len();
+            }
+            renderer.object(&body.template, &self.variables)
+        };
+        let objects = (0..count).map(item).collect();
+        for name in iterators {
+            self.variables.remove(name);
+        }
+        self.rendered_bytes = renderer.pass_bytes;
+        self.nodes[node.index].unordered = renderer.unordered;
+        objects
+    }
+
+    /// The items of each dimension; `None` as soon as one is empty.
+    fn dimensions(&self, node: &Node) -> Result<Option<Vec<Vec<Variable>>>, EvalError> {
+        let evaluate = |(_, site): &(String, crate::template::Site)| {
+            let items = site.expression.evaluate_items(&self.variables, &self.budget);
+            let items = items.map_err(|error| EvalError::from_cel(site, error))?.value;
+            Ok((!items.is_empty()).then_some(items))
+        };
+        node.body.for_each.iter().map(evaluate).collect()
+    }
+
+    fn namespace(&self, node: &Node, rendered: &Value) -> Result<Option<String>, EvalError> {
+        if !node.kind.namespaced {
+            return Ok(None);
+        }
+        let given = identity::namespace(rendered)
+            .map_err(|fault| metadata_fault(node, "namespace", fault))?;
+        if given.is_some() || node.body.role == Role::Selected {
+            return Ok(given.map(str::to_owned));
+        }
+        let inherited = Identity::of(&self.instance).namespace;
+        let fault = "the namespace is empty, and the instance has none to pass on";
+        inherited.map(Some).ok_or_else(|| metadata_fault(node, "namespace", fault))
+    }
+
+    /// Records that the node owns these objects, unless one is already owned.
+    fn claim(&mut self, node: &Node, identities: &[Identity]) -> Result<(), EvalError> {
+        let gvk = &node.kind.gvk;
+        let key = |identity: &Identity| (gvk.group.clone(), gvk.kind.clone(), identity.clone());
+        for earlier in self.nodes[node.index].rendered.take().iter().flatten() {
+            self.claims.remove(&key(earlier));
+        }
+        let mut items = HashMap::new();
+        for (item, identity) in identities.iter().enumerate() {
+            let rival = match (items.insert(identity, item), self.claims.get(&key(identity))) {
+                (Some(first), _) => format!("items {first} and {item}"),
+                (_, Some(&other)) => {
+                    format!("this resource and {:?}", self.graph.nodes[other].id())
+                }
+                _ => continue,
+            };
+            return Err(metadata_fault(
+                node,
+                "name",
+                format!("duplicate identity: {rival} are both {} {identity}", gvk.kind),
+            ));
+        }
+        self.claims.extend(identities.iter().map(|identity| (key(identity), node.index)));
+        Ok(())
+    }
+}
+
+fn name<'a>(node: &Node, object: &'a Value) -> Result<&'a str, EvalError> {
+    identity::name(&object["metadata"]["name"]).map_err(|fault| metadata_fault(node, "name", fault))
+}
+
+fn check_labels_and_annotations(node: &Node, metadata: &Value) -> Result<(), EvalError> {
+    for section in ["labels", "annotations"] {
+        if !metadata[section].is_object() && !metadata[section].is_null() {
+            return Err(metadata_fault(
+                node,
+                section,
+                format!("expected a map, found {}", json::describe(&metadata[section])),
+            ));
+        }
+    }
+    // Read as the default, a misspelt `Orphan` would delete what the author meant to keep.
+    let policy = &metadata["annotations"][DELETION_POLICY_ANNOTATION];
+    if policy.is_null() || policy == "Orphan" || policy == "Delete" {
+        return Ok(());
+    }
+    Err(metadata_fault(
+        node,
+        "annotations",
+        format!("{DELETION_POLICY_ANNOTATION} must be Orphan or Delete"),
+    ))
+}
+
+fn metadata_fault(node: &Node, key: &str, message: impl Into<String>) -> EvalError {
+    let sites =
+        node.body.template.metadata(key).map(|template| template.sites()).unwrap_or_default();
+    let expression = if let [site] = sites[..] { Some(site.written.clone()) } else { None };
+    EvalError { expression, ..EvalError::fatal(&node.body.path.key("metadata").key(key), message) }
+}
