@@ -1,0 +1,65 @@
+//! Connections to the API server. kube's own builder offers no TCP keepalive, without which a watch on a dead
+//! connection looks like a quiet cluster.
+
+use std::time::Duration;
+
+use http::{HeaderValue, Request, Response, Uri, header::USER_AGENT};
+use hyper::body::Incoming;
+use hyper_util::{
+    client::legacy::{
+        Client,
+        connect::{Connect, HttpConnector, proxy::Tunnel},
+    },
+    rt::{TokioExecutor, TokioTimer},
+};
+use kube::{
+    Config,
+    client::{Body, ConfigExt},
+};
+use tower::{ServiceBuilder, util::BoxCloneSyncService};
+
+use crate::error::BoxError;
+
+pub(super) type Transport = BoxCloneSyncService<Request<Body>, Response<Incoming>, BoxError>;
+
+pub(super) fn connect(mut config: Config, user_agent: &str) -> Result<Transport, BoxError> {
+    // Fails only if a provider is installed already.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    config.headers.push((USER_AGENT, HeaderValue::from_str(user_agent)?));
+
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(Some(Duration::from_secs(10)));
+    // A dead peer is noticed within 30 seconds.
+    tcp.set_keepalive(Some(Duration::from_secs(15)));
+    tcp.set_keepalive_interval(Some(Duration::from_secs(5)));
+    tcp.set_keepalive_retries(Some(3));
+
+    match &config.proxy_url {
+        None => assemble(&config, config.rustls_https_connector_with_connector(tcp)?),
+        Some(proxy) if is_plain(proxy) => {
+            assemble(&config, config.rustls_https_connector_with_connector(Tunnel::new(proxy.clone(), tcp))?)
+        }
+        Some(_) => Err("only an http:// proxy without credentials is supported; list the API server in NO_PROXY".into()),
+    }
+}
+
+fn is_plain(proxy: &Uri) -> bool {
+    proxy.scheme_str() == Some("http")
+        && proxy.authority().is_some_and(|authority| !authority.as_str().contains('@'))
+}
+
+fn assemble(
+    config: &Config,
+    connector: impl Connect + Clone + Send + Sync + 'static,
+) -> Result<Transport, BoxError> {
+    let pool = Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector);
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service(pool);
+    Ok(BoxCloneSyncService::new(service))
+}

@@ -1,0 +1,178 @@
+//! The probe and metrics endpoints.
+
+mod access;
+mod tls;
+
+use std::{convert::Infallible, net::SocketAddr, sync::Arc, time::Duration};
+
+use access::Access;
+use http::{HeaderValue, Request, Response, StatusCode, header::CONTENT_TYPE};
+use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use prometheus::{Registry, TextEncoder};
+use tls::Tls;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpListener,
+    task::JoinSet,
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Error,
+    flags::{BindAddress, ServingFlags},
+    readiness::Readiness,
+};
+
+/// Per endpoint. Further connections wait to be accepted.
+const MAX_CONNECTIONS: usize = 64;
+/// Each connection serves one request, and must be done within this.
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// Both endpoints. They stop when this is dropped.
+pub(crate) struct Servers {
+    pub probe_address: Option<SocketAddr>,
+    pub metrics_address: Option<SocketAddr>,
+    _tasks: JoinSet<()>,
+}
+
+#[expect(clippy::large_enum_variant, reason = "there is one of each")]
+enum Endpoint {
+    Probes { readiness: Readiness, shutdown: CancellationToken },
+    Metrics { registry: Registry, secure: Option<(Tls, Access)> },
+}
+
+impl Servers {
+    pub async fn start(
+        flags: &ServingFlags,
+        readiness: Readiness,
+        shutdown: CancellationToken,
+        registry: Registry,
+        client: kube::Client,
+    ) -> Result<Self, Error> {
+        let mut tasks = JoinSet::new();
+        let probes = listen("health-probe-bind-address", &flags.health_probe_bind_address).await?;
+        let probe_address = probes.map(|(listener, address)| {
+            tracing::info!(%address, "serving probes");
+            tasks.spawn(accept(listener, Endpoint::Probes { readiness, shutdown }));
+            address
+        });
+        let mut metrics_address = None;
+        if let Some((listener, address)) =
+            listen("metrics-bind-address", &flags.metrics_bind_address).await?
+        {
+            let tls = flags
+                .metrics_secure
+                .then(|| Tls::new(flags))
+                .transpose()
+                .map_err(Error::MetricsCertificate)?;
+            tracing::info!(%address, secure = flags.metrics_secure, "serving metrics");
+            let secure = tls.map(|tls| (tls, Access::new(client)));
+            tasks.spawn(accept(listener, Endpoint::Metrics { registry, secure }));
+            metrics_address = Some(address);
+        }
+        Ok(Self { probe_address, metrics_address, _tasks: tasks })
+    }
+}
+
+async fn listen(
+    flag: &'static str,
+    address: &BindAddress,
+) -> Result<Option<(TcpListener, SocketAddr)>, Error> {
+    let failed = |source| Error::Listen { flag, address: address.to_string(), source };
+    let Some(listener) = address.bind().await.map_err(failed)? else { return Ok(None) };
+    let bound = listener.local_addr().map_err(failed)?;
+    Ok(Some((listener, bound)))
+}
+
+async fn accept(listener: TcpListener, endpoint: Endpoint) {
+    let endpoint = Arc::new(endpoint);
+    let mut connections = JoinSet::new();
+    loop {
+        while connections.try_join_next().is_some() {}
+        if connections.len() >= MAX_CONNECTIONS {
+            connections.join_next().await;
+        }
+        let stream = match listener.accept().await {
+            Ok((stream, _)) => stream,
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a connection");
+                sleep(Duration::from_secs(1)).await;
+                continue;
+            }
+        };
+        let endpoint = Arc::clone(&endpoint);
+        connections.spawn(timeout(CONNECTION_TIMEOUT, async move {
+            let Endpoint::Metrics { secure: Some((tls, _)), .. } = &*endpoint else {
+                return endpoint.serve(stream).await;
+            };
+            match tls.acceptor().accept(stream).await {
+                Ok(stream) => endpoint.serve(stream).await,
+                Err(error) => tracing::debug!(%error, "TLS handshake failed"),
+            }
+        }));
+    }
+}
+
+impl Endpoint {
+    async fn serve(&self, stream: impl AsyncRead + AsyncWrite + Unpin) {
+        let service =
+            service_fn(|request| async move { Ok::<_, Infallible>(self.answer(request).await) });
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new()).keep_alive(false).max_buf_size(64 * 1024);
+        if let Err(error) = http.serve_connection(TokioIo::new(stream), service).await {
+            tracing::debug!(%error, "connection failed");
+        }
+    }
+
+    async fn answer(&self, request: Request<Incoming>) -> Response<String> {
+        let (request, _) = request.into_parts();
+        match (self, request.uri.path().trim_end_matches('/')) {
+            // Liveness ignores the API server and the Lease: a restart would mend neither.
+            (Self::Probes { .. }, "/healthz") => text(StatusCode::OK, "ok"),
+            (Self::Probes { shutdown, .. }, "/readyz") if shutdown.is_cancelled() => {
+                text(StatusCode::SERVICE_UNAVAILABLE, "shutting down")
+            }
+            (Self::Probes { readiness, .. }, "/readyz") => match readiness.waiting_for().as_slice()
+            {
+                [] => text(StatusCode::OK, "ok"),
+                gates => text(
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    format!("waiting for {}", gates.join(", ")),
+                ),
+            },
+            (Self::Metrics { registry, secure }, "/metrics") => {
+                if let Some((_, access)) = secure
+                    && let Err(status) = access.check(&request.headers).await
+                {
+                    return text(status, status.canonical_reason().unwrap_or_default());
+                }
+                scrape(registry)
+            }
+            _ => text(StatusCode::NOT_FOUND, "not found"),
+        }
+    }
+}
+
+fn scrape(registry: &Registry) -> Response<String> {
+    match TextEncoder::new().encode_to_string(&registry.gather()) {
+        Ok(metrics) => {
+            let mut response = Response::new(metrics);
+            response
+                .headers_mut()
+                .insert(CONTENT_TYPE, HeaderValue::from_static(prometheus::TEXT_FORMAT));
+            response
+        }
+        Err(error) => text(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
+    }
+}
+
+fn text(status: StatusCode, body: impl Into<String>) -> Response<String> {
+    let mut response = Response::new(body.into());
+    *response.status_mut() = status;
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+    response
+}

@@ -1,0 +1,152 @@
+//! The part of the cluster that one replica reconciles.
+
+mod selector;
+
+use std::fmt;
+
+use kube::{api::ObjectMeta, runtime::watcher};
+pub(crate) use selector::LabelSelector;
+use sha2::{Digest, Sha256};
+
+use crate::{Error, flags::ShardFlags};
+
+/// The objects that this replica reconciles, from `--watch-namespaces` and `--watch-label-selector`.
+///
+/// The default is every object. An object that leaves the shard looks deleted to a filtered watch, but is not: it now
+/// belongs to another replica, and must be forgotten, not torn down.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Shard {
+    namespaces: Vec<String>,
+    selector: Option<LabelSelector>,
+}
+
+impl Shard {
+    pub(crate) fn new(flags: &ShardFlags) -> Result<Self, Error> {
+        let named =
+            flags.watch_namespaces.iter().map(|name| name.trim()).filter(|name| !name.is_empty());
+        let mut namespaces =
+            named.map(|name| namespace("watch-namespaces", name)).collect::<Result<Vec<_>, _>>()?;
+        namespaces.sort();
+        namespaces.dedup();
+        let selector =
+            flags.watch_label_selector.clone().filter(|selector| !selector.as_str().is_empty());
+        Ok(Self { namespaces, selector })
+    }
+
+    /// Whether neither flag narrows the work.
+    pub fn is_everything(&self) -> bool {
+        self.namespaces.is_empty() && self.selector.is_none()
+    }
+
+    /// The namespaces to watch, sorted. Empty means all.
+    pub fn namespaces(&self) -> &[String] {
+        &self.namespaces
+    }
+
+    /// The selector for the controller's primary objects, in the API's syntax. Do not apply it to their children.
+    pub fn label_selector(&self) -> Option<&str> {
+        self.selector.as_ref().map(LabelSelector::as_str)
+    }
+
+    /// A watcher configuration with [`label_selector`](Self::label_selector) set.
+    pub fn watcher_config(&self) -> watcher::Config {
+        watcher::Config {
+            label_selector: self.label_selector().map(String::from),
+            ..watcher::Config::default()
+        }
+    }
+
+    /// Whether an object is in the shard. A cluster-scoped object is in no shard that lists namespaces.
+    pub fn contains(&self, object: &ObjectMeta) -> bool {
+        let listed = object.namespace.as_ref().is_some_and(|name| self.namespaces.contains(name));
+        (listed || self.namespaces.is_empty())
+            && self
+                .selector
+                .as_ref()
+                .is_none_or(|selector| selector.matches(object.labels.as_ref()))
+    }
+
+    /// Names the shard's Lease. Replicas of different releases must agree on it, so it may never change.
+    pub(crate) fn id(&self) -> String {
+        let text = format!(
+            "v1\n{}\n{}",
+            self.namespaces.join(","),
+            self.label_selector().unwrap_or_default()
+        );
+        hex::encode(&Sha256::digest(text)[..5])
+    }
+}
+
+impl fmt::Display for Shard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.namespaces.as_slice() {
+            [] => f.write_str("all namespaces")?,
+            names => write!(f, "namespaces {}", names.join(","))?,
+        }
+        self.label_selector().map_or(Ok(()), |selector| write!(f, ", labels {selector}"))
+    }
+}
+
+/// Checks a flag that names a namespace.
+pub(crate) fn namespace(flag: &'static str, name: &str) -> Result<String, Error> {
+    if is_dns_label(name) {
+        Ok(name.to_owned())
+    } else {
+        Err(Error::Flag { flag, problem: format!("{name:?} is not a namespace name") })
+    }
+}
+
+fn is_dns_label(text: &str) -> bool {
+    text.len() <= 63 && !text.contains('.') && is_dns_subdomain(text)
+}
+
+pub(crate) fn is_dns_subdomain(text: &str) -> bool {
+    let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+    let is_part = |part: &str| {
+        !part.is_empty() && part.trim_matches('-') == part && part.bytes().all(allowed)
+    };
+    text.len() <= 253 && text.split('.').all(is_part)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shard(namespaces: &str, selector: &str) -> Result<Shard, Error> {
+        let watch_namespaces = namespaces.split(',').map(String::from).collect();
+        Shard::new(&ShardFlags {
+            watch_namespaces,
+            watch_label_selector: Some(selector.parse().unwrap()),
+        })
+    }
+
+    #[test]
+    fn spelling_does_not_change_the_lease() {
+        let id = shard("a,b", "tier=web,zone in (x,y)").unwrap().id();
+        assert_eq!(id, "07ff19d9bb");
+        assert_eq!(shard(" b, a,a,", "zone in (y, x), tier == web").unwrap().id(), id);
+        assert_ne!(shard("a", "tier=web,zone in (x,y)").unwrap().id(), id);
+        assert!(shard("", " ").unwrap().is_everything());
+    }
+
+    #[test]
+    fn an_object_must_match_both_flags() {
+        let object = |namespace: Option<&str>, tier: &str| ObjectMeta {
+            namespace: namespace.map(String::from),
+            labels: Some([("tier".into(), tier.into())].into()),
+            ..ObjectMeta::default()
+        };
+        let narrow = shard("a", "tier=web").unwrap();
+        assert!(narrow.contains(&object(Some("a"), "web")));
+        assert!(!narrow.contains(&object(Some("b"), "web")));
+        assert!(!narrow.contains(&object(Some("a"), "db")));
+        assert!(!narrow.contains(&object(None, "web")));
+        assert!(shard("", "tier=web").unwrap().contains(&object(None, "web")));
+    }
+
+    #[test]
+    fn a_bad_namespace_is_named() {
+        let error = shard("a,Team/B", "").unwrap_err();
+        assert_eq!(error.to_string(), r#"--watch-namespaces: "Team/B" is not a namespace name"#);
+    }
+}
