@@ -1,0 +1,77 @@
+//! Why an operation failed.
+
+use serde::{Deserialize, Serialize};
+
+use super::State;
+
+/// The kind of a failure. The controller shows it as a condition's reason.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Code {
+    /// The request cannot be carried out as written: a bad package, credential key or value.
+    InvalidSpec,
+    /// The provider's Check rejected the inputs. The message names each property.
+    ValidationFailed,
+    /// A private registry needs `PULUMI_ACCESS_TOKEN`.
+    RegistryAuthMissing,
+    /// The registry did not resolve the package.
+    RegistryResolveFailed,
+    /// The plugin gave no schema.
+    SchemaFetchFailed,
+    /// The plugin could not be found, downloaded or unpacked.
+    PluginInstallFailed,
+    /// The plugin cache cannot be written.
+    PluginCacheNotWritable,
+    /// The plugin did not start or accept its configuration, crashed, or ran out of time.
+    PluginFailed,
+    /// The provider answered the resource call itself with an error.
+    OperationFailed,
+    /// As `OperationFailed`, with gRPC's code for a taken identity.
+    AlreadyExists,
+    /// The CLI failed on a component.
+    EngineFailed,
+    /// The provider or the CLI answered with something unusable.
+    OutputParseFailed,
+}
+
+impl Code {
+    /// Its name.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::InvalidSpec => "InvalidSpec",
+            Self::ValidationFailed => "ValidationFailed",
+            Self::RegistryAuthMissing => "RegistryAuthMissing",
+            Self::RegistryResolveFailed => "RegistryResolveFailed",
+            Self::SchemaFetchFailed => "SchemaFetchFailed",
+            Self::PluginInstallFailed => "PluginInstallFailed",
+            Self::PluginCacheNotWritable => "PluginCacheNotWritable",
+            Self::PluginFailed => "PluginFailed",
+            Self::OperationFailed => "OperationFailed",
+            Self::AlreadyExists => "AlreadyExists",
+            Self::EngineFailed => "EngineFailed",
+            Self::OutputParseFailed => "OutputParseFailed",
+        }
+    }
+}
+
+/// An operation that did not work.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Failure {
+    /// Its kind.
+    pub code: Code,
+    /// The cause, with the request's secret values and credentials shown as `(redacted)`.
+    pub message: String,
+    /// What exists nonetheless: a half-made resource, marked [incomplete](State::incomplete), or
+    /// the checkpoint of a component run that got part of the way.
+    pub partial: Option<Box<State>>,
+    /// Whether a mutating call was sent and no answer came: a crash, a lost connection or a
+    /// deadline. An error that the provider itself returned is an answer.
+    pub indeterminate: bool,
+}
+
+impl Failure {
+    /// A failure that changed nothing.
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), partial: None, indeterminate: false }
+    }
+}

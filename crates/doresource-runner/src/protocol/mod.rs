@@ -1,0 +1,208 @@
+//! What the controller asks of a runner, and what it answers.
+//!
+//! Nothing here implements a `Debug` that shows property values or credentials.
+
+mod failure;
+mod properties;
+mod schema;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub use failure::{Code, Failure};
+pub use properties::{Properties, SIGNATURE_KEY, as_secret, secret};
+pub use schema::{PackageSchema, PropertySchema, ResourceSchema};
+
+/// The version of these types. A runner refuses calls in another.
+pub const VERSION: u32 = 1;
+
+/// The most that a request or a reply may take as JSON.
+pub const MAX_MESSAGE_BYTES: usize = 64 * 1024 * 1024;
+
+/// One operation, with all that it needs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Request {
+    /// Makes the operation happen at most once: up to 64 characters of `[a-z0-9-]`.
+    ///
+    /// The runner journals a keyed operation before it starts, finishes it even if the caller hangs
+    /// up, and keeps the [`Reply`] until [`Client::forget`](crate::Client::forget). A repeat of
+    /// the key waits for that reply and returns it. If the runner died during the first call, the
+    /// repeat fails with [`Failure::indeterminate`] set.
+    pub key: Option<String>,
+    /// The package as the user wrote it: `name[@version]`, or a git, path or registry form.
+    /// Never empty.
+    pub package: String,
+    /// The provider's configuration.
+    pub credentials: Credentials,
+    /// The resource's type token. Empty only in [`Operation::Schema`], for the package alone.
+    pub token: String,
+    /// The last part of the resource's URN, from which providers derive generated names.
+    pub name: String,
+    /// How long the operation may take, installing and starting the plugin included.
+    pub timeout_seconds: u64,
+    /// What to do.
+    pub operation: Operation,
+}
+
+/// Environment variables for the plugin, on top of the runner's own. `KUBECONFIG_CONTENT` becomes a
+/// private file named by `KUBECONFIG`.
+///
+/// Requests share a plugin process only if their package and credentials are equal. Variables that
+/// would change which program runs, such as `PATH`, `LD_*` and `PULUMI_HOME`, are refused.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Credentials(pub BTreeMap<String, String>);
+
+impl std::fmt::Debug for Credentials {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
+    }
+}
+
+/// What to do. Only `Create` and `Update` can carry the user's inputs.
+///
+/// The runner tells components from the schema, and runs them through the CLI: `Create` and
+/// `Update` are `up`, `Delete` is `destroy`, and `Read` and `Import` answer
+/// [`Reply::Unreadable`]. A state with a [`checkpoint`](State::checkpoint) is always a component's.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "verb", rename_all = "camelCase")]
+pub enum Operation {
+    /// Installs the plugin if need be. Answers [`Reply::Schema`].
+    Schema,
+    /// Check without old inputs, then Create. Answers [`Reply::Applied`].
+    Create {
+        /// The complete desired inputs.
+        inputs: Properties,
+        /// Hashed to Check's random seed: the same text gives the same generated names.
+        seed: String,
+    },
+    /// Check and Diff, then Update if that is enough. Answers [`Reply::Applied`],
+    /// [`Reply::Unchanged`] or [`Reply::NeedsReplacement`]. An [incomplete](State::incomplete)
+    /// resource is updated even without a difference.
+    Update {
+        /// The recorded state.
+        state: State,
+        /// The complete desired inputs.
+        inputs: Properties,
+        /// As in `Create`.
+        seed: String,
+    },
+    /// Read with the recorded state, then Diff of the result against [`State::inputs`]. Answers
+    /// [`Reply::Present`], [`Reply::Absent`] or [`Reply::Unreadable`]. A failed Diff is no drift.
+    Read {
+        /// The recorded state.
+        state: State,
+    },
+    /// Read with an id alone. Answers as `Read` does, with no drift. An echoed id with empty state
+    /// is [`Reply::Absent`].
+    Import {
+        /// The id to look for.
+        id: String,
+    },
+    /// Delete with the recorded state, and no other resource call. Answers [`Reply::Deleted`].
+    Delete {
+        /// The recorded state.
+        state: State,
+    },
+}
+
+impl Operation {
+    /// Its name, for labels, logs and metrics.
+    pub fn verb(&self) -> &'static str {
+        match self {
+            Self::Schema => "schema",
+            Self::Create { .. } => "create",
+            Self::Update { .. } => "patch",
+            Self::Read { .. } | Self::Import { .. } => "read",
+            Self::Delete { .. } => "delete",
+        }
+    }
+}
+
+/// All that is known of a resource. The controller stores it, so fields may be added but not
+/// changed.
+///
+/// Values that the provider or its schema calls secret are wrapped with [`secret`], and so are
+/// outputs named like a secret input. Keys that start with `__` are kept as they came.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct State {
+    /// The provider's id, or a component's URN.
+    pub id: String,
+    /// The checked inputs last applied or imported. A read leaves them as they are.
+    pub inputs: Properties,
+    /// The inputs that the last read reported, if they differ. They are then sent as old inputs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_inputs: Option<Properties>,
+    /// The complete outputs.
+    pub outputs: Properties,
+    /// A component's `stack export`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checkpoint: Option<serde_json::Value>,
+    /// Whether the last create or update failed part-way.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub incomplete: bool,
+}
+
+impl std::fmt::Debug for State {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("State").field("incomplete", &self.incomplete).finish_non_exhaustive()
+    }
+}
+
+/// How an operation ended. Any operation may end in [`Reply::Failed`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Reply {
+    /// The package's identity, and the schema of the one type asked for.
+    Schema(PackageSchema),
+    /// The resource was created or updated.
+    Applied(State),
+    /// Diff found nothing to do. The state holds the newly checked inputs.
+    Unchanged(State),
+    /// Diff asks for a replacement. Nothing was changed.
+    NeedsReplacement {
+        /// The properties that force it, sorted.
+        paths: Vec<String>,
+        /// Whether the old resource must go before the new one can exist.
+        delete_first: bool,
+    },
+    /// The resource exists.
+    Present {
+        /// Its refreshed state.
+        state: State,
+        /// The properties that no longer have their applied values, sorted.
+        drifted: Vec<String>,
+    },
+    /// Read succeeded with an empty id. Never inferred from an error, whatever it says.
+    Absent,
+    /// The provider does not implement reading or importing this type.
+    Unreadable,
+    /// The resource was deleted.
+    Deleted,
+    /// It did not work.
+    Failed(Failure),
+}
+
+/// What a runner says of itself.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hello {
+    /// Its protocol [`VERSION`].
+    pub version: u32,
+    /// A random name kept in the journal's folder. While it is the same, nothing that was
+    /// journalled has been lost, so [`Recalled::NeverStarted`] can be believed.
+    pub journal: String,
+}
+
+/// What the journal knows of a key.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Recalled {
+    /// The operation ended so.
+    Finished(Box<Reply>),
+    /// It started, and its runner died.
+    Interrupted,
+    /// It never started, and from now on this runner refuses to start it.
+    NeverStarted,
+}
