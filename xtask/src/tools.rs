@@ -7,10 +7,17 @@ pub struct Args {
     /// Also install a node's programs, and actionlint
     #[arg(long)]
     all: bool,
+    /// Also build the Pulumi CLI and its plugins, which needs Go and takes minutes
+    #[arg(long)]
+    pulumi: bool,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    let folder = tools::install(if args.all { Tool::ALL } else { Tool::STANDARD })?;
+    let mut wanted = if args.all { Tool::ALL } else { Tool::STANDARD }.to_vec();
+    if args.pulumi {
+        wanted.extend(Tool::PULUMI_SUITE);
+    }
+    let folder = tools::install(&wanted)?;
     println!("{}", folder.display());
     Ok(())
 }

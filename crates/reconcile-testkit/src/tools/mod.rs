@@ -1,4 +1,5 @@
 //! Installs pinned, checksummed programs from conda-forge into a per-user cache.
+//! Programs that it lacks are built, when first needed, from the Go modules in `xtask/tools`.
 //!
 //! Any number of threads and processes may install at once: each package is fetched once, and an
 //! interrupted install leaves nothing that a later one trusts. Progress goes to standard error.
@@ -10,6 +11,7 @@
 //! | `FIXPOINT_CONDA_CHANNEL` | A mirror of conda-forge. The checksums still apply |
 //! | `XDG_CACHE_HOME` | The cache is `fixpoint/tools` under it, by default under `~/.cache` |
 
+mod go;
 mod package;
 mod pins;
 
@@ -18,6 +20,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io, thread};
 
 use aws_lc_rs::digest;
+use pins::Origin;
 pub use pins::Tool;
 
 const CHANNEL: &str = "https://conda.anaconda.org/conda-forge";
@@ -37,6 +40,10 @@ pub enum Error {
     Download { url: String, source: io::Error },
     #[error("{url} has SHA-256 {actual}, not the pinned {expected}; nothing was installed from it")]
     Checksum { url: String, expected: &'static str, actual: String },
+    #[error("{program} is built with Go: put `go` 1.26 or later on PATH (https://go.dev/dl)")]
+    NoGo { program: &'static str, source: io::Error },
+    #[error("cannot build {program}:\n{log}")]
+    Build { program: &'static str, log: String },
     #[error("cannot install into {path}")]
     Io { path: PathBuf, source: io::Error },
 }
@@ -58,7 +65,7 @@ pub fn install(tools: &[Tool]) -> Result<PathBuf, Error> {
     // Own threads also keep the blocking HTTP client away from the caller's async runtime.
     let programs = thread::scope(|scope| {
         let packages: Vec<_> = tools
-            .chunk_by(|a, b| a.package.file == b.package.file)
+            .chunk_by(|a, b| a.package_file() == b.package_file())
             .map(|tools| {
                 scope.spawn(|| tools.iter().map(|&tool| locate(tool, &cache)).collect::<Vec<_>>())
             })
@@ -90,12 +97,16 @@ fn locate(tool: Tool, cache: &Path) -> Result<PathBuf, Error> {
     if let Some(program) = folder.map(|folder| folder.join(tool.name())).filter(|p| p.is_file()) {
         return Ok(program);
     }
+    let package = match tool.origin {
+        Origin::Conda(package) => package,
+        Origin::Go(recipe) => return go::ensure(tool.name(), *recipe, cache),
+    };
     if (env::consts::OS, env::consts::ARCH) != ("linux", "x86_64") {
         return Err(Error::UnsupportedPlatform(tool));
     }
     let mirror = env::var("FIXPOINT_CONDA_CHANNEL").ok().filter(|url| !url.is_empty());
     let channel = mirror.as_deref().unwrap_or(CHANNEL);
-    Ok(package::ensure(tool.package, &tool.package.programs(), channel, cache)?.join(tool.name()))
+    Ok(package::ensure(package, &package.programs(), channel, cache)?.join(tool.name()))
 }
 
 fn pointed_to(

@@ -1,5 +1,7 @@
 //! The programs that can be installed, and the exact packages that they come from.
 
+use super::go::{Recipe, StandIn};
+
 /// A conda-forge package for `linux-64`.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Package {
@@ -36,40 +38,84 @@ const ACTIONLINT: Package = Package {
     sha256: "1fff5ee0d83045ef90104ca83f52b4c44feb4ab2036fc7903fe9733f50721209",
 };
 
+const PULUMI: Recipe = Recipe {
+    module: "pulumi",
+    package: "github.com/pulumi/pulumi/pkg/v3/cmd/pulumi",
+    version: Some("github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v3.277.0"),
+    stand_in: None,
+};
+const PULUMI_YAML: Recipe = Recipe {
+    module: "pulumi-plugins",
+    package: "github.com/pulumi/pulumi-yaml/cmd/pulumi-language-yaml",
+    version: Some("github.com/pulumi/pulumi-yaml/pkg/version.Version=v1.25.0"),
+    stand_in: None,
+};
+const PULUMI_FIXTURE: Recipe =
+    Recipe { module: "pulumi-plugins", package: "./fixture", version: None, stand_in: None };
+const PULUMI_KUBERNETES: Recipe = Recipe {
+    module: "pulumi-plugins",
+    package: "./kubernetes",
+    version: Some("github.com/pulumi/pulumi-kubernetes/provider/v4/pkg/version.Version=v4.24.0"),
+    stand_in: Some(StandIn {
+        placeholder: "kubernetes/schema.json",
+        dependency: "github.com/pulumi/pulumi-kubernetes/provider/v4",
+        file: "cmd/pulumi-resource-kubernetes/schema.json",
+    }),
+};
+
 /// A program with a pinned version.
 #[derive(Clone, Copy, Debug)]
 pub struct Tool {
     name: &'static str,
-    pub(super) package: Package,
+    pub(super) origin: Origin,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Origin {
+    Conda(Package),
+    Go(&'static Recipe),
 }
 
 impl Tool {
     /// The API server's store.
-    pub const ETCD: Self = Self { name: "etcd", package: ETCD };
+    pub const ETCD: Self = Self::conda("etcd", ETCD);
     /// The Kubernetes API server.
-    pub const API_SERVER: Self = Self { name: "kube-apiserver", package: SERVER };
+    pub const API_SERVER: Self = Self::conda("kube-apiserver", SERVER);
     /// Kubernetes' built-in controllers.
-    pub const CONTROLLER_MANAGER: Self = Self { name: "kube-controller-manager", package: SERVER };
+    pub const CONTROLLER_MANAGER: Self = Self::conda("kube-controller-manager", SERVER);
     /// The pod scheduler.
-    pub const SCHEDULER: Self = Self { name: "kube-scheduler", package: SERVER };
+    pub const SCHEDULER: Self = Self::conda("kube-scheduler", SERVER);
     /// The node agent.
-    pub const KUBELET: Self = Self { name: "kubelet", package: NODE };
+    pub const KUBELET: Self = Self::conda("kubelet", NODE);
     /// The Service proxy.
-    pub const KUBE_PROXY: Self = Self { name: "kube-proxy", package: NODE };
+    pub const KUBE_PROXY: Self = Self::conda("kube-proxy", NODE);
     /// Cluster DNS.
-    pub const COREDNS: Self = Self { name: "coredns", package: COREDNS };
+    pub const COREDNS: Self = Self::conda("coredns", COREDNS);
     /// The Kubernetes command line.
-    pub const KUBECTL: Self = Self { name: "kubectl", package: CLIENT };
+    pub const KUBECTL: Self = Self::conda("kubectl", CLIENT);
     /// The chart installer.
-    pub const HELM: Self = Self { name: "helm", package: HELM };
+    pub const HELM: Self = Self::conda("helm", HELM);
     /// The checker for GitHub workflows.
-    pub const ACTIONLINT: Self = Self { name: "actionlint", package: ACTIONLINT };
+    pub const ACTIONLINT: Self = Self::conda("actionlint", ACTIONLINT);
+    /// The Pulumi CLI. Built with Go.
+    pub const PULUMI: Self = Self::go("pulumi", &PULUMI);
+    /// Pulumi's host for YAML programs. Built with Go.
+    pub const PULUMI_YAML: Self = Self::go("pulumi-language-yaml", &PULUMI_YAML);
+    /// A Pulumi provider that fails, waits and records calls on demand. Built with Go;
+    /// `xtask/tools/pulumi-plugins/fixture/main.go` says how to steer it.
+    pub const PULUMI_FIXTURE: Self = Self::go("pulumi-resource-fixture", &PULUMI_FIXTURE);
+    /// Pulumi's Kubernetes provider. Built with Go.
+    pub const PULUMI_KUBERNETES: Self = Self::go("pulumi-resource-kubernetes", &PULUMI_KUBERNETES);
+
+    /// The Pulumi CLI and its plugins, which it finds on `PATH`.
+    pub const PULUMI_SUITE: &[Self] =
+        &[Self::PULUMI, Self::PULUMI_YAML, Self::PULUMI_FIXTURE, Self::PULUMI_KUBERNETES];
 
     /// A control plane and its clients.
     pub const STANDARD: &[Self] =
         &[Self::ETCD, Self::API_SERVER, Self::CONTROLLER_MANAGER, Self::KUBECTL, Self::HELM];
 
-    /// Every tool.
+    /// Every tool that is downloaded ready to run.
     pub const ALL: &[Self] = &[
         Self::ETCD,
         Self::API_SERVER,
@@ -82,6 +128,21 @@ impl Tool {
         Self::HELM,
         Self::ACTIONLINT,
     ];
+
+    const fn conda(name: &'static str, package: Package) -> Self {
+        Self { name, origin: Origin::Conda(package) }
+    }
+
+    const fn go(name: &'static str, recipe: &'static Recipe) -> Self {
+        Self { name, origin: Origin::Go(recipe) }
+    }
+
+    pub(super) fn package_file(self) -> Option<&'static str> {
+        match self.origin {
+            Origin::Conda(package) => Some(package.file),
+            Origin::Go(_) => None,
+        }
+    }
 
     /// The program's file name.
     pub fn name(self) -> &'static str {
@@ -98,7 +159,7 @@ impl Package {
     pub fn programs(self) -> Vec<&'static str> {
         Tool::ALL
             .iter()
-            .filter(|tool| tool.package.file == self.file)
+            .filter(|tool| tool.package_file() == Some(self.file))
             .map(|tool| tool.name)
             .collect()
     }

@@ -1,0 +1,60 @@
+//! Real Pulumi, kept to a scratch folder.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use tempfile::TempDir;
+
+use crate::OrFail;
+use crate::tools::{self, Tool};
+
+/// A `file://` backend and a `PULUMI_HOME` of the test's own. Dropping it removes them.
+pub struct Pulumi {
+    programs: PathBuf,
+    scratch: TempDir,
+}
+
+impl Pulumi {
+    /// The CLI, the YAML language and the fixture provider, built first if need be. Blocks.
+    pub fn install() -> Self {
+        Self::with(&[Tool::PULUMI, Tool::PULUMI_YAML, Tool::PULUMI_FIXTURE])
+    }
+
+    /// [`install`](Self::install), and the Kubernetes provider too.
+    pub fn install_with_kubernetes() -> Self {
+        Self::with(Tool::PULUMI_SUITE)
+    }
+
+    fn with(wanted: &[Tool]) -> Self {
+        let programs = tools::install(wanted).or_fail("install Pulumi");
+        let scratch = TempDir::with_prefix("pulumi-").or_fail("create a scratch folder");
+        fs::create_dir(scratch.path().join("backend")).or_fail("create the backend");
+        Self { programs, scratch }
+    }
+
+    /// A folder for the test's own files.
+    pub fn scratch(&self) -> &Path {
+        self.scratch.path()
+    }
+
+    /// The folder that the backend keeps its state and locks in.
+    pub fn backend(&self) -> PathBuf {
+        self.scratch().join("backend")
+    }
+
+    /// The variables under which `pulumi` is found, uses this backend, and contacts nothing.
+    pub fn env(&self) -> BTreeMap<String, String> {
+        let path = format!("{}:{}", self.programs.display(), env::var("PATH").unwrap_or_default());
+        [
+            ("PATH", path.as_str()),
+            ("PULUMI_HOME", &self.scratch().join("home").to_string_lossy()),
+            ("PULUMI_BACKEND_URL", &format!("file://{}", self.backend().display())),
+            ("PULUMI_CONFIG_PASSPHRASE", "a passphrase for tests"),
+            ("PULUMI_SKIP_UPDATE_CHECK", "true"),
+            ("PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION", "true"),
+        ]
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .into()
+    }
+}

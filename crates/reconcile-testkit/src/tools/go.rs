@@ -1,0 +1,109 @@
+//! Builds a program from a pinned Go module under `xtask/tools`.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use aws_lc_rs::digest;
+
+use super::{Error, at};
+
+/// Inlining and debug information cost much build time, and tests need neither.
+const FLAGS: [&str; 4] =
+    ["-mod=readonly", "-trimpath", "-buildvcs=false", "-gcflags=all=-l -dwarf=false"];
+
+/// How to build one program.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Recipe {
+    /// The folder under `xtask/tools` whose `go.mod` and `go.sum` pin it.
+    pub module: &'static str,
+    /// An import path, or `./FOLDER` for sources of ours.
+    pub package: &'static str,
+    /// `IMPORT_PATH.VARIABLE=VALUE`, for programs that get their version from the linker.
+    pub version: Option<&'static str>,
+    pub stand_in: Option<StandIn>,
+}
+
+/// A placeholder among our sources, and the dependency's file that is built in its place.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct StandIn {
+    pub placeholder: &'static str,
+    pub dependency: &'static str,
+    pub file: &'static str,
+}
+
+/// Returns the program's path under `cache`, building it unless these very sources were built.
+pub(super) fn ensure(name: &'static str, recipe: Recipe, cache: &Path) -> Result<PathBuf, Error> {
+    let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../xtask/tools");
+    let sources = sources.join(recipe.module).canonicalize().map_err(at(&sources))?;
+    let folder = cache.join(format!("{name}-{}", key(recipe, &sources).map_err(at(&sources))?));
+    let program = folder.join(name);
+    if program.is_file() {
+        return Ok(program);
+    }
+    fs::create_dir_all(&folder).map_err(at(&folder))?;
+    // One build at a time: each uses every core, and reuses the packages that the last compiled.
+    let lock = File::create(cache.join(".go-lock")).map_err(at(cache))?;
+    lock.lock().map_err(at(cache))?;
+    if program.is_file() {
+        return Ok(program);
+    }
+
+    // Written past the test harness's capture, so that a first test run does not look hung.
+    let _ = writeln!(io::stderr(), "{name}: building with Go, once; this can take minutes");
+    let partial = folder.join(".partial");
+    let version = recipe.version.map(|version| format!(" -X {version}")).unwrap_or_default();
+    let mut build = Command::new("go");
+    build.arg("build").args(FLAGS).arg(format!("-ldflags=-s -w{version}")).arg("-o").arg(&partial);
+    if let Some(stand_in) = recipe.stand_in {
+        build.arg("-overlay").arg(overlay(name, stand_in, &sources, &folder)?);
+    }
+    run(name, build.arg(recipe.package), &sources)?;
+    fs::rename(partial, &program).map_err(at(&folder))?;
+    Ok(program)
+}
+
+fn key(recipe: Recipe, sources: &Path) -> io::Result<String> {
+    let mut files = vec![sources.join("go.mod"), sources.join("go.sum")];
+    if let Some(ours) = recipe.package.strip_prefix("./") {
+        for entry in fs::read_dir(sources.join(ours))? {
+            files.push(entry?.path());
+        }
+    }
+    files.sort();
+    let mut hash = digest::Context::new(&digest::SHA256);
+    hash.update(format!("{recipe:?}{FLAGS:?}").as_bytes());
+    for file in files {
+        hash.update(&fs::read(file)?);
+    }
+    Ok(hex::encode(&hash.finish().as_ref()[..6]))
+}
+
+fn overlay(
+    name: &'static str,
+    stand_in: StandIn,
+    sources: &Path,
+    into: &Path,
+) -> Result<PathBuf, Error> {
+    run(name, Command::new("go").args(["mod", "download", stand_in.dependency]), sources)?;
+    let query = ["list", "-m", "-f", "{{.Dir}}", stand_in.dependency];
+    let dependency = run(name, Command::new("go").args(query), sources)?;
+    let replace = serde_json::json!({"Replace": {
+        stand_in.placeholder: format!("{}/{}", dependency.trim_end(), stand_in.file),
+    }});
+    let path = into.join(".overlay.json");
+    fs::write(&path, replace.to_string()).map_err(at(into))?;
+    Ok(path)
+}
+
+fn run(name: &'static str, go: &mut Command, sources: &Path) -> Result<String, Error> {
+    // Without cgo the program is static, so it runs in any image.
+    let output = go.current_dir(sources).env("CGO_ENABLED", "0").env("GOWORK", "off").output();
+    let output = output.map_err(|source| Error::NoGo { program: name, source })?;
+    if !output.status.success() {
+        let log = String::from_utf8_lossy(&output.stderr).into_owned();
+        return Err(Error::Build { program: name, log });
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
