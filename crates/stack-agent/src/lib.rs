@@ -1,0 +1,75 @@
+//! Runs Pulumi in a workspace for the stack controller, and the [`Client`] that drives it.
+//!
+//! The agent owns its runs. A caller [starts](Client::start) one under an id of its choice, and may
+//! go away; starting that id again only reports the run. Each [request](protocol::RunRequest) says
+//! how the workspace should be [set up](protocol::Setup), and the agent redoes only what changed.
+//! So new config, credentials or source need no new pod.
+//!
+//! # In a pod
+//!
+//! All containers share an `emptyDir` at `/share`.
+//!
+//! | Container | Image | Command |
+//! |---|---|---|
+//! | init `bootstrap` | agent | `stack-agent bootstrap --target-dir /share` copies the program to `/share/agent` |
+//! | init `fetch` | agent | `stack-agent init --target-dir /share/source` fills that folder and links `/share/workspace` to the project |
+//! | `pulumi` | the user's | `/share/agent serve --workspace /share/workspace --env-file /share/.env --tls-dir DIR --auth-mode kube --kube-audience NAME.NS --kube-workspace-namespace NS --kube-workspace-name NAME` |
+//!
+//! `init` reads `GIT_{URL,REVISION,DIR,SHALLOW,SSH_PRIVATE_KEY,USERNAME,PASSWORD,TOKEN}`,
+//! `GIT_GITHUB_APP_{ID,INSTALLATION_ID,PRIVATE_KEY}`, `FLUX_{URL,DIGEST,DIR,MAX_UNTAR_SIZE_BYTES}`,
+//! `LOCAL_DIR`, `PROJECT_{NAME,RUNTIME}` or `PROGRAM_FILE` (a `Pulumi.yaml` to copy). With none of
+//! them it does nothing, and the source may come with a request. When it fails, its termination
+//! message is a [`Failure`](protocol::Failure) in JSON.
+//!
+//! Git sources need the programs `git` and, for SSH, `ssh` wherever they are fetched or
+//! [resolved](source::git::resolve). The agent does not fetch again what `init` fetched.
+//!
+//! `serve` listens on [`PORT`], reaps orphans, and needs no other init process. On `SIGTERM` it
+//! interrupts the CLI and waits for it.
+//!
+//! **TLS.** The controller [generates](Identity::generate) an identity for each workspace and
+//! mounts it from a Secret, as `tls.crt` and `tls.key` in `--tls-dir`. The client trusts only that
+//! certificate, at whatever address.
+//!
+//! **Callers** present a service account token for `--kube-audience`, and need the verb `use` on
+//! `workspaces/rpc` in `auto.pulumi.com`. The pod's account needs `system:auth-delegator`.
+//!
+//! # On this machine
+//!
+//! [`LocalAgent`] starts the same server as a child process, on loopback, and finds it again after
+//! the caller restarts.
+
+mod client;
+mod local;
+pub mod protocol;
+mod redact;
+pub mod source;
+mod tls;
+
+pub use client::{Client, ClientError};
+pub use local::{LocalAgent, LocalError};
+pub use tls::{Identity, TlsError};
+
+/// The port that `serve` listens on, unless `--listen` says otherwise.
+pub const PORT: u16 = 50051;
+
+/// `error` and its causes, on one line.
+fn chain(error: &(dyn std::error::Error + 'static)) -> String {
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+/// `bytes` random bytes, in hex.
+fn random_hex(bytes: usize) -> std::io::Result<String> {
+    let mut random = vec![0; bytes];
+    aws_lc_rs::rand::fill(&mut random).map_err(|_| std::io::Error::other("no randomness"))?;
+    Ok(hex::encode(random))
+}
+
+/// Replaces `path` in one step with a file that only this user can read.
+fn write_private(path: &std::path::Path, content: &[u8]) -> std::io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    std::io::Write::write_all(&mut file, content)?;
+    file.persist(path)?;
+    Ok(())
+}

@@ -1,0 +1,3 @@
+//! Gets projects from where they are kept.
+
+pub mod git;
