@@ -1,20 +1,26 @@
 //! A parsed expression and what can be done with it.
 
+use std::fmt;
 use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use crate::{Budget, CompileError, Declarations, EvalError, Span, Type, Variable, Variables};
+use crate::eval::{self, Failure};
+use crate::meter::{Meter, Outcome};
+use crate::syntax::{self, Tree};
+use crate::value::export::{Dialect, Exporter};
+use crate::value::{Opaque, Value};
+use crate::{
+    Budget, CompileError, Declarations, EvalError, Span, Type, Variable, Variables, check,
+};
 
 /// A parsed CEL expression: the text between `${` and `}`. Cloning copies a pointer.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Expression(Arc<Parsed>);
 
-#[derive(Debug)]
 struct Parsed {
     source: String,
-    free_variables: Vec<Name>,
-    features: Features,
+    tree: Tree,
 }
 
 /// A name, or the content of a string literal, and where the source has it.
@@ -73,7 +79,7 @@ impl Expression {
     ///
     /// Bad syntax, a malformed macro, or a source past the length or nesting limit.
     pub fn parse(source: &str) -> Result<Self, CompileError> {
-        Err(CompileError::new(crate::CompileErrorKind::Syntax, 0..source.len(), "the parser is not connected"))
+        Ok(Self(Arc::new(Parsed { tree: syntax::parse(source)?, source: source.to_owned() })))
     }
 
     /// The text that was parsed, which all spans index.
@@ -84,12 +90,12 @@ impl Expression {
     /// Every mention of a variable that the expression does not bind itself, in source order,
     /// whichever branch it is in. Library prefixes (`json`, `lists`, `runtime`) are not variables.
     pub fn free_variables(&self) -> &[Name] {
-        &self.0.free_variables
+        &self.0.tree.free_variables
     }
 
     /// Which restricted functions the expression calls.
     pub fn features(&self) -> &Features {
-        &self.0.features
+        &self.0.tree.features
     }
 
     /// Checks names and types, and returns the type of the result.
@@ -97,8 +103,8 @@ impl Expression {
     /// # Errors
     ///
     /// The first unknown identifier, field or function, or the first operand of the wrong type.
-    pub fn check(&self, _declarations: &Declarations) -> Result<Type, CompileError> {
-        Ok(Type::Dyn)
+    pub fn check(&self, declarations: &Declarations) -> Result<Type, CompileError> {
+        check::check(&self.0.tree.root, declarations)
     }
 
     /// Evaluates to JSON, or to `None` if the result is `omit()`. Deeper inside the result, `omit()`
@@ -111,8 +117,18 @@ impl Expression {
     ///
     /// Missing data (pending), a limit, or a fatal error, which includes a result with no JSON form:
     /// bytes, a key that is not a string, an oversized `uint`, or a library value such as a quantity.
-    pub fn evaluate(&self, _variables: &Variables, _budget: &Budget) -> Result<Evaluation<Option<Json>>, EvalError> {
-        Err(unconnected())
+    pub fn evaluate(
+        &self,
+        variables: &Variables,
+        budget: &Budget,
+    ) -> Result<Evaluation<Option<Json>>, EvalError> {
+        self.run(variables, budget, |meter, value| {
+            let mut exporter = Exporter::new(meter, Dialect::Field);
+            Ok(Evaluation {
+                value: exporter.unless_omitted(value)?,
+                order_from_map: exporter.order_from_map,
+            })
+        })
     }
 
     /// Evaluates a `readyWhen` or `includeWhen`. An empty optional is false.
@@ -120,8 +136,8 @@ impl Expression {
     /// # Errors
     ///
     /// Missing data (pending), a limit, or a fatal error, which includes a result of another type.
-    pub fn evaluate_bool(&self, _variables: &Variables, _budget: &Budget) -> Result<bool, EvalError> {
-        Err(unconnected())
+    pub fn evaluate_bool(&self, variables: &Variables, budget: &Budget) -> Result<bool, EvalError> {
+        self.run(variables, budget, |_, value| value.present().map_or(Ok(false), Value::as_bool))
     }
 
     /// Evaluates a `forEach` dimension to its items, which keep their CEL types and schemas when
@@ -130,8 +146,19 @@ impl Expression {
     /// # Errors
     ///
     /// Missing data (pending), a limit, or a fatal error, which includes a result that is not a list.
-    pub fn evaluate_items(&self, _variables: &Variables, _budget: &Budget) -> Result<Evaluation<Vec<Variable>>, EvalError> {
-        Err(unconnected())
+    pub fn evaluate_items(
+        &self,
+        variables: &Variables,
+        budget: &Budget,
+    ) -> Result<Evaluation<Vec<Variable>>, EvalError> {
+        self.run(variables, budget, |meter, value| match value.present() {
+            None => Ok(Evaluation { value: Vec::new(), order_from_map: false }),
+            Some(present @ Value::List(list)) => Ok(Evaluation {
+                value: Exporter::new(meter, Dialect::Field).variables(list)?,
+                order_from_map: present.is_ordered_by_map(),
+            }),
+            Some(other) => Err(other.is_not("a list")),
+        })
     }
 
     /// Evaluates an entry of `status.conditions`: one condition or a list of them.
@@ -139,11 +166,46 @@ impl Expression {
     /// # Errors
     ///
     /// Missing data (pending), a limit, or a fatal error, which includes a result of another type.
-    pub fn evaluate_conditions(&self, _variables: &Variables, _budget: &Budget) -> Result<Vec<Condition>, EvalError> {
-        Err(unconnected())
+    pub fn evaluate_conditions(
+        &self,
+        variables: &Variables,
+        budget: &Budget,
+    ) -> Result<Vec<Condition>, EvalError> {
+        self.run(variables, budget, |meter, value| match value.present() {
+            None => Ok(Vec::new()),
+            Some(Value::List(list)) => {
+                list.iter(meter).map(|item| condition(meter, &item?)).collect()
+            }
+            Some(one) => Ok(vec![condition(meter, one)?]),
+        })
+    }
+
+    /// Evaluates, converts the value with `finish`, and pays the budget.
+    fn run<T>(
+        &self,
+        variables: &Variables,
+        budget: &Budget,
+        finish: impl FnOnce(&Meter, &Value<'_>) -> Outcome<T>,
+    ) -> Result<T, EvalError> {
+        let root = &self.0.tree.root;
+        let meter = Meter::new(budget);
+        let result = eval::evaluate(root, variables, &meter)
+            .and_then(|value| finish(&meter, &value).map_err(|fault| Failure::new(fault, root)));
+        budget.spend(meter.cost());
+        result.map_err(|failure| failure.into_error(self.source()))
     }
 }
 
-fn unconnected() -> EvalError {
-    EvalError { kind: crate::EvalErrorKind::Fatal, message: "the evaluator is not connected".into(), span: 0..0 }
+fn condition(meter: &Meter, value: &Value<'_>) -> Outcome<Condition> {
+    let Some(Opaque::Condition(condition)) = value.as_opaque() else {
+        return Err(value.is_not("a condition"));
+    };
+    meter.allocate(size_of::<Condition>() + value.text_length())?;
+    Ok(condition.clone())
+}
+
+impl fmt::Debug for Expression {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Expression").field(&self.source()).finish()
+    }
 }

@@ -31,13 +31,19 @@
 //! - An [`EvalError`] quotes the expression, never a run-time value.
 //! - Work, memory and nesting are bounded by the [`Limit`]s, and an ordinary 2 MiB stack is enough.
 
+mod check;
 mod error;
+mod eval;
 mod expression;
 pub mod go_json;
+mod library;
 mod limits;
+mod meter;
 mod schema;
 mod suggest;
+mod syntax;
 mod types;
+mod value;
 mod variables;
 
 pub use error::{CompileError, CompileErrorKind, EvalError, EvalErrorKind, Span};

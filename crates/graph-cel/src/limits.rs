@@ -52,7 +52,9 @@ impl fmt::Display for Limit {
             Self::ExpressionLength => write!(f, "expression length limit of {maximum} characters"),
             Self::ExpressionNesting => write!(f, "expression nesting limit of {maximum} levels"),
             Self::Cost => write!(f, "evaluation cost limit of {maximum} units"),
-            Self::Budget => f.write_str("evaluation cost limit that all expressions of one pass share"),
+            Self::Budget => {
+                f.write_str("evaluation cost limit that all expressions of one pass share")
+            }
             Self::Memory => write!(f, "evaluation memory limit of {mebibytes} MiB"),
             Self::ListLength => write!(f, "list length limit of {maximum} elements"),
             Self::ValueNesting => write!(f, "value nesting limit of {maximum} levels"),
@@ -102,4 +104,11 @@ impl Default for Budget {
 /// Runs one level of a recursion, on a fresh stack segment if the current one is nearly full.
 pub(crate) fn with_stack<T>(level: impl FnOnce() -> T) -> T {
     stacker::maybe_grow(256 << 10, 2 << 20, level)
+}
+
+/// Runs another crate's recursion, which bounds its own depth but not to a small stack.
+pub(crate) fn with_deep_stack<T>(recursion: impl FnOnce() -> T) -> T {
+    // An optimised build needs a small fraction of what a debug build does.
+    let needed = if cfg!(debug_assertions) { 8 << 20 } else { 1 << 20 };
+    stacker::maybe_grow(needed, 8 << 20, recursion)
 }

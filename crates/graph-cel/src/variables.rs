@@ -7,6 +7,8 @@ use std::sync::Arc;
 use serde_json::Value as Json;
 
 use crate::Schema;
+use crate::syntax::Node;
+use crate::value::{Opaque, StoredList, Time};
 
 /// A value that a name can be bound to. Cloning copies pointers.
 ///
@@ -17,7 +19,16 @@ pub struct Variable(pub(crate) Stored);
 #[derive(Clone)]
 pub(crate) enum Stored {
     Json(Arc<Json>, Option<Schema>),
-    List(Arc<[Variable]>),
+    List(Arc<StoredList>),
+    Map(Arc<[(Variable, Variable)]>),
+    Optional(Option<Arc<Variable>>),
+    Uint(u64),
+    Double(f64),
+    Bytes(Arc<[u8]>),
+    Timestamp(Time),
+    Duration(i64),
+    Opaque(Arc<Opaque>),
+    Type(&'static str),
 }
 
 impl Variable {
@@ -31,7 +42,8 @@ impl Variable {
 
     /// A list of objects, each with this schema: the value of a collection.
     pub fn collection(items: impl IntoIterator<Item = Arc<Json>>, schema: Option<&Schema>) -> Self {
-        Self(Stored::List(items.into_iter().map(|item| Self::json(item, schema.cloned())).collect()))
+        let items = items.into_iter().map(|item| Self::json(item, schema.cloned())).collect();
+        Self(Stored::List(Arc::new(StoredList { items, order_from_map: false })))
     }
 }
 
@@ -43,7 +55,11 @@ impl fmt::Debug for Variable {
 
 /// The names that an evaluation can see. Reading one that is not bound is pending.
 #[derive(Clone, Debug, Default)]
-pub struct Variables(BTreeMap<String, Variable>);
+pub struct Variables {
+    bound: BTreeMap<String, Variable>,
+    /// Whether a name has a dot, in which case `a.b` may be a variable rather than a field.
+    has_qualified_names: bool,
+}
 
 impl Variables {
     /// No variables.
@@ -53,16 +69,23 @@ impl Variables {
 
     /// Binds a name, and returns what it was bound to.
     pub fn insert(&mut self, name: impl Into<String>, value: Variable) -> Option<Variable> {
-        self.0.insert(name.into(), value)
+        let name = name.into();
+        self.has_qualified_names |= name.contains('.');
+        self.bound.insert(name, value)
     }
 
     /// Unbinds a name, and returns what it was bound to.
     pub fn remove(&mut self, name: &str) -> Option<Variable> {
-        self.0.remove(name)
+        self.bound.remove(name)
     }
 
     /// What a name is bound to.
     pub fn get(&self, name: &str) -> Option<&Variable> {
-        self.0.get(name)
+        self.bound.get(name)
+    }
+
+    /// The variable whose dotted name `node` spells.
+    pub(crate) fn qualified(&self, node: &Node) -> Option<&Variable> {
+        if self.has_qualified_names { self.get(&node.qualified_name()?) } else { None }
     }
 }

@@ -27,27 +27,40 @@ impl Builder<'_> {
         with_stack(|| match declared_kind(json) {
             Some(SchemaKind::Array) => {
                 let element = Some(self.schema(&json["items"], depth + 1));
-                let node = Node { kind: SchemaKind::Array, list_type: list_type(json), element, ..Node::default() };
+                let node = Node {
+                    kind: SchemaKind::Array,
+                    list_type: list_type(json),
+                    element,
+                    ..Node::default()
+                };
                 Schema(Arc::new(node))
             }
             Some(SchemaKind::Object) => self.object(json, depth),
             Some(kind) => self.leaf(kind),
             None => match &self.bases(json, depth)[..] {
                 [] => self.leaf(SchemaKind::Any),
-                [first, rest @ ..] if rest.is_empty() || first.kind() != SchemaKind::Object => first.clone(),
+                [first, rest @ ..] if rest.is_empty() || first.kind() != SchemaKind::Object => {
+                    first.clone()
+                }
                 bases => self.extend(json, bases, depth),
             },
         })
     }
 
     fn leaf(&mut self, kind: SchemaKind) -> Schema {
-        self.leaves.entry(kind).or_insert_with(|| Schema(Arc::new(Node { kind, ..Node::default() }))).clone()
+        self.leaves
+            .entry(kind)
+            .or_insert_with(|| Schema(Arc::new(Node { kind, ..Node::default() })))
+            .clone()
     }
 
     /// The schemas named by `$ref` and `allOf` that say something about shape.
     fn bases(&mut self, json: &Value, depth: usize) -> Vec<Schema> {
-        let mut bases = Vec::from_iter(json["$ref"].as_str().map(|target| self.reference(target, depth)));
-        bases.extend(json["allOf"].as_array().into_iter().flatten().map(|part| self.schema(part, depth + 1)));
+        let mut bases =
+            Vec::from_iter(json["$ref"].as_str().map(|target| self.reference(target, depth)));
+        bases.extend(
+            json["allOf"].as_array().into_iter().flatten().map(|part| self.schema(part, depth + 1)),
+        );
         bases.retain(|base| base.kind() != SchemaKind::Any);
         bases
     }
@@ -72,7 +85,9 @@ impl Builder<'_> {
     }
 
     fn object(&mut self, json: &Value, depth: usize) -> Schema {
-        if json["additionalProperties"].is_object() && json["properties"].as_object().is_none_or(Map::is_empty) {
+        if json["additionalProperties"].is_object()
+            && json["properties"].as_object().is_none_or(Map::is_empty)
+        {
             let element = Some(self.schema(&json["additionalProperties"], depth + 1));
             return Schema(Arc::new(Node { kind: SchemaKind::Map, element, ..Node::default() }));
         }
@@ -82,7 +97,8 @@ impl Builder<'_> {
 
     /// An object with the properties of `bases` and its own, which win.
     fn extend(&mut self, json: &Value, bases: &[Schema], depth: usize) -> Schema {
-        let mut properties: BTreeMap<_, _> = bases.iter().flat_map(|base| base.0.properties.iter().cloned()).collect();
+        let mut properties: BTreeMap<_, _> =
+            bases.iter().flat_map(|base| base.0.properties.iter().cloned()).collect();
         for (name, property) in json["properties"].as_object().into_iter().flatten() {
             properties.insert(name.as_str().into(), self.schema(property, depth + 1));
         }
@@ -98,7 +114,12 @@ impl Builder<'_> {
             properties.insert("metadata".into(), self.schema(&embedded_metadata(), depth + 1));
         }
         let properties = properties.into_iter().collect();
-        Schema(Arc::new(Node { kind: SchemaKind::Object, preserves_unknown, properties, ..Node::default() }))
+        Schema(Arc::new(Node {
+            kind: SchemaKind::Object,
+            preserves_unknown,
+            properties,
+            ..Node::default()
+        }))
     }
 }
 
@@ -116,7 +137,8 @@ fn declared_kind(json: &Value) -> Option<SchemaKind> {
         return Some(SchemaKind::IntOrString);
     }
     let offers = |name: &str| {
-        let mut choices = ["oneOf", "anyOf"].into_iter().filter_map(|key| json[key].as_array()).flatten();
+        let mut choices =
+            ["oneOf", "anyOf"].into_iter().filter_map(|key| json[key].as_array()).flatten();
         choices.any(|choice| choice["type"] == name)
     };
     Some(match (json["type"].as_str(), json["format"].as_str()) {
@@ -140,7 +162,9 @@ fn declared_kind(json: &Value) -> Option<SchemaKind> {
 fn list_type(json: &Value) -> ListType {
     match (json["x-kubernetes-list-type"].as_str(), json["x-kubernetes-list-map-keys"].as_array()) {
         (Some("set"), _) => ListType::Set,
-        (Some("map"), Some(keys)) => ListType::Map(keys.iter().filter_map(Value::as_str).map(str::to_owned).collect()),
+        (Some("map"), Some(keys)) => {
+            ListType::Map(keys.iter().filter_map(Value::as_str).map(str::to_owned).collect())
+        }
         _ => ListType::Atomic,
     }
 }

@@ -3,11 +3,31 @@
 use std::borrow::Cow;
 
 const KEYWORDS: [&str; 21] = [
-    "as", "break", "const", "continue", "else", "false", "for", "function", "if", "import", "in", "let", "loop",
-    "namespace", "null", "package", "return", "true", "var", "void", "while",
+    "as",
+    "break",
+    "const",
+    "continue",
+    "else",
+    "false",
+    "for",
+    "function",
+    "if",
+    "import",
+    "in",
+    "let",
+    "loop",
+    "namespace",
+    "null",
+    "package",
+    "return",
+    "true",
+    "var",
+    "void",
+    "while",
 ];
 
-const ESCAPES: [(&str, &str); 4] = [("__", "__underscores__"), (".", "__dot__"), ("-", "__dash__"), ("/", "__slash__")];
+const ESCAPES: [(&str, &str); 4] =
+    [("__", "__underscores__"), (".", "__dot__"), ("-", "__dash__"), ("/", "__slash__")];
 
 /// The identifier for a property, or `None` if the name has no such spelling.
 pub(crate) fn escape(name: &str) -> Option<String> {
@@ -18,7 +38,9 @@ pub(crate) fn escape(name: &str) -> Option<String> {
     if KEYWORDS.contains(&name) {
         return Some(format!("__{name}__"));
     }
-    Some(ESCAPES.iter().fold(name.to_owned(), |name, (plain, escaped)| name.replace(plain, escaped)))
+    Some(
+        ESCAPES.iter().fold(name.to_owned(), |name, (plain, escaped)| name.replace(plain, escaped)),
+    )
 }
 
 /// The property that an identifier stands for.
@@ -33,7 +55,9 @@ pub(crate) fn unescape(identifier: &str) -> Cow<'_, str> {
     let mut name = String::new();
     let mut rest = identifier;
     while let Some(first) = rest.chars().next() {
-        if let Some((plain, escaped)) = ESCAPES.iter().find(|(_, escaped)| rest.starts_with(escaped)) {
+        if let Some((plain, escaped)) =
+            ESCAPES.iter().find(|(_, escaped)| rest.starts_with(escaped))
+        {
             name.push_str(plain);
             rest = &rest[escaped.len()..];
         } else {

@@ -154,7 +154,8 @@ impl Schema {
 
     fn replace_property(&self, name: &str, schema: Option<Schema>) -> Self {
         let others = self.0.properties.iter().filter(|(known, _)| **known != *name).cloned();
-        let mut properties: Box<[_]> = others.chain(schema.map(|schema| (name.into(), schema))).collect();
+        let mut properties: Box<[_]> =
+            others.chain(schema.map(|schema| (name.into(), schema))).collect();
         properties.sort_by(|a, b| a.0.cmp(&b.0));
         Self(Arc::new(Node { properties, ..Node::clone(&self.0) }))
     }

@@ -39,16 +39,22 @@ impl Type {
             | (Self::Bool, Kind::Boolean)
             | (Self::Int | Self::Uint, Kind::Integer | Kind::Number)
             | (Self::Double, Kind::Number)
-            | (Self::String, Kind::String | Kind::Bytes | Kind::Date | Kind::DateTime | Kind::Duration)
+            | (
+                Self::String,
+                Kind::String | Kind::Bytes | Kind::Date | Kind::DateTime | Kind::Duration,
+            )
             | (Self::Bytes, Kind::Bytes)
             | (Self::Timestamp, Kind::String | Kind::Date | Kind::DateTime)
             | (Self::Duration, Kind::String | Kind::Duration) => Ok(()),
-            (Self::List(element), Kind::Array) => {
-                field.items().map_or(Ok(()), |items| element.fits(items)).map_err(|mismatch| mismatch.under("[*]"))
-            }
+            (Self::List(element), Kind::Array) => field
+                .items()
+                .map_or(Ok(()), |items| element.fits(items))
+                .map_err(|mismatch| mismatch.under("[*]")),
             (Self::Map(key, value), Kind::Map | Kind::Object) => map_fits(key, value, field),
             (Self::Object(object), Kind::Map | Kind::Object) => object_fits(object, field),
-            (found, _) => Err(Mismatch::new(format!("expected {}, found {found}", Self::from_schema(field)))),
+            (found, _) => {
+                Err(Mismatch::new(format!("expected {}, found {found}", Self::from_schema(field))))
+            }
         })
     }
 }
@@ -61,10 +67,14 @@ fn map_fits(key: &Type, value: &Type, field: &Schema) -> Result<(), Mismatch> {
         return value.fits(values).map_err(|mismatch| mismatch.under(".*"));
     }
     // Which keys the map has is not known yet, so one property that could take them is enough.
-    if field.allows_unknown_fields() || field.properties().any(|(_, property)| value.fits(property).is_ok()) {
+    if field.allows_unknown_fields()
+        || field.properties().any(|(_, property)| value.fits(property).is_ok())
+    {
         return Ok(());
     }
-    Err(Mismatch::new(format!("expected an object, none of whose fields takes the map's {value} values")))
+    Err(Mismatch::new(format!(
+        "expected an object, none of whose fields takes the map's {value} values"
+    )))
 }
 
 fn object_fits(object: &Schema, field: &Schema) -> Result<(), Mismatch> {
@@ -74,11 +84,17 @@ fn object_fits(object: &Schema, field: &Schema) -> Result<(), Mismatch> {
     for (name, property) in object.properties() {
         match field.member(name) {
             Some(target) => {
-                Type::from_schema(property).fits(target).map_err(|mismatch| mismatch.under(&format!(".{name}")))?;
+                Type::from_schema(property)
+                    .fits(target)
+                    .map_err(|mismatch| mismatch.under(&format!(".{name}")))?;
             }
             // kro does not see typeless properties, so definitions that it accepts may have them.
             None if matches!(property.kind(), SchemaKind::Any | SchemaKind::Quantity) => {}
-            None => return Err(Mismatch::new(format!("the result has a field `{name}` that the target lacks"))),
+            None => {
+                return Err(Mismatch::new(format!(
+                    "the result has a field `{name}` that the target lacks"
+                )));
+            }
         }
     }
     Ok(())

@@ -26,7 +26,9 @@ fn infer(of: &Type, inside_object: bool) -> Value {
         Type::Bytes => json!({"type": "string", "format": "byte"}),
         Type::Timestamp if !inside_object => json!({"type": "string", "format": "date-time"}),
         Type::List(element) => container("array", "items", infer(element, inside_object)),
-        Type::Map(_, value) => container("object", "additionalProperties", infer(value, inside_object)),
+        Type::Map(_, value) => {
+            container("object", "additionalProperties", infer(value, inside_object))
+        }
         Type::Object(schema) => object(schema),
         _ => json!({"x-kubernetes-preserve-unknown-fields": true}),
     })
@@ -65,7 +67,8 @@ fn alias(of: &Type) -> Value {
         Type::List(element) => container("array", "items", alias(element)),
         Type::Map(_, value) => container("object", "additionalProperties", alias(value)),
         Type::Object(schema) => {
-            let escaped = |(name, property)| Some((escape(name)?, alias(&Type::from_schema(property))));
+            let escaped =
+                |(name, property)| Some((escape(name)?, alias(&Type::from_schema(property))));
             let properties: Map<_, _> = schema.properties().filter_map(escaped).collect();
             if properties.is_empty() {
                 json!({"type": "object"})
