@@ -8,9 +8,14 @@ use crate::{OrFail, unique};
 const CRD_VERSION: &str = "apiextensions.k8s.io/v1";
 const CRD_KIND: &str = "CustomResourceDefinition";
 
-/// The documents of a YAML stream, without the empty ones. `0644` is octal, as for kubectl.
+/// The documents of a YAML stream, without the empty ones.
+///
+/// As for kubectl, `0644` is octal and the last of two equal keys wins.
 pub fn parse_yaml(yaml: &str) -> Vec<Value> {
-    let options = serde_saphyr::options! { legacy_octal_numbers: true };
+    let options = serde_saphyr::options! {
+        legacy_octal_numbers: true,
+        duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
+    };
     serde_saphyr::from_multiple_with_options(yaml, options).or_fail("parse YAML")
 }
 
