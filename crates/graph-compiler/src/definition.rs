@@ -1,7 +1,7 @@
 //! The `spec` of a ResourceGraphDefinition.
 //!
 //! Doc comments here become the descriptions in the CRD. Fields are declared in the order in which
-//! [`DefinitionSpec::hash`] digests them.
+//! [`DefinitionSpec::hash`] digests them. As in kro, an empty list and an absent one are the same.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -162,6 +162,7 @@ pub struct ExternalRef {
     /// The objects' kind.
     pub kind: String,
     /// Which objects are meant. Values may hold `${...}` expressions.
+    #[serde(deserialize_with = "null_as_empty")]
     pub metadata: ExternalRefMetadata,
 }
 

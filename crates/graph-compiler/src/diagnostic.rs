@@ -108,7 +108,7 @@ impl Report {
         path: &Path,
         message: impl Into<String>,
     ) -> Added<'_> {
-        if self.0.len() == limits::FAULTS {
+        if self.is_full() {
             return Added(None);
         }
         let (path, message) = (path.clone(), message.into());
@@ -121,6 +121,10 @@ impl Report {
             suggestion: None,
         });
         Added(self.0.last_mut())
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.0.len() == limits::FAULTS
     }
 
     /// Fails if anything was added.

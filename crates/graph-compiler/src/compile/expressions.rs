@@ -154,7 +154,8 @@ impl<'a> Checker<'a> {
                 format!("there are more expressions than the limit of {}", limits::EXPRESSIONS),
             );
         }
-        let parsed = (self.expressions <= limits::EXPRESSIONS).then(|| Expression::parse(source));
+        let parsed = (self.expressions <= limits::EXPRESSIONS && !self.report.is_full())
+            .then(|| Expression::parse(source));
         let Some(expression) = parsed.and_then(|parsed| {
             parsed.map_err(|error| self.refuse(error, offset, path, place)).ok()
         }) else {

@@ -1,6 +1,6 @@
 //! Whether a CRD must be written, and whether that would hurt stored instances.
 
-use std::fmt;
+use std::{collections::HashSet, fmt};
 
 use serde_json::Value;
 
@@ -172,10 +172,11 @@ impl Changes {
             }
             _ => {}
         }
+        let was_required: HashSet<_> = items(&old["required"]).iter().collect();
         for required in items(&new["required"]) {
             let name = required.as_str().unwrap_or_default();
             let (before, after) = (&old["properties"][name], &new["properties"][name]);
-            if items(&old["required"]).contains(required) {
+            if was_required.contains(required) {
                 if !before["default"].is_null() && after["default"].is_null() {
                     self.add(&path.key(name), BreakingKind::DefaultRemoved);
                 }
@@ -205,6 +206,7 @@ impl Changes {
             (_, []) => {}
             ([], _) => self.add(path, BreakingKind::Tightened("enum")),
             (before, after) => {
+                let after: HashSet<_> = after.iter().collect();
                 for removed in before.iter().filter(|value| !after.contains(value)) {
                     self.add(path, BreakingKind::EnumValueRemoved(removed.to_string()));
                 }

@@ -7,7 +7,7 @@ use crate::{Path, template::Site};
 /// Why an expression or a resource gave no value.
 ///
 /// It displays on one line, with resource, path, expression and cause. It quotes no value that an expression read or
-/// produced, except the name of an object, so it is safe to publish in a status.
+/// produced, except an object's name or a condition's type, so it is safe to publish in a status.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct EvalError {

@@ -1,0 +1,14 @@
+//! Tests of the compiler through its public API.
+
+#![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod builtin;
+mod checks;
+mod crd;
+mod evaluation;
+mod manual;
+mod names;
+mod simple_schema;
+mod status;
+mod support;
+mod upstream;
