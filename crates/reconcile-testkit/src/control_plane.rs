@@ -16,7 +16,7 @@ use crate::tools::{self, Tool};
 use crate::{Audit, OrFail, Port, Process, unique};
 
 pub(crate) const ADMINS: &str = "system:masters";
-const START_DEADLINE: Duration = Duration::from_secs(300);
+const START_DEADLINE: Duration = Duration::from_mins(5);
 
 /// How to start a [`Cluster`](crate::Cluster). Begin with `Options::default()`.
 #[derive(Clone, Debug)]

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout_at};
 
 /// How long a wait lasts unless told otherwise. It is generous, as only a failing test pays it.
-pub const DEADLINE: Duration = Duration::from_secs(120);
+pub const DEADLINE: Duration = Duration::from_mins(2);
 
 /// Calls `check` until it returns `Ok`, for up to [`DEADLINE`].
 ///

@@ -13,8 +13,9 @@ use reader::Reader;
 pub use requests::{Request, Requests};
 use tokio::time::sleep;
 
-use crate::{DEADLINE, OrFail, eventually, unique};
+use crate::{DEADLINE, OrFail, eventually, eventually_within, unique};
 
+const SENTINEL: &str = "/version?audit-sentinel=";
 const POLL: Duration = Duration::from_millis(50);
 /// How long a write in flight is given to finish. One cut off by a crash never does.
 const IN_FLIGHT: Duration = Duration::from_secs(10);
@@ -49,7 +50,7 @@ impl Audit {
         Self { path, client, deadline: DEADLINE }
     }
 
-    /// The same log, where [`settle`](Self::settle) gives up after `deadline`.
+    /// The same log, whose waits give up after `deadline`.
     #[must_use]
     pub fn with_deadline(self, deadline: Duration) -> Self {
         Self { deadline, ..self }
@@ -134,7 +135,7 @@ impl Audit {
             self.client.request_text(request.or_fail("build the sentinel request"))
         })
         .await;
-        eventually("the sentinel in the audit log", || {
+        eventually_within(self.deadline, "the sentinel in the audit log", || {
             reader.catch_up();
             let index = reader.requests.iter().rposition(|request| request.uri == uri);
             ready(index.ok_or("a log without it"))
@@ -142,5 +143,3 @@ impl Audit {
         .await
     }
 }
-
-const SENTINEL: &str = "/version?audit-sentinel=";

@@ -11,7 +11,7 @@ use super::pins::Package;
 use super::{Error, at};
 
 const ATTEMPTS: u32 = 3;
-const STALL: Duration = Duration::from_secs(120);
+const STALL: Duration = Duration::from_mins(2);
 
 /// Returns the folder under `cache` that holds `programs`, installing them if any is missing.
 ///
@@ -128,4 +128,79 @@ fn extract(tar: impl Read, programs: &[&str], into: &Path) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::BufRead;
+    use std::net::TcpListener;
+    use std::os::unix::fs::PermissionsExt;
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+    use super::*;
+
+    /// A package holding `bin/tool`, and its pin.
+    fn package() -> (Vec<u8>, Package) {
+        let mut tar =
+            tar::Builder::new(bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::fast()));
+        let mut header = tar::Header::new_gnu();
+        header.set_size(7);
+        header.set_mode(0o755);
+        tar.append_data(&mut header, "bin/tool", &b"program"[..]).unwrap();
+        let bytes = tar.into_inner().unwrap().finish().unwrap();
+        let sha256 = hex::encode(digest::digest(&digest::SHA256, &bytes)).leak();
+        (bytes, Package { file: "tool-1-0.tar.bz2", sha256 })
+    }
+
+    /// A channel on loopback that cuts its first `failures` responses short, and its request count.
+    fn channel(body: Vec<u8>, failures: usize) -> (String, Arc<AtomicUsize>) {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let requests = Arc::new(AtomicUsize::new(0));
+        let counter = requests.clone();
+        std::thread::spawn(move || {
+            for mut stream in listener.incoming().flatten() {
+                BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
+                let sent = if counter.fetch_add(1, SeqCst) < failures { 10 } else { body.len() };
+                write!(stream, "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n", body.len())
+                    .unwrap();
+                stream.write_all(&body[..sent]).unwrap();
+            }
+        });
+        (url, requests)
+    }
+
+    #[test]
+    fn concurrent_installers_download_once() {
+        let ((bytes, package), cache) = (package(), tempfile::tempdir().unwrap());
+        let (url, requests) = channel(bytes, 0);
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| {
+                    let tool = ensure(package, &["tool"], &url, cache.path()).unwrap().join("tool");
+                    assert_eq!(fs::read(&tool).unwrap(), b"program");
+                    assert_eq!(tool.metadata().unwrap().permissions().mode() & 0o100, 0o100);
+                });
+            }
+        });
+        assert_eq!(requests.load(SeqCst), 1);
+    }
+
+    #[test]
+    fn a_broken_download_is_tried_again() {
+        let ((bytes, package), cache) = (package(), tempfile::tempdir().unwrap());
+        let (url, requests) = channel(bytes, 1);
+        assert!(ensure(package, &["tool"], &url, cache.path()).unwrap().join("tool").is_file());
+        assert_eq!(requests.load(SeqCst), 2);
+    }
+
+    #[test]
+    fn a_wrong_checksum_installs_nothing() {
+        let ((mut bytes, package), cache) = (package(), tempfile::tempdir().unwrap());
+        bytes.push(0);
+        let error = ensure(package, &["tool"], &channel(bytes, 0).0, cache.path()).unwrap_err();
+        assert!(matches!(error, Error::Checksum { .. }), "{error}");
+        assert!(!cache.path().join("tool-1-0/tool").exists());
+    }
 }

@@ -1,7 +1,11 @@
 //! The testkit, against the real servers that it starts.
 
+#![cfg(test)]
+
 mod audit;
+mod lifecycle;
 mod objects;
+mod processes;
 
 use serde_json::{Value, json};
 
