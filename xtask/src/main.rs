@@ -1,6 +1,11 @@
 //! Builds, tests and demonstrates Fixpoint.
 
 mod command;
+mod e2e;
+mod generate;
+mod go;
+mod image;
+mod install_check;
 mod test;
 mod tools;
 mod workspace;
@@ -15,11 +20,27 @@ enum Task {
     Tools(tools::Args),
     /// Install the tools and run the workspace's tests
     Test(test::Args),
+    /// Write the charts' CRDs and the API reference from the Rust types
+    Generate(generate::Args),
+    /// Build OCI images as archives, and optionally push them
+    Image(image::Args),
+    /// Install the charts on a cluster with a real node, and test them
+    E2e(e2e::Args),
+    /// The half of `e2e --cluster local` that runs in the node's namespaces
+    #[command(hide = true)]
+    E2eNode(e2e::local::node::Args),
+    /// Check that `cargo install`, by path and from git, gives controllers that run on their own
+    CheckInstall(install_check::Args),
 }
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Tools(args) => tools::run(&args),
         Task::Test(args) => test::run(&args),
+        Task::Generate(args) => generate::run(&args),
+        Task::Image(args) => image::run(&args),
+        Task::E2e(args) => e2e::run(&args),
+        Task::E2eNode(args) => e2e::local::node::run(&args),
+        Task::CheckInstall(args) => install_check::run(&args),
     }
 }

@@ -1,8 +1,13 @@
 //! The checkout, and cargo within it.
 
 use std::env;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use crate::command::Run;
 
 /// The root of the checkout.
 pub fn root() -> &'static Path {
@@ -22,4 +27,16 @@ pub fn cargo() -> Command {
         }
     }
     cargo
+}
+
+/// Builds a binary and returns its path. `flags` go to rustc for that binary alone.
+pub fn build(package: &str, binary: &str, profile: &str, flags: &[&str]) -> Result<PathBuf> {
+    let messages = cargo()
+        .args(["rustc", "--package", package, "--bin", binary, "--profile", profile])
+        .args(["--message-format=json-render-diagnostics", "--"])
+        .args(flags)
+        .stdout_text()?;
+    let executable =
+        |line| Some(serde_json::from_str::<Value>(line).ok()?["executable"].as_str()?.into());
+    messages.lines().rev().find_map(executable).with_context(|| format!("cargo built no {binary}"))
 }

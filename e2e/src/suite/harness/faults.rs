@@ -1,0 +1,103 @@
+//! What the Kubernetes API cannot do: crash a container, stop the API server, read the audit log.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use kube::Client;
+use reconcile_testkit::{Audit, eventually};
+use serde_json::Value;
+
+use super::items;
+
+const PARKED_SWITCH: &str = "/run/stopped-api-server";
+
+#[derive(clap::Args)]
+#[group(requires_all = ["exec", "api_server_switch", "audit_log"])]
+pub(super) struct NodeAccess {
+    /// The words that run a command on the node
+    #[arg(long = "node-exec")]
+    exec: Vec<String>,
+    /// A file on the node. The API server runs only while it is there
+    #[arg(long, required = false)]
+    api_server_switch: String,
+    #[arg(long, required = false)]
+    audit_log: PathBuf,
+}
+
+pub struct Node<'a> {
+    access: &'a NodeAccess,
+    client: Client,
+}
+
+/// The API server is stopped until this is ended or dropped.
+pub struct Outage<'a>(&'a Node<'a>);
+
+impl<'a> Node<'a> {
+    pub(super) fn new(access: &'a NodeAccess, client: Client) -> Self {
+        Self { access, client }
+    }
+
+    pub fn audit(&self) -> Audit {
+        Audit::new(self.access.audit_log.clone(), self.client.clone())
+    }
+
+    /// Sends SIGKILL to a pod's containers. Even a forced deletion would send SIGTERM first.
+    pub fn crash(&self, pod: &Value) {
+        for container in items(&pod["status"]["containerStatuses"]) {
+            let id =
+                container["containerID"].as_str().and_then(|id| id.strip_prefix("containerd://"));
+            let id = id.expect("a running container");
+            assert!(self.exec(&[
+                "ctr",
+                "--namespace=k8s.io",
+                "tasks",
+                "kill",
+                "--signal=SIGKILL",
+                id
+            ]));
+        }
+    }
+
+    pub async fn stop_api_server(&self) -> Outage<'_> {
+        assert!(self.exec(&["mv", &self.access.api_server_switch, PARKED_SWITCH]));
+        let outage = Outage(self);
+        self.wait_until_ready_is(false).await;
+        outage
+    }
+
+    async fn wait_until_ready_is(&self, expected: bool) {
+        eventually("the API server to stop or start", || async {
+            let request = http::Request::get("/readyz").body(Vec::new()).expect("a valid request");
+            match self.client.request_text(request).await {
+                Ok(_) if expected => Ok(()),
+                // A server that answers with an error is still there.
+                Err(error) if !expected && !matches!(error, kube::Error::Api(_)) => Ok(()),
+                answer => Err(format!("{answer:?}")),
+            }
+        })
+        .await;
+    }
+
+    fn exec(&self, command: &[&str]) -> bool {
+        let mut exec = Command::new(&self.access.exec[0]);
+        exec.args(&self.access.exec[1..])
+            .args(command)
+            .status()
+            .is_ok_and(|status| status.success())
+    }
+}
+
+impl Outage<'_> {
+    /// Starts the API server, and waits until it is ready.
+    pub async fn end(self) {
+        let node = self.0;
+        drop(self);
+        node.wait_until_ready_is(true).await;
+    }
+}
+
+impl Drop for Outage<'_> {
+    fn drop(&mut self) {
+        self.0.exec(&["mv", PARKED_SWITCH, &self.0.access.api_server_switch]);
+    }
+}

@@ -1,0 +1,207 @@
+//! A chart, installed with helm.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use reconcile_testkit::{Metrics, Scope, eventually, parse_yaml};
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+use super::{Bed, items, name_of, promql};
+
+/// A release in a `restricted` namespace of its own, whose name it shares.
+pub struct Release<'a> {
+    bed: &'a Bed,
+    pub ns: Scope,
+    controller: &'static str,
+    chart: PathBuf,
+}
+
+impl Bed {
+    /// Installs `charts/CONTROLLER` with our image and `values`, and waits until its pods are ready.
+    pub async fn install(&self, controller: &'static str, values: Value) -> Release<'_> {
+        self.install_from(controller, self.settings.charts.join(controller), values).await
+    }
+
+    /// [`install`](Self::install) from the archive that `helm package` makes.
+    pub async fn install_packaged(&self, controller: &'static str, folder: &Path) -> Release<'_> {
+        run(self
+            .helm()
+            .arg("package")
+            .arg(self.settings.charts.join(controller))
+            .current_dir(folder))
+        .await;
+        let archive = folder.join(format!("{controller}-{}.tgz", env!("CARGO_PKG_VERSION")));
+        self.install_from(controller, archive, json!({})).await
+    }
+
+    async fn install_from(
+        &self,
+        controller: &'static str,
+        chart: PathBuf,
+        values: Value,
+    ) -> Release<'_> {
+        let release =
+            Release { bed: self, ns: self.restricted_namespace("system").await, controller, chart };
+        for crd in
+            release.render(&values).await.iter().filter(|o| o["kind"] == "CustomResourceDefinition")
+        {
+            self.claim_crd(name_of(crd)).await;
+        }
+        self.created.borrow_mut().releases.push(release.ns.name().to_owned());
+        release.helm("install", &values).await;
+        release.wait_until_rolled_out().await;
+        release
+    }
+
+    fn helm(&self) -> Command {
+        let mut helm = Command::new(&self.settings.helm);
+        // These would override the kubeconfig, and could lead to another cluster.
+        for (name, _) in
+            std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("HELM_"))
+        {
+            helm.env_remove(name);
+        }
+        helm.arg("--kubeconfig").arg(&self.settings.kubeconfig).kill_on_drop(true);
+        helm
+    }
+
+    /// Uninstalls a release if it is there, and waits until its pods are gone.
+    pub(super) async fn uninstall(&self, name: &str) {
+        run(self.helm().args(["uninstall", name, "--namespace", name, "--ignore-not-found"])).await;
+        let ns = self.within(name);
+        eventually("the release's pods to go", || async {
+            let pods = ns.list("v1", "Pod").await;
+            pods.first().map_or(Ok(()), |pod| Err(pod["status"].to_string()))
+        })
+        .await;
+    }
+}
+
+impl Release<'_> {
+    /// Upgrades to `values` (the earlier ones do not carry over), and waits until the old pods are gone.
+    pub async fn upgrade(&self, values: Value) {
+        self.helm("upgrade", &values).await;
+        self.wait_until_rolled_out().await;
+    }
+
+    pub async fn uninstall(&self) {
+        self.bed.uninstall(self.ns.name()).await;
+    }
+
+    /// Installs it again under the same name, after [`uninstall`](Self::uninstall).
+    pub async fn reinstall(&self) {
+        self.helm("install", &json!({})).await;
+        self.wait_until_rolled_out().await;
+    }
+
+    pub async fn pods(&self) -> Vec<Value> {
+        self.ns.list("v1", "Pod").await
+    }
+
+    /// The name under which the audit log and RBAC know the controller.
+    pub async fn user(&self) -> String {
+        let account = &self.pods().await[0]["spec"]["serviceAccountName"];
+        format!(
+            "system:serviceaccount:{}:{}",
+            self.ns.name(),
+            account.as_str().expect("an account")
+        )
+    }
+
+    /// Waits until one of the present pods holds `lease`, and returns it.
+    pub async fn leader(&self, lease: &str) -> Value {
+        eventually("a leader", || async {
+            let lease =
+                self.ns.find("coordination.k8s.io/v1", "Lease", lease).await.unwrap_or_default();
+            let holder = lease["spec"]["holderIdentity"].as_str().and_then(|id| id.split_once('_'));
+            // The identity begins with the host name, which is the pod's name cut to 63 characters.
+            let holds =
+                |pod: &Value| holder.is_some_and(|(host, _)| name_of(pod).starts_with(host));
+            self.pods().await.into_iter().find(holds).ok_or_else(|| lease["spec"].to_string())
+        })
+        .await
+    }
+
+    /// Scrapes a pod's `metrics` port through the API server.
+    pub async fn scrape(&self, pod: &Value) -> Metrics {
+        let mut ports = items(&pod["spec"]["containers"]).iter().flat_map(|c| items(&c["ports"]));
+        let port =
+            &ports.find(|port| port["name"] == "metrics").expect("a metrics port")["containerPort"];
+        let path = format!(
+            "/api/v1/namespaces/{}/pods/{}:{port}/proxy/metrics",
+            self.ns.name(),
+            name_of(pod)
+        );
+        let request = http::Request::get(path).body(Vec::new()).expect("a valid request");
+        Metrics::parse(&self.ns.client().request_text(request).await.expect("a scrape"))
+    }
+
+    /// The metrics that the chart's alert rules and dashboard read.
+    pub async fn metrics_in_use(&self) -> BTreeSet<String> {
+        let on = json!({"enabled": true});
+        let values =
+            json!({"metrics": {"serviceMonitor": on, "prometheusRule": on, "dashboard": on}});
+        let [mut alerts, dashboard] = promql::metrics_used(&self.render(&values).await);
+        assert!(
+            !alerts.is_empty() && !dashboard.is_empty(),
+            "alerts: {alerts:?}, dashboard: {dashboard:?}"
+        );
+        alerts.extend(dashboard);
+        alerts
+    }
+
+    async fn render(&self, values: &Value) -> Vec<Value> {
+        parse_yaml(&self.helm("template", values).await)
+    }
+
+    async fn helm(&self, verb: &str, values: &Value) -> String {
+        let mut file = tempfile::NamedTempFile::new().expect("a temporary file");
+        file.write_all(values.to_string().as_bytes()).expect("room for the values");
+        let (settings, name) = (&self.bed.settings, self.ns.name());
+        let mut helm = self.bed.helm();
+        helm.args([verb, name])
+            .arg(&self.chart)
+            .args(["--namespace", name])
+            .arg("--values")
+            .arg(file.path());
+        helm.arg(format!(
+            "--set-string=image.repository={}/{}",
+            settings.registry, self.controller
+        ));
+        run(helm.arg(format!("--set-string=image.tag={}", settings.tag))).await
+    }
+
+    async fn wait_until_rolled_out(&self) {
+        let deployments = self.ns.list("apps/v1", "Deployment").await;
+        assert!(!deployments.is_empty(), "the chart made no Deployment");
+        for deployment in deployments {
+            let rolled_out = |deployment: &Value| {
+                let status = &deployment["status"];
+                status["observedGeneration"] == deployment["metadata"]["generation"]
+                    && ["replicas", "updatedReplicas", "readyReplicas"]
+                        .iter()
+                        .all(|count| status[count] == deployment["spec"]["replicas"])
+            };
+            self.ns.wait_for("apps/v1", "Deployment", name_of(&deployment), rolled_out).await;
+        }
+        eventually("the old pods to go", || async {
+            let pods = self.pods().await;
+            let leaving = pods.iter().find(|pod| pod["metadata"]["deletionTimestamp"].is_string());
+            leaving.map_or(Ok(()), |pod| Err(name_of(pod).to_owned()))
+        })
+        .await;
+    }
+}
+
+async fn run(helm: &mut Command) -> String {
+    let output = helm.output().await.expect("helm to start");
+    assert!(
+        output.status.success(),
+        "{:?}: {}",
+        helm.as_std(),
+        String::from_utf8_lossy(&output.stderr)
+    );
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}

@@ -1,0 +1,13 @@
+//! The end-to-end suite. `cargo xtask e2e` gives it a cluster that can run the images.
+
+#![expect(clippy::panic, clippy::expect_used, reason = "a test fails by panicking")]
+
+mod graph_instance;
+mod harness;
+mod node;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    harness::run(&[("node", node::SCENARIOS), ("graph-instance", graph_instance::SCENARIOS)])
+}

@@ -1,0 +1,113 @@
+//! `cargo xtask e2e`: builds the images and the suite, and runs it on one of three kinds of cluster.
+
+mod existing;
+mod kind;
+pub mod local;
+mod run;
+
+use anyhow::{Result, bail, ensure};
+use clap::ValueEnum;
+use run::Run;
+
+use crate::image::{self, catalog};
+
+/// The tests of the cluster itself, which need no controller.
+const NODE_SUITE: &str = "node";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Test only this controller, or with `node` only the cluster itself
+    controller: Option<String>,
+    /// Where to run [default: kind if a container engine answers, else local]
+    #[arg(long)]
+    cluster: Option<Driver>,
+    /// With `existing`: the kubeconfig context to use
+    #[arg(long, required_if_eq("cluster", "existing"), requires = "cluster")]
+    context: Option<String>,
+    /// With `existing`: where to push the images, such as registry.example.com/team
+    #[arg(long, required_if_eq("cluster", "existing"), requires = "cluster")]
+    registry: Option<String>,
+    /// With `local` or `kind`: leave the cluster running afterwards
+    #[arg(long)]
+    keep: bool,
+    /// The cargo profile of the images
+    #[arg(long, default_value = "dev")]
+    profile: String,
+    /// As for `cargo test`: a filter, `--skip NAME`, `--exact`
+    #[arg(last = true)]
+    filters: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Driver {
+    /// A new kind cluster
+    Kind,
+    /// A real node in private namespaces of this machine. Needs root
+    Local,
+    /// A cluster of yours
+    Existing,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let suites = suites(args.controller.as_deref())?;
+    let prepare = || Run::prepare(&suites, &args.profile, &args.filters);
+    if let (Some(Driver::Existing), Some(context), Some(registry)) =
+        (args.cluster, &args.context, &args.registry)
+    {
+        ensure!(!args.keep, "--keep is for clusters that this command creates");
+        image::reference(&image::repository(registry, catalog::FIXTURE), image::VERSION)?;
+        let cluster = existing::Existing::open(context)?;
+        return prepare()?.conclude(|run| cluster.test(run, registry));
+    }
+    ensure!(
+        args.context.is_none() && args.registry.is_none(),
+        "--context and --registry go with --cluster existing",
+    );
+    let engine = (args.cluster != Some(Driver::Local)).then(kind::engine).flatten();
+    match (engine, args.cluster) {
+        (Some(engine), _) => {
+            let kind = kind::Kind::find(engine)?;
+            prepare()?.conclude(|run| kind.test(run, args.keep))
+        }
+        (None, Some(Driver::Kind)) => bail!(
+            "kind needs a container engine, and none of docker, podman and nerdctl answers; \
+             --cluster local needs none"
+        ),
+        (None, _) => {
+            let host = local::Host::check()?;
+            prepare()?.conclude(|run| host.test(run, args.keep))
+        }
+    }
+}
+
+fn suites(wanted: Option<&str>) -> Result<Vec<&'static str>> {
+    let all: Vec<_> =
+        [NODE_SUITE].into_iter().chain(catalog::controllers().map(|c| c.name)).collect();
+    let chosen: Vec<_> =
+        all.iter().copied().filter(|&name| wanted.is_none_or(|w| w == name)).collect();
+    ensure!(
+        !chosen.is_empty(),
+        "no tests for {:?}; choose from: {}",
+        wanted.unwrap_or_default(),
+        all.join(", ")
+    );
+    Ok(chosen)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use reconcile_testkit::tools::{self, Tool};
+
+    use crate::command::Run;
+
+    #[test]
+    fn the_github_workflows_pass_actionlint() {
+        let folder = crate::workspace::root().join(".github/workflows");
+        let workflows: Vec<_> =
+            folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+        assert!(!workflows.is_empty());
+        Command::new(tools::path(Tool::ACTIONLINT).unwrap()).args(workflows).run().unwrap();
+    }
+}

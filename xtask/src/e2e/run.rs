@@ -1,0 +1,126 @@
+//! What every driver starts from: a folder with the images and the suite.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use reconcile_testkit::tools::{self, Tool};
+use serde::{Deserialize, Serialize};
+
+use crate::image::{self, Archive, catalog};
+use crate::workspace;
+
+#[derive(Serialize, Deserialize)]
+pub struct Run {
+    /// Unique, so that runs can share a machine.
+    pub name: String,
+    pub folder: PathBuf,
+    pub images: Vec<String>,
+    pub suites: Vec<String>,
+    pub helm: PathBuf,
+    pub test_args: Vec<String>,
+}
+
+/// How the suite causes faults and counts requests. Without it, the tests that do are skipped.
+pub struct NodeAccess<'a> {
+    /// Put before a command, runs it on the node.
+    pub exec: &'a [&'a str],
+    /// A file on the node. The API server runs only while it is there.
+    pub api_server_switch: &'a str,
+    pub audit_log: &'a Path,
+}
+
+impl Run {
+    pub fn prepare(suites: &[&str], profile: &str, test_args: &[String]) -> Result<Self> {
+        let name = reconcile_testkit::unique("fixpoint-e2e");
+        let wanted = |image: &&catalog::Image| suites.iter().any(|suite| image.serves(suite));
+        let images = catalog::IMAGES.iter().filter(wanted);
+        let archives = images.map(|image| Ok((image.name, image::build(image, profile)?)));
+        let archives = archives.collect::<Result<Vec<_>>>()?;
+        let suite = workspace::build("e2e", "e2e-suite", "dev", &[])?;
+        let run = Self {
+            folder: workspace::root().join("dist").join(&name),
+            name,
+            images: archives.iter().map(|(name, _)| (*name).to_owned()).collect(),
+            suites: suites.iter().map(ToString::to_string).collect(),
+            helm: tools::path(Tool::HELM)?,
+            test_args: test_args.to_vec(),
+        };
+        for folder in [run.logs(), run.inputs()] {
+            fs::create_dir_all(&folder)
+                .with_context(|| format!("cannot create {}", folder.display()))?;
+        }
+        // A copy, so that a build during the run does not change it.
+        fs::copy(suite, run.inputs().join("e2e-suite")).context("cannot copy the suite")?;
+        for (name, archive) in archives {
+            archive.write(
+                &run.archive(name),
+                &image::repository(image::LOCAL, name),
+                image::VERSION,
+            )?;
+        }
+        Ok(run)
+    }
+
+    /// Runs `test`, and keeps only the logs of a failure.
+    pub fn conclude(self, test: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+        let result = test(&self);
+        let _ =
+            fs::remove_dir_all(if result.is_ok() { self.folder.clone() } else { self.inputs() });
+        result.with_context(|| {
+            format!("the end-to-end run failed; logs are in {}", self.logs().display())
+        })
+    }
+
+    pub fn logs(&self) -> PathBuf {
+        self.folder.join("logs")
+    }
+
+    pub fn inputs(&self) -> PathBuf {
+        self.folder.join("inputs")
+    }
+
+    pub fn archive(&self, image: &str) -> PathBuf {
+        image::archive_path(&self.inputs(), image)
+    }
+
+    pub fn push_images(&self, registry: &str, tag: &str) -> Result<()> {
+        self.images.iter().try_for_each(|name| {
+            let reference = image::reference(&image::repository(registry, name), tag)?;
+            eprintln!("pushing {reference}");
+            image::push(&Archive::read(&self.archive(name))?, &reference)
+        })
+    }
+
+    /// The suite, against a cluster that can run the images `registry/NAME:tag`.
+    pub fn suite(
+        &self,
+        kubeconfig: &Path,
+        registry: &str,
+        tag: &str,
+        node: Option<&NodeAccess>,
+    ) -> Command {
+        let mut suite = Command::new(self.inputs().join("e2e-suite"));
+        suite.arg("--kubeconfig").arg(kubeconfig).arg("--helm").arg(&self.helm);
+        suite.arg("--charts").arg(workspace::root().join("charts")).arg("--logs").arg(self.logs());
+        suite.args(["--registry", registry.trim_end_matches('/'), "--tag", tag]);
+        suite.args(self.suites.iter().map(|name| format!("--suite={name}")));
+        if let Some(node) = node {
+            suite.args(node.exec.iter().map(|word| format!("--node-exec={word}")));
+            suite.args(["--api-server-switch", node.api_server_switch]);
+            suite.arg("--audit-log").arg(node.audit_log);
+        }
+        suite.arg("--").args(&self.test_args);
+        suite
+    }
+}
+
+/// From now on Ctrl-C ends only the child in the foreground, and this process goes on to clean up.
+pub fn outlive_interrupts() -> Result<()> {
+    use tokio::signal::unix::{SignalKind, signal};
+    // Tokio's handler stays installed for the life of the process.
+    tokio::runtime::Runtime::new()?
+        .block_on(async { signal(SignalKind::interrupt()).map(drop) })?;
+    Ok(())
+}

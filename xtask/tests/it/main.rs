@@ -1,0 +1,5 @@
+//! The tasks, run as a user runs them.
+
+#![cfg(test)]
+
+mod tools;
