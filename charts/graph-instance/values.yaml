@@ -10,7 +10,7 @@ metadata:
 
 image:
   # No image is published: build one with `cargo xtask image`, push it to your registry, and name it here.
-  repository: fixpoint/graph-instance
+  repository: localhost/fixpoint/graph-instance
   # Defaults to the chart's appVersion. A digest wins over the tag.
   tag: ""
   digest: ""

@@ -57,8 +57,12 @@ async fn copy(client: kube::Client, source: ObjectRef<ConfigMap>) -> kube::Resul
     let api = Api::<ConfigMap>::namespaced(client, source.namespace.as_deref().unwrap_or_default());
     if let Some(source) = api.get_opt(&source.name).await? {
         let name = format!("{}-copy", source.name_any());
-        let copy =
-            serde_json::json!({"apiVersion": "v1", "kind": "ConfigMap", "data": source.data});
+        let copy = serde_json::json!({
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": {"name": name},
+            "data": source.data,
+        });
         api.patch(&name, &PatchParams::apply("mirror").force(), &Patch::Apply(copy)).await?;
     }
     Ok(Next::Done)

@@ -38,14 +38,41 @@ pub(crate) struct Chain<'a>(pub &'a (dyn StdError + 'static));
 
 impl fmt::Display for Chain<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut text = self.0.to_string();
-        for cause in std::iter::successors(self.0.source(), |cause| (*cause).source()) {
-            let cause = cause.to_string();
+        let mut text = String::new();
+        for error in std::iter::successors(Some(self.0), |error| (*error).source()) {
+            // kube would add a dump of the whole Status to the server's message.
+            let refusal = match error.downcast_ref() {
+                Some(kube::Error::Api(status)) => Some(status.message.clone()),
+                _ => None,
+            };
+            let is_root = refusal.is_some();
+            let cause = refusal.unwrap_or_else(|| error.to_string());
             if !text.contains(&cause) {
-                text.push_str(": ");
+                text.push_str(if text.is_empty() { "" } else { ": " });
                 text.push_str(&cause);
+            }
+            if is_root {
+                break;
             }
         }
         f.write_str(&text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_chain_shows_each_cause_once_and_only_the_message_of_a_refusal() {
+        let refusal = kube::Error::Api(
+            kube::core::Status::failure("leases is forbidden", "Forbidden").boxed(),
+        );
+        assert_eq!(
+            Chain(&Error::Client(refusal.into())).to_string(),
+            "cannot set up the API client: leases is forbidden"
+        );
+        let quoting = kube::Error::Service("reset".into());
+        assert_eq!(Chain(&quoting).to_string(), "ServiceError: reset");
     }
 }

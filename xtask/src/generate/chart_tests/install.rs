@@ -1,0 +1,167 @@
+//! The chart on a real API server. No node runs its pods; the end-to-end suite does that.
+
+use reconcile_testkit::{Cluster, Scope, crd, eventually, parse_yaml};
+use serde_json::{Value, json};
+
+use super::{Helm, everything};
+use crate::workspace;
+
+const CRD_API: &str = "apiextensions.k8s.io/v1";
+const CRD: &str = "CustomResourceDefinition";
+const DEFINITIONS: &str = "resourcegraphdefinitions.kro.run";
+/// As in docs/operations.md.
+const TAKE_OVER: &str =
+    "--take-ownership --server-side=true --force-conflicts --reset-then-reuse-values";
+
+/// A cluster of its own, since the CRDs belong to one release.
+async fn cluster() -> (Cluster, Scope, Helm) {
+    let cluster = Cluster::start().await;
+    let namespace = cluster.namespace("system").await;
+    let restricted =
+        json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
+    cluster.patch("v1", "Namespace", namespace.name(), restricted).await;
+    let helm = Helm { kubeconfig: cluster.kubeconfig().to_owned(), ..Helm::new() };
+    (cluster, namespace, helm)
+}
+
+async fn create_definition(cluster: &Cluster) -> Value {
+    cluster.wait_for_condition(CRD_API, CRD, DEFINITIONS, "Established", "True").await;
+    let template = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "x"}});
+    cluster
+        .apply(json!({
+            "apiVersion": "kro.run/v1alpha1", "kind": "ResourceGraphDefinition",
+            "metadata": {"name": "kept"},
+            "spec": {
+                "schema": {"apiVersion": "v1alpha1", "kind": "Kept", "spec": {"size": "integer"}},
+                "resources": [{"id": "map", "template": template}],
+            },
+        }))
+        .await
+}
+
+async fn assert_kept(cluster: &Cluster, before: &Value) {
+    let crd = cluster.get(CRD_API, CRD, DEFINITIONS).await;
+    assert!(crd["metadata"]["deletionTimestamp"].is_null());
+    let after = cluster.get("kro.run/v1alpha1", "ResourceGraphDefinition", "kept").await;
+    assert_eq!(after["metadata"]["uid"], before["metadata"]["uid"]);
+    assert_eq!(after["spec"], before["spec"]);
+}
+
+/// `request` is a verb, a group, a resource and optionally a name, separated by commas.
+async fn may(namespace: &Scope, account: &str, request: &str) -> bool {
+    let parts: Vec<_> = request.split(',').collect();
+    let (resource, subresource) = parts[2].split_once('/').unwrap_or((parts[2], ""));
+    let review = namespace.create(json!({
+        "apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "metadata": {},
+        "spec": {
+            "user": format!("system:serviceaccount:{}:{account}", namespace.name()),
+            "resourceAttributes": {
+                "namespace": namespace.name(), "verb": parts[0], "group": parts[1],
+                "resource": resource, "subresource": subresource, "name": parts.get(3),
+            },
+        },
+    }));
+    review.await["status"]["allowed"] == true
+}
+
+async fn wait_for_right(namespace: &Scope, account: &str, request: &str, allowed: bool) {
+    eventually(&format!("allowed={allowed} for {request}"), || async {
+        (may(namespace, account, request).await == allowed).then_some(()).ok_or("the opposite")
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_packaged_chart_installs_upgrades_and_uninstalls_without_losing_a_definition() {
+    let (cluster, namespace, helm) = cluster().await;
+    let (home, ns) = (helm.home.path().display(), namespace.name());
+    helm.run(&format!("package charts/graph-instance -d {home}"), &Value::Null).unwrap();
+    let package = format!("{home}/graph-instance-{}.tgz", env!("CARGO_PKG_VERSION"));
+    let install = |values| helm.run(&format!("upgrade --install r {package} -n {ns}"), &values);
+    let account = "r-graph-instance";
+
+    install(Value::Null).unwrap();
+    let definition = create_definition(&cluster).await;
+    wait_for_right(&namespace, account, "delete,apps,deployments", true).await;
+    install(json!({"config": {"enableLeaderElection": false}})).unwrap();
+
+    for kind in ["ServiceMonitor", "PrometheusRule"] {
+        cluster.install_crd(crd("monitoring.coreos.com", kind)).await;
+    }
+    install(everything()).unwrap();
+    eventually("the restricted profile to admit two pods for each shard", || async {
+        let pods = namespace.list_labelled("v1", "Pod", "fixpoint.dev/shard").await.len();
+        (pods == 4).then_some(()).ok_or(pods)
+    })
+    .await;
+    for (request, allowed) in [
+        ("patch,kro.run,resourcegraphdefinitions/status", true),
+        ("create,internal.kro.run,graphrevisions", true),
+        ("update,coordination.k8s.io,leases", true),
+        ("create,authentication.k8s.io,tokenreviews", true),
+        ("create,,secrets,graph-instance-fingerprint-key", true),
+        ("get,,secrets,another", false),
+        ("create,,secrets", false),
+        ("delete,apps,deployments", false),
+    ] {
+        wait_for_right(&namespace, account, request, allowed).await;
+    }
+
+    helm.run(&format!("uninstall r -n {ns}"), &Value::Null).unwrap();
+    assert!(namespace.list("apps/v1", "Deployment").await.is_empty());
+    assert_kept(&cluster, &definition).await;
+    install(Value::Null).unwrap();
+    assert_kept(&cluster, &definition).await;
+}
+
+/// Installs a release shaped like kro's, with `crds` in its `crds` folder, and upgrades it to ours.
+async fn take_over(crds: &[String], first_install: &str) {
+    let (cluster, namespace, helm) = cluster().await;
+    let (old, ns) = (helm.home.path().join("kro"), namespace.name());
+    std::fs::create_dir_all(old.join("crds")).unwrap();
+    std::fs::write(old.join("Chart.yaml"), "{apiVersion: v2, name: kro, version: 0.9.0}").unwrap();
+    std::fs::write(old.join("crds/all.yaml"), crds.join("\n---\n")).unwrap();
+    let tuned = json!({"config": {"clientQps": 42}});
+    helm.run(&format!("install kro {} -n {ns} {first_install}", old.display()), &tuned).unwrap();
+    let definition = create_definition(&cluster).await;
+
+    let upgrade = format!("upgrade kro charts/graph-instance -n {ns} --set nameOverride=kro");
+    let refusal = helm.run(&upgrade, &Value::Null).unwrap_err();
+    assert!(refusal.contains("ownership"), "{refusal}");
+    helm.run(&format!("{upgrade} {TAKE_OVER}"), &Value::Null).unwrap();
+
+    assert_kept(&cluster, &definition).await;
+    let live = cluster.get(CRD_API, CRD, DEFINITIONS).await;
+    let description = |crd: &Value| {
+        crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["description"].clone()
+    };
+    assert_eq!(description(&live), description(&parse_yaml(&our_definition_crd())[0]));
+    let deployment = namespace.get("apps/v1", "Deployment", "kro").await;
+    assert!(deployment.to_string().contains("--client-qps=42"), "{deployment}");
+
+    helm.run(&format!("rollback kro 1 -n {ns}"), &Value::Null).unwrap();
+    assert_kept(&cluster, &definition).await;
+}
+
+fn our_definition_crd() -> String {
+    let path = format!("charts/graph-instance/files/crds/{DEFINITIONS}.yaml");
+    std::fs::read_to_string(workspace::root().join(path)).unwrap()
+}
+
+#[tokio::test]
+async fn crds_that_another_chart_installed_the_old_way_are_adopted_and_upgraded() {
+    let mut older = parse_yaml(&our_definition_crd()).remove(0);
+    older["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["description"] = "Older".into();
+    take_over(&[older.to_string()], "--server-side=false").await;
+}
+
+mod upstream {
+    #[tokio::test]
+    #[ignore = "needs FIXPOINT_UPSTREAM_DIR"]
+    async fn the_crds_of_kro_are_adopted_and_upgraded() {
+        let upstream = std::env::var("FIXPOINT_UPSTREAM_DIR").expect("set FIXPOINT_UPSTREAM_DIR");
+        let files = std::fs::read_dir(format!("{upstream}/kro/crds")).unwrap();
+        let read = |file: std::io::Result<std::fs::DirEntry>| std::fs::read_to_string(file?.path());
+        super::take_over(&files.map(read).collect::<Result<Vec<_>, _>>().unwrap(), "").await;
+    }
+}
