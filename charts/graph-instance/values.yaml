@@ -75,6 +75,8 @@ deployment:
   extraEnv: []
   extraVolumes: []
   extraVolumeMounts: []
+  # More containers, such as a collector for traces.
+  extraSidecars: []
 
 # One Deployment for each entry. They must not overlap, and an instance that is in none is not reconciled.
 #   - {name: blue, namespaces: [team-a, team-b]}

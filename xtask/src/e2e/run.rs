@@ -66,8 +66,12 @@ impl Run {
     /// Runs `test`, and keeps only the logs of a failure.
     pub fn conclude(self, test: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
         let result = test(&self);
-        let _ =
-            fs::remove_dir_all(if result.is_ok() { self.folder.clone() } else { self.inputs() });
+        let has_logs = self.logs().read_dir().is_ok_and(|mut logs| logs.next().is_some());
+        if result.is_ok() || !has_logs {
+            let _ = fs::remove_dir_all(&self.folder);
+            return result;
+        }
+        let _ = fs::remove_dir_all(self.inputs());
         result.with_context(|| {
             format!("the end-to-end run failed; logs are in {}", self.logs().display())
         })

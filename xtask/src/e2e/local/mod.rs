@@ -10,7 +10,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use reconcile_testkit::tools::{self, Tool};
 
 use super::run::Run;
@@ -66,15 +66,26 @@ impl Host {
         ]);
         command.arg(&self.xtask).arg("e2e-node").arg(serde_json::to_string(run)?).arg(&self.tools);
         command.args(keep.then_some("--keep"));
-        // The node ends when this pipe closes, however this process ends. Its own process group
-        // spares it the terminal's Ctrl-C, so that it lives to clean up.
-        let mut node =
-            command.process_group(0).stdin(Stdio::piped()).spawn().context("cannot run sh")?;
-        let _lifeline = node.stdin.take();
-        let status = node.wait()?;
-        ensure!(status.success(), "the local node ended with {status}");
-        Ok(())
+        // Its own process group spares it the terminal's Ctrl-C, so that it lives to clean up.
+        command.process_group(0).stdin(Stdio::piped());
+        tokio::runtime::Runtime::new()?.block_on(supervise(command.into()))
     }
+}
+
+async fn supervise(mut command: tokio::process::Command) -> Result<()> {
+    let mut node = command.spawn().context("cannot run sh")?;
+    // The node ends when this pipe closes, however this process ends.
+    let lifeline = node.stdin.take();
+    let status = tokio::select! {
+        status = node.wait() => status?,
+        _ = tokio::signal::ctrl_c() => {
+            drop(lifeline);
+            node.wait().await?;
+            bail!("interrupted");
+        }
+    };
+    ensure!(status.success(), "the local node ended with {status}");
+    Ok(())
 }
 
 fn cni_folder() -> Option<&'static str> {
