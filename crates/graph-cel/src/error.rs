@@ -38,7 +38,7 @@ pub enum CompileErrorKind {
     UnknownFunction,
     /// An operator or function does not accept these operands.
     Type,
-    /// The expression is too long or too deeply nested.
+    /// The expression is too large.
     Limit(Limit),
 }
 

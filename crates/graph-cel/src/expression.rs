@@ -1,5 +1,6 @@
 //! A parsed expression and what can be done with it.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use crate::eval::{self, Failure};
 use crate::meter::{Meter, Outcome};
 use crate::syntax::{self, Tree};
 use crate::value::export::{Dialect, Exporter};
-use crate::value::{Opaque, Value};
+use crate::value::{Opaque, Store, Value};
 use crate::{
     Budget, CompileError, Declarations, EvalError, Span, Type, Variable, Variables, check,
 };
@@ -75,9 +76,12 @@ pub struct Condition {
 impl Expression {
     /// Parses `source`. Names and types are not checked yet.
     ///
+    /// It blocks while the parser runs on a thread with a large stack, and is far slower than an
+    /// evaluation: parse once, and away from an async executor's own threads.
+    ///
     /// # Errors
     ///
-    /// Bad syntax, a malformed macro, or a source past the length or nesting limit.
+    /// Bad syntax, a malformed macro, or a source past a [`Limit`](crate::Limit).
     pub fn parse(source: &str) -> Result<Self, CompileError> {
         Ok(Self(Arc::new(Parsed { tree: syntax::parse(source)?, source: source.to_owned() })))
     }
@@ -153,10 +157,16 @@ impl Expression {
     ) -> Result<Evaluation<Vec<Variable>>, EvalError> {
         self.run(variables, budget, |meter, value| match value.present() {
             None => Ok(Evaluation { value: Vec::new(), order_from_map: false }),
-            Some(present @ Value::List(list)) => Ok(Evaluation {
-                value: Exporter::new(meter, Dialect::Field).variables(list)?,
-                order_from_map: present.is_ordered_by_map(),
-            }),
+            Some(present @ Value::List(list)) => {
+                let names: BTreeSet<_> =
+                    self.free_variables().iter().map(|variable| &variable.name).collect();
+                let store =
+                    Store::new(meter, names.into_iter().filter_map(|name| variables.get(name)))?;
+                Ok(Evaluation {
+                    value: store.items(list)?,
+                    order_from_map: present.is_ordered_by_map(),
+                })
+            }
             Some(other) => Err(other.is_not("a list")),
         })
     }

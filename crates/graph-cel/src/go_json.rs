@@ -18,7 +18,7 @@ pub fn write(out: &mut String, value: &Value) {
     match value {
         Value::String(text) => write_string(out, text),
         Value::Number(number) if number.is_f64() => {
-            write_double(out, number.as_f64().unwrap_or_default())
+            write_double(out, number.as_f64().unwrap_or_default());
         }
         Value::Null | Value::Bool(_) | Value::Number(_) => _ = write!(out, "{value}"),
         Value::Array(items) => with_stack(|| {
@@ -55,7 +55,7 @@ pub fn write_string(out: &mut String, text: &str) {
             '\r' => out.push_str("\\r"),
             '\t' => out.push_str("\\t"),
             '\0'..='\u{1f}' | '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => {
-                _ = write!(out, "\\u{:04x}", u32::from(c))
+                _ = write!(out, "\\u{:04x}", u32::from(c));
             }
             _ => out.push(c),
         }

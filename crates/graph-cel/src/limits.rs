@@ -11,6 +11,9 @@ pub enum Limit {
     ExpressionLength,
     /// Levels of operators, calls, selections and brackets in one expression.
     ExpressionNesting,
+    /// Minus signs in one expression, outside strings. The grammar is ambiguous at a negative number,
+    /// and the parser searches the whole nesting for each.
+    MinusSigns,
     /// Cost of one evaluation: about one unit per operation, element visited or 32 bytes read.
     Cost,
     /// Cost of all evaluations that share a [`Budget`].
@@ -33,6 +36,7 @@ impl Limit {
         match self {
             Self::ExpressionLength => 100_000,
             Self::ExpressionNesting => 250,
+            Self::MinusSigns => 1_000,
             Self::Cost => 5_000_000,
             Self::Budget => 20_000_000,
             Self::Memory => 64 << 20,
@@ -51,6 +55,7 @@ impl fmt::Display for Limit {
         match self {
             Self::ExpressionLength => write!(f, "expression length limit of {maximum} characters"),
             Self::ExpressionNesting => write!(f, "expression nesting limit of {maximum} levels"),
+            Self::MinusSigns => write!(f, "limit of {maximum} minus signs in an expression"),
             Self::Cost => write!(f, "evaluation cost limit of {maximum} units"),
             Self::Budget => {
                 f.write_str("evaluation cost limit that all expressions of one pass share")

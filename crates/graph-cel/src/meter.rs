@@ -1,6 +1,10 @@
 //! Accounting for one evaluation, and the ways in which one step can fail.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use regex_automata::meta::Regex;
 
 use crate::{Budget, Limit};
 
@@ -32,6 +36,8 @@ pub(crate) struct Meter {
     binding: Limit,
     cost: Cell<usize>,
     memory: Cell<usize>,
+    /// The regular expressions whose compilation is paid for.
+    pub patterns: RefCell<BTreeMap<String, Arc<Regex>>>,
 }
 
 impl Meter {
@@ -40,7 +46,13 @@ impl Meter {
             Ok(remaining) if remaining < Limit::Cost.maximum() => (remaining, Limit::Budget),
             _ => (Limit::Cost.maximum(), Limit::Cost),
         };
-        Self { allowance, binding, cost: Cell::new(0), memory: Cell::new(0) }
+        Self {
+            allowance,
+            binding,
+            cost: Cell::new(0),
+            memory: Cell::new(0),
+            patterns: RefCell::default(),
+        }
     }
 
     pub(crate) fn cost(&self) -> u64 {

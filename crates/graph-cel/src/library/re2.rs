@@ -20,7 +20,7 @@ pub(super) fn translate(pattern: &str) -> String {
                     .map_or(0, str::len);
                 out.push_str(&rest[..taken]);
             }
-            '[' if let Some(end) = tail.find(":]").filter(|_| tail.starts_with(':')) => {
+            '[' if let Some(end) = posix_class_end(tail) => {
                 taken += end + 2;
                 out.push_str(&rest[..taken]);
             }
@@ -66,12 +66,20 @@ fn escape(tail: &str, out: &mut String) -> usize {
         }
         _ => {
             let braced = matches!(letter, 'p' | 'P' | 'x') && tail[1..].starts_with('{');
-            let taken = tail.find('}').filter(|_| braced).map_or(letter.len_utf8(), |end| end + 1);
+            let taken =
+                braced.then(|| tail.find('}')).flatten().map_or(letter.len_utf8(), |end| end + 1);
             out.extend(["\\", &tail[..taken]]);
             return taken;
         }
     });
     1
+}
+
+/// The offset of the `:]` that ends a name such as `:alpha:]`.
+fn posix_class_end(tail: &str) -> Option<usize> {
+    let after_name =
+        tail.strip_prefix(':')?.trim_start_matches(|c: char| c.is_ascii_lowercase() || c == '^');
+    after_name.starts_with(":]").then_some(tail.len() - after_name.len())
 }
 
 fn starts_repetition(tail: &str) -> bool {

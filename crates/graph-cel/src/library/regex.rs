@@ -16,8 +16,8 @@ use crate::value::Value;
 /// Longer patterns are refused unread: parsing alone can expand them a thousandfold.
 const LONGEST_PATTERN: usize = 16 << 10;
 
-/// What a pattern that does not compile costs per byte, since failures are not cached.
-const FAILURE_COST: usize = 1000;
+const COMPILE_COST: usize = 500;
+const COMPILE_COST_PER_BYTE: usize = 20;
 
 const CACHED_PATTERNS: usize = 64;
 const LARGEST_CACHED: usize = 256 << 10;
@@ -61,30 +61,39 @@ fn find_all<'a>(meter: &Meter, arguments: &[Value<'a>]) -> Answer<'a> {
 
 /// The compiled pattern, with one search of `text` paid for.
 ///
-/// The cost is the same whether or not the pattern was cached, so that results never depend on it.
+/// Each evaluation pays once for compiling, cached or not, so that results never depend on the cache.
 fn prepare(meter: &Meter, pattern: &str, text: &str) -> Outcome<Arc<Regex>> {
     if pattern.len() > LONGEST_PATTERN {
         return Err(Fault::Limit(Limit::RegexSize));
     }
-    let cache = || CACHE.lock().unwrap_or_else(PoisonError::into_inner);
-    let cached = cache().get(pattern).cloned();
-    let regex = match cached {
-        Some(regex) => regex,
-        None => {
-            let regex = compile(pattern)
-                .inspect_err(|_| _ = meter.charge(FAILURE_COST * pattern.len().min(1000)))?;
-            if regex.memory_usage() <= LARGEST_CACHED {
-                let mut cache = cache();
-                if cache.len() == CACHED_PATTERNS {
-                    cache.clear();
-                }
-                cache.insert(pattern.to_owned(), regex.clone());
-            }
-            regex
-        }
+    let mut paid = meter.patterns.borrow_mut();
+    let regex = if let Some(regex) = paid.get(pattern) {
+        regex.clone()
+    } else {
+        meter.charge(COMPILE_COST + COMPILE_COST_PER_BYTE * pattern.len())?;
+        let regex = cached(pattern)?;
+        meter.allocate(regex.memory_usage())?;
+        paid.insert(pattern.to_owned(), regex.clone());
+        regex
     };
-    let size = regex.memory_usage();
-    meter.charge(4 * pattern.len() + size / 64 + text.len().saturating_mul(size) / 8192)?;
+    // At worst, a search steps through the whole program for each byte.
+    meter.charge(text.len().saturating_mul(regex.memory_usage()) / 8192)?;
+    Ok(regex)
+}
+
+fn cached(pattern: &str) -> Outcome<Arc<Regex>> {
+    let cache = || CACHE.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(regex) = cache().get(pattern) {
+        return Ok(regex.clone());
+    }
+    let regex = compile(pattern)?;
+    if regex.memory_usage() <= LARGEST_CACHED {
+        let mut cache = cache();
+        if cache.len() == CACHED_PATTERNS {
+            cache.clear();
+        }
+        cache.insert(pattern.to_owned(), regex.clone());
+    }
     Ok(regex)
 }
 

@@ -86,10 +86,7 @@ impl<'a> Lowerer<'a> {
                 }
                 Node { kind: Kind::List(elements), span: self.bracketed(expr) }
             }
-            Expr::Map(map) => Node {
-                kind: self.map(map, |this, key| this.node(key))?,
-                span: self.bracketed(expr),
-            },
+            Expr::Map(map) => Node { kind: self.map(map, Self::node)?, span: self.bracketed(expr) },
             Expr::Call(call) if is_operator(&call.func_name) => self.operator(call, token)?,
             Expr::Call(call) => self.call(call, &self.bracketed(expr))?,
             _ => {

@@ -48,7 +48,7 @@ fn parse_here(source: &str, positions: &Positions<'_>) -> Result<Tree, CompileEr
 fn syntax_error(source: &str, errors: &[cel::ParseError]) -> CompileError {
     let too_deep = |error: &cel::ParseError| {
         let cause = error.source.as_ref().map(ToString::to_string).unwrap_or_default();
-        error.msg.starts_with("Recursion limit") || cause.contains("Recursion limit")
+        [&error.msg, &cause].iter().any(|text| text.contains("Recursion limit of"))
     };
     if errors.iter().any(too_deep) {
         return exceeded(Limit::ExpressionNesting, 0..source.len());

@@ -12,12 +12,13 @@ pub(super) struct Positions<'a> {
 }
 
 impl<'a> Positions<'a> {
-    /// Pairs brackets, and refuses deep nesting before the parser spends time on it.
+    /// Pairs brackets, and refuses what would keep the parser busy for long.
     pub(super) fn scan(source: &'a str) -> Result<Self, CompileError> {
         let bytes = source.as_bytes();
         let mut closers = HashMap::new();
         let mut open = Vec::new();
         let mut at = 0;
+        let mut minus_signs = 0;
         while let Some(byte) = bytes.get(at) {
             match byte {
                 b'(' | b'[' | b'{' if open.len() == Limit::ExpressionNesting.maximum() => {
@@ -25,9 +26,13 @@ impl<'a> Positions<'a> {
                 }
                 b'(' | b'[' | b'{' => open.push(at),
                 b')' | b']' | b'}' => closers.extend(open.pop().map(|opener| (opener, at))),
+                b'-' if minus_signs == Limit::MinusSigns.maximum() => {
+                    return Err(exceeded(Limit::MinusSigns, at..at + 1));
+                }
+                b'-' => minus_signs += 1,
                 b'\'' | b'"' => at = string_end(bytes, at) - 1,
                 b'/' if bytes.get(at + 1) == Some(&b'/') => {
-                    at += source[at..].find('\n').unwrap_or(source.len() - at)
+                    at += source[at..].find('\n').unwrap_or(source.len() - at);
                 }
                 b'`' => at += source[at + 1..].find('`').map_or(0, |length| length + 1),
                 _ => {}

@@ -45,7 +45,7 @@ fn object(schema: &Schema) -> Value {
     for (name, property) in schema.properties() {
         let inferred = infer(&Type::from_schema(property), true);
         if let Some(escaped) = escape(name).filter(|escaped| escaped != name) {
-            // Aliases of aliases would double the schema at each level; values never use this name.
+            // No value is ever stored under this name: it only keeps kro's property.
             properties.insert(escaped, alias(&Type::from_schema(property)));
         }
         properties.insert(name.to_owned(), inferred);

@@ -16,7 +16,7 @@ const VALUE_BYTES: usize = 32;
 const OBJECT_BYTES: usize = 640;
 
 /// The largest integer that every JSON reader holds exactly.
-const LARGEST_SAFE_INTEGER: i128 = (1 << 53) - 1;
+const LARGEST_SAFE_INTEGER: u128 = (1 << 53) - 1;
 
 /// Whose rules apply to the values that JSON has no type for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,7 +30,7 @@ pub(crate) enum Dialect {
 }
 
 pub(crate) struct Exporter<'m> {
-    pub(super) meter: &'m Meter,
+    meter: &'m Meter,
     dialect: Dialect,
     size: usize,
     depth: usize,
@@ -82,7 +82,8 @@ impl<'m> Exporter<'m> {
     }
 
     fn scalar(&self, value: &Value<'_>) -> Outcome<Json> {
-        let is_unsafe = value.as_whole().is_some_and(|whole| whole.abs() > LARGEST_SAFE_INTEGER);
+        let is_unsafe =
+            value.as_whole().is_some_and(|whole| whole.unsigned_abs() > LARGEST_SAFE_INTEGER);
         Ok(match (value, self.dialect) {
             (Value::Null, _) => Json::Null,
             (Value::Bool(value), _) => (*value).into(),
@@ -150,7 +151,7 @@ impl<'m> Exporter<'m> {
         self.meter.allocate(text + VALUE_BYTES)
     }
 
-    pub(super) fn nested<T>(&mut self, level: impl FnOnce(&mut Self) -> Outcome<T>) -> Outcome<T> {
+    fn nested<T>(&mut self, level: impl FnOnce(&mut Self) -> Outcome<T>) -> Outcome<T> {
         self.depth += 1;
         within(self.depth, Limit::ValueNesting)?;
         self.count(0)?;

@@ -32,7 +32,7 @@ pub(crate) struct Built<'a> {
 
 static ATOMIC: ListType = ListType::Atomic;
 
-impl<'a> Value<'a> {
+impl Value<'_> {
     pub(crate) fn list(meter: &Meter, items: Vec<Self>) -> Outcome<Self> {
         List::build(meter, items, &ATOMIC).map(Self::List)
     }

@@ -4,6 +4,7 @@ mod compare;
 pub(crate) mod export;
 mod list;
 mod map;
+mod store;
 pub(crate) mod time;
 mod view;
 
@@ -14,6 +15,7 @@ use std::sync::Arc;
 pub(crate) use compare::{contains, equal, order, position, same_keys};
 pub(crate) use list::{List, StoredList};
 pub(crate) use map::{Entries, Key, Map};
+pub(crate) use store::Store;
 pub(crate) use time::Time;
 
 use crate::Condition;

@@ -1,13 +1,10 @@
-//! Moves values between variables and an evaluation.
-
-use std::sync::Arc;
+//! Views variables as values, without copying them.
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 use serde_json::Value as Json;
 
-use super::export::Exporter;
-use super::{Key, List, Map, StoredList, Time, Value, time};
+use super::{Key, List, Map, Time, Value, time};
 use crate::limits::with_stack;
 use crate::meter::{Fault, Meter, Outcome};
 use crate::variables::Stored;
@@ -88,63 +85,5 @@ impl<'a> Value<'a> {
             Stored::Opaque(opaque) => Self::Opaque(opaque.clone()),
             Stored::Type(name) => Self::Type(name),
         })
-    }
-}
-
-impl Exporter<'_> {
-    /// A copy of `value` that can be bound to a name, with every type kept.
-    pub(crate) fn variable(&mut self, value: &Value<'_>) -> Outcome<Variable> {
-        let meter = self.meter;
-        self.nested(|this| {
-            Ok(Variable(match value {
-                Value::Null | Value::Bool(_) | Value::Int(_) | Value::String(_) => {
-                    Stored::Json(Arc::new(this.json(value)?), None)
-                }
-                Value::Map(Map::Json(_, schema)) => {
-                    Stored::Json(Arc::new(this.json(value)?), schema.cloned())
-                }
-                Value::List(List::Json(items, schema)) => {
-                    Stored::Json(Arc::new(this.copy_array(items)?), schema.cloned())
-                }
-                Value::List(list) => {
-                    let items = this.variables(list)?;
-                    Stored::List(Arc::new(StoredList {
-                        items,
-                        order_from_map: value.is_ordered_by_map(),
-                    }))
-                }
-                Value::Map(map) => {
-                    let entries = map.entries(meter)?;
-                    let copies = entries.iter().map(|(key, value)| {
-                        Ok((this.variable(key.value())?, this.variable(value)?))
-                    });
-                    Stored::Map(copies.collect::<Outcome<_>>()?)
-                }
-                Value::Optional(content) => Stored::Optional(
-                    content
-                        .as_deref()
-                        .map(|content| this.variable(content))
-                        .transpose()?
-                        .map(Arc::new),
-                ),
-                Value::Uint(value) => Stored::Uint(*value),
-                Value::Double(value) => Stored::Double(*value),
-                Value::Bytes(bytes) => Stored::Bytes(bytes.clone()),
-                Value::Timestamp(time) => Stored::Timestamp(*time),
-                Value::Duration(nanoseconds) => Stored::Duration(*nanoseconds),
-                Value::Opaque(opaque) => Stored::Opaque(opaque.clone()),
-                Value::Type(name) => Stored::Type(name),
-                Value::Omit => return Err(Fault::Invalid("`omit()` cannot be part of an item")),
-            }))
-        })
-    }
-
-    pub(crate) fn variables(&mut self, list: &List<'_>) -> Outcome<Vec<Variable>> {
-        if let List::Bound(stored) = list {
-            self.meter.allocate_elements(stored.items.len())?;
-            return Ok(stored.items.clone());
-        }
-        let meter = self.meter;
-        list.iter(meter).map(|item| self.variable(&item?)).collect()
     }
 }
