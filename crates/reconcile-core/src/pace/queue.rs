@@ -69,6 +69,12 @@ impl<K: Clone + Eq + Hash> Queue<K> {
         self.change(|schedule, now| schedule.add_at(key, now + delay.min(LONGEST_DELAY)));
     }
 
+    /// Drops a key whose object is gone, so that a standby replica, which takes nothing from its
+    /// queue, does not collect them. A key that is being worked on runs once more instead.
+    pub fn retire(&self, key: &K) {
+        self.change(|schedule, _| schedule.retire(key));
+    }
+
     /// Waits for the next key. Cancelling the wait loses nothing.
     pub async fn next(&self) -> Work<K> {
         loop {
@@ -215,6 +221,18 @@ mod tests {
         assert!(drain(&queue).is_empty());
         work.done();
         assert_eq!(drain(&queue), [1]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_retired_key_leaves_nothing_unless_it_is_running() {
+        let queue = Queue::default();
+        (1..=3).for_each(|key| queue.add(key, Fresh));
+        queue.next().await.failed();
+        let running = queue.next().await;
+        (1..=3).for_each(|key| queue.retire(&key));
+        running.done();
+        assert_eq!(drain(&queue), [2]);
+        assert_eq!(queue.0.schedule.lock().remembered(), 0);
     }
 
     #[tokio::test(start_paused = true)]

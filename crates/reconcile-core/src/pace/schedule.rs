@@ -127,6 +127,20 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
         }
     }
 
+    pub fn retire(&mut self, key: &K) {
+        match self.places.get_mut(key) {
+            Some(Place::Running { again, .. }) => return *again = Some(Priority::Fresh),
+            Some(Place::Ready { ticket, .. }) => {
+                self.fresh.remove(ticket);
+                self.background.remove(ticket);
+            }
+            Some(Place::Timer { due, ticket }) => drop(self.timers.remove(&(*due, *ticket))),
+            None => {}
+        }
+        self.places.remove(key);
+        self.failures.remove(key);
+    }
+
     pub fn count_failure(&mut self, key: &K) -> u32 {
         let failures = self.failures.entry(key.clone()).or_default();
         *failures = failures.saturating_add(1);

@@ -1,0 +1,166 @@
+//! The two kinds that the controller installs.
+
+use graph_compiler::DefinitionSpec;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::{CustomResource, CustomResourceExt};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+/// A new kind, and the resources that each of its instances stands for.
+#[derive(Clone, Debug, CustomResource, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "kro.run",
+    version = "v1alpha1",
+    kind = "ResourceGraphDefinition",
+    shortname = "rgd",
+    status = "DefinitionStatus",
+    doc = "Defines a new kind, and the resources that each of its instances stands for.",
+    printcolumn = r#"{"name":"APIVERSION","type":"string","jsonPath":".spec.schema.apiVersion"}"#,
+    printcolumn = r#"{"name":"KIND","type":"string","jsonPath":".spec.schema.kind"}"#,
+    printcolumn = r#"{"name":"STATE","type":"string","jsonPath":".status.state"}"#,
+    printcolumn = r#"{"name":"READY","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name":"TOPOLOGICALORDER","type":"string","priority":1,"jsonPath":".status.topologicalOrder"}"#,
+    printcolumn = r#"{"name":"AGE","type":"date","jsonPath":".metadata.creationTimestamp"}"#
+)]
+#[serde(transparent)]
+pub struct ResourceGraphDefinitionSpec {
+    spec: DefinitionSpec,
+}
+
+/// What the controller made of a definition.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DefinitionStatus {
+    /// `Active` while this version of the definition is being served, else `Inactive`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub state: String,
+    /// The number of the newest GraphRevision ever issued.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_issued_revision: Option<i64>,
+    #[serde(flatten)]
+    pub graph: GraphStatus,
+}
+
+/// One accepted version of a definition. It cannot be changed.
+#[derive(Clone, Debug, CustomResource, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "internal.kro.run",
+    version = "v1alpha1",
+    kind = "GraphRevision",
+    shortname = "gr",
+    status = "GraphStatus",
+    doc = "One accepted version of a ResourceGraphDefinition. The controller writes these.",
+    selectable = ".spec.snapshot.name",
+    printcolumn = r#"{"name":"RGD","type":"string","priority":1,"jsonPath":".spec.snapshot.name"}"#,
+    printcolumn = r#"{"name":"REVISION","type":"integer","jsonPath":".spec.revision"}"#,
+    printcolumn = r#"{"name":"HASH","type":"string","priority":1,"jsonPath":".metadata.labels.kro\\.run/graph-revision-hash"}"#,
+    printcolumn = r#"{"name":"READY","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name":"AGE","type":"date","jsonPath":".metadata.creationTimestamp"}"#
+)]
+#[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "spec is immutable"}]))]
+pub struct GraphRevisionSpec {
+    /// Its place in the definition's history, from 1.
+    #[schemars(range(min = 1))]
+    revision: i64,
+    /// The definition as it was.
+    snapshot: Snapshot,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+struct Snapshot {
+    /// The definition's name.
+    name: String,
+    /// The definition's generation.
+    generation: i64,
+    /// The definition's spec.
+    spec: DefinitionSpec,
+}
+
+/// The outcome of compiling a definition.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GraphStatus {
+    /// What holds and what does not. `Ready` comes last, and sums up the others.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(schema_with = "conditions_schema")]
+    pub conditions: Vec<k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition>,
+    /// The resources' ids, each after those that it depends on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub topological_order: Vec<String>,
+    /// The resources that depend on others.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub resources: Vec<Dependent>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Dependent {
+    /// The resource's id.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub id: String,
+    /// The resources that its expressions mention.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dependencies: Vec<Dependency>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Dependency {
+    /// The other resource's id.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub id: String,
+}
+
+impl GraphStatus {
+    /// The shape of `graph`, with no conditions yet.
+    pub fn of(graph: &graph_compiler::Graph) -> Self {
+        let dependents = graph.nodes().iter().filter(|node| !node.dependencies().is_empty());
+        let dependent = |node: &graph_compiler::Node| Dependent {
+            id: node.id().to_owned(),
+            dependencies: node.dependencies().iter().cloned().map(|id| Dependency { id }).collect(),
+        };
+        Self {
+            conditions: Vec::new(),
+            topological_order: graph.nodes().iter().map(|node| node.id().to_owned()).collect(),
+            resources: dependents.map(dependent).collect(),
+        }
+    }
+}
+
+/// Looser than the standard condition, as kro's is: only type and status are required.
+fn conditions_schema(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "array",
+        "items": {
+            "type": "object",
+            "required": ["status", "type"],
+            "properties": {
+                "type": {"type": "string", "description": "What the condition is about."},
+                "status": {"type": "string", "description": "`True`, `False` or `Unknown`."},
+                "reason": {"type": "string", "description": "Why, for programs."},
+                "message": {"type": "string", "description": "Why, for people."},
+                "lastTransitionTime": {
+                    "type": "string",
+                    "format": "date-time",
+                    "description": "When the status last changed.",
+                },
+                "observedGeneration": {
+                    "type": "integer",
+                    "format": "int64",
+                    "minimum": 0,
+                    "description": "The generation that it speaks of.",
+                },
+            },
+        },
+    })
+}
+
+/// The CRDs of ResourceGraphDefinition and GraphRevision.
+pub fn crds() -> Vec<CustomResourceDefinition> {
+    let mut crds = vec![ResourceGraphDefinition::crd(), GraphRevision::crd()];
+    // kro accepts an object without a spec, so we must too.
+    for version in crds.iter_mut().flat_map(|crd| &mut crd.spec.versions) {
+        if let Some(root) = version.schema.as_mut().and_then(|s| s.open_api_v3_schema.as_mut()) {
+            root.required = None;
+        }
+    }
+    crds
+}

@@ -1,0 +1,162 @@
+//! Reconciles ResourceGraphDefinitions: compile, install the CRD, issue a revision, report.
+//!
+//! The revision comes last, so instances never run a graph whose CRD was refused.
+
+mod crd;
+mod report;
+mod revisions;
+
+use std::{sync::Arc, time::Instant};
+
+use operator_shell::{Laws, Next, Scope, Shell};
+use reconcile_core::{
+    finalize,
+    history::Retention,
+    object::{ApiError, Object, Objects},
+    status,
+};
+
+use self::{crd::Installation, report::Findings};
+use crate::{
+    compiler::Compiler,
+    flags::Flags,
+    kinds::ResolveError,
+    metrics::Metrics,
+    names::{FINALIZER, manager},
+    serving::Serving,
+    sources::{Sources, declares},
+};
+
+pub const CONTROLLER: &str = "resourcegraphdefinition";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Api(#[from] ApiError),
+    #[error(transparent)]
+    Resolve(#[from] ResolveError),
+    #[error(transparent)]
+    Status(#[from] status::Error),
+}
+
+pub struct Definitions {
+    sources: Arc<Sources>,
+    compiler: Arc<Compiler>,
+    serving: Arc<Serving>,
+    metrics: Arc<Metrics>,
+    laws: Laws,
+    objects: Objects,
+    revisions: Objects,
+    crds: Objects,
+    retention: Retention,
+    allow_crd_deletion: bool,
+}
+
+impl Definitions {
+    pub fn new(
+        shell: &Shell,
+        flags: &Flags,
+        sources: Arc<Sources>,
+        compiler: Arc<Compiler>,
+        serving: Arc<Serving>,
+        metrics: Arc<Metrics>,
+    ) -> Self {
+        let client = shell.client_for(Scope::Cluster);
+        let writer = |cache| Objects::cached(client.clone(), cache).managed_by(manager::OTHER);
+        Self {
+            objects: writer(&sources.definitions),
+            revisions: writer(&sources.revisions),
+            crds: writer(&sources.crds),
+            laws: shell.laws(CONTROLLER),
+            retention: Retention::newest(flags.max_revisions.into()),
+            allow_crd_deletion: flags.allow_crd_deletion,
+            sources,
+            compiler,
+            serving,
+            metrics,
+        }
+    }
+
+    pub async fn reconcile(&self, name: &str) -> Result<Next, Error> {
+        self.release_deleted_revisions(name).await?;
+        let Some(definition) = self.sources.definition(name) else {
+            self.compiler.forget(name);
+            return Ok(Next::Done);
+        };
+        if definition.is_terminating() {
+            self.finalize(&definition).await?;
+            return Ok(Next::Done);
+        }
+        let Some(definition) = finalize::add(&self.objects, &definition, FINALIZER).await? else {
+            return Ok(Next::Done);
+        };
+
+        let mut findings = Findings::default();
+        let result = self.advance(&definition, &mut findings).await;
+        if let Some(status) = report::status(&definition, &findings) {
+            let state = status.state.clone();
+            self.laws.status(
+                status::write(&self.objects, &definition, serde_json::json!(status)).await?,
+            );
+            self.metrics.definition_state(name, definition["status"]["state"].as_str(), &state);
+        }
+        result
+    }
+
+    /// Takes the definition as far as it can go, noting in `findings` how each step went.
+    async fn advance(&self, definition: &Object, findings: &mut Findings) -> Result<Next, Error> {
+        let name = definition.name();
+        let program = match self.compiler.compile(name, definition, &definition["spec"]).await {
+            Ok(Ok(program)) => program,
+            Ok(Err(rejection)) => {
+                findings.graph = Some(Err(rejection.message));
+                // A definition that was recreated invalid still serves its last good revision.
+                self.adopt_revisions(definition).await?;
+                let retry = rejection.lacks_kind.then(|| self.compiler.retry_missing_after());
+                return Ok(retry.map_or(Next::Done, Next::RequeueAfter));
+            }
+            Err(error) => {
+                findings.lookup_failure = Some(error.to_string());
+                return Err(error.into());
+            }
+        };
+        findings.graph = Some(Ok(Arc::clone(&program)));
+
+        let installation = self.install_crd(definition, &program).await;
+        findings.crd = Some(match &installation {
+            Ok(installation) => installation.clone(),
+            Err(error) => Installation::Refused(error.to_string()),
+        });
+        if installation? != Installation::Established {
+            self.adopt_revisions(definition).await?;
+            return Ok(Next::Done);
+        }
+
+        let revision = self.issue_revision(definition, &program).await;
+        findings.revision = Some(revision.clone());
+        findings.health = Some(self.serving.health(name));
+        revision?;
+        self.adopt_revisions(definition).await?;
+        self.trim_revisions(name).await?;
+        self.verify_revisions(name).await?;
+        Ok(Next::Done)
+    }
+
+    /// Instances are not waited for: they go on being finalized for as long as their CRD exists.
+    async fn finalize(&self, definition: &Object) -> Result<(), ApiError> {
+        if !definition.finalizers().any(|finalizer| finalizer == FINALIZER) {
+            return Ok(());
+        }
+        let started = Instant::now();
+        if self.allow_crd_deletion {
+            let crds = self.sources.crds_of(definition.name());
+            for crd in crds.iter().filter(|crd| declares(definition, crd) && !crd.is_terminating())
+            {
+                self.crds.delete(crd).await?;
+            }
+        }
+        finalize::remove(&self.objects, definition, FINALIZER).await?;
+        self.metrics.definition_deleted(started.elapsed());
+        Ok(())
+    }
+}

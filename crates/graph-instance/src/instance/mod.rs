@@ -1,0 +1,218 @@
+//! Reconciles instances.
+//!
+//! A pass labels the instance, walks its graph in waves (decide what can be rendered, then apply it
+//! all at once), prunes if the walk was complete, records what it applied, and reports.
+
+mod act;
+mod children;
+mod memory;
+mod parent;
+mod plan;
+mod prune;
+mod publish;
+mod record;
+mod references;
+mod report;
+mod stamp;
+mod teardown;
+mod walk;
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use kube::Client;
+use operator_shell::{Laws, Next, Shell};
+use reconcile_core::{
+    apply::Applier,
+    fingerprint,
+    object::{ApiError, MAX_DEPTH, Object},
+    pace::{Fight, Queue},
+    prune::ApplySet,
+    status,
+};
+
+use self::{
+    children::Children,
+    memory::Holdings,
+    references::References,
+    report::{Obstacle, Report},
+};
+pub use self::{memory::Memory, parent::inputs_differ};
+use crate::{
+    flags::Flags,
+    names::{annotation, gate, manager},
+    serving::{InstanceKey, Mandate, Release, Served, Serving},
+};
+
+pub const CONTROLLER: &str = "instance";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Api(#[from] ApiError),
+    #[error(transparent)]
+    Status(#[from] status::Error),
+    /// Already reported in the instance's conditions, and worth retrying.
+    #[error("{0}")]
+    Unfinished(String),
+}
+
+/// Why a pass ended before its work did.
+enum Halt {
+    /// The instance is gone, replaced or newer than we thought. The watch will say so.
+    Superseded,
+    /// Someone keeps undoing our writes to the instance itself.
+    Slowed(Fight),
+    /// The inventory does not read back as it was written.
+    Unrecordable,
+    Failed(ApiError),
+}
+
+impl From<ApiError> for Halt {
+    fn from(error: ApiError) -> Self {
+        Self::Failed(error)
+    }
+}
+
+pub struct Instances {
+    client: Client,
+    serving: Arc<Serving>,
+    applier: Applier,
+    children: Children,
+    references: References,
+    laws: Laws,
+    resync: Option<Duration>,
+    /// A shard that lists namespaces has no cluster-scoped instances.
+    namespaced_only: bool,
+    condition_events: bool,
+    condition_metrics: bool,
+}
+
+/// One pass over one instance.
+struct Pass<'a> {
+    shared: &'a Instances,
+    served: &'a Served,
+    key: &'a InstanceKey,
+    memory: Arc<Memory>,
+    /// The instance, as the server last returned it.
+    instance: Object,
+    set: ApplySet,
+    holdings: Holdings,
+}
+
+impl Instances {
+    pub fn new(
+        shell: &Shell,
+        flags: &Flags,
+        key: fingerprint::Key,
+        serving: Arc<Serving>,
+        queue: &Queue<InstanceKey>,
+    ) -> Self {
+        Self {
+            client: shell.client(),
+            serving,
+            applier: Applier::new(manager::CHILDREN, key),
+            children: Children::new(shell.client(), queue.clone()),
+            references: References::new(shell.client(), queue.clone()),
+            laws: shell.laws(CONTROLLER),
+            resync: (flags.resync_seconds > 0).then(|| Duration::from_secs(flags.resync_seconds)),
+            namespaced_only: !shell.shard().namespaces().is_empty(),
+            condition_events: shell.feature_enabled(gate::CONDITION_EVENTS),
+            condition_metrics: shell.feature_enabled(gate::CONDITION_METRICS),
+        }
+    }
+
+    pub async fn reconcile(&self, key: &InstanceKey) -> Result<Next, Error> {
+        let Some(served) = self.serving.served(&key.crd) else { return Ok(Next::Done) };
+        let in_shard = !self.namespaced_only || key.key.namespace().is_some();
+        let Some(instance) = served.cache.get(&key.key).filter(|_| in_shard) else {
+            served.forget(&key.key);
+            return Ok(Next::Done);
+        };
+        let started = Instant::now();
+        let set =
+            ApplySet::of(&instance, manager::CHILDREN).with_member_labels(stamp::MEMBER_LABELS);
+        let mut holdings = Holdings::default();
+        // Before anything is read, so that no change can fall between the read and the watch.
+        holdings.subscriptions.push(self.children.subscribe(set.id(), key));
+        let memory = served.memory(&instance);
+        let mut pass = Pass { shared: self, served: &served, key, memory, instance, set, holdings };
+        let result = pass.run().await;
+        pass.memory.hold(pass.holdings);
+        served.metrics.reconciled(started.elapsed(), result.is_err());
+        result
+    }
+}
+
+impl Pass<'_> {
+    async fn run(&mut self) -> Result<Next, Error> {
+        let mandate = self.served.mandate();
+        let outcome = match &mandate {
+            _ if self.instance.is_terminating() => self.tear_down(mandate.release()).await,
+            Mandate::FinalizeOnly => Err(Halt::Superseded),
+            Mandate::Fail(why) => {
+                self.served.metrics.resolution(false);
+                Ok(Report::blocked(Obstacle::Unresolved(why.clone())))
+            }
+            Mandate::Run(release) => {
+                self.served.metrics.resolution(true);
+                self.converge(release).await
+            }
+        };
+        let mut report = match outcome {
+            Ok(report) => report,
+            Err(Halt::Superseded) => return Ok(Next::Done),
+            Err(Halt::Unrecordable) => Report::blocked(Obstacle::Unmanaged(
+                "a child's kind or namespace cannot be recorded in the inventory".to_owned(),
+            )),
+            Err(Halt::Slowed(fight)) => {
+                self.shared.laws.slowed(&fight);
+                Report::blocked(Obstacle::Unmanaged(fight.to_string()))
+                    .again_after(fight.retry_after)
+            }
+            Err(Halt::Failed(error)) if self.instance.is_terminating() => {
+                Report::blocked(Obstacle::UnderDeletion(error.to_string()))
+                    .failing(error.to_string())
+            }
+            Err(Halt::Failed(error)) => {
+                Report::blocked(Obstacle::Unmanaged(error.to_string())).failing(error.to_string())
+            }
+        };
+        self.publish(&mut report, mandate.release()).await?;
+        if let Some(failure) = report.failure {
+            return Err(Error::Unfinished(failure));
+        }
+        let next = report.again_after.into_iter().chain(self.shared.resync).min();
+        Ok(next.map_or(Next::Done, Next::RequeueAfter))
+    }
+
+    async fn converge(&mut self, release: &Release) -> Result<Report, Halt> {
+        self.memory.begin(&self.instance, release.revision);
+        if let Some(other_tool) = record::foreign_tool(&self.instance, &self.set) {
+            return Ok(Report::blocked(Obstacle::Unmanaged(other_tool.to_string())));
+        }
+        self.claim(release).await?;
+        if self.instance.is_truncated() {
+            let why = format!("the instance nests deeper than the limit of {MAX_DEPTH} levels");
+            return Ok(Report::blocked(Obstacle::Unresolved(why)));
+        }
+        let setting = self.instance.annotation(annotation::RECONCILE).unwrap_or_default();
+        if ["suspended", "disabled"].iter().any(|word| setting.eq_ignore_ascii_case(word)) {
+            self.record(&self.recorded(), &self.stored_receipts()).await?;
+            return Ok(Report::blocked(Obstacle::Suspended));
+        }
+
+        let mut walk = self.walk(&release.program).await?;
+        let pruned = self.prune(&release.program, &walk).await?;
+        let inputs_changed = self.record(&pruned.inventory, &walk.receipts).await?;
+        self.memory.saved(&walk.receipts);
+        walk.fights.extend(pruned.fights);
+        let mut report = Report::of(walk, &pruned.failures);
+        if inputs_changed {
+            report = report.again_after(Duration::ZERO);
+        }
+        Ok(report)
+    }
+}

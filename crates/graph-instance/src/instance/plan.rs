@@ -1,0 +1,144 @@
+//! Decides which nodes can be worked on next. No I/O.
+
+use std::sync::Arc;
+
+use graph_compiler::{EvalError, Evaluation, Node, Readiness, Reference};
+use reconcile_core::{
+    object::{Key, Object},
+    prune::Inventory,
+};
+use serde_json::Value;
+
+use crate::compiler::Program;
+
+/// Where a node stands in one pass.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum State {
+    Untouched,
+    /// Its objects are as they should be, and its readiness is yet to be judged.
+    Observed,
+    Ready,
+    /// Left out by `includeWhen`.
+    Skipped,
+    /// Its objects are as they should be, but not ready.
+    NotReady(String),
+    /// Its own expressions lack data, or the object that it refers to does not exist.
+    Pending(String),
+    /// A dependency is not ready.
+    Blocked,
+    /// One of its objects is being deleted, and must go before it can be applied.
+    Deleting(String),
+    /// The loop guard held a write back.
+    Slowed,
+    Failed(String),
+}
+
+impl State {
+    /// Whether it is known exactly which objects the node wants, and all of them are in place.
+    pub fn is_settled(&self) -> bool {
+        matches!(self, Self::Ready | Self::Skipped | Self::NotReady(_))
+    }
+}
+
+pub enum Task {
+    Apply(Vec<Value>),
+    Read(Reference),
+}
+
+/// The part of a pass that evaluates expressions.
+pub struct Planner {
+    pub program: Arc<Program>,
+    pub evaluation: Evaluation,
+    /// By node index.
+    pub states: Vec<State>,
+}
+
+impl Planner {
+    pub fn new(program: &Arc<Program>, instance: Arc<Value>) -> Self {
+        Self {
+            evaluation: Evaluation::new(Arc::clone(&program.graph), instance),
+            states: vec![State::Untouched; program.nodes.len()],
+            program: Arc::clone(program),
+        }
+    }
+
+    /// The tasks, by node index, that wait for nothing. None are left when the pass is over.
+    ///
+    /// # Errors
+    /// The first fatal expression. Nothing of this wave may be applied then.
+    pub fn next_wave(&mut self) -> Result<Vec<(usize, Task)>, EvalError> {
+        let program = Arc::clone(&self.program);
+        let mut wave = Vec::new();
+        for (node, facts) in program.graph.nodes().iter().zip(&program.nodes) {
+            let index = node.index();
+            let dependencies = || facts.dependencies.iter().map(|&other| &self.states[other]);
+            if self.states[index] == State::Observed {
+                self.states[index] = match self.evaluation.readiness(node)? {
+                    Readiness::Ready => State::Ready,
+                    Readiness::Waiting(waiting) => State::NotReady(waiting.to_string()),
+                };
+            } else if self.states[index] == State::Untouched
+                && dependencies().all(|s| *s != State::Untouched)
+            {
+                let unblocked = dependencies().all(|state| *state == State::Ready);
+                match self.task(node, unblocked) {
+                    Ok(Ok(task)) => wave.push((index, task)),
+                    Ok(Err(state)) => self.states[index] = state,
+                    Err(error) if !error.is_pending() => return Err(error),
+                    Err(error) if unblocked => {
+                        self.states[index] = State::Pending(error.to_string())
+                    }
+                    Err(_) => self.states[index] = State::Blocked,
+                }
+            }
+        }
+        Ok(wave)
+    }
+
+    /// The node's task, or the state that says why it has none.
+    fn task(&mut self, node: &Node, unblocked: bool) -> Result<Result<Task, State>, EvalError> {
+        Ok(if !self.evaluation.included(node)? {
+            Err(State::Skipped)
+        } else if !unblocked {
+            Err(State::Blocked)
+        } else if node.is_external() {
+            Ok(Task::Read(self.evaluation.reference(node)?))
+        } else {
+            Ok(Task::Apply(self.evaluation.render(node)?))
+        })
+    }
+
+    pub fn observe(&mut self, index: usize, objects: &[Object], state: State) {
+        let objects = objects.iter().map(Object::shared).collect();
+        self.evaluation.observe(&self.program.graph.nodes()[index], objects);
+        self.states[index] = state;
+    }
+
+    /// Adds to `inventory` what the tasks of `wave` will apply.
+    pub fn note(&self, wave: &[(usize, Task)], inventory: &mut Inventory) {
+        for (index, task) in wave {
+            let (Task::Apply(manifests), kind) = (task, &self.program.nodes[*index].kind) else {
+                continue;
+            };
+            for manifest in manifests {
+                inventory.add_kind(kind.group_kind());
+                if kind.is_namespaced() {
+                    inventory.add_namespace(Key::of(manifest).namespace().unwrap_or_default());
+                }
+            }
+        }
+    }
+
+    /// Adds to `inventory` what later waves may apply, so that one write covers a whole chain.
+    pub fn forecast(&mut self, inventory: &mut Inventory) {
+        let program = Arc::clone(&self.program);
+        for (node, facts) in program.graph.nodes().iter().zip(&program.nodes) {
+            let open = self.states[node.index()] == State::Untouched;
+            if open && self.evaluation.included(node) != Ok(false) && !node.is_external() {
+                inventory.add_kind(facts.kind.group_kind());
+                inventory
+                    .add_namespace(&self.evaluation.predicted_namespace(node).unwrap_or_default());
+            }
+        }
+    }
+}

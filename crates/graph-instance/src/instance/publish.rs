@@ -1,0 +1,117 @@
+//! Publishes a pass's report: one status write, then the Events and metrics that follow from it.
+
+use k8s_openapi::{api::core::v1::Event, apimachinery::pkg::apis::meta::v1::Condition};
+use reconcile_core::{
+    fingerprint::Fingerprint,
+    object::{Kind, Object, Objects},
+    status::{self, Budget, Outcome},
+};
+use serde_json::{Value, json};
+
+use super::{
+    Error, Pass,
+    report::{Obstacle, Phase, Report, Status, previous_conditions},
+};
+use crate::{compiler::off_runtime, serving::Release};
+
+/// The most that an instance's status may take.
+const STATUS_BYTES: usize = 256 * 1024;
+
+impl Pass<'_> {
+    pub(super) async fn publish(
+        &mut self,
+        report: &mut Report,
+        release: Option<&Release>,
+    ) -> Result<(), Error> {
+        let authored = release.map(|release| release.program.graph.has_author_conditions());
+        let (instance, obstacle, evaluation) =
+            (self.instance.clone(), report.obstacle.take(), report.evaluation.take());
+        let mut status =
+            off_runtime(move || Status::new(&instance, obstacle, evaluation, authored)).await;
+        let outcome = match self.write_status(&status).await {
+            Err(status::Error::Api(error)) if error.code() != Some(422) => return Err(error.into()),
+            // The author's fields are too large, or do not fit the CRD. That must not go unsaid.
+            Err(refusal) => {
+                let obstacle = Obstacle::Failed(refusal.to_string());
+                status = Status::new(&self.instance, Some(obstacle), None, authored);
+                status.fields.clear();
+                // A CRD that has just been updated can lag behind its revision.
+                if matches!(refusal, status::Error::Api(_)) {
+                    report.failure = Some(refusal.to_string());
+                }
+                self.write_status(&status).await?
+            }
+            Ok(outcome) => outcome,
+        };
+        self.shared.laws.status(outcome);
+        if matches!(outcome, Outcome::Written { .. }) {
+            self.announce(&status).await;
+        }
+        if self.shared.condition_metrics {
+            self.holdings.exported =
+                Some(self.served.metrics.conditions(self.key.key.clone(), status.conditions));
+        }
+        Ok(())
+    }
+
+    async fn write_status(&self, status: &Status) -> Result<Outcome, status::Error> {
+        let mut value = status.to_value();
+        Budget::new(STATUS_BYTES).fit(&mut value)?;
+        status::write(&self.served.objects, &self.instance, value).await
+    }
+
+    async fn announce(&self, status: &Status) {
+        let before = Phase::of(&self.instance);
+        if before != Some(status.phase) {
+            self.served
+                .metrics
+                .state_changed(before.map_or("", Phase::as_str), status.phase.as_str());
+        }
+        for fault in &status.faults {
+            tracing::warn!(fault, "the instance is in error");
+        }
+        if !self.shared.condition_events {
+            return;
+        }
+        let events = Objects::new(self.shared.client.clone(), Kind::of::<Event>());
+        let previous = previous_conditions(&self.instance);
+        for condition in &status.conditions {
+            let old = previous
+                .iter()
+                .find(|old| old.r#type == condition.type_)
+                .map(|old| old.status.as_str());
+            if old != Some(&condition.status)
+                && let Err(error) = events.create(&transition(&self.instance, old, condition)).await
+            {
+                tracing::warn!(%error, "an Event was lost");
+            }
+        }
+    }
+}
+
+fn transition(instance: &Object, old: Option<&str>, new: &Condition) -> Value {
+    let identity = json!([instance.uid(), instance.resource_version(), new.type_]);
+    let now = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
+    json!({
+        "apiVersion": "v1",
+        "kind": "Event",
+        "metadata": {
+            "name": Fingerprint::default().with("transition", &identity).name(instance.name()),
+            "namespace": instance.namespace().unwrap_or("default"),
+        },
+        "involvedObject": {
+            "apiVersion": instance["apiVersion"],
+            "kind": instance["kind"],
+            "namespace": instance.namespace(),
+            "name": instance.name(),
+            "uid": instance.uid(),
+        },
+        "type": if new.status == "True" { "Normal" } else { "Warning" },
+        "reason": new.type_,
+        "message": format!("{} -> {}: {}", old.unwrap_or("none"), new.status, new.reason),
+        "source": {"component": "graph-instance"},
+        "count": 1,
+        "firstTimestamp": now,
+        "lastTimestamp": now,
+    })
+}

@@ -1,0 +1,100 @@
+//! Walks an instance's graph in waves, until nothing more can be done.
+
+use std::sync::Arc;
+
+use graph_compiler::EvalError;
+use reconcile_core::{apply::Receipts, object::Object, pace::Fight, prune::Inventory};
+
+use super::{
+    Halt, Pass, parent,
+    plan::{Planner, State},
+    record,
+};
+use crate::compiler::{Program, off_runtime};
+
+/// What a walk did and found.
+pub struct Walk {
+    pub planner: Planner,
+    /// The expression that ended the walk.
+    pub fatal: Option<EvalError>,
+    /// The children that are wanted, as the server last returned them.
+    pub children: Vec<Object>,
+    /// Where those are.
+    pub inventory: Inventory,
+    /// The receipts to keep.
+    pub receipts: Receipts,
+    pub fights: Vec<Fight>,
+}
+
+impl Walk {
+    /// Whether `children` is everything that the instance wants.
+    pub fn is_complete(&self) -> bool {
+        self.fatal.is_none() && self.planner.states.iter().all(State::is_settled)
+    }
+}
+
+impl Pass<'_> {
+    pub(super) async fn walk(&mut self, program: &Arc<Program>) -> Result<Walk, Halt> {
+        let mut known = self.stored_receipts();
+        known.extend(self.memory.unsaved().iter());
+        loop {
+            // Expressions can read the inventory, so the walk starts over when it has had to grow.
+            let grown = match self.walk_within_inventory(program, &mut known).await {
+                Ok(walk) => return Ok(walk),
+                Err(grown) => grown,
+            };
+            if !self.record(&grown, &known).await? {
+                return Err(Halt::Unrecordable);
+            }
+        }
+    }
+
+    /// Walks as far as it can, or returns the larger inventory that must be recorded first.
+    async fn walk_within_inventory(
+        &mut self,
+        program: &Arc<Program>,
+        known: &mut Receipts,
+    ) -> Result<Walk, Inventory> {
+        let mut recorded = self.recorded();
+        let is_sound = matches!(record::trusted(&self.instance, &self.set), Ok(Some(_)));
+        let mut walk = Walk {
+            planner: Planner::new(program, parent::as_input(&self.instance)),
+            fatal: None,
+            children: Vec::new(),
+            inventory: Inventory::empty(&self.instance),
+            receipts: Receipts::default(),
+            fights: Vec::new(),
+        };
+        loop {
+            let wave;
+            (walk, wave) = off_runtime(move || {
+                let wave = walk.planner.next_wave().unwrap_or_else(|fatal| {
+                    walk.fatal = Some(fatal);
+                    Vec::new()
+                });
+                (walk, wave)
+            })
+            .await;
+            walk.planner.note(&wave, &mut walk.inventory);
+            if !is_sound || !recorded.covers(&walk.inventory) {
+                recorded.add_all(&walk.inventory);
+                return Err(off_runtime(move || {
+                    walk.planner.forecast(&mut recorded);
+                    recorded
+                })
+                .await);
+            }
+            if wave.is_empty() {
+                break;
+            }
+            self.carry_out(wave, &mut walk, known).await;
+            known.extend(walk.receipts.iter());
+            self.memory.earned(known);
+        }
+        // Children that were not reached keep their receipts, so that reaching them costs nothing.
+        if !walk.is_complete() {
+            walk.receipts = std::mem::take(known);
+        }
+        Ok(walk)
+    }
+}

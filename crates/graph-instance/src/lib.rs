@@ -1,0 +1,25 @@
+//! A controller for kro's ResourceGraphDefinitions and their instances.
+//!
+//! Three loops share the work:
+//!
+//! - **Definitions** are compiled, and given a CRD and a GraphRevision. One replica does this for
+//!   all shards.
+//! - **Serving** only reads. For each generated CRD it watches the instances, and keeps the newest
+//!   revision compiled. Every replica does this, so a standby is ready to take over.
+//! - **Instances** get their children applied and pruned, by the leader of their shard.
+
+mod api;
+mod compiler;
+mod definition;
+mod flags;
+mod instance;
+mod kinds;
+mod metrics;
+mod names;
+mod serving;
+mod sources;
+mod start;
+
+pub use api::crds;
+pub use kinds::{KindResolver, ResolveError};
+pub use start::run;
