@@ -1,7 +1,36 @@
 //! The Pulumi CLI and its event log, typed.
+//!
+//! ```no_run
+//! use pulumi_driver::{Cli, Operation, Options};
+//!
+//! # async fn example() -> Result<(), pulumi_driver::Error> {
+//! let cli = Cli::new("my-project", [("PULUMI_BACKEND_URL".into(), "file://.".into())].into());
+//! let stack = cli.stack("dev");
+//! let (report, verdict) = stack.run(Operation::Up { plan: None }, &Options::default()).await;
+//! println!("{:?}", report.counts);
+//! verdict
+//! # }
+//! ```
 
+mod child;
+mod cli;
+mod config;
+mod error;
+pub mod events;
 mod options;
+pub mod processes;
 mod project;
+mod report;
+mod stack;
+mod state;
 
-pub use options::Options;
+pub use child::Stop;
+pub use cli::Cli;
+pub use config::Setting;
+pub use error::{Error, LockHolder};
+pub use options::{Operation, Options};
 pub use project::{Project, ProjectError};
+pub use report::Report;
+pub use semver::Version;
+pub use stack::{Output, Stack};
+pub use state::Unsettled;

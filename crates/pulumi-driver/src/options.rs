@@ -1,5 +1,8 @@
 //! The engine's operations, and the flags that each takes.
 
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 
 /// Settings of one operation. Those that do not apply to it are ignored.
@@ -25,4 +28,115 @@ pub struct Options {
     pub continue_on_error: bool,
     /// Run the program. For refresh and destroy.
     pub run_program: bool,
+}
+
+/// What the engine is asked to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Operation<'a> {
+    /// Deploy.
+    Up {
+        /// Do only what this plan allows.
+        plan: Option<&'a Path>,
+    },
+    /// Report what an up would change.
+    Preview {
+        /// Write the plan here.
+        save_plan: Option<&'a Path>,
+    },
+    /// Bring the state in line with the real resources.
+    Refresh {
+        /// Forget creates that were cut short, though the resources may exist.
+        clear_pending_creates: bool,
+    },
+    /// Report what a refresh would change.
+    PreviewRefresh,
+    /// Delete every resource.
+    Destroy,
+}
+
+impl Operation<'_> {
+    /// The subcommand and its flags. Each value is joined to its flag, so none can pass for one.
+    pub(crate) fn arguments(self, options: &Options) -> Vec<OsString> {
+        let words: &[&str] = match self {
+            Self::Up { .. } => &["up", "--yes", "--skip-preview", "--diff", "--suppress-progress"],
+            Self::Preview { .. } => &["preview", "--diff"],
+            Self::Refresh { .. } => &["refresh", "--yes", "--skip-preview"],
+            Self::PreviewRefresh => &["refresh", "--preview-only"],
+            Self::Destroy => &["destroy", "--yes", "--skip-preview"],
+        };
+        let up = matches!(self, Self::Up { .. });
+        let deploys = up || matches!(self, Self::Preview { .. });
+        let destroys = self == Self::Destroy;
+        let switches = [
+            ("--target-dependents", options.target_dependents && (deploys || destroys)),
+            ("--refresh", options.refresh && (deploys || destroys)),
+            ("--expect-no-changes", options.expect_no_changes && !destroys),
+            ("--continue-on-error", options.continue_on_error && (up || destroys)),
+            ("--run-program=true", options.run_program && !deploys),
+            ("--clear-pending-creates", self == Self::Refresh { clear_pending_creates: true }),
+        ];
+        let switches = switches.into_iter().filter_map(|(switch, on)| on.then_some(switch));
+        let mut arguments: Vec<OsString> =
+            words.iter().copied().chain(switches).map(Into::into).collect();
+        arguments.extend(options.message.iter().map(|text| flag("message", text)));
+        arguments.extend(options.parallel.map(|count| flag("parallel", count.to_string())));
+        arguments.extend(options.targets.iter().map(|urn| flag("target", urn)));
+        arguments
+            .extend(options.replace.iter().filter(|_| deploys).map(|urn| flag("replace", urn)));
+        match self {
+            Self::Up { plan: Some(path) } => arguments.push(flag("plan", path)),
+            Self::Preview { save_plan: Some(path) } => arguments.push(flag("save-plan", path)),
+            _ => {}
+        }
+        arguments
+    }
+}
+
+pub(crate) fn flag(name: &str, value: impl AsRef<OsStr>) -> OsString {
+    let mut flag = OsString::from(format!("--{name}="));
+    flag.push(value);
+    flag
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_operation_gets_only_the_flags_that_it_takes() {
+        let options = Options {
+            message: Some("--yes".into()),
+            parallel: Some(2),
+            targets: vec!["-t".into()],
+            target_dependents: true,
+            refresh: true,
+            expect_no_changes: true,
+            replace: vec!["-r".into()],
+            continue_on_error: true,
+            run_program: true,
+        };
+        let line = |operation: Operation| operation.arguments(&options).join(OsStr::new(" "));
+        let common = "--message=--yes --parallel=2 --target=-t";
+        assert_eq!(
+            line(Operation::Preview { save_plan: None }),
+            *format!(
+                "preview --diff --target-dependents --refresh --expect-no-changes {common} \
+                 --replace=-r"
+            )
+        );
+        assert_eq!(
+            line(Operation::Refresh { clear_pending_creates: false }),
+            *format!(
+                "refresh --yes --skip-preview --expect-no-changes --run-program=true {common}"
+            )
+        );
+        assert_eq!(
+            line(Operation::Destroy),
+            *format!(
+                "destroy --yes --skip-preview --target-dependents --refresh --continue-on-error \
+                 --run-program=true {common}"
+            )
+        );
+    }
 }

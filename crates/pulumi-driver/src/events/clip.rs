@@ -1,0 +1,97 @@
+//! Shrinks a line of JSON while reading it, so that no line is ever held whole.
+
+use std::io::{self, BufRead};
+
+/// About how much of any one string in an event is kept.
+pub const MAX_TEXT_BYTES: usize = 8 << 10;
+/// Deeper than this lie only resource states, which come out as `{}` or `[]`.
+const MAX_DEPTH: usize = 3;
+/// What is still longer after clipping is cut, and so does not parse.
+const MAX_LINE_BYTES: usize = 256 << 10;
+
+#[derive(Default)]
+struct Clipper {
+    line: Vec<u8>,
+    depth: usize,
+    text: Option<Text>,
+}
+
+#[derive(Default)]
+struct Text {
+    length: usize,
+    after_backslash: bool,
+    hex_digits_due: u8,
+    cut: bool,
+}
+
+impl Text {
+    /// Takes a byte other than the closing quote, and says whether to keep it.
+    fn keep(&mut self, byte: u8) -> bool {
+        let continues = self.after_backslash || self.hex_digits_due > 0 || byte & 0xC0 == 0x80;
+        self.cut |= self.length >= MAX_TEXT_BYTES && !continues;
+        self.length += 1;
+        self.hex_digits_due = if self.after_backslash && byte == b'u' {
+            4
+        } else {
+            self.hex_digits_due.saturating_sub(1)
+        };
+        self.after_backslash = byte == b'\\' && !self.after_backslash;
+        !self.cut
+    }
+}
+
+impl Clipper {
+    fn push(&mut self, byte: u8) {
+        let outer = self.depth;
+        let mut keep = true;
+        match (&mut self.text, byte) {
+            (Some(text), b'"') if !text.after_backslash => self.text = None,
+            (Some(text), _) => keep = text.keep(byte),
+            (None, b'"') => self.text = Some(Text::default()),
+            (None, b'{' | b'[') => self.depth += 1,
+            (None, b'}' | b']') => self.depth = self.depth.saturating_sub(1),
+            (None, _) => {}
+        }
+        if keep && outer.min(self.depth) <= MAX_DEPTH && self.line.len() < MAX_LINE_BYTES {
+            self.line.push(byte);
+        }
+    }
+}
+
+pub(super) fn next_line(log: &mut impl BufRead) -> io::Result<Option<Vec<u8>>> {
+    let mut clipper = Clipper::default();
+    loop {
+        let buffer = log.fill_buf()?;
+        if buffer.is_empty() {
+            return Ok(Some(clipper.line).filter(|line| !line.is_empty()));
+        }
+        let (mut used, mut ended) = (0, false);
+        for &byte in buffer {
+            used += 1;
+            ended = byte == b'\n';
+            if ended {
+                break;
+            }
+            clipper.push(byte);
+        }
+        log.consume(used);
+        if ended {
+            return Ok(Some(clipper.line));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufReader, Read};
+
+    use super::*;
+
+    #[test]
+    fn an_endless_line_takes_bounded_memory() {
+        for (start, filler) in [("{\"a\":\"", b'x'), ("{\"a\":", b'1'), ("", b'[')] {
+            let mut log = BufReader::new(start.as_bytes().chain(io::repeat(filler).take(4 << 20)));
+            assert!(next_line(&mut log).unwrap().unwrap().capacity() <= MAX_LINE_BYTES);
+        }
+    }
+}

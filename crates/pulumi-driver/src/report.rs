@@ -1,0 +1,130 @@
+//! What an operation did, in bounded space.
+
+use std::collections::BTreeMap;
+
+use crate::Error;
+use crate::events::{Diagnostic, Event, Step};
+
+const MAX_CHANGES: usize = 100;
+const MAX_ERRORS: usize = 5;
+/// Each is half of a replacement, which is listed itself, or changes nothing.
+const UNLISTED: [&str; 8] = [
+    "same",
+    "read",
+    "refresh",
+    "discard",
+    "create-replacement",
+    "delete-replaced",
+    "read-replacement",
+    "discard-replaced",
+];
+
+/// What an operation did, or would do.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Report {
+    /// How many resources had each op.
+    pub counts: BTreeMap<String, u64>,
+    /// The first hundred changes. The same resource may change twice when an up refreshes.
+    pub changes: Vec<Step>,
+    /// A link to the operation in the backend's console.
+    pub permalink: Option<String>,
+    errors: Vec<Diagnostic>,
+    last_plugin_error: Option<String>,
+    failed: Option<String>,
+    summarized: bool,
+}
+
+impl Report {
+    pub(crate) fn record(&mut self, event: Event) {
+        match event {
+            Event::StepFinished(step) => {
+                let listed = !UNLISTED.contains(&step.op.as_str()) && !is_default_provider(&step);
+                if listed && self.changes.len() < MAX_CHANGES && !self.changes.contains(&step) {
+                    self.changes.push(step);
+                }
+            }
+            Event::StepFailed(step) => drop(self.failed.get_or_insert(step.urn)),
+            Event::Diagnostic(diagnostic) => self.note(diagnostic),
+            Event::Summary(summary) => {
+                self.counts = summary.resource_changes.unwrap_or_default();
+                self.summarized = true;
+            }
+            Event::StepStarted(_) => {}
+        }
+    }
+
+    fn note(&mut self, diagnostic: Diagnostic) {
+        let text = diagnostic.message.trim();
+        match diagnostic.severity.as_str() {
+            "error" if matches!(text, "update failed" | "preview failed") => {}
+            "error" if self.errors.len() < MAX_ERRORS => self.errors.push(diagnostic),
+            "info#err" if !text.is_empty() && !text.starts_with("warning: ") => {
+                self.last_plugin_error = Some(text.to_owned());
+            }
+            _ => {}
+        }
+    }
+
+    /// Replaces the CLI's verdict with the more exact one that its events give.
+    pub(crate) fn explain(&self, verdict: Result<(), Error>) -> Result<(), Error> {
+        match verdict {
+            Ok(()) if !self.summarized => Err(Error::failed("`pulumi` ended without a summary")),
+            Ok(()) | Err(Error::Stopped | Error::Killed(_)) => verdict,
+            Err(Error::Failed { message, .. }) if self.errors.is_empty() => {
+                let said = self.last_plugin_error.iter().map(String::as_str);
+                let lines: Vec<_> = [message.as_str()].into_iter().chain(said).collect();
+                Err(Error::Failed { message: lines.join("\n"), resource: self.failed.clone() })
+            }
+            Err(_) if self.errors.is_empty() => verdict,
+            Err(_) => {
+                let blamed = self.errors.iter().filter_map(|error| error.urn.clone());
+                let resource = self.failed.clone().into_iter().chain(blamed).next();
+                let mut errors: Vec<_> = self.errors.iter().collect();
+                errors.sort_by_key(|error| error.urn != resource);
+                let lines: Vec<_> = errors.iter().map(|error| error.message.trim()).collect();
+                Err(Error::Failed { message: lines.join("\n"), resource })
+            }
+        }
+    }
+}
+
+/// The engine leaves these out of its own counts.
+fn is_default_provider(step: &Step) -> bool {
+    let name = step.urn.rsplit("::").next().unwrap_or_default();
+    step.kind.starts_with("pulumi:providers:") && name.starts_with("default")
+}
+
+pub(crate) fn permalink(line: &str) -> Option<&str> {
+    ["View Live: ", "View in Browser: ", "View in Browser (Ctrl+O): ", "Permalink: "]
+        .into_iter()
+        .find_map(|label| line.strip_prefix(label))
+        .map(str::trim)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_report_stays_bounded() {
+        let mut report = Report::default();
+        for index in 0..1000 {
+            let step = Step { op: "create".into(), urn: index.to_string(), kind: "t".into() };
+            report.record(Event::StepFinished(step));
+            report.note(Diagnostic { severity: "error".into(), ..Diagnostic::default() });
+        }
+        assert_eq!((report.changes.len(), report.errors.len()), (MAX_CHANGES, MAX_ERRORS));
+    }
+
+    #[test]
+    fn a_clean_exit_without_a_summary_is_no_success() {
+        assert!(Report::default().explain(Ok(())).is_err());
+    }
+
+    #[test]
+    fn the_permalink_is_the_rest_of_its_line() {
+        assert_eq!(permalink("View in Browser (Ctrl+O): https://x/1\r"), Some("https://x/1"));
+        assert_eq!(permalink("    value: \"View Live: no\""), None);
+    }
+}
