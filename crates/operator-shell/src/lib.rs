@@ -20,6 +20,7 @@ mod server;
 mod shard;
 mod shell;
 mod telemetry;
+pub mod webhook;
 mod worker;
 
 pub use client::NotLeading;

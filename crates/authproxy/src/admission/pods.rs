@@ -1,0 +1,125 @@
+//! The pod webhook.
+//!
+//! It refuses a pod only if AuthProxyWorkloads select it and cannot be put in it. Whatever else goes wrong admits it.
+
+use std::{sync::Arc, time::Duration};
+
+use kube::core::Status;
+use operator_shell::webhook::{Operation, Request, Verdict};
+use serde_json::Value;
+
+use super::Admission;
+use crate::{
+    inject::{self, Refusal},
+    kind::Kind,
+    lineage::Lineage,
+    member::Member,
+    proxy::Proxy,
+    stamp::Stamps,
+    world::{Proxies, Unavailable},
+};
+
+/// After this the cache has to do, because the API server will not wait much longer.
+const LIVE_LIST_DEADLINE: Duration = Duration::from_secs(1);
+
+impl Admission {
+    pub(super) async fn inject(&self, request: &Request) -> Verdict {
+        let namespace = &request.namespace;
+        if request.operation != Operation::Create || !self.world.covers(namespace) {
+            return Verdict::allow();
+        }
+        let mut pod: Value = match request.object() {
+            Ok(pod @ Value::Object(_)) => pod,
+            Ok(_) => return Verdict::fail(Refusal::NotAPod),
+            Err(error) => return Verdict::fail(format!("the object is not a pod: {error}")),
+        };
+        let member = Arc::new(Member::summarise(&Kind::Pod, &pod));
+        let Some(facts) = member.pod.as_ref().filter(|_| member.live) else {
+            return Verdict::allow();
+        };
+        let proxies = self.proxies(namespace, &facts.stamps).await;
+
+        let mut warnings = Vec::new();
+        let mut lineage = Lineage::of(member, &proxies);
+        let selects_any = proxies.iter().any(|proxy| proxy.live_selection().is_some());
+        while selects_any && let Some(owner) = lineage.next_owner() {
+            match self.world.owner(namespace, &owner).await {
+                Ok(Some(found)) => lineage.found(found),
+                Ok(None) | Err(Unavailable::NotServed(_)) => {}
+                // Only the custom kinds that somebody selects are meant to be readable.
+                Err(Unavailable::Request(error))
+                    if owner.kind.is_custom() && error.code() == Some(403) => {}
+                Err(error) => {
+                    tracing::warn!(%error, namespace, "a pod may miss its proxy");
+                    warnings.push(format!("this pod may miss its Cloud SQL proxy: {error}"));
+                }
+            }
+        }
+        let selects = |proxy: &&Proxy| {
+            proxy.live_selection().is_some_and(|selection| lineage.is_selected_by(selection))
+        };
+        let selected: Vec<&Proxy> = proxies.iter().map(AsRef::as_ref).filter(selects).collect();
+        match inject::inject(&mut pod, &selected, &self.defaults) {
+            Ok(patch) => Verdict::patch(&patch).warn(warnings),
+            Err(Refusal::NotAPod) => Verdict::fail(Refusal::NotAPod),
+            Err(refusal) => {
+                Verdict::deny(Status::failure(&refusal.to_string(), "Forbidden").with_code(403))
+            }
+        }
+    }
+
+    async fn proxies(&self, namespace: &str, inherited: &Stamps) -> Proxies {
+        let awaits_change = self.awaits_change_in(namespace);
+        let cached = self.world.proxies(namespace);
+        if !awaits_change && !is_behind(&cached, inherited) {
+            return cached;
+        }
+        match tokio::time::timeout(LIVE_LIST_DEADLINE, self.world.live_proxies(namespace)).await {
+            Ok(Ok(live)) => live,
+            _ => self.world.proxies(namespace),
+        }
+    }
+}
+
+/// Whether the pod's template was stamped for something that this replica has not seen yet. The pod would then get
+/// the old proxy from the very rollout that was meant to replace it.
+fn is_behind(cached: &[Arc<Proxy>], inherited: &Stamps) -> bool {
+    inherited.iter().any(|(name, stamp)| match cached.iter().find(|proxy| proxy.name == name) {
+        None => stamp.deleted.is_none(),
+        Some(proxy) if stamp.generation == proxy.generation => {
+            stamp.image_in_use().is_some_and(|image| Some(image) != proxy.recorded_image.as_deref())
+        }
+        Some(proxy) => stamp.generation > proxy.generation,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_stamp_from_the_future_shows_that_the_cache_is_behind() {
+        let cached = [Arc::new(Proxy {
+            generation: 2,
+            recorded_image: Some("old".into()),
+            ..Proxy::example("db", &json!({}))
+        })];
+        for (name, value, behind) in [
+            ("db", "1,older", false),
+            ("db", "2,old", false),
+            ("db", "2,new", true),
+            ("db", "3,old", true),
+            ("db", "3-deleted-2026-01-01T00:00:00Z,old", true),
+            ("unseen", "1,", true),
+            ("gone", "2-deleted-2026-01-01T00:00:00Z,", false),
+        ] {
+            assert_eq!(
+                is_behind(&cached, &Stamps::among([(&*crate::stamp::key(name), value)])),
+                behind,
+                "{name}: {value}"
+            );
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! The defaulting and validating webhooks of AuthProxyWorkload.
+
+use kube::core::{
+    Status,
+    response::{StatusCause, StatusDetails},
+};
+use operator_shell::webhook::{Request, Verdict};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Admission;
+use crate::{
+    api::{AuthProxyWorkloadSpec, GROUP},
+    inject::{self, Refusal},
+    json::text,
+    proxy::Proxy,
+    select::Selection,
+    validate::{self, Fault},
+};
+
+const MAX_WARNINGS: usize = 5;
+
+/// Leaves out the status, which may be huge.
+#[derive(Deserialize)]
+struct Submitted {
+    #[serde(default)]
+    metadata: Value,
+    #[serde(default)]
+    spec: Value,
+}
+
+impl Submitted {
+    fn name(&self) -> &str {
+        text(&self.metadata["name"])
+    }
+
+    fn typed_spec(&self) -> serde_json::Result<AuthProxyWorkloadSpec> {
+        Option::deserialize(&self.spec).map(Option::unwrap_or_default)
+    }
+
+    fn faults(&self, request: &Request) -> serde_json::Result<Vec<Fault>> {
+        let old = request.old_object::<Self>()?;
+        if old.as_ref().is_some_and(|old| old.spec == self.spec) {
+            return Ok(Vec::new());
+        }
+        // An unreadable old spec never selected anything, so there is nothing that must not change.
+        let old = old.and_then(|old| old.typed_spec().ok());
+        Ok(validate::faults(self.name(), &self.typed_spec()?, old.as_ref()))
+    }
+}
+
+/// The schema supplies the defaults for absent fields, which leaves only an empty `rolloutStrategy`.
+pub(super) fn default(request: &Request) -> Verdict {
+    const STRATEGY: &str = "/authProxyContainer/rolloutStrategy";
+    let mut submitted = match request.object::<Submitted>() {
+        Ok(submitted) => submitted,
+        Err(error) => return unreadable(&error),
+    };
+    let mut patch = Vec::new();
+    if let Some(strategy) = submitted.spec.pointer_mut(STRATEGY).filter(|strategy| **strategy == "")
+    {
+        *strategy = "Workload".into();
+        patch.push(json!({"op": "replace", "path": format!("/spec{STRATEGY}"), "value": strategy}));
+    }
+    // The schema check comes before the validating webhook, and would report only the faults that it knows.
+    match submitted.faults(request) {
+        Ok(faults) if faults.iter().any(|fault| fault.fails_schema) => {
+            refuse(submitted.name(), &faults)
+        }
+        _ => Verdict::patch(&patch),
+    }
+}
+
+impl Admission {
+    pub(super) fn validate(&self, request: &Request) -> Verdict {
+        let checked = request
+            .object::<Submitted>()
+            .and_then(|submitted| Ok((submitted.faults(request)?, submitted)));
+        let (faults, submitted) = match checked {
+            Ok(checked) => checked,
+            Err(error) => return unreadable(&error),
+        };
+        if !faults.is_empty() {
+            return refuse(submitted.name(), &faults);
+        }
+        let proxy = Proxy::read(&json!({"metadata": submitted.metadata, "spec": submitted.spec}));
+        if !request.dry_run {
+            self.expect(&request.namespace, &proxy.name, proxy.generation);
+        }
+        Verdict::allow().warn(self.clashes(&request.namespace, &proxy))
+    }
+
+    /// Clashes are warnings, not faults: moving a port from one object to another must be possible in either order.
+    fn clashes(&self, namespace: &str, proxy: &Proxy) -> Vec<String> {
+        if let Err(refusal) = inject::lay_out(&[proxy], &[]) {
+            return vec![format!("every selected pod will be refused: {refusal}")];
+        }
+        let rules_out = |named: &Selection, other: &Selection| {
+            let known = named
+                .name
+                .as_ref()
+                .and_then(|name| self.world.member(namespace, &named.kind, name));
+            named.kind == other.kind
+                && known.is_some_and(|member| !other.matches(member.candidate()))
+        };
+        let others = self.world.proxies(namespace);
+        let neighbours = others.iter().filter(|other| {
+            let selections = proxy.selection.as_ref().zip(other.selection.as_ref());
+            proxy.may_share_pods_with(other)
+                && !selections.is_some_and(|(a, b)| rules_out(a, b) || rules_out(b, a))
+        });
+        let conflicts = neighbours.flat_map(|other| match inject::lay_out(&[proxy, other], &[]) {
+            Err(Refusal::Conflicts(conflicts)) => conflicts,
+            _ => Vec::new(),
+        });
+        let between_both = conflicts.filter(|conflict| !conflict.is_internal());
+        between_both
+            .take(MAX_WARNINGS)
+            .map(|conflict| format!("{conflict}; a pod that both select will be refused"))
+            .collect()
+    }
+}
+
+fn unreadable(error: &serde_json::Error) -> Verdict {
+    Verdict::fail(format!("the object is not an AuthProxyWorkload: {error}"))
+}
+
+/// Answers as the API server does for an invalid object.
+fn refuse(name: &str, faults: &[Fault]) -> Verdict {
+    let listed: Vec<_> = faults.iter().map(Fault::to_string).collect();
+    let message = format!("AuthProxyWorkload.{GROUP} {name:?} is invalid: [{}]", listed.join(", "));
+    let cause = |fault: &Fault| StatusCause {
+        reason: "FieldValueInvalid".into(),
+        message: fault.message.clone(),
+        field: fault.path.clone(),
+    };
+    Verdict::deny(Status::failure(&message, "Invalid").with_code(422).with_details(StatusDetails {
+        name: name.into(),
+        group: GROUP.into(),
+        kind: "AuthProxyWorkload".into(),
+        uid: String::new(),
+        causes: faults.iter().map(cause).collect(),
+        retry_after_seconds: 0,
+    }))
+}

@@ -1,0 +1,186 @@
+//! The proxy container.
+
+use std::fmt::Write;
+
+use serde_json::{Value, json};
+
+use super::{
+    layout::{Address, Seat},
+    names,
+};
+use crate::api::{Instance, Placement, RefreshStrategy, SecretKey};
+
+/// Starts the name of every variable that the proxy reads as a flag.
+pub(super) const FLAG_PREFIX: &str = "CSQL_PROXY_";
+/// Followed by our version. It also tells a container that we generated from one that our predecessor did.
+pub(crate) const USER_AGENT_PREFIX: &str = "cloud-sql-proxy-operator/fixpoint-";
+const CREDENTIALS_DIRECTORY: &str = "/var/run/secrets/cloudsql.cloud.google.com";
+const CREDENTIALS_FILE: &str = "credentials.json";
+
+/// The container for `seat`, without the variables and mounts that the whole pod shares.
+///
+/// It has no `preStop` hook. The kubelet would send that to the pod's address, where the admin server does not listen,
+/// and the proxy shuts down in the same way on SIGTERM.
+pub(super) fn build(seat: &Seat<'_>, default_image: &str, placement: Placement) -> Value {
+    let (proxy, settings) = (seat.proxy, seat.proxy.spec.settings());
+    let mut container = settings
+        .container
+        .clone()
+        .filter(Value::is_object)
+        .unwrap_or_else(|| generate(seat, default_image));
+    container["name"] = proxy.container_name.as_str().into();
+    if let Some(fields) = container.as_object_mut()
+        && placement == Placement::NativeSidecar
+    {
+        // Without this, the pod would wait for the proxy to exit before starting anything else.
+        fields.entry("restartPolicy").or_insert_with(|| "Always".into());
+    }
+    container
+}
+
+/// The volume that holds the credentials file, if the proxy has one.
+pub(super) fn credentials_volume(seat: &Seat<'_>) -> Option<Value> {
+    credentials(seat).map(|secret| {
+        json!({
+            "name": names::credentials_volume(&seat.proxy.name),
+            "secret": {"secretName": secret.name, "items": [{"key": secret.key, "path": CREDENTIALS_FILE}]},
+        })
+    })
+}
+
+/// An environment variable, in the form that the API server gives back.
+pub(super) fn variable(name: &str, value: &str) -> Value {
+    if value.is_empty() { json!({"name": name}) } else { json!({"name": name, "value": value}) }
+}
+
+fn credentials<'a>(seat: &Seat<'a>) -> Option<&'a SecretKey> {
+    let authentication = seat.proxy.spec.settings().authentication.as_ref()?;
+    authentication.credentials_secret.as_ref().filter(|_| !seat.proxy.supplies_container())
+}
+
+fn generate(seat: &Seat<'_>, default_image: &str) -> Value {
+    let settings = seat.proxy.spec.settings();
+    let probe = |path: &str, period: u32, failures: u32| {
+        json!({
+            "httpGet": {"path": path, "port": seat.health_port},
+            "periodSeconds": period, "timeoutSeconds": 10, "failureThreshold": failures,
+        })
+    };
+    let resources = || json!({"requests": {"cpu": "1", "memory": "2Gi"}});
+    let restricted = || {
+        json!({
+            "runAsNonRoot": true,
+            "readOnlyRootFilesystem": true,
+            "allowPrivilegeEscalation": false,
+            "capabilities": {"drop": ["ALL"]},
+            "seccompProfile": {"type": "RuntimeDefault"},
+        })
+    };
+    let mut container = json!({
+        "image": if settings.image.is_empty() { default_image } else { &settings.image },
+        "imagePullPolicy": "IfNotPresent",
+        "ports": [{"containerPort": seat.health_port, "protocol": "TCP"}],
+    });
+    container["args"] =
+        seat.listeners.iter().map(|(instance, address)| argument(instance, *address)).collect();
+    container["env"] = flags(seat)
+        .map(|(name, value)| variable(&format!("{FLAG_PREFIX}{name}"), &value))
+        .collect();
+    container["startupProbe"] = probe("/startup", 1, 60);
+    container["livenessProbe"] = probe("/liveness", 10, 3);
+    container["resources"] = settings.resources.clone().unwrap_or_else(resources);
+    container["securityContext"] = settings.security_context.clone().unwrap_or_else(restricted);
+    if credentials(seat).is_some() {
+        let name = names::credentials_volume(&seat.proxy.name);
+        container["volumeMounts"] =
+            json!([{"name": name, "mountPath": CREDENTIALS_DIRECTORY, "readOnly": true}]);
+    }
+    container
+}
+
+/// The connection string and its query, with the keys in order.
+fn argument(instance: &Instance, address: Address<'_>) -> String {
+    // The proxy refuses to start if both keys are present, whatever their values.
+    let (private_ip, psc) = match (instance.private_ip, instance.psc) {
+        (Some(false), Some(true)) => (None, Some(true)),
+        (Some(private_ip), Some(false)) => (Some(private_ip), None),
+        both => both,
+    };
+    let switch = |key: &str, value: Option<bool>| value.map(|value| format!("{key}={value}"));
+    let (port, socket) = match address {
+        Address::Port(port) => (Some(format!("port={port}")), None),
+        Address::Socket(path) => (None, Some(format!("unix-socket-path={}", escape(path)))),
+    };
+    let query = [
+        switch("auto-iam-authn", instance.auto_iam_authn),
+        port,
+        switch("private-ip", private_ip),
+        switch("psc", psc),
+        socket,
+    ];
+    format!(
+        "{}?{}",
+        instance.connection_string,
+        query.into_iter().flatten().collect::<Vec<_>>().join("&")
+    )
+}
+
+/// Percent-encodes whatever the proxy's query parser or the kubelet's `$(NAME)` expansion would act on.
+fn escape(value: &str) -> String {
+    value.bytes().fold(String::new(), |mut escaped, byte| {
+        if byte.is_ascii_alphanumeric() || b"/:-._~".contains(&byte) {
+            escaped.push(char::from(byte));
+        } else {
+            let _ = write!(escaped, "%{byte:02X}");
+        }
+        escaped
+    })
+}
+
+fn flags(seat: &Seat<'_>) -> impl Iterator<Item = (&'static str, String)> {
+    let settings = seat.proxy.spec.settings();
+    let telemetry = settings.telemetry.clone().unwrap_or_default();
+    let on = |condition: bool| condition.then(|| "true".to_owned());
+    let text = |value: String| Some(value).filter(|value| !value.is_empty());
+    let count =
+        |value: Option<i64>, unit: &str| value.filter(|&n| n != 0).map(|n| format!("{n}{unit}"));
+    let debug =
+        settings.admin_server.iter().flat_map(|admin| &admin.enable_apis).any(|api| api == "Debug");
+    let impersonated =
+        settings.authentication.as_ref().map(|identity| identity.impersonation_chain.join(","));
+    [
+        ("HTTP_PORT", Some(seat.health_port.to_string())),
+        ("HTTP_ADDRESS", Some("0.0.0.0".into())),
+        ("HEALTH_CHECK", on(true)),
+        ("EXIT_ZERO_ON_SIGTERM", on(true)),
+        ("QUITQUITQUIT", on(true)),
+        ("ADMIN_PORT", Some(seat.admin_port.to_string())),
+        ("TELEMETRY_SAMPLE_RATE", telemetry.telemetry_sample_rate.map(|rate| rate.to_string())),
+        ("DISABLE_TRACES", on(telemetry.disable_traces == Some(true))),
+        ("DISABLE_METRICS", on(telemetry.disable_metrics == Some(true))),
+        (
+            "PROMETHEUS",
+            on(telemetry.prometheus == Some(true) || telemetry.prometheus_namespace.is_some()),
+        ),
+        ("PROMETHEUS_NAMESPACE", telemetry.prometheus_namespace),
+        ("TELEMETRY_PROJECT", telemetry.telemetry_project),
+        ("TELEMETRY_PREFIX", telemetry.telemetry_prefix),
+        ("QUOTA_PROJECT", telemetry.quota_project),
+        ("DEBUG", on(debug)),
+        ("IMPERSONATE_SERVICE_ACCOUNT", impersonated.and_then(text)),
+        (
+            "CREDENTIALS_FILE",
+            credentials(seat).map(|_| format!("{CREDENTIALS_DIRECTORY}/{CREDENTIALS_FILE}")),
+        ),
+        ("USER_AGENT", Some(format!("{USER_AGENT_PREFIX}{}", env!("CARGO_PKG_VERSION")))),
+        ("STRUCTURED_LOGS", on(true)),
+        ("QUIET", on(settings.quiet == Some(true))),
+        ("LAZY_REFRESH", on(settings.refresh_strategy == Some(RefreshStrategy::Lazy))),
+        ("SQLADMIN_API_ENDPOINT", text(settings.sql_admin_api_endpoint.clone())),
+        ("MAX_CONNECTIONS", count(settings.max_connections, "")),
+        ("MAX_SIGTERM_DELAY", count(settings.max_sigterm_delay, "s")),
+        ("MIN_SIGTERM_DELAY", count(settings.min_sigterm_delay, "s")),
+    ]
+    .into_iter()
+    .filter_map(|(name, value)| Some((name, value?)))
+}

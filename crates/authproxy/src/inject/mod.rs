@@ -1,0 +1,249 @@
+//! Puts proxies in a pod. Pure: a pod and its AuthProxyWorkloads in, a JSON patch out.
+
+mod conflict;
+mod container;
+mod layout;
+pub(crate) mod names;
+mod patch;
+#[cfg(test)]
+mod tests;
+
+use serde_json::{Value, json};
+
+pub(crate) use self::{
+    conflict::{Conflict, Party},
+    container::USER_AGENT_PREFIX,
+    layout::Layout,
+    patch::Operation,
+};
+use self::{layout::Seat, patch::Editor};
+use crate::{
+    api::{DEFAULT_PROXY_IMAGE, Placement},
+    json::array,
+    proxy::Proxy,
+    stamp::{self, Stamp},
+};
+
+const INIT_CONTAINERS: &str = "initContainers";
+const CONTAINERS: &str = "containers";
+
+/// What holds for every pod that this process admits.
+#[derive(Clone, Debug)]
+pub(crate) struct Defaults {
+    pub placement: Placement,
+    /// The default image that the controller was asked to move to.
+    pub requested_image: Option<String>,
+}
+
+/// Why a pod cannot have its proxies.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error("{}", list(.0))]
+    Conflicts(Vec<Conflict>),
+    #[error("AuthProxyWorkload {proxy} is invalid: {fault}")]
+    Invalid { proxy: String, fault: String },
+    #[error("the object is not a pod: it needs metadata and a spec")]
+    NotAPod,
+}
+
+fn list(conflicts: &[Conflict]) -> String {
+    const SHOWN: usize = 5;
+    let shown: Vec<_> = conflicts.iter().take(SHOWN).map(Conflict::to_string).collect();
+    match conflicts.len().saturating_sub(SHOWN) {
+        0 => shown.join("; "),
+        more => format!("{}; and {more} more", shown.join("; ")),
+    }
+}
+
+/// Checks that `proxies` fit together in a pod that declares `pod_ports`.
+pub(crate) fn lay_out<'a>(proxies: &[&'a Proxy], pod_ports: &[i32]) -> Result<Layout<'a>, Refusal> {
+    if let Some((proxy, fault)) =
+        proxies.iter().find_map(|proxy| Some((proxy, proxy.fatal_fault.as_ref()?)))
+    {
+        return Err(Refusal::Invalid { proxy: proxy.name.clone(), fault: fault.clone() });
+    }
+    Layout::new(proxies, pod_ports).map_err(Refusal::Conflicts)
+}
+
+/// Adds `proxies` to `pod`, and returns the patch that does the same.
+///
+/// Injecting a pod that already has them changes nothing, also after the API server has filled in defaults. A proxy
+/// container from another generation, as in a pod restored from a backup, is replaced.
+pub(crate) fn inject(
+    pod: &mut Value,
+    proxies: &[&Proxy],
+    defaults: &Defaults,
+) -> Result<Vec<Operation>, Refusal> {
+    let mut patch = Vec::new();
+    if proxies.is_empty() {
+        return Ok(patch);
+    }
+    let is_proxy =
+        |container: &Value| proxies.iter().any(|proxy| container["name"] == proxy.container_name);
+    let pod_ports: Vec<_> =
+        containers(&pod["spec"]).filter(|container| !is_proxy(container)).flat_map(ports).collect();
+    let layout = lay_out(proxies, &pod_ports)?;
+    let shared = Shared::of(&layout);
+
+    let mut sidecars = 0;
+    for seat in &layout.seats {
+        let key = stamp::key(&seat.proxy.name);
+        let inherited = pod["metadata"]["annotations"][&key].as_str().map(str::to_owned);
+        let image =
+            default_image(seat.proxy, inherited.as_deref().and_then(Stamp::parse), defaults);
+        let stamp = seat.proxy.stamp(image).to_string();
+        edit(pod, "metadata", &mut patch)?.set("annotations", &key, &stamp);
+
+        let placement = seat.proxy.spec.settings().placement.unwrap_or(defaults.placement);
+        let mut wanted = container::build(seat, image, placement);
+        if let Some(mut container) = Editor::new(&mut wanted, String::new(), None) {
+            shared.add_to(&mut container, true);
+        }
+        let (list, index) = if placement == Placement::NativeSidecar {
+            sidecars += 1;
+            (INIT_CONTAINERS, sidecars - 1)
+        } else {
+            (CONTAINERS, usize::MAX)
+        };
+        place(
+            &mut edit(pod, "spec", &mut patch)?,
+            seat,
+            wanted,
+            (list, index),
+            inherited == Some(stamp),
+        );
+    }
+
+    let mut spec = edit(pod, "spec", &mut patch)?;
+    for list in [INIT_CONTAINERS, CONTAINERS] {
+        for index in 0..spec.items(list).len() {
+            if !is_proxy(&spec.items(list)[index])
+                && let Some(mut container) = spec.item(list, index)
+            {
+                shared.add_to(&mut container, false);
+            }
+        }
+    }
+    let sockets =
+        layout.socket_directories.iter().map(|(name, _)| json!({"name": name, "emptyDir": {}}));
+    for volume in sockets.chain(layout.seats.iter().filter_map(container::credentials_volume)) {
+        spec.put("volumes", &volume, |existing| contains(existing, &volume));
+    }
+    Ok(patch)
+}
+
+/// The leader settles the image in status, so that all replicas agree. The rest covers the time before it has.
+fn default_image<'a>(
+    proxy: &'a Proxy,
+    inherited: Option<Stamp<'a>>,
+    defaults: &'a Defaults,
+) -> &'a str {
+    (proxy.recorded_image.as_deref())
+        .or(defaults.requested_image.as_deref())
+        .or_else(|| inherited?.image_in_use())
+        .unwrap_or(DEFAULT_PROXY_IMAGE)
+}
+
+fn place(
+    spec: &mut Editor<'_>,
+    seat: &Seat<'_>,
+    wanted: Value,
+    (list, index): (&str, usize),
+    stamp_is_current: bool,
+) {
+    for found_in in [INIT_CONTAINERS, CONTAINERS] {
+        let Some(position) = spec.position(found_in, &seat.proxy.container_name) else { continue };
+        // Other webhooks may have rewritten the image or added settings since. What must agree is the pod's layout.
+        let existing = &spec.items(found_in)[position];
+        let same_layout = ["args", "env", "volumeMounts"]
+            .iter()
+            .all(|field| contains(&existing[field], &wanted[field]));
+        if stamp_is_current && same_layout {
+            return;
+        }
+        spec.remove(found_in, position);
+    }
+    spec.insert(list, index, wanted);
+}
+
+/// What every container gets.
+struct Shared {
+    variables: Vec<Value>,
+    mounts: Vec<Value>,
+}
+
+impl Shared {
+    fn of(layout: &Layout<'_>) -> Self {
+        // `$$` keeps the kubelet from expanding `$(NAME)` in a socket path.
+        let variable =
+            |(name, value): (&str, String)| container::variable(name, &value.replace('$', "$$"));
+        let mount = |(name, path): &(String, String)| json!({"name": name, "mountPath": path});
+        Self {
+            variables: layout.shared_variables().into_iter().map(variable).collect(),
+            mounts: layout.socket_directories.iter().map(mount).collect(),
+        }
+    }
+
+    fn add_to(&self, container: &mut Editor<'_>, is_proxy: bool) {
+        for variable in &self.variables {
+            // A variable meant for the application must not turn into a flag of a proxy.
+            let name = variable["name"].as_str().unwrap_or_default();
+            if !(is_proxy && name.starts_with(container::FLAG_PREFIX) && name != layout::QUIT_URLS)
+            {
+                container.put("env", variable, |existing| existing == variable);
+            }
+        }
+        for mount in &self.mounts {
+            container.put("volumeMounts", mount, |existing| existing == mount);
+        }
+    }
+}
+
+fn edit<'a>(
+    pod: &'a mut Value,
+    field: &str,
+    patch: &'a mut Vec<Operation>,
+) -> Result<Editor<'a>, Refusal> {
+    pod.get_mut(field)
+        .and_then(|object| Editor::new(object, format!("/{field}"), Some(patch)))
+        .ok_or(Refusal::NotAPod)
+}
+
+/// Whether `actual` has everything that `wanted` has.
+fn contains(actual: &Value, wanted: &Value) -> bool {
+    match wanted {
+        Value::Null => true,
+        Value::Object(fields) => {
+            actual.is_object() && fields.iter().all(|(key, value)| contains(&actual[key], value))
+        }
+        Value::Array(items) => {
+            items.iter().all(|item| array(actual).iter().any(|other| contains(other, item)))
+        }
+        scalar => actual == scalar,
+    }
+}
+
+/// The init containers and containers of a pod spec.
+pub(crate) fn containers(pod_spec: &Value) -> impl Iterator<Item = &Value> {
+    [INIT_CONTAINERS, CONTAINERS].into_iter().flat_map(|list| array(&pod_spec[list]))
+}
+
+/// The ports that a container declares.
+pub(crate) fn ports(container: &Value) -> impl Iterator<Item = i32> {
+    array(&container["ports"])
+        .iter()
+        .filter_map(|port| port["containerPort"].as_i64()?.try_into().ok())
+}
+
+/// Native sidecars are on by default from Kubernetes 1.29.0. A pre-release of 1.29.0 comes before it.
+pub(crate) fn default_placement(git_version: &str) -> Placement {
+    let version = git_version.trim_start_matches('v').split('+').next().unwrap_or_default();
+    let (numbers, released) =
+        version.split_once('-').map_or((version, true), |(numbers, _)| (numbers, false));
+    let numbers: Vec<u32> = numbers.split('.').map_while(|number| number.parse().ok()).collect();
+    if (numbers.as_slice(), released) >= ([1, 29, 0].as_slice(), true) {
+        Placement::NativeSidecar
+    } else {
+        Placement::Container
+    }
+}

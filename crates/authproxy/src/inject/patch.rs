@@ -1,0 +1,116 @@
+//! Edits a pod and records each edit as a JSON patch operation, so that the patch touches nothing else.
+
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+#[derive(Debug, PartialEq, Serialize)]
+#[serde(tag = "op", rename_all = "lowercase")]
+pub(crate) enum Operation {
+    Add { path: String, value: Value },
+    Replace { path: String, value: Value },
+    Remove { path: String },
+}
+
+/// One object in the pod, such as its spec or a container.
+pub(super) struct Editor<'a> {
+    object: &'a mut Map<String, Value>,
+    path: String,
+    /// `None` for an object that is not in the pod yet.
+    patch: Option<&'a mut Vec<Operation>>,
+}
+
+impl<'a> Editor<'a> {
+    pub fn new(
+        object: &'a mut Value,
+        pointer: String,
+        patch: Option<&'a mut Vec<Operation>>,
+    ) -> Option<Self> {
+        Some(Self { object: object.as_object_mut()?, path: pointer, patch })
+    }
+
+    pub fn items(&self, list: &str) -> &[Value] {
+        self.object.get(list).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn position(&self, list: &str, name: &str) -> Option<usize> {
+        self.items(list).iter().position(|item| item["name"] == name)
+    }
+
+    pub fn item(&mut self, list: &str, index: usize) -> Option<Editor<'_>> {
+        let path = format!("{}/{list}/{index}", self.path);
+        Editor::new(self.object.get_mut(list)?.get_mut(index)?, path, self.patch.as_deref_mut())
+    }
+
+    /// Inserts at `index`, or at the end if the list is shorter.
+    pub fn insert(&mut self, list: &str, index: usize, item: Value) {
+        let Some(Value::Array(items)) = self.object.get_mut(list) else {
+            return self.add_field(list, json!([item]));
+        };
+        let index = index.min(items.len());
+        if let Some(patch) = &mut self.patch {
+            patch.push(Operation::Add {
+                path: format!("{}/{list}/{index}", self.path),
+                value: item.clone(),
+            });
+        }
+        items.insert(index, item);
+    }
+
+    pub fn remove(&mut self, list: &str, index: usize) {
+        if let Some(Value::Array(items)) = self.object.get_mut(list) {
+            items.remove(index);
+            self.patch.iter_mut().for_each(|patch| {
+                patch.push(Operation::Remove { path: format!("{}/{list}/{index}", self.path) })
+            });
+        }
+    }
+
+    /// Appends `item`, unless the list has items of that name. Those are replaced, unless `satisfies` accepts them.
+    pub fn put(&mut self, list: &str, item: &Value, satisfies: impl Fn(&Value) -> bool) {
+        let mut found = false;
+        let items = self.object.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
+        for (index, existing) in
+            items.enumerate().filter(|(_, existing)| existing["name"] == item["name"])
+        {
+            found = true;
+            if !satisfies(existing) {
+                existing.clone_from(item);
+                if let Some(patch) = &mut self.patch {
+                    patch.push(Operation::Replace {
+                        path: format!("{}/{list}/{index}", self.path),
+                        value: item.clone(),
+                    });
+                }
+            }
+        }
+        if !found {
+            self.insert(list, usize::MAX, item.clone());
+        }
+    }
+
+    /// Sets one key of the map in `field`.
+    pub fn set(&mut self, field: &str, key: &str, value: &str) {
+        let Some(Value::Object(map)) = self.object.get_mut(field) else {
+            return self.add_field(field, json!({key: value}));
+        };
+        if map.insert(key.into(), value.into()).is_none_or(|old| old != value)
+            && let Some(patch) = &mut self.patch
+        {
+            let key = key.replace('~', "~0").replace('/', "~1");
+            patch.push(Operation::Add {
+                path: format!("{}/{field}/{key}", self.path),
+                value: value.into(),
+            });
+        }
+    }
+
+    fn add_field(&mut self, field: &str, value: Value) {
+        if let Some(patch) = &mut self.patch {
+            patch.push(Operation::Add {
+                path: format!("{}/{field}", self.path),
+                value: value.clone(),
+            });
+        }
+        self.object.insert(field.into(), value);
+    }
+}

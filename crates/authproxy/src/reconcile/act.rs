@@ -1,0 +1,136 @@
+//! The writes to objects other than the AuthProxyWorkload itself.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::runtime::events::{Event, EventType};
+use reconcile_core::{
+    object::{ApiError, Key, Object, Objects},
+    pace::Fight,
+};
+use serde_json::json;
+
+use super::Reconciler;
+use crate::{api::GROUP, member::Member, proxy::Proxy, stamp};
+
+/// The API's limit on the text of an Event.
+const NOTE_BYTES: usize = 1024;
+
+/// Why a write was not made.
+#[derive(Debug)]
+pub(super) enum Setback {
+    /// The object has changed since it was observed.
+    Stale,
+    Contested(Fight),
+    Failed(ApiError),
+}
+
+impl From<ApiError> for Setback {
+    fn from(error: ApiError) -> Self {
+        if error.is_conflict() || error.is_not_found() { Self::Stale } else { Self::Failed(error) }
+    }
+}
+
+impl Reconciler {
+    /// Whether the cache is right about what a rollout depends on. Stamping an old generation would roll twice.
+    pub(super) async fn is_current(
+        &self,
+        object: &Object,
+        proxy: &Proxy,
+    ) -> Result<bool, ApiError> {
+        Ok(self
+            .world
+            .specs()
+            .get_live(&object.key())
+            .await?
+            .is_some_and(|live| Proxy::read(&live) == *proxy))
+    }
+
+    /// Sets the annotation on a workload's pod template, and nothing else.
+    pub(super) async fn stamp(
+        &self,
+        object: &Object,
+        workload: &Member,
+        value: &str,
+    ) -> Result<(), Setback> {
+        let (objects, target) = self.unchanged(object, workload).await?;
+        let subject = subject(object, workload);
+        let rivals = || {
+            let writers = workload.template.iter().flat_map(|template| &template.writers);
+            writers.filter(|writer| *writer != crate::FIELD_MANAGER).cloned().collect()
+        };
+        let intent = BuildHasherDefault::<DefaultHasher>::default().hash_one((object.uid(), value));
+        self.guard
+            .admit(&subject, intent, rivals)
+            .inspect_err(|fight| self.laws.slowed(fight))
+            .map_err(Setback::Contested)?;
+
+        let patch = json!({"spec": {"template": {"metadata": {"annotations": {stamp::key(object.name()): value}}}}});
+        objects.update(&target, patch).await.inspect_err(|_| self.guard.refund(&subject))?;
+        tracing::info!(workload = subject, stamp = value, "started a rollout");
+        self.rollouts.inc();
+        Ok(())
+    }
+
+    /// The fight over a workload's template, until our last stamp has stood for a while.
+    pub(super) fn fight_over(&self, object: &Object, workload: &Member) -> Option<Fight> {
+        workload.template.as_ref().and_then(|_| self.guard.unsettled(&subject(object, workload)))
+    }
+
+    /// Deletes exactly the pod that was observed, never a later one of the same name.
+    pub(super) async fn delete(&self, object: &Object, pod: &Member) -> Result<(), Setback> {
+        let (objects, target) = self.unchanged(object, pod).await?;
+        objects.delete(&target).await?;
+        self.repairs.inc();
+        let note = format!(
+            "Deleted pod {}, which was failing without the proxy, so that its replacement gets it",
+            pod.name
+        );
+        tracing::info!("{note}");
+        self.warn(object, "PodDeleted", &note).await;
+        Ok(())
+    }
+
+    /// Records an Event. Losing one is no reason to fail a pass.
+    pub(super) async fn warn(&self, object: &Object, reason: &str, note: &str) {
+        let event = Event {
+            type_: EventType::Warning,
+            reason: reason.into(),
+            note: Some(note[..note.floor_char_boundary(NOTE_BYTES)].into()),
+            action: "Reconcile".into(),
+            secondary: None,
+        };
+        let reference = ObjectReference {
+            api_version: Some(format!("{GROUP}/v1")),
+            kind: Some("AuthProxyWorkload".into()),
+            namespace: object.namespace().map(Into::into),
+            name: Some(object.name().into()),
+            uid: Some(object.uid().into()),
+            ..ObjectReference::default()
+        };
+        if let Err(error) = self.events.publish(&event, &reference).await {
+            tracing::warn!(%error, reason, "cannot record an Event");
+        }
+    }
+
+    /// The cached object behind `member`, whose version guards the write, if it still has the same summary.
+    async fn unchanged(
+        &self,
+        object: &Object,
+        member: &Member,
+    ) -> Result<(Objects, Object), Setback> {
+        let objects = self.world.objects(&member.kind).ok_or(Setback::Stale)?;
+        let cached = objects.get(&Key::new(object.namespace(), &member.name)).await?;
+        let same = cached.filter(|cached| Member::from_trimmed(cached).as_ref() == Some(member));
+        Ok((objects, same.ok_or(Setback::Stale)?))
+    }
+}
+
+fn subject(object: &Object, workload: &Member) -> String {
+    format!(
+        "the annotation {} of {} {}",
+        stamp::key(object.name()),
+        workload.kind,
+        Key::new(object.namespace(), &workload.name)
+    )
+}

@@ -1,0 +1,83 @@
+//! Which pods to delete because they missed injection and are failing without it. Pure.
+//!
+//! Deleting helps only if the replacement gets the proxy. So each owner has a budget, which is spent in status before
+//! anything is deleted, survives restarts, and is renewed only by the sight of a newer pod that has the proxy.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+use super::{
+    decide::{PodState, Target},
+    observe::Observed,
+};
+use crate::{api::Repair, member::Member};
+
+/// The most owners with a budget in use. Others wait, which keeps the status small and the damage too.
+const MAX_OWNERS: usize = 20;
+
+#[derive(Debug, Default)]
+pub(super) struct Repairs<'a> {
+    /// For status.
+    pub ledger: Vec<Repair>,
+    /// Those that the stored ledger already names.
+    pub delete: Vec<&'a Member>,
+    /// How many failing pods the budget does not cover.
+    pub over_budget: usize,
+}
+
+pub(super) fn decide<'a>(
+    target: &Target<'_>,
+    observed: &'a Observed,
+    budget: usize,
+) -> Repairs<'a> {
+    if budget == 0 {
+        return Repairs::default();
+    }
+    let pods = || observed.workloads.iter().flat_map(|workload| &workload.pods);
+    let created = |pod: &Member| {
+        pod.pod.as_ref().and_then(|pod| Timestamp::from_second(pod.created).ok()).map(Time)
+    };
+    let newest_injected = pods()
+        .filter(|pod| target.judge(pod) != PodState::Missing)
+        .filter_map(|pod| created(pod))
+        .max();
+    let newest = pods().filter_map(|pod| created(pod)).max();
+
+    let injectable = observed
+        .workloads
+        .iter()
+        .filter(|workload| workload.refusal.is_none() && observed.obstacle.is_none());
+    let failing = |pod: &Member| {
+        pod.pod.as_ref().is_some_and(|pod| pod.failing) && target.judge(pod) == PodState::Missing
+    };
+    let candidates = injectable.flat_map(|workload| &workload.pods).filter(|pod| failing(pod));
+
+    let unproven =
+        observed.repairs.iter().filter(|repair| newest_injected <= repair.newest_pod_time);
+    let mut repairs = Repairs { ledger: unproven.cloned().collect(), ..Repairs::default() };
+    for pod in candidates {
+        // Nothing would replace a pod that has no controller.
+        let Some(owner) = pod.controller() else { continue };
+        if observed.repairs.iter().any(|repair| repair.pods.contains(&pod.uid)) {
+            repairs.delete.push(pod);
+            continue;
+        }
+        let room = repairs.ledger.len() < MAX_OWNERS;
+        match repairs.ledger.iter_mut().find(|repair| repair.uid == owner.uid) {
+            Some(repair) if repair.pods.contains(&pod.uid) => {}
+            Some(repair) if repair.pods.len() < budget => {
+                repair.pods.push(pod.uid.clone());
+                repair.newest_pod_time.clone_from(&newest);
+            }
+            None if room => repairs.ledger.push(Repair {
+                kind: owner.kind.to_string(),
+                name: owner.name.clone(),
+                uid: owner.uid.clone(),
+                pods: vec![pod.uid.clone()],
+                newest_pod_time: newest.clone(),
+            }),
+            _ => repairs.over_budget += 1,
+        }
+    }
+    repairs
+}

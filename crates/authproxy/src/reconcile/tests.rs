@@ -1,0 +1,261 @@
+//! Decisions and reports, without a cluster.
+
+use std::sync::Arc;
+
+use reconcile_core::object::Object;
+use serde_json::{Value, json};
+
+use super::{
+    decide::{Policy, State, decide, teardown},
+    observe::{Observed, Obstacle, Workload},
+    report,
+};
+use crate::{api::DEFAULT_PROXY_IMAGE, inject::Refusal, kind::Kind, member::Member, proxy::Proxy};
+
+const POLICY: Policy = Policy { requested_image: None, repair_budget: 2 };
+
+fn proxy() -> Proxy {
+    Proxy { generation: 2, recorded_image: Some("img".into()), ..Proxy::example("db", &json!({})) }
+}
+
+fn member(kind: &Kind, mut object: Value, changes: &Value) -> Arc<Member> {
+    json_patch::merge(&mut object, changes);
+    Arc::new(Member::summarise(kind, &object))
+}
+
+/// A pod of ReplicaSet `rs`, which has the proxy if it has a stamp.
+fn pod(name: &str, stamp: Option<&str>, changes: &Value) -> Arc<Member> {
+    let pod = json!({
+        "metadata": {
+            "name": name, "uid": name, "creationTimestamp": "2026-01-01T00:00:00Z",
+            "annotations": {"cloudsql.cloud.google.com/db": stamp},
+            "ownerReferences": [{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "rs", "uid": "rs", "controller": true}],
+        },
+        "spec": {"containers": [{"name": stamp.map_or("app", |_| "csql-ns-db"), "image": "img", "args": ["p:r:i?port=1"]}]},
+    });
+    member(&Kind::Pod, pod, changes)
+}
+
+fn workload(kind: &Kind, stamp: Option<&str>, pods: &[Option<&str>], changes: &Value) -> Workload {
+    let template = json!({"metadata": {"annotations": {"cloudsql.cloud.google.com/db": stamp}}, "spec": {"containers": []}});
+    Workload {
+        member: member(
+            kind,
+            json!({"metadata": {"name": "app"}, "spec": {"template": template}}),
+            changes,
+        ),
+        pods: pods
+            .iter()
+            .enumerate()
+            .map(|(index, stamp)| pod(&index.to_string(), *stamp, &json!({})))
+            .collect(),
+        refusal: None,
+    }
+}
+
+fn deployment(stamp: Option<&str>, pods: &[Option<&str>]) -> Observed {
+    observed(workload(&Kind::Deployment, stamp, pods, &json!({})))
+}
+
+fn observed(workload: Workload) -> Observed {
+    Observed { workloads: vec![workload], ..Observed::default() }
+}
+
+fn state(proxy: &Proxy, observed: &Observed, policy: &Policy) -> State {
+    decide(proxy, observed, policy).workloads[0].state.clone()
+}
+
+fn failing(name: &str) -> Arc<Member> {
+    pod(
+        name,
+        None,
+        &json!({"status": {"containerStatuses": [{"state": {"terminated": {"reason": "Error"}}}]}}),
+    )
+}
+
+fn with_pods(pods: Vec<Arc<Member>>) -> Observed {
+    observed(Workload { pods, ..workload(&Kind::Deployment, Some("2,img"), &[], &json!({})) })
+}
+
+#[test]
+fn a_template_is_stamped_only_if_it_or_its_pods_are_behind() {
+    let (old, new) = (Some("1,img"), Some("2,img"));
+    for (template, pods, expected) in [
+        (new, vec![new], State::UpToDate),
+        (None, vec![new], State::UpToDate),
+        (None, vec![], State::UpToDate),
+        (None, vec![new, None], State::NeedsRollout),
+        (None, vec![old], State::NeedsRollout),
+        (old, vec![], State::NeedsRollout),
+        (Some("2-deleted-2026-01-01T00:00:00Z,img"), vec![], State::NeedsRollout),
+        (new, vec![old, new], State::Rolling),
+        (Some("2,other"), vec![Some("2,other")], State::Waiting),
+    ] {
+        assert_eq!(
+            state(&proxy(), &deployment(template, &pods), &POLICY),
+            expected,
+            "{template:?} {pods:?}"
+        );
+    }
+}
+
+#[test]
+fn what_cannot_or_must_not_roll_waits() {
+    let controlled = json!({"metadata": {"ownerReferences": [{"controller": true}]}});
+    let on_delete = json!({"spec": {"updateStrategy": {"type": "OnDelete"}}});
+    for (kind, stamp, changes) in [
+        (Kind::Job, None, json!({})),
+        (Kind::ReplicaSet, None, controlled),
+        (Kind::StatefulSet, Some("2,img"), on_delete),
+    ] {
+        assert_eq!(
+            state(&proxy(), &observed(workload(&kind, stamp, &[None], &changes)), &POLICY),
+            State::Waiting,
+            "{kind}"
+        );
+    }
+    let manual = Proxy::example("db", &json!({"authProxyContainer": {"rolloutStrategy": "None"}}));
+    assert_eq!(state(&manual, &deployment(None, &[None]), &POLICY), State::Waiting);
+}
+
+#[test]
+fn a_workload_whose_pods_would_be_refused_is_not_rolled() {
+    let mut observed = deployment(Some("1,img"), &[]);
+    observed.workloads[0].refusal = Some(Arc::new(Refusal::Conflicts(Vec::new())));
+    assert_eq!(state(&proxy(), &observed, &POLICY), State::Refused);
+}
+
+#[test]
+fn the_running_image_is_kept_until_an_upgrade_is_asked_for() {
+    let new = Proxy { recorded_image: None, ..proxy() };
+    let image = |observed: &Observed| decide(&new, observed, &POLICY).default_image.unwrap();
+    assert_eq!(image(&deployment(Some("1,template"), &[Some("1,pod")])), "template");
+    assert_eq!(image(&deployment(None, &[Some("1,a"), Some("1,a"), Some("1,b")])), "a");
+    assert_eq!(image(&deployment(Some("3-deleted-x,gone"), &[])), DEFAULT_PROXY_IMAGE);
+
+    let (running, upgrade) =
+        (deployment(Some("2,img"), &[]), Policy { requested_image: Some("next".into()), ..POLICY });
+    let plan = decide(&proxy(), &running, &upgrade);
+    assert_eq!((&plan.workloads[0].state, &*plan.stamp), (&State::NeedsRollout, "2,next"));
+    assert!(!plan.may_roll, "not before every replica can know the image");
+    assert!(
+        decide(&Proxy { recorded_image: Some("next".into()), ..proxy() }, &running, &upgrade)
+            .may_roll
+    );
+}
+
+#[test]
+fn a_restamped_pod_is_judged_by_its_container() {
+    let selecting = |connection| {
+        let spec = json!({"workloadSelector": {"kind": "Pod"}, "instances": [{"connectionString": connection, "port": 1}]});
+        Proxy { recorded_image: Some("img".into()), ..Proxy::example("db", &spec) }
+    };
+    let restamped = pod("app", Some("1,img"), &json!({}));
+    let observed =
+        observed(Workload { member: Arc::clone(&restamped), pods: vec![restamped], refusal: None });
+    assert_eq!(decide(&selecting("p:r:i"), &observed, &POLICY).current_pods, 1);
+    assert_eq!(decide(&selecting("p:r:other"), &observed, &POLICY).current_pods, 0);
+}
+
+#[test]
+fn deletion_stamps_what_may_have_the_proxy_once() {
+    let deleted = Proxy { generation: 3, deleted: Some("T".into()), ..proxy() };
+    for (template, pods, stamped) in [
+        (Some("2,img"), vec![None], true),
+        (None, vec![Some("2,img")], true),
+        (None, vec![None], false),
+        (Some("3-deleted-T,other"), vec![Some("2,img")], false),
+        (Some("9-deleted-earlier,img"), vec![Some("2,img")], true),
+    ] {
+        let observed = deployment(template, &pods);
+        let (workloads, stamp) = teardown(&deleted, &observed);
+        assert_eq!(
+            (!workloads.is_empty(), &*stamp),
+            (stamped, "3-deleted-T,img"),
+            "{template:?} {pods:?}"
+        );
+    }
+}
+
+#[test]
+fn a_repair_is_recorded_before_it_is_made_and_the_budget_returns_with_a_good_pod() {
+    let mut observed = with_pods(vec![failing("a"), failing("b"), failing("c")]);
+    let first = decide(&proxy(), &observed, &POLICY).repairs;
+    assert_eq!(
+        (first.delete.len(), first.over_budget, &first.ledger[0].pods),
+        (0, 1, &vec!["a".to_owned(), "b".to_owned()])
+    );
+    observed.repairs = first.ledger;
+    assert_eq!(decide(&proxy(), &observed, &POLICY).repairs.delete.len(), 2);
+
+    observed.workloads[0].pods =
+        vec![failing("c"), failing("d"), pod("old", Some("2,img"), &json!({}))];
+    let spent = decide(&proxy(), &observed, &POLICY).repairs;
+    assert_eq!((spent.delete.len(), spent.over_budget, &spent.ledger), (0, 2, &observed.repairs));
+
+    observed.workloads[0].pods.push(pod(
+        "new",
+        Some("2,img"),
+        &json!({"metadata": {"creationTimestamp": "2026-01-01T00:00:01Z"}}),
+    ));
+    assert_eq!(decide(&proxy(), &observed, &POLICY).repairs.ledger[0].pods, ["c", "d"]);
+}
+
+#[test]
+fn only_failing_replaceable_injectable_pods_without_the_proxy_are_repaired() {
+    let repaired =
+        |observed: &Observed| !decide(&proxy(), observed, &POLICY).repairs.ledger.is_empty();
+    let looping = json!([{"state": {"waiting": {"reason": "CrashLoopBackOff"}}}]);
+    let in_init = json!({"status": {"initContainerStatuses": looping}});
+    let bare =
+        json!({"metadata": {"ownerReferences": null}, "status": {"containerStatuses": looping}});
+    assert!(repaired(&with_pods(vec![pod("a", None, &in_init)])));
+    assert!(!repaired(&with_pods(vec![
+        pod("a", None, &json!({})),
+        pod("b", Some("1,img"), &in_init),
+        pod("c", None, &bare)
+    ])));
+    assert!(!repaired(&Observed {
+        obstacle: Some(Obstacle::ExcludedNamespace),
+        ..with_pods(vec![failing("a")])
+    }));
+    assert!(!pod("a", None, &json!({"status": {"phase": "Failed"}})).live);
+}
+
+#[test]
+fn status_is_capped_puts_problems_first_and_repeats_exactly() {
+    let named =
+        |index: usize| json!({"metadata": {"name": format!("{index:04}{}", "x".repeat(249))}});
+    let each = |index| {
+        workload(
+            &Kind::Deployment,
+            Some(if index == 2999 { "1,img" } else { "2,img" }),
+            &[],
+            &named(index),
+        )
+    };
+    let observed = Observed { workloads: (0..3000).map(each).collect(), ..Observed::default() };
+    let plan = decide(&proxy(), &observed, &POLICY);
+    let (status, _) =
+        report::status(&Object::new(json!({"metadata": {"generation": 2}})), &observed, &plan)
+            .unwrap();
+    assert!(status.to_string().len() <= 32 * 1024);
+    assert_eq!(status["workloads"], 3000);
+    let listed: Vec<_> = status["WorkloadStatus"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|entry| &entry["name"].as_str().unwrap()[..4])
+        .collect();
+    assert_eq!((listed.len(), &listed[..3]), (50, &["2999", "0000", "0001"][..]));
+    assert_eq!(
+        status["conditions"][0]["message"],
+        "Reconciled 3000 matching workloads. 1 workloads need updates"
+    );
+
+    let stamped = status["conditions"][0]["lastTransitionTime"].as_str().unwrap();
+    let aged: Value =
+        serde_json::from_str(&status.to_string().replace(stamped, "2020-01-01T00:00:00Z")).unwrap();
+    let stored = Object::new(json!({"metadata": {"generation": 2}, "status": aged}));
+    assert_eq!(report::status(&stored, &observed, &plan).unwrap().0, aged);
+}

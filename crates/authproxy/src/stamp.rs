@@ -1,0 +1,100 @@
+//! The annotation that ties a pod or a pod template to one generation of an AuthProxyWorkload.
+//!
+//! Changing it on a template rolls the workload, so its text is exactly the Cloud SQL Auth Proxy Operator's.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::api::GROUP;
+
+/// The annotation's value: `<generation>[-deleted-<time>],<default image>`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Stamp<'a> {
+    pub generation: i64,
+    /// When the AuthProxyWorkload was deleted, in RFC 3339.
+    pub deleted: Option<&'a str>,
+    /// Empty if the spec names its own image.
+    pub default_image: &'a str,
+}
+
+impl<'a> Stamp<'a> {
+    pub fn parse(value: &'a str) -> Option<Self> {
+        let (head, default_image) = value.split_once(',')?;
+        let (generation, deleted) =
+            head.split_once("-deleted-").map_or((head, None), |(a, b)| (a, Some(b)));
+        Some(Self { generation: generation.parse().ok()?, deleted, default_image })
+    }
+
+    /// The default image that a live AuthProxyWorkload left here.
+    pub fn image_in_use(self) -> Option<&'a str> {
+        Some(self.default_image).filter(|image| self.deleted.is_none() && !image.is_empty())
+    }
+}
+
+impl fmt::Display for Stamp<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.deleted {
+            Some(time) => write!(f, "{}-deleted-{time},{}", self.generation, self.default_image),
+            None => write!(f, "{},{}", self.generation, self.default_image),
+        }
+    }
+}
+
+/// The annotation's key for the AuthProxyWorkload called `name`.
+pub(crate) fn key(name: &str) -> String {
+    format!("{GROUP}/{name}")
+}
+
+/// The annotations of this kind on one pod or template.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+pub(crate) struct Stamps(Box<[(Box<str>, Box<str>)]>);
+
+impl Stamps {
+    pub fn among<'a>(annotations: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
+        let ours = |(key, value): (&str, &str)| {
+            Some((key.strip_prefix(GROUP)?.strip_prefix('/')?.into(), value.into()))
+        };
+        Self(annotations.into_iter().filter_map(ours).collect())
+    }
+
+    /// Each readable stamp, with the name of its AuthProxyWorkload.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, Stamp<'_>)> {
+        self.0.iter().filter_map(|(name, value)| Some((&**name, Stamp::parse(value)?)))
+    }
+
+    pub fn get(&self, name: &str) -> Option<Stamp<'_>> {
+        self.0.iter().find(|(key, _)| **key == *name).and_then(|(_, value)| Stamp::parse(value))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_form_reads_and_writes_back_unchanged() {
+        for value in [
+            "3,gcr.io/proxy:2.24.1",
+            "3,",
+            "4-deleted-2026-01-02T03:04:05Z,img",
+            "4-deleted-2026-01-02T03:04:05Z,",
+        ] {
+            assert_eq!(Stamp::parse(value).unwrap().to_string(), value);
+        }
+        assert_eq!(
+            Stamp::parse("4-deleted-2026-01-02T03:04:05Z,img").unwrap().image_in_use(),
+            None
+        );
+    }
+
+    #[test]
+    fn only_readable_annotations_of_our_group_count() {
+        let stamps = Stamps::among([
+            ("cloudsql.cloud.google.com/a", "1,img"),
+            ("cloudsql.cloud.google.com/b", "junk"),
+            ("cloudsql.cloud.google.community/c", "1,img"),
+        ]);
+        assert_eq!(stamps.iter().map(|(name, _)| name).collect::<Vec<_>>(), ["a"]);
+    }
+}

@@ -1,0 +1,433 @@
+//! What is wrong with an AuthProxyWorkload. Every fault is collected, each with its field path.
+
+use std::fmt;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+
+use crate::{
+    api::{
+        AuthProxyWorkloadSpec, Instance, Placement, ProxyContainer, RefreshStrategy,
+        RolloutStrategy, WorkloadSelector,
+    },
+    kind::Kind,
+    syntax,
+};
+
+/// The most instances in one AuthProxyWorkload.
+const MAX_INSTANCES: usize = 500;
+/// Linux cannot bind a longer path.
+const MAX_SOCKET_PATH: usize = 107;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Fault {
+    pub path: String,
+    pub message: String,
+    /// The API server's schema check would refuse it too.
+    pub fails_schema: bool,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.path, self.message)
+    }
+}
+
+/// The faults of an object as it is created, or updated from `old`.
+///
+/// An update that leaves the spec alone has none, so that an object admitted under looser rules can still be labelled
+/// and deleted. For the same reason, fields that cannot change are checked only on creation.
+pub(crate) fn faults(
+    name: &str,
+    spec: &AuthProxyWorkloadSpec,
+    old: Option<&AuthProxyWorkloadSpec>,
+) -> Vec<Fault> {
+    let mut faults = Faults::default();
+    match old {
+        Some(old) if old == spec => return Vec::new(),
+        Some(old) => faults.changes(spec, old),
+        None => {
+            let rule =
+                "must have at most 63 characters, because it becomes part of an annotation key";
+            faults.unless(name.len() <= 63, "metadata.name", rule);
+            faults.selector(&spec.workload_selector);
+        }
+    }
+    faults.unless_schema(
+        !spec.instances.is_empty(),
+        "spec.instances",
+        "must list at least one instance",
+    );
+    faults.unless(
+        spec.instances.len() <= MAX_INSTANCES,
+        "spec.instances",
+        format!("may list at most {MAX_INSTANCES}"),
+    );
+    for (index, instance) in spec.instances.iter().take(MAX_INSTANCES).enumerate() {
+        faults.instance(&format!("spec.instances[{index}]"), instance);
+    }
+    faults.settings(spec.settings());
+    faults.0
+}
+
+/// A fault, in an object admitted under looser rules, that makes its proxy unsafe or impossible to start.
+pub(crate) fn fatal_fault(spec: &AuthProxyWorkloadSpec) -> Option<String> {
+    let used = if spec.settings().container.is_some() { &[] } else { spec.instances.as_slice() };
+    used.iter().enumerate().find_map(|(index, instance)| {
+        let connection = &instance.connection_string;
+        if connection.starts_with('-') || connection.contains(['?', '$']) {
+            Some(format!(
+                "spec.instances[{index}].connectionString: holds a flag, a query or a variable"
+            ))
+        } else {
+            (instance.private_ip == Some(true) && instance.psc == Some(true)).then(|| {
+                format!("spec.instances[{index}].psc: cannot be true together with privateIP")
+            })
+        }
+    })
+}
+
+/// A user's text in a message, cut to a readable length.
+fn quoted(text: &str) -> String {
+    match text.char_indices().nth(80) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
+
+#[derive(Default)]
+struct Faults(Vec<Fault>);
+
+impl Faults {
+    fn unless(&mut self, holds: bool, path: impl Into<String>, message: impl Into<String>) {
+        if !holds {
+            self.0.push(Fault { path: path.into(), message: message.into(), fails_schema: false });
+        }
+    }
+
+    fn unless_schema(&mut self, holds: bool, path: impl Into<String>, message: impl Into<String>) {
+        if !holds {
+            self.0.push(Fault { path: path.into(), message: message.into(), fails_schema: true });
+        }
+    }
+
+    fn text(&mut self, rule: fn(&str) -> bool, text: &str, path: impl Into<String>, what: &str) {
+        self.unless(rule(text), path, format!("{} is not {what}", quoted(text)));
+    }
+
+    fn port(&mut self, port: Option<i32>, path: &str) {
+        let Some(port) = port else { return };
+        let message = format!("{port} is not a port from 1 to 65535");
+        self.unless_schema(port >= 1, path, &message);
+        self.unless(port <= 65535, path, message);
+    }
+
+    fn changes(&mut self, new: &AuthProxyWorkloadSpec, old: &AuthProxyWorkloadSpec) {
+        let rule = "cannot be changed; create another AuthProxyWorkload instead";
+        let (selector, was) = (&new.workload_selector, &old.workload_selector);
+        self.unless(selector.kind == was.kind, "spec.workloadSelector.kind", rule);
+        self.unless(selector.name == was.name, "spec.workloadSelector.name", rule);
+        self.unless(selector.selector == was.selector, "spec.workloadSelector.selector", rule);
+        self.unless(
+            new.rollout_strategy() == old.rollout_strategy(),
+            "spec.authProxyContainer.rolloutStrategy",
+            rule,
+        );
+    }
+
+    fn selector(&mut self, selector: &WorkloadSelector) {
+        let path = "spec.workloadSelector.kind";
+        if selector.kind.is_empty() {
+            self.unless_schema(false, path, "is required");
+        } else {
+            let kinds = "Pod, Deployment, StatefulSet, DaemonSet, ReplicaSet, Job, CronJob, \
+                         or another kind with its API group, such as Rollout.argoproj.io";
+            self.text(|kind| Kind::parse(kind).is_some(), &selector.kind, path, kinds);
+        }
+        match (selector.name.is_empty(), &selector.selector) {
+            (true, None) => {
+                self.unless(false, "spec.workloadSelector", "needs either name or selector")
+            }
+            (false, Some(_)) => {
+                self.unless(false, "spec.workloadSelector", "cannot have both name and selector")
+            }
+            _ => {}
+        }
+        if let Some(labels) = &selector.selector {
+            self.labels(labels);
+        }
+    }
+
+    fn labels(&mut self, selector: &LabelSelector) {
+        for (key, value) in selector.match_labels.iter().flatten() {
+            let path = "spec.workloadSelector.selector.matchLabels";
+            self.text(syntax::is_label_key, key, path, "a label key");
+            self.text(syntax::is_label_value, value, path, "a label value");
+        }
+        for (index, requirement) in selector.match_expressions.iter().flatten().enumerate() {
+            let path = |field: &str| {
+                format!("spec.workloadSelector.selector.matchExpressions[{index}].{field}")
+            };
+            let values = requirement.values.as_deref().unwrap_or_default();
+            self.text(syntax::is_label_key, &requirement.key, path("key"), "a label key");
+            match requirement.operator.as_str() {
+                "In" | "NotIn" => self.unless(
+                    !values.is_empty(),
+                    path("values"),
+                    "cannot be empty for In or NotIn",
+                ),
+                "Exists" | "DoesNotExist" => {
+                    self.unless(
+                        values.is_empty(),
+                        path("values"),
+                        "must be empty for Exists or DoesNotExist",
+                    );
+                }
+                other => self.text(
+                    |_| false,
+                    other,
+                    path("operator"),
+                    "In, NotIn, Exists or DoesNotExist",
+                ),
+            }
+            for value in values {
+                self.text(syntax::is_label_value, value, path("values"), "a label value");
+            }
+        }
+    }
+
+    fn instance(&mut self, at: &str, instance: &Instance) {
+        let path = |field: &str| format!("{at}.{field}");
+        self.text(
+            |text| syntax::is_instance_name(text) || syntax::is_instance_domain(text),
+            &instance.connection_string,
+            path("connectionString"),
+            "project:region:instance or a DNS name",
+        );
+        self.port(instance.port, &path("port"));
+        for (field, name) in [
+            ("portEnvName", &instance.port_env_name),
+            ("hostEnvName", &instance.host_env_name),
+            ("unixSocketPathEnvName", &instance.unix_socket_path_env_name),
+        ] {
+            self.text(
+                |name| name.is_empty() || syntax::is_env_name(name),
+                name,
+                path(field),
+                "a variable name",
+            );
+        }
+        let both = instance.private_ip == Some(true) && instance.psc == Some(true);
+        self.unless(!both, path("psc"), "cannot be true together with privateIP");
+
+        let tcp = instance.port.is_some() || !instance.port_env_name.is_empty();
+        let socket = &instance.unix_socket_path;
+        if socket.is_empty() {
+            return self.unless(tcp, at, "needs port, portEnvName or unixSocketPath");
+        }
+        let path = path("unixSocketPath");
+        self.unless(!tcp, &path, "cannot be set together with port or portEnvName");
+        self.unless(
+            socket.len() <= MAX_SOCKET_PATH,
+            &path,
+            format!("must have at most {MAX_SOCKET_PATH} bytes"),
+        );
+        self.unless(!socket.contains(char::is_control), &path, "cannot hold control characters");
+        if socket.starts_with('/') {
+            let rule = "must be in a directory other than /, because that directory is mounted in every container";
+            self.unless(syntax::parent_directory(socket) != "/", path, rule);
+        } else {
+            self.text(|_| false, socket, path, "an absolute path");
+        }
+    }
+
+    fn settings(&mut self, settings: &ProxyContainer) {
+        let path = |field: &str| format!("spec.authProxyContainer.{field}");
+        for (field, known, values) in [
+            (
+                "placement",
+                settings.placement != Some(Placement::Unknown),
+                "NativeSidecar or Container",
+            ),
+            (
+                "rolloutStrategy",
+                settings.rollout_strategy != Some(RolloutStrategy::Unknown),
+                "Workload or None",
+            ),
+            (
+                "refreshStrategy",
+                settings.refresh_strategy != Some(RefreshStrategy::Unknown),
+                "background or lazy",
+            ),
+        ] {
+            self.unless_schema(known, path(field), format!("must be {values}"));
+        }
+        for (field, count) in [
+            ("maxConnections", settings.max_connections),
+            ("maxSigtermDelay", settings.max_sigterm_delay),
+            ("minSigtermDelay", settings.min_sigterm_delay),
+        ] {
+            self.unless_schema(
+                count.is_none_or(|count| count >= 0),
+                path(field),
+                "cannot be negative",
+            );
+        }
+        self.text(
+            |image| !image.contains(char::is_whitespace),
+            &settings.image,
+            path("image"),
+            "an image reference",
+        );
+        self.port(
+            settings.telemetry.as_ref().and_then(|telemetry| telemetry.http_port),
+            &path("telemetry.httpPort"),
+        );
+        if let Some(admin) = &settings.admin_server {
+            self.unless(admin.port.is_some(), path("adminServer.port"), "is required");
+            self.port(admin.port, &path("adminServer.port"));
+            let rule = "must list Debug, QuitQuitQuit or both";
+            self.unless_schema(!admin.enable_apis.is_empty(), path("adminServer.enableAPIs"), rule);
+            for (index, api) in admin.enable_apis.iter().enumerate() {
+                let at = path(&format!("adminServer.enableAPIs[{index}]"));
+                self.text(
+                    |api| matches!(api, "Debug" | "QuitQuitQuit"),
+                    api,
+                    at,
+                    "Debug or QuitQuitQuit",
+                );
+            }
+        }
+        if let Some(secret) = settings
+            .authentication
+            .as_ref()
+            .and_then(|identity| identity.credentials_secret.as_ref())
+        {
+            let path = |field: &str| path(&format!("authentication.credentialsSecret.{field}"));
+            self.text(syntax::is_dns_subdomain, &secret.name, path("name"), "the name of a Secret");
+            self.text(syntax::is_secret_key, &secret.key, path("key"), "a key of a Secret");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn spec(changes: &Value) -> AuthProxyWorkloadSpec {
+        let mut spec = json!({
+            "workloadSelector": {"kind": "Deployment", "name": "app"},
+            "instances": [{"connectionString": "p:r:i", "port": 5432}],
+        });
+        json_patch::merge(&mut spec, changes);
+        serde_json::from_value(spec).unwrap()
+    }
+
+    fn paths(faults: Vec<Fault>) -> Vec<String> {
+        faults.into_iter().map(|fault| fault.path.trim_start_matches("spec.").to_owned()).collect()
+    }
+
+    #[test]
+    fn each_rule_names_its_field() {
+        let instance = |instance: Value| json!({"instances": [instance]});
+        let socket =
+            |path: &str| instance(json!({"connectionString": "p:r:i", "unixSocketPath": path}));
+        let labels =
+            |selector: Value| json!({"workloadSelector": {"name": null, "selector": selector}});
+        let settings = |settings: Value| json!({"authProxyContainer": settings});
+        let requirement = |operator: &str| {
+            labels(json!({"matchExpressions": [{"key": "a", "operator": operator}]}))
+        };
+        for (changes, path) in [
+            (json!({"workloadSelector": {"kind": "Rollout"}}), "workloadSelector.kind"),
+            (json!({"workloadSelector": {"name": null}}), "workloadSelector"),
+            (json!({"workloadSelector": {"selector": {}}}), "workloadSelector"),
+            (labels(json!({"matchLabels": {"a": "b c"}})), "workloadSelector.selector.matchLabels"),
+            (requirement("In"), "workloadSelector.selector.matchExpressions[0].values"),
+            (requirement("Like"), "workloadSelector.selector.matchExpressions[0].operator"),
+            (json!({"instances": []}), "instances"),
+            (
+                json!({"instances": vec![json!({"connectionString": "p:r:i", "port": 1}); 501]}),
+                "instances",
+            ),
+            (instance(json!({"connectionString": "p:r:i"})), "instances[0]"),
+            (
+                instance(json!({"connectionString": "p:r:i?address=::", "port": 1})),
+                "instances[0].connectionString",
+            ),
+            (instance(json!({"connectionString": "p:r:i", "port": 65536})), "instances[0].port"),
+            (
+                instance(json!({"connectionString": "p:r:i", "portEnvName": "1X"})),
+                "instances[0].portEnvName",
+            ),
+            (
+                instance(
+                    json!({"connectionString": "p:r:i", "port": 1, "privateIP": true, "psc": true}),
+                ),
+                "instances[0].psc",
+            ),
+            (
+                instance(json!({"connectionString": "p:r:i", "port": 1, "unixSocketPath": "/a/b"})),
+                "instances[0].unixSocketPath",
+            ),
+            (socket("a/b"), "instances[0].unixSocketPath"),
+            (socket("/a/../b"), "instances[0].unixSocketPath"),
+            (socket("/a/b\n"), "instances[0].unixSocketPath"),
+            (socket(&format!("/a/{}", "b".repeat(105))), "instances[0].unixSocketPath"),
+            (settings(json!({"placement": "Init"})), "authProxyContainer.placement"),
+            (settings(json!({"minSigtermDelay": -1})), "authProxyContainer.minSigtermDelay"),
+            (
+                settings(json!({"telemetry": {"httpPort": 0}})),
+                "authProxyContainer.telemetry.httpPort",
+            ),
+            (
+                settings(json!({"adminServer": {"port": 1}})),
+                "authProxyContainer.adminServer.enableAPIs",
+            ),
+            (
+                settings(json!({"adminServer": {"enableAPIs": ["Debug"]}})),
+                "authProxyContainer.adminServer.port",
+            ),
+            (
+                settings(json!({"adminServer": {"port": 1, "enableAPIs": ["x"]}})),
+                "authProxyContainer.adminServer.enableAPIs[0]",
+            ),
+            (
+                settings(json!({"authentication": {"credentialsSecret": {"name": "a"}}})),
+                "authProxyContainer.authentication.credentialsSecret.key",
+            ),
+        ] {
+            assert_eq!(paths(faults("a", &spec(&changes), None)), [path], "{changes}");
+        }
+        assert_eq!(paths(faults(&"a".repeat(64), &spec(&json!({})), None)), ["metadata.name"]);
+        assert_eq!(faults("a.b", &spec(&json!({})), None), []);
+    }
+
+    #[test]
+    fn the_selector_and_the_rollout_strategy_cannot_change() {
+        let old = spec(&json!({}));
+        let new = spec(&json!({
+            "workloadSelector": {"kind": "Job", "name": null, "selector": {}},
+            "authProxyContainer": {"rolloutStrategy": "None"},
+        }));
+        assert_eq!(
+            paths(faults("a", &new, Some(&old))),
+            [
+                "workloadSelector.kind",
+                "workloadSelector.name",
+                "workloadSelector.selector",
+                "authProxyContainer.rolloutStrategy"
+            ]
+        );
+        let spelt_out = spec(&json!({"authProxyContainer": {"rolloutStrategy": "Workload"}}));
+        assert_eq!(faults("a", &spelt_out, Some(&old)), []);
+    }
+
+    #[test]
+    fn an_unchanged_spec_passes_however_bad() {
+        let old = spec(&json!({"instances": [{"connectionString": "p:r:i?x=", "port": 1}]}));
+        assert_eq!(faults("a", &old, Some(&old)), []);
+        assert!(fatal_fault(&old).unwrap().starts_with("spec.instances[0].connectionString"));
+    }
+}

@@ -1,0 +1,175 @@
+//! What every replica knows about the cluster, and which AuthProxyWorkloads each change concerns.
+
+mod custom;
+mod members;
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+};
+
+use kube::Client;
+use parking_lot::RwLock;
+use reconcile_core::{
+    object::{ApiError, Key, Kind as ApiKind, Objects},
+    pace::{Priority, Queue},
+    watch::{Cache, Change, Origin, Watch},
+};
+
+use self::custom::CustomKinds;
+pub(crate) use self::custom::Unavailable;
+use crate::{api::AuthProxyWorkload, kind::Kind, lineage::Lineage, member::Member, proxy::Proxy};
+
+/// The AuthProxyWorkloads of one namespace, sorted by name.
+pub(crate) type Proxies = Arc<[Arc<Proxy>]>;
+
+pub(crate) struct World {
+    this: Weak<Self>,
+    client: Client,
+    namespaces: Vec<String>,
+    queue: Queue<Key>,
+    specs: Cache,
+    proxies: RwLock<HashMap<String, Proxies>>,
+    built_in: Vec<(Kind, Cache)>,
+    custom: CustomKinds,
+}
+
+impl World {
+    /// Starts watching `namespaces`, or all if there are none, and adds to `queue` whatever needs another look.
+    pub fn start(client: Client, namespaces: &[String], queue: Queue<Key>) -> Arc<Self> {
+        // A watch may report before the value exists, so its handler waits for this.
+        let built = Arc::new(std::sync::OnceLock::<Weak<Self>>::new());
+        let world = Arc::new_cyclic(|this| {
+            let handle = Arc::clone(&built);
+            let specs = Watch::new(client.clone(), ApiKind::of::<AuthProxyWorkload>())
+                .namespaces(namespaces)
+                // The status that our predecessor left can take a megabyte.
+                .page_size(20)
+                .trim(|object| {
+                    drop(
+                        object["metadata"]
+                            .as_object_mut()
+                            .map(|metadata| metadata.remove("managedFields")),
+                    )
+                })
+                .on_change(move |change| {
+                    handle.wait().upgrade().iter().for_each(|world| world.spec_changed(change))
+                });
+            let watch = |(kind, api): (Kind, ApiKind)| {
+                (
+                    kind.clone(),
+                    members::watch(client.clone(), namespaces, kind, api, Weak::clone(this)),
+                )
+            };
+            Self {
+                this: Weak::clone(this),
+                namespaces: namespaces.to_vec(),
+                queue,
+                specs: specs.start(),
+                proxies: RwLock::default(),
+                built_in: members::built_in().into_iter().map(watch).collect(),
+                custom: CustomKinds::default(),
+                client,
+            }
+        });
+        built.get_or_init(|| Arc::downgrade(&world));
+        world
+    }
+
+    /// Waits until everything has been listed once.
+    pub async fn ready(&self) {
+        self.specs.ready().await;
+        for (_, cache) in &self.built_in {
+            cache.ready().await;
+        }
+    }
+
+    /// The AuthProxyWorkloads themselves, with our own writes visible at once.
+    pub fn specs(&self) -> Objects {
+        Objects::cached(self.client.clone(), &self.specs).managed_by(crate::FIELD_MANAGER)
+    }
+
+    pub fn proxies(&self, namespace: &str) -> Proxies {
+        self.proxies.read().get(namespace).cloned().unwrap_or_default()
+    }
+
+    /// [`proxies`](Self::proxies) as the server has them.
+    pub async fn live_proxies(&self, namespace: &str) -> Result<Proxies, ApiError> {
+        Ok(self
+            .specs()
+            .list_live(Some(namespace), "")
+            .await?
+            .iter()
+            .map(|object| Arc::new(Proxy::read(object)))
+            .collect())
+    }
+
+    /// Whether `namespace` is among those watched.
+    pub fn covers(&self, namespace: &str) -> bool {
+        self.namespaces.is_empty() || self.namespaces.iter().any(|watched| watched == namespace)
+    }
+
+    fn spec_changed(&self, change: &Change<'_>) {
+        let (object, namespace) =
+            (change.object(), change.object().namespace().unwrap_or_default());
+        let after = change.after().map(|object| Arc::new(Proxy::read(object)));
+        let (before, others) = {
+            let mut all = self.proxies.write();
+            let known = all.remove(namespace).unwrap_or_default();
+            let (before, others): (Vec<_>, Vec<_>) =
+                known.iter().cloned().partition(|proxy| proxy.name == object.name());
+            let mut proxies: Vec<_> = others.iter().chain(&after).cloned().collect();
+            proxies.sort_by(|a, b| a.name.cmp(&b.name));
+            if !proxies.is_empty() {
+                all.insert(namespace.into(), proxies.into());
+            }
+            (before.into_iter().next(), others)
+        };
+        if change.origin() != Origin::Echo {
+            self.queue.add(object.key(), change.priority());
+        }
+        let version = |proxy: &Option<Arc<Proxy>>| {
+            proxy.as_ref().map(|proxy| (proxy.uid.clone(), proxy.generation))
+        };
+        if change.origin() != Origin::InitialList && version(&before) != version(&after) {
+            for other in others.iter().filter(|other| {
+                before.iter().chain(&after).any(|this| this.may_share_pods_with(other))
+            }) {
+                self.queue.add(Key::new(Some(namespace), &other.name), Priority::Fresh);
+            }
+        }
+        if after.is_none() {
+            let all = self.proxies.read();
+            let mut selections =
+                all.values().flat_map(|proxies| proxies.iter()).flat_map(|proxy| &proxy.selection);
+            if !selections.any(|selection| selection.kind.is_custom()) {
+                self.custom.clear();
+            }
+        }
+    }
+
+    fn member_changed(&self, kind: &Kind, change: &Change<'_>) {
+        let namespace = change.object().namespace().unwrap_or_default();
+        let proxies = self.proxies(namespace);
+        // Every AuthProxyWorkload gets a first pass anyway, once the built-in kinds have been listed.
+        if proxies.is_empty() || (change.origin() == Origin::InitialList && !kind.is_custom()) {
+            return;
+        }
+        let before = change.before().as_ref().and_then(Member::from_trimmed);
+        let after = change.after().and_then(Member::from_trimmed);
+        if before == after {
+            return;
+        }
+        let lineage = |member| {
+            Lineage::of(Arc::new(member), &proxies)
+                .complete(|owner| self.member(namespace, &owner.kind, &owner.name))
+        };
+        let lineages: Vec<_> = before.into_iter().chain(after).map(lineage).collect();
+        for proxy in proxies.iter() {
+            let Some(selection) = &proxy.selection else { continue };
+            if lineages.iter().any(|lineage| lineage.future_pods_are_selected_by(selection)) {
+                self.queue.add(Key::new(Some(namespace), &proxy.name), Priority::Fresh);
+            }
+        }
+    }
+}
