@@ -15,13 +15,13 @@
 //! | init `fetch` | agent | `stack-agent init --target-dir /share/source` fills that folder and links `/share/workspace` to the project |
 //! | `pulumi` | the user's | `/share/agent serve --workspace /share/workspace --env-file /share/.env --tls-dir DIR --auth-mode kube --kube-audience NAME.NS --kube-workspace-namespace NS --kube-workspace-name NAME` |
 //!
-//! `init` reads `GIT_{URL,REVISION,DIR,SHALLOW,SSH_PRIVATE_KEY,USERNAME,PASSWORD,TOKEN}`,
+//! `init` reads `GIT_{URL,REVISION,DIR,SHALLOW,SSH_PRIVATE_KEY,KNOWN_HOSTS,USERNAME,PASSWORD,TOKEN}`,
 //! `GIT_GITHUB_APP_{ID,INSTALLATION_ID,PRIVATE_KEY}`, `FLUX_{URL,DIGEST,DIR,MAX_UNTAR_SIZE_BYTES}`,
 //! `LOCAL_DIR`, `PROJECT_{NAME,RUNTIME}` or `PROGRAM_FILE` (a `Pulumi.yaml` to copy). With none of
 //! them it does nothing, and the source may come with a request. When it fails, its termination
 //! message is a [`Failure`](protocol::Failure) in JSON.
 //!
-//! Git sources need the programs `git` and, for SSH, `ssh` wherever they are fetched or
+//! Git sources need the programs `sh`, `git` and, for SSH, `ssh` and `ssh-keygen` wherever they are fetched or
 //! [resolved](source::git::resolve). The agent does not fetch again what `init` fetched.
 //!
 //! `serve` listens on [`PORT`], reaps orphans, and needs no other init process. On `SIGTERM` it
@@ -40,13 +40,17 @@
 //! the caller restarts.
 
 mod client;
+mod command;
 mod local;
 pub mod protocol;
 mod redact;
+mod server;
 pub mod source;
 mod tls;
+mod workspace;
 
 pub use client::{Client, ClientError};
+pub use command::main;
 pub use local::{LocalAgent, LocalError};
 pub use tls::{Identity, TlsError};
 
@@ -72,4 +76,10 @@ fn write_private(path: &std::path::Path, content: &[u8]) -> std::io::Result<()> 
     std::io::Write::write_all(&mut file, content)?;
     file.persist(path)?;
     Ok(())
+}
+
+/// This machine's name, as the CLI writes it into locks.
+fn host() -> String {
+    let name = std::fs::read_to_string("/proc/sys/kernel/hostname");
+    name.unwrap_or_default().trim_end().to_owned()
 }

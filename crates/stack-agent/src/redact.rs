@@ -5,6 +5,8 @@ const MASK: &str = "[secret]";
 const MIN_BYTES: usize = 3;
 /// A line of a longer secret, such as a key, is masked on its own from this length.
 const MIN_LINE_BYTES: usize = 8;
+/// A long secret is known by this much of its start, since messages get cut short.
+const HEAD_BYTES: usize = 24;
 
 #[derive(Clone, Default)]
 pub(crate) struct Redactor {
@@ -27,8 +29,11 @@ impl Redactor {
     /// `text` with every stretch that is part of a secret masked, also where secrets overlap.
     pub fn redact(&self, text: &str) -> String {
         let mut spans: Vec<_> = (self.secrets.iter())
-            .flat_map(|secret| text.match_indices(secret.as_str()))
-            .map(|(start, found)| (start, start + found.len()))
+            .flat_map(|secret| {
+                let head = &secret[..secret.ceil_char_boundary(HEAD_BYTES)];
+                let starts = text.match_indices(head).map(|(start, _)| start);
+                starts.map(|start| (start, start + shared_start(&text[start..], secret)))
+            })
             .collect();
         spans.sort_unstable();
         let (mut redacted, mut done) = (String::new(), 0);
@@ -41,6 +46,11 @@ impl Redactor {
         }
         redacted + &text[done..]
     }
+}
+
+/// The length in bytes of what both texts start with.
+fn shared_start(a: &str, b: &str) -> usize {
+    a.chars().zip(b.chars()).take_while(|(a, b)| a == b).map(|(a, _)| a.len_utf8()).sum()
 }
 
 #[cfg(test)]
@@ -65,6 +75,12 @@ mod tests {
         let key = "first \"line\"\nsecond line\n";
         assert_eq!(redact(&[key], r#"got "first \"line\"\nsecond line""#), r#"got "[secret]""#);
         assert_eq!(redact(&[key], "  second line"), "  [secret]");
+    }
+
+    #[test]
+    fn a_long_secret_is_masked_when_cut_short() {
+        let secret = "0123456789é".repeat(100);
+        assert_eq!(redact(&[&secret], &format!("got {}...", &secret[..120])), "got [secret]...");
     }
 
     #[test]

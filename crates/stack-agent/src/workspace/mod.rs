@@ -1,0 +1,255 @@
+//! Carries out one run: source, dependencies, config, then the operation.
+
+mod inputs;
+mod plans;
+mod recovery;
+mod settings;
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use plans::{Basis, Plans};
+use pulumi_driver::{Cli, Error, Project, Stack, Stop, Version};
+use settings::{Applied, Wanted};
+use tokio::sync::watch;
+
+use crate::protocol::{
+    DeadRun, Failure, MAX_OUTPUT_BYTES, Operation, Outcome, Output, Phase, ProjectInfo, Reason,
+    RunRequest, StackSettings,
+};
+use crate::redact::Redactor;
+use crate::source::Layout;
+
+/// Older CLIs mishandle a resource that a failed run deleted to replace it.
+const SAFE_REPLACEMENTS: Version = Version::new(3, 131, 0);
+
+/// A request, and what the agent adds to it.
+pub(crate) struct Job {
+    pub request: RunRequest,
+    /// Those that the request names, and the agent's own.
+    pub dead_runs: Vec<DeadRun>,
+    pub stop: watch::Receiver<Stop>,
+    pub enter: Box<dyn Fn(Phase) + Send + Sync>,
+}
+
+/// A workspace, and what has been done to it so far.
+pub(crate) struct Workspace {
+    layout: Layout,
+    env_file: Option<PathBuf>,
+    settings_dir: PathBuf,
+    version: Option<Version>,
+    /// The project's folder and source when its dependencies were installed.
+    installed: Option<(PathBuf, Option<String>)>,
+    applied: BTreeMap<String, Applied>,
+    plans: Plans,
+}
+
+/// The tools of one run.
+struct Session<'a> {
+    job: &'a Job,
+    cli: Cli,
+    redactor: Redactor,
+}
+
+impl Workspace {
+    /// Starts cold: what an earlier agent set up in `state_dir` is not trusted.
+    pub fn open(layout: Layout, env_file: Option<PathBuf>, state_dir: &Path) -> io::Result<Self> {
+        let (settings_dir, plans_dir) = (state_dir.join("settings"), state_dir.join("plans"));
+        for dir in [&settings_dir, &plans_dir] {
+            let _ = fs::remove_dir_all(dir);
+            fs::create_dir_all(dir)?;
+        }
+        let (applied, plans) = (BTreeMap::new(), Plans::new(plans_dir));
+        Ok(Self { layout, env_file, settings_dir, version: None, installed: None, applied, plans })
+    }
+
+    /// Does the job, noting in `outcome` what it learns on the way.
+    pub async fn run(&mut self, job: &Job, outcome: &mut Outcome) -> Result<(), Failure> {
+        let RunRequest { setup, stack, operation, .. } = &job.request;
+        let (dir, project) = self.fetch(job).await?;
+        outcome.project =
+            Some(ProjectInfo { name: project.name.clone(), runtime: project.runtime.clone() });
+
+        (job.enter)(Phase::Initializing);
+        let mut redactor = Redactor::default();
+        let variables = inputs::environment(setup, self.env_file.as_deref(), &mut redactor)?;
+        let unlisted = StackSettings { name: stack.clone(), ..StackSettings::default() };
+        let stacks = match operation {
+            Operation::Prepare => setup.stacks.iter().collect(),
+            _ => {
+                vec![setup.stacks.iter().rfind(|listed| listed.name == *stack).unwrap_or(&unlisted)]
+            }
+        };
+        let mut wanted = Vec::new();
+        for stack in stacks {
+            // Without a name, the CLI would use whichever stack was selected last.
+            if stack.name.is_empty() {
+                return Err(Failure::new(Reason::InitializationFailed, "a stack has no name"));
+            }
+            let read = |item| inputs::setting(item, &variables, &mut redactor);
+            let config = stack.config.iter().map(read).collect::<Result<_, _>>()?;
+            wanted.push(Wanted { stack, config, variables: &variables });
+        }
+        let session = Session::new(job, &dir, variables.clone(), redactor);
+
+        (job.enter)(Phase::Installing);
+        let version = self.install(&session, dir, &project).await;
+        let version = version.map_err(session.blame(Reason::InstallationFailed))?;
+        outcome.pulumi_version = Some(version.to_string());
+        if version < SAFE_REPLACEMENTS {
+            outcome.warnings.push(format!(
+                "Pulumi {version} may not recover from a failed replacement; use {SAFE_REPLACEMENTS} or later"
+            ));
+        }
+
+        (job.enter)(Phase::Initializing);
+        self.applied
+            .retain(|name, _| name == stack || setup.stacks.iter().any(|s| s.name == *name));
+        for wanted in &wanted {
+            let name = &wanted.stack.name;
+            let (stack, last) = (session.cli.stack(name), self.applied.remove(name));
+            let applied =
+                settings::apply(stack, wanted, last, &project, &version, &self.settings_dir);
+            let applied = applied.await.map_err(session.blame(Reason::InitializationFailed))?;
+            self.applied.insert(name.clone(), applied);
+        }
+        let Some(settings) = self.applied.get(stack).cloned() else { return Ok(()) };
+        self.operate(&session, Basis { source: self.layout.current(), settings }, outcome).await
+    }
+
+    async fn fetch(&self, job: &Job) -> Result<(PathBuf, Project), Failure> {
+        if let Some(source) = &job.request.setup.source {
+            let mut stop = job.stop.clone();
+            tokio::select! {
+                provided = self.layout.provide(source) => provided?,
+                _ = stop.wait_for(|stop| *stop != Stop::No) => {
+                    return Err(Failure::new(Reason::Interrupted, "the fetch was stopped"));
+                }
+            }
+        }
+        let link = &self.layout.workspace;
+        let dir = link.canonicalize().map_err(|error| {
+            let dir = link.read_link().unwrap_or_else(|_| link.clone());
+            Failure::new(
+                Reason::SourceUnavailable,
+                format!("cannot open {}: {error}", dir.display()),
+            )
+        })?;
+        let project = Project::load(&dir);
+        Ok((dir, project.map_err(|error| Failure::new(Reason::SourceInvalid, error.to_string()))?))
+    }
+
+    async fn install(
+        &mut self,
+        session: &Session<'_>,
+        dir: PathBuf,
+        project: &Project,
+    ) -> Result<Version, Error> {
+        let version = match &self.version {
+            Some(version) => version.clone(),
+            None => self.version.insert(session.cli.version().await?).clone(),
+        };
+        let current = Some((dir, self.layout.current()));
+        if self.installed != current && project.needs_install() && !self.layout.is_bare() {
+            session.cli.install().await?;
+        }
+        self.installed = current;
+        Ok(version)
+    }
+
+    async fn operate(
+        &mut self,
+        session: &Session<'_>,
+        basis: Basis,
+        outcome: &mut Outcome,
+    ) -> Result<(), Failure> {
+        use pulumi_driver::Operation as Engine;
+
+        let request = &session.job.request;
+        let plan = match &request.operation {
+            Operation::Up { plan: Some(id) } => Some(self.plans.find(id, &basis)?),
+            Operation::Preview { save_plan: true } => Some(self.plans.draft()),
+            _ => None,
+        };
+        let operation = match request.operation {
+            Operation::Prepare => return Ok(()),
+            Operation::Up { .. } => Engine::Up { plan: plan.as_deref() },
+            Operation::Preview { .. } => Engine::Preview { save_plan: plan.as_deref() },
+            Operation::Refresh => Engine::Refresh { clear_pending_creates: false },
+            Operation::DetectDrift => Engine::PreviewRefresh,
+            Operation::Destroy { .. } => Engine::Destroy,
+        };
+        (session.job.enter)(Phase::Running);
+        let stack = session.cli.stack(&request.stack).with_settings(&basis.settings.file);
+        let verdict = recovery::operate(session.job, stack, operation, outcome).await;
+        if matches!(verdict, Err(Error::StackNotFound(_))) {
+            self.applied.remove(&request.stack);
+        }
+        let blame = session.blame(Reason::UpdateFailed);
+        verdict.map_err(&blame)?;
+        match &request.operation {
+            Operation::Up { plan } => {
+                self.plans.discard(plan.as_deref().unwrap_or_default());
+                read_outputs(stack, outcome).await.map_err(blame)?;
+            }
+            Operation::Preview { save_plan: true } => {
+                outcome.plan = Some(self.plans.keep_draft(basis)?);
+            }
+            Operation::Destroy { remove: true } => {
+                self.applied.remove(&request.stack);
+                stack.remove().await.map_err(blame)?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+async fn read_outputs(stack: Stack<'_>, outcome: &mut Outcome) -> Result<(), Error> {
+    match stack.outputs(MAX_OUTPUT_BYTES).await {
+        Err(error @ Error::OutputsTooLarge(_)) => outcome.warnings.push(error.to_string()),
+        outputs => {
+            let outputs = outputs?.into_iter();
+            let outputs =
+                outputs.map(|(name, out)| (name, Output { value: out.value, secret: out.secret }));
+            outcome.outputs = Some(outputs.collect());
+        }
+    }
+    Ok(())
+}
+
+impl<'a> Session<'a> {
+    fn new(
+        job: &'a Job,
+        dir: &Path,
+        variables: BTreeMap<String, String>,
+        redactor: Redactor,
+    ) -> Self {
+        let for_log = redactor.clone();
+        let cli = Cli::new(dir, variables)
+            .with_stop(job.stop.clone())
+            .with_log_level(job.request.setup.log_level)
+            .with_output(move |line| drop(writeln!(io::stdout(), "{}", for_log.redact(line))));
+        Self { job, cli, redactor }
+    }
+
+    /// For `map_err`: the redacted failure, with `otherwise` as its reason if none fits better.
+    fn blame(&self, otherwise: Reason) -> impl Fn(Error) -> Failure {
+        move |error| {
+            let (reason, resource) = match &error {
+                Error::Spawn(_) => (Reason::InstallationFailed, None),
+                Error::Stopped | Error::Killed(_) => (Reason::Interrupted, None),
+                Error::StackNotFound(_) => (Reason::StackNotFound, None),
+                Error::Locked { .. } => (Reason::UpdateConflict, None),
+                Error::InvalidAccessToken(_) => (Reason::InvalidAccessToken, None),
+                Error::VersionTooLow { .. } => (Reason::PulumiVersionTooLow, None),
+                Error::Failed { resource, .. } => (otherwise, resource.as_deref()),
+                _ => (otherwise, None),
+            };
+            let fit = |text: &str| Failure::new(reason, self.redactor.redact(text));
+            Failure { resource: resource.map(|urn| fit(urn).message), ..fit(&error.to_string()) }
+        }
+    }
+}
