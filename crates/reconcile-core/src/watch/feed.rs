@@ -44,8 +44,21 @@ impl Feed {
         kind: Kind,
         handler: impl Fn(Notice<'_>) + Send + Sync + 'static,
     ) -> Self {
+        Self::start_in(client, kind, None, handler)
+    }
+
+    /// Like [`start`](Self::start), but confined to `namespace` if there is one, so that it needs
+    /// rights only there.
+    pub fn start_in(
+        client: Client,
+        kind: Kind,
+        namespace: Option<&str>,
+        handler: impl Fn(Notice<'_>) + Send + Sync + 'static,
+    ) -> Self {
         let health = watch::Sender::new(None);
-        let reader = Reader { client, kind, handler, health: health.clone(), version: None };
+        let namespace = namespace.filter(|_| kind.is_namespaced()).map(str::to_owned);
+        let reader =
+            Reader { client, kind, namespace, handler, health: health.clone(), version: None };
         Self { health, _task: Arc::new(JoinSet::from_iter([reader.run()])) }
     }
 
@@ -61,6 +74,7 @@ impl Feed {
 struct Reader<H> {
     client: Client,
     kind: Kind,
+    namespace: Option<String>,
     handler: H,
     health: watch::Sender<Health>,
     version: Option<String>,
@@ -86,12 +100,17 @@ impl<H: Fn(Notice<'_>)> Reader<H> {
         let version = if let Some(version) = self.version.clone() {
             version
         } else {
-            let api: Api<Raw> = Api::all_with(self.client.clone(), self.kind.resource());
+            let (client, resource) = (self.client.clone(), self.kind.resource());
+            let api: Api<Raw> = match &self.namespace {
+                Some(namespace) => Api::namespaced_with(client, namespace, resource),
+                None => Api::all_with(client, resource),
+            };
             let first = api.list(&ListParams::default().limit(1)).await?;
             first.metadata.resource_version.unwrap_or_default()
         };
         let params = WatchParams::default().timeout(WATCH_SECONDS);
-        let request = self.kind.requests(None).watch_metadata(&params, &version);
+        let request =
+            self.kind.requests(self.namespace.as_deref()).watch_metadata(&params, &version);
         let events = self.client.request_events::<Raw>(request.map_err(kube::Error::BuildRequest)?);
         let mut events = events.await?.boxed();
         if !resumed {
