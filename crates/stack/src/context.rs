@@ -1,0 +1,160 @@
+//! What the four controllers share.
+
+use std::{collections::HashMap, time::Duration};
+
+use kube::{Client, api::ObjectMeta};
+use operator_shell::{Laws, Next, Shard};
+use parking_lot::Mutex;
+use reconcile_core::{
+    apply::Applier,
+    fingerprint,
+    object::{Key, Object, Objects},
+    pace::{Priority, Queue},
+    status::{self, Budget, Conditions},
+    watch::Cache,
+};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::json;
+
+use crate::{
+    Error,
+    api::{kinds, names::MANAGER},
+    host::Host,
+    lookup::Feeds,
+    owner,
+};
+
+pub struct Context {
+    pub stacks: Store,
+    pub programs: Store,
+    pub workspaces: Store,
+    pub updates: Store,
+    /// Never cached.
+    pub secrets: Objects,
+    pub feeds: Feeds,
+    pub host: Host,
+    pub applier: Applier,
+    pub key: fingerprint::Key,
+    pub shard: Shard,
+    pub max_artifact_bytes: Option<i64>,
+}
+
+impl Context {
+    /// Whether this replica reconciles a Workspace or Update. One that a Stack made goes wherever
+    /// the Stack's labels put it.
+    pub async fn is_ours(&self, object: &Object) -> Result<bool, Error> {
+        if self.shard.label_selector().is_none() {
+            return Ok(true);
+        }
+        let Some((stack, _)) = owner::of_kind(object, &kinds::stack()) else {
+            let metadata = ObjectMeta::deserialize(&object["metadata"]);
+            return Ok(metadata.is_ok_and(|metadata| self.shard.contains(&metadata)));
+        };
+        Ok(self.stacks.cache.get(&stack).is_some() || self.stacks.live(&stack).await?.is_none())
+    }
+}
+
+/// One of our kinds: its cache, the ways to write it, and its controller's queue.
+pub struct Store {
+    pub cache: Cache,
+    pub objects: Objects,
+    pub queue: Queue<Key>,
+    pub laws: Laws,
+    status: Objects,
+}
+
+impl Store {
+    pub fn new(
+        client: Client,
+        cache: Cache,
+        queue: Queue<Key>,
+        laws: Laws,
+        status_manager: &'static str,
+    ) -> Self {
+        let objects = Objects::cached(client, &cache).managed_by(MANAGER);
+        Self { status: objects.clone().managed_by(status_manager), objects, cache, queue, laws }
+    }
+
+    pub fn wake(&self, key: Key) {
+        self.queue.add(key, Priority::Fresh);
+    }
+
+    /// The object as the server has it. `None` is confirmed absence.
+    pub async fn live(&self, key: &Key) -> Result<Option<Object>, Error> {
+        if !crate::lookup::is_name(key.name()) {
+            return Ok(None);
+        }
+        Ok(self.objects.get_live(key).await?)
+    }
+
+    /// The cached object; on a miss, the server's. `None` is confirmed absence.
+    pub async fn confirmed(&self, key: &Key) -> Result<Option<Object>, Error> {
+        match self.cache.get(key) {
+            None => self.live(key).await,
+            cached => Ok(cached),
+        }
+    }
+
+    /// Writes the status if it has changed, and says whether it had.
+    pub async fn report(
+        &self,
+        object: &Object,
+        status: &impl Serialize,
+        conditions: Option<Conditions>,
+    ) -> Result<bool, Error> {
+        let mut status = json!(status);
+        if let Some(conditions) = conditions {
+            status["conditions"] = json!(conditions.into_vec());
+        }
+        Budget::new(status::MAX_BYTES).fit(&mut status)?;
+        let outcome = status::write(&self.status, object, status).await?;
+        self.laws.status(outcome);
+        Ok(matches!(outcome, status::Outcome::Written { .. }))
+    }
+}
+
+/// The object's `spec` or `status`. A missing one reads as empty.
+pub fn part<T: DeserializeOwned + Default>(
+    object: &Object,
+    name: &'static str,
+) -> Result<T, Error> {
+    // The decoder's own message may quote a secret.
+    let part = Option::deserialize(&object[name]).map_err(|_| Error::Unreadable(name))?;
+    Ok(part.unwrap_or_default())
+}
+
+/// A condition of the object, or `null`.
+pub fn condition<'a>(object: &'a Object, kind: &str) -> &'a serde_json::Value {
+    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.find(|condition| condition["type"] == kind).unwrap_or(&serde_json::Value::Null)
+}
+
+pub fn holds(object: &Object, kind: &str) -> bool {
+    condition(object, kind)["status"] == "True"
+}
+
+pub fn again_after(delay: Option<Duration>) -> Next {
+    delay.map_or(Next::Done, Next::RequeueAfter)
+}
+
+/// What a controller remembers of each object between passes. Losing it costs only a repeated
+/// read or a write that changes nothing.
+pub struct Memos<T>(Mutex<HashMap<Key, (String, T)>>);
+
+impl<T: Default> Memos<T> {
+    /// Takes the memo out. One left by an earlier object of the same name is dropped.
+    pub fn take(&self, key: &Key, uid: Option<&str>) -> T {
+        let known = self.0.lock().remove(key).filter(|(of, _)| Some(of.as_str()) == uid);
+        known.map(|(_, memo)| memo).unwrap_or_default()
+    }
+
+    pub fn put(&self, object: &Object, memo: T) {
+        self.0.lock().insert(object.key(), (object.uid().to_owned(), memo));
+    }
+}
+
+impl<T> Default for Memos<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}

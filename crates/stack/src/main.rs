@@ -1,0 +1,5 @@
+//! The `stack-controller` binary.
+
+fn main() -> std::process::ExitCode {
+    stack::operator().run(stack::control)
+}

@@ -1,0 +1,205 @@
+//! Taking a finished run into a Stack's status.
+
+use jiff::Timestamp;
+use reconcile_core::fingerprint::Fingerprint;
+use serde_json::json;
+
+use crate::{
+    api::{
+        CurrentUpdate, Drift, Failure, FailureReason, LastUpdate, Plan, Purpose, RunState,
+        StackStatus, UpdateStatus, UpdateType,
+    },
+    outputs::Outputs,
+};
+
+/// Only one of them can hold the lock, and which one is unknown. The oldest is the likeliest.
+const DEAD_RUNS_KEPT: usize = 5;
+
+/// A run that has ended, or whose Update is gone.
+#[derive(Clone, Default)]
+pub struct Finished {
+    pub uid: String,
+    pub kind: UpdateType,
+    pub refreshed: bool,
+    /// It failed if this has a `failure`.
+    pub status: UpdateStatus,
+    /// The contents of the Secret that `status` names, unless that is gone.
+    pub outputs: Option<Outputs>,
+}
+
+impl Finished {
+    /// A run whose Update was removed before its result was known. That is never a success.
+    pub fn lost(name: &str, kind: UpdateType) -> Self {
+        let status = UpdateStatus {
+            message: Some(format!("Update {name} was removed before its result was recorded")),
+            failure: Some(Failure { reason: FailureReason::Aborted, ..Failure::default() }),
+            ..UpdateStatus::default()
+        };
+        Self { kind, status, ..Self::default() }
+    }
+}
+
+pub fn absorb(status: &mut StackStatus, run: CurrentUpdate, finished: Finished, now: Timestamp) {
+    status.current_update = None;
+    status.run_count = Some(status.run_count.unwrap_or_default().saturating_add(1));
+    // A failed run may have created resources too, and their destroy must not need the source.
+    if let Some(project) = &finished.status.project_info {
+        status.project_info = Some(project.clone());
+    }
+    let failed = finished.status.failure.is_some();
+    match run.purpose {
+        Purpose::DriftCheck => {
+            let UpdateStatus { changes, resources, message, .. } = finished.status;
+            let error = message.filter(|_| failed);
+            status.drift = Some(Drift {
+                update: run.name,
+                last_check_time: Some(now),
+                changes,
+                resources,
+                error,
+            });
+        }
+        Purpose::Plan if !failed => {
+            let fingerprint = run.fingerprint.unwrap_or_default();
+            let identity = Fingerprint::default().with("plan", &json!([finished.uid, fingerprint]));
+            status.plan = Some(Plan {
+                id: identity.name("plan"),
+                update: run.name,
+                saved_as: finished.status.plan.unwrap_or_default(),
+                fingerprint,
+                refresh: finished.refreshed,
+                changes: finished.status.changes,
+                resources: finished.status.resources,
+            });
+        }
+        Purpose::Plan | Purpose::Sync => {
+            status.plan = None;
+            if !failed && finished.kind != UpdateType::Preview {
+                take_outputs(status, &finished);
+                // An update that did not look at the real resources has not repaired them.
+                status.drift = status.drift.take().filter(|_| !finished.refreshed);
+            }
+            status.last_update = Some(record(status.last_update.as_ref(), run, finished, now));
+        }
+    }
+}
+
+fn take_outputs(status: &mut StackStatus, finished: &Finished) {
+    let secret = &finished.status.outputs;
+    let shown = match &finished.outputs {
+        Some(outputs) => outputs.masked(),
+        None if secret.is_none() => Default::default(),
+        // Someone deleted the Secret. That does not mean that the outputs are gone.
+        None => return,
+    };
+    status.outputs = shown.0;
+    status.outputs_omitted = [finished.status.outputs_omitted.clone(), shown.1].concat();
+    status.outputs_secret.clone_from(secret);
+}
+
+fn record(
+    earlier: Option<&LastUpdate>,
+    run: CurrentUpdate,
+    finished: Finished,
+    now: Timestamp,
+) -> LastUpdate {
+    let UpdateStatus { permalink, message, changes, failure, .. } = finished.status;
+    let repeated = earlier.filter(|earlier| {
+        let referenced_alike = earlier.fingerprint.is_none() || run.changed_inputs.is_empty();
+        (earlier.generation, &earlier.reconcile_request, &earlier.last_attempted_commit)
+            == (run.generation, &run.reconcile_request, &run.commit)
+            && referenced_alike
+    });
+    let failures = repeated.map_or(0, |earlier| earlier.failures.saturating_add(1));
+    let mut last = LastUpdate {
+        name: run.name,
+        kind: finished.kind,
+        generation: run.generation,
+        reconcile_request: run.reconcile_request,
+        state: RunState::Succeeded,
+        last_successful_commit: run.commit.clone(),
+        last_attempted_commit: run.commit,
+        permalink,
+        last_resync_time: Some(now),
+        fingerprint: run.fingerprint,
+        changed_inputs: run.changed_inputs,
+        changes,
+        ..LastUpdate::default()
+    };
+    if let Some(mut failure) = failure {
+        // Their locks may still be there: this run may have failed before it could look.
+        let inherited = earlier.and_then(|earlier| earlier.failure.as_ref());
+        failure.dead_runs.splice(0..0, inherited.into_iter().flat_map(|f| f.dead_runs.clone()));
+        if failure.dead_runs.len() > DEAD_RUNS_KEPT {
+            failure.dead_runs.remove(1);
+        }
+        last.state = RunState::Failed;
+        last.failures = failures;
+        last.message = message.unwrap_or_default();
+        last.failure = Some(failure);
+        last.last_successful_commit =
+            earlier.map(|earlier| earlier.last_successful_commit.clone()).unwrap_or_default();
+    }
+    last
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn run(commit: &str, purpose: Purpose) -> CurrentUpdate {
+        CurrentUpdate { generation: 1, commit: commit.into(), purpose, ..CurrentUpdate::default() }
+    }
+
+    fn success(kind: UpdateType, secret: Option<&str>, value: Option<&str>) -> Finished {
+        let outputs = value.map(|json| Outputs::collect([("url".into(), json.into(), false)]).0);
+        let status = UpdateStatus { outputs: secret.map(Into::into), ..UpdateStatus::default() };
+        Finished { kind, status, outputs, ..Finished::default() }
+    }
+
+    fn take(status: &mut StackStatus, commit: &str, finished: Finished) -> LastUpdate {
+        absorb(status, run(commit, Purpose::Sync), finished, Timestamp::UNIX_EPOCH);
+        status.last_update.clone().unwrap()
+    }
+
+    #[test]
+    fn failures_are_counted_for_as_long_as_the_inputs_stay() {
+        let mut status = StackStatus::default();
+        let failure = || Finished::lost("u", UpdateType::Up);
+        assert_eq!(take(&mut status, "a", failure()).failures, 0);
+        assert_eq!(take(&mut status, "a", failure()).failures, 1);
+        assert_eq!(take(&mut status, "b", failure()).failures, 0);
+        assert_eq!(take(&mut status, "b", success(UpdateType::Up, None, None)).failures, 0);
+        assert_eq!(take(&mut status, "b", failure()).failures, 1);
+        let last = take(&mut status, "c", failure());
+        assert_eq!((last.failures, &*last.last_successful_commit), (0, "b"));
+        assert_eq!(status.run_count, Some(6));
+    }
+
+    #[test]
+    fn outputs_are_cleared_only_when_an_update_has_none() {
+        let mut status = StackStatus::default();
+        take(&mut status, "a", success(UpdateType::Up, Some("s"), Some("1")));
+        take(&mut status, "a", success(UpdateType::Preview, None, None));
+        take(&mut status, "a", Finished::lost("u", UpdateType::Up));
+        take(&mut status, "a", success(UpdateType::Up, Some("deleted"), None));
+        assert_eq!(json!(status.outputs), json!({"url": 1}));
+        take(&mut status, "a", success(UpdateType::Up, None, None));
+        assert!(status.outputs.is_empty() && status.outputs_secret.is_none());
+    }
+
+    #[test]
+    fn a_plan_or_a_drift_check_is_no_update() {
+        let mut status = StackStatus::default();
+        let mut ids = Vec::new();
+        for uid in ["1", "2"] {
+            let preview = Finished { uid: uid.into(), ..success(UpdateType::Preview, None, None) };
+            absorb(&mut status, run("a", Purpose::Plan), preview, Timestamp::UNIX_EPOCH);
+            ids.push(status.plan.clone().unwrap().id);
+        }
+        assert_ne!(ids[0], ids[1], "an approval must not carry over to another plan");
+        let check = Finished::lost("u", UpdateType::Refresh);
+        absorb(&mut status, run("a", Purpose::DriftCheck), check, Timestamp::UNIX_EPOCH);
+        assert!(status.last_update.is_none() && status.drift.unwrap().error.is_some());
+    }
+}

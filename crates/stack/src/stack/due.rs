@@ -1,0 +1,193 @@
+//! Whether a run is due. Nothing else starts one.
+
+use std::{fmt, time::Duration};
+
+use jiff::Timestamp;
+use reconcile_core::fingerprint::Fingerprint;
+use serde_json::json;
+
+use crate::{
+    api::{LastUpdate, StackSpec, StackStatus, UpdateType},
+    clock::{GoDuration, until},
+};
+
+const GENERATION: &str = "generation";
+const REQUEST: &str = "request";
+const REVISION: &str = "revision";
+
+const SHORTEST_PERIOD: Duration = Duration::from_mins(1);
+const FIRST_RETRY: Duration = Duration::from_secs(10);
+const LONGEST_RETRY: Duration = Duration::from_hours(24);
+const DRIFT_INTERVAL: Duration = Duration::from_hours(1);
+/// Retries after which a Stack counts as stalled.
+const PROMPT_RETRIES: u32 = 3;
+/// A stalled Stack waits at least this long, whatever its cap.
+const STALLED_RETRY: Duration = Duration::from_mins(15);
+
+/// Everything whose change causes a run.
+#[derive(Clone, Debug, Default)]
+pub struct Inputs {
+    pub generation: i64,
+    pub request: String,
+    pub revision: String,
+    /// The values behind `configRef` and `secretsRef`.
+    pub referenced: Fingerprint,
+}
+
+impl Inputs {
+    /// Those of a finished run. One that upstream's operator made has no record of referenced
+    /// values, and is trusted to have seen those of `present`.
+    pub fn of(last: &LastUpdate, present: &Fingerprint) -> Self {
+        let recorded = last.fingerprint.as_deref().and_then(|text| text.parse().ok());
+        Self {
+            generation: last.generation,
+            request: last.reconcile_request.clone(),
+            revision: last.last_attempted_commit.clone(),
+            referenced: recorded.unwrap_or_else(|| present.clone()),
+        }
+    }
+
+    pub fn fingerprint(&self) -> Fingerprint {
+        let referenced = self.referenced.clone();
+        referenced
+            .with(GENERATION, &json!(self.generation))
+            .with(REQUEST, &json!(self.request))
+            .with(REVISION, &json!(self.revision))
+    }
+}
+
+/// Why a run is due. It displays as the Update's message.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Cause {
+    Initial,
+    Generation(i64),
+    Request(String),
+    Deletion,
+    Revision(String),
+    ReferencedValue(String),
+    Resync(Duration),
+    Retry(Duration),
+    DriftCheck,
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Initial => f.write_str("Initial stack update"),
+            Self::Generation(generation) => write!(f, "New stack generation: {generation}"),
+            Self::Request(request) => write!(f, "Sync request: {request:?}"),
+            Self::Deletion => f.write_str("Stack marked for deletion"),
+            Self::Revision(revision) => write!(f, "New commit detected: {revision:?}"),
+            Self::ReferencedValue(input) => write!(f, "Referenced value changed: {input}"),
+            Self::Resync(period) => write!(f, "Resync time elapsed: {}", GoDuration(*period)),
+            Self::Retry(delay) => write!(f, "Backoff time elapsed: {}", GoDuration(*delay)),
+            Self::DriftCheck => f.write_str("Drift check"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Due {
+    /// For this cause, with the names of the inputs that changed.
+    Now(Cause, Vec<String>),
+    After(Duration),
+    /// Not until an input changes.
+    Never,
+}
+
+pub fn due(
+    spec: &StackSpec,
+    status: &StackStatus,
+    inputs: &Inputs,
+    deleting: bool,
+    now: Timestamp,
+) -> Due {
+    let Some(last) = &status.last_update else {
+        return Due::Now(if deleting { Cause::Deletion } else { Cause::Initial }, Vec::new());
+    };
+    if deleting && last.kind != UpdateType::Destroy {
+        return Due::Now(Cause::Deletion, Vec::new());
+    }
+    let (present, earlier) =
+        (inputs.fingerprint(), Inputs::of(last, &inputs.referenced).fingerprint());
+    let changed = present.changed_since(&earlier);
+    let cause = if changed.contains(&GENERATION) {
+        Some(if deleting { Cause::Deletion } else { Cause::Generation(inputs.generation) })
+    } else if changed.contains(&REQUEST) {
+        Some(Cause::Request(inputs.request.clone()))
+    } else if changed.contains(&REVISION) {
+        Some(Cause::Revision(inputs.revision.clone()))
+    } else {
+        changed.first().map(|input| Cause::ReferencedValue((*input).to_owned()))
+    };
+    if let Some(cause) = cause {
+        return Due::Now(cause, changed.into_iter().map(str::to_owned).collect());
+    }
+    let nearest = timers(spec, status, last)
+        .into_iter()
+        .map(|(since, wait, cause)| (until(since, wait, now), cause))
+        .min_by_key(|(left, _)| *left);
+    match nearest {
+        Some((Duration::ZERO, cause)) => Due::Now(cause, Vec::new()),
+        Some((left, _)) => Due::After(left),
+        None => Due::Never,
+    }
+}
+
+/// Each running timer's start, length and cause.
+fn timers(
+    spec: &StackSpec,
+    status: &StackStatus,
+    last: &LastUpdate,
+) -> Vec<(Option<Timestamp>, Duration, Cause)> {
+    let finished = last.last_resync_time;
+    if !last.succeeded() {
+        return retry_delay(spec, last)
+            .map(|d| (finished, d, Cause::Retry(d)))
+            .into_iter()
+            .collect();
+    }
+    let resync = period(spec).filter(|_| spec.continue_resync_on_commit_match);
+    let drift = spec.drift_detection.as_ref().map(|detection| {
+        let checked = status.drift.as_ref().and_then(|drift| drift.last_check_time);
+        let seconds = detection.interval_seconds.map(|seconds| Duration::from_secs(seconds.into()));
+        (checked.max(finished), seconds.unwrap_or(DRIFT_INTERVAL), Cause::DriftCheck)
+    });
+    resync
+        .map(|period| (finished, period, Cause::Resync(period)))
+        .into_iter()
+        .chain(drift)
+        .collect()
+}
+
+/// The time between branch polls and between resyncs, unless they are turned off.
+pub fn period(spec: &StackSpec) -> Option<Duration> {
+    let seconds = u64::try_from(spec.resync_frequency_seconds).ok()?;
+    Some(Duration::from_secs(seconds).max(SHORTEST_PERIOD))
+}
+
+/// How long after a failed run the next one starts, unless `retryLimit` is spent. A destroy is
+/// retried for ever: nothing else would release the Stack.
+pub fn retry_delay(spec: &StackSpec, last: &LastUpdate) -> Option<Duration> {
+    if last.kind != UpdateType::Destroy && spec.retry_limit.is_some_and(|n| last.failures >= n) {
+        return None;
+    }
+    let seconds = u64::try_from(spec.retry_max_backoff_duration_seconds).ok().filter(|s| *s > 0);
+    let cap = seconds.map_or(LONGEST_RETRY, Duration::from_secs);
+    let delay = FIRST_RETRY.saturating_mul(3_u32.saturating_pow(last.failures)).min(cap);
+    Some(if is_stalled(spec, last) { delay.max(STALLED_RETRY) } else { delay })
+}
+
+/// Whether a failed run has been retried so often that someone should look. Failures that say
+/// nothing about the program, such as a lock or a lost pod, never count as that.
+pub fn is_stalled(spec: &StackSpec, last: &LastUpdate) -> bool {
+    let transient = last.failure.as_ref().is_some_and(|failure| failure.reason.is_transient());
+    match spec.retry_limit {
+        _ if last.kind == UpdateType::Destroy => false,
+        Some(limit) => last.failures >= limit,
+        None => last.failures >= PROMPT_RETRIES && !transient,
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,291 @@
+//! The Workspace and the Updates that a Stack makes.
+
+use std::collections::BTreeMap;
+
+use reconcile_core::{fingerprint::Fingerprint, object::Object};
+use serde_json::{Value, json};
+
+use super::decide::Order;
+use crate::{
+    api::{
+        CurrentUpdate, KeySelector, Purpose, Recovery, Ref, StackSpec, StackStatus, UpdateType,
+        names,
+    },
+    merge::{self, without_empty},
+    owner,
+};
+
+const SOURCES: [&str; 4] = ["git", "flux", "local", "projectInfo"];
+
+/// What a [`Ref`] stands for.
+pub enum Target<'a> {
+    Literal(&'a str),
+    Secret(KeySelector),
+}
+
+/// # Errors
+/// If it is malformed, of a refused type, or reaches out of `namespace`.
+pub fn target<'a>(
+    field: &str,
+    reference: &'a Ref,
+    namespace: Option<&str>,
+) -> Result<Target<'a>, String> {
+    match (reference.kind.as_str(), &reference.literal, &reference.secret) {
+        ("Literal", Some(literal), _) => Ok(Target::Literal(&literal.value)),
+        ("Secret", _, Some(secret))
+            if secret.namespace.is_empty() || Some(&*secret.namespace) == namespace =>
+        {
+            Ok(Target::Secret(KeySelector::new(&secret.name, &secret.key)))
+        }
+        ("Secret", _, Some(_)) => Err(format!("{field} names a Secret in another namespace")),
+        (kind @ ("Literal" | "Secret"), ..) => {
+            Err(format!("{field} is of type {kind}, but lacks `{}`", kind.to_lowercase()))
+        }
+        (kind, ..) => {
+            Err(format!("{field} is of type {kind:?}; only Literal and Secret are supported"))
+        }
+    }
+}
+
+/// The name of the next Update. It depends only on what has finished, so a pass that starts from
+/// the same status, after a crash or from a stale cache, finds that Update instead of making another.
+pub fn next_update(stack: &Object, status: &StackStatus) -> String {
+    let last = status.last_update.as_ref().map(|last| &last.name);
+    Fingerprint::default()
+        .with("run", &json!([stack.uid(), status.run_count, last]))
+        .name(stack.name())
+}
+
+/// The Workspace for `source`, which holds one of the spec's source fields, or none. With
+/// `projectInfo` it is for a destroy that must not depend on config, so it has none.
+///
+/// # Errors
+/// If the Stack's spec is invalid.
+pub fn workspace(stack: &Object, spec: &StackSpec, source: &Value) -> Result<Value, String> {
+    if spec.stack.is_empty() {
+        return Err("stack is empty".to_owned());
+    }
+    let source_free = source.get("projectInfo").is_some();
+    let from = |field: &str, names: &[String]| {
+        names.iter().map(|name| json!({field: {"name": name}})).collect::<Vec<_>>()
+    };
+    let mut own = without_empty(json!({
+        "serviceAccountName": spec.service_account_name,
+        "env": env(spec, stack.namespace())?,
+        "envFrom": ([from("configMapRef", &spec.envs), from("secretRef", &spec.env_secrets)].concat()),
+    }));
+    merge::strategic(&mut own, source);
+    let mut workspace =
+        templated(stack, stack.name(), own, spec.workspace_template.as_ref(), "workspaceTemplate")?;
+    if let Some(fields) = workspace["spec"].as_object_mut().filter(|_| source_free) {
+        fields.retain(|name, _| !SOURCES.contains(&name.as_str()));
+        merge::strategic(&mut workspace["spec"], source);
+    }
+    let entry = without_empty(json!({
+        "name": spec.stack,
+        "create": !spec.use_local_stack_only,
+        "secretsProvider": spec.secrets_provider,
+        "environment": spec.environment,
+        "config": if source_free { Vec::new() } else { config(spec, stack.namespace())? },
+    }));
+    merge::strategic(&mut workspace, &json!({"spec": {"stacks": [entry]}}));
+    Ok(workspace)
+}
+
+/// # Errors
+/// If `updateTemplate` is malformed.
+pub fn update(
+    stack: &Object,
+    spec: &StackSpec,
+    status: &StackStatus,
+    workspace: &Object,
+    (order, run): (&Order, &CurrentUpdate),
+) -> Result<Value, String> {
+    let failure = status.last_update.as_ref().and_then(|last| last.failure.as_ref());
+    let recovery = failure.map(|failure| Recovery {
+        dead_runs: failure.dead_runs.clone(),
+        clear_pending_creates: spec.clear_pending_creates && order.kind == UpdateType::Up,
+    });
+    let destroys = order.kind == UpdateType::Destroy;
+    let own = without_empty(json!({
+        "ttlAfterCompleted": "24h0m0s",
+        "message": order.cause.to_string(),
+        "target": (!destroys).then_some(&spec.targets),
+        "targetDependents": (!destroys).then_some(spec.target_dependents),
+        "refresh": (!destroys).then_some(order.refresh),
+        "runProgram": destroys.then_some(spec.run_program),
+        "timeoutSeconds": spec.run_timeout_seconds,
+        "recovery": recovery.filter(|recovery| *recovery != Recovery::default()),
+    }));
+    let mut update =
+        templated(stack, &run.name, own, spec.update_template.as_ref(), "updateTemplate")?;
+    let mut finalizers = update["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
+    finalizers.push(names::FINALIZER.into());
+    // No template may change what runs, or where: the Stack records the result as this run's.
+    let fixed = json!({
+        "apiVersion": "auto.pulumi.com/v1alpha1",
+        "kind": "Update",
+        "metadata": {
+            "namespace": stack.namespace(),
+            "annotations": {names::RUN_ANNOTATION: json!(run).to_string()},
+            "finalizers": finalizers,
+            "ownerReferences": [owner::controller(workspace), owner::reference(stack)],
+        },
+        "spec": {
+            "workspaceName": workspace.name(),
+            "stackName": spec.stack,
+            "type": order.kind,
+            "previewOnly": (order.purpose == Purpose::DriftCheck).then_some(true),
+            "savePlan": (order.purpose == Purpose::Plan).then_some(true),
+            "plan": order.plan,
+        },
+    });
+    merge::strategic(&mut update, &fixed);
+    Ok(update)
+}
+
+/// An object of this name and spec, under the `metadata` and `spec` of the user's template.
+fn templated(
+    stack: &Object,
+    name: &str,
+    spec: Value,
+    template: Option<&Value>,
+    field: &str,
+) -> Result<Value, String> {
+    let mut object = json!({"metadata": {}});
+    object["spec"] = spec;
+    if let Some(template) = template {
+        if let Some(part) = ["metadata", "spec"]
+            .iter()
+            .find(|part| !template[part].is_null() && !template[part].is_object())
+        {
+            return Err(format!("{field}.{part} must be an object"));
+        }
+        let metadata = ["labels", "annotations", "finalizers", "ownerReferences"];
+        let metadata: BTreeMap<_, _> =
+            metadata.map(|name| (name, &template["metadata"][name])).into();
+        merge::strategic(
+            &mut object,
+            &without_empty(json!({"metadata": metadata, "spec": template["spec"]})),
+        );
+    }
+    let labels = json!({names::STACK_COMPONENT_LABEL: "stack", names::STACK_LABEL: stack.name()});
+    merge::strategic(&mut object, &json!({"metadata": {"name": name, "labels": labels}}));
+    Ok(object)
+}
+
+fn env(spec: &StackSpec, namespace: Option<&str>) -> Result<Vec<Value>, String> {
+    let mut variables = Vec::new();
+    if !spec.backend.is_empty() {
+        variables.push(("PULUMI_BACKEND_URL", Target::Literal(&spec.backend)));
+    }
+    if !spec.access_token_secret.is_empty() {
+        variables.push((
+            "PULUMI_ACCESS_TOKEN",
+            Target::Secret(KeySelector::new(&spec.access_token_secret, "accessToken")),
+        ));
+    }
+    for (name, reference) in &spec.env_refs {
+        variables.retain(|(earlier, _)| earlier != name);
+        variables.push((name, target(&format!("envRefs.{name}"), reference, namespace)?));
+    }
+    let variable = |(name, target)| match target {
+        Target::Literal(value) => json!({"name": name, "value": value}),
+        Target::Secret(selector) => json!({"name": name, "valueFrom": {"secretKeyRef": selector}}),
+    };
+    Ok(variables.into_iter().map(variable).collect())
+}
+
+/// `config`, `configRef`, `secrets` and `secretsRef`, each sorted. Of equal keys, the last one counts.
+fn config(spec: &StackSpec, namespace: Option<&str>) -> Result<Vec<Value>, String> {
+    if !spec.config.is_null() && !spec.config.is_object() {
+        return Err("config must be a map".to_owned());
+    }
+    let mut items = Vec::new();
+    let mut add = |item: Value| {
+        items.retain(|earlier: &Value| earlier["key"] != item["key"]);
+        items.push(item);
+    };
+    for (key, value) in
+        spec.config.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
+    {
+        add(json!({"key": key, "value": value}));
+    }
+    for (key, at) in &spec.config_ref {
+        let selector = KeySelector::new(&at.name, &at.key);
+        add(json!({"key": key, "valueFrom": {"configMapKeyRef": selector, "json": at.json}}));
+    }
+    for (key, value) in &spec.secrets {
+        add(json!({"key": key, "secret": true, "value": value}));
+    }
+    for (key, reference) in &spec.secrets_ref {
+        add(match target(&format!("secretsRef.{key}"), reference, namespace)? {
+            Target::Literal(value) => json!({"key": key, "secret": true, "value": value}),
+            Target::Secret(selector) => {
+                json!({"key": key, "secret": true, "valueFrom": {"secretKeyRef": selector}})
+            }
+        });
+    }
+    Ok(items)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn build(mut spec: Value, source: &Value) -> Result<Value, String> {
+        spec["stack"] = "dev".into();
+        let stack = Object::new(json!({"metadata": {"namespace": "shop", "name": "db"}}));
+        workspace(&stack, &serde_json::from_value(spec).unwrap(), source)
+    }
+
+    fn secret(namespace: &str) -> Value {
+        json!({"type": "Secret", "secret": {"name": "s", "key": "k", "namespace": namespace}})
+    }
+
+    #[test]
+    fn config_comes_in_order_and_a_later_kind_wins() {
+        let spec = json!({
+            "config": {"b": {"deep": null}, "a": 1, "z": "plain"},
+            "configRef": {"c": {"name": "m", "key": "k"}},
+            "secretsRef": {"z": secret("shop")},
+        });
+        let config = build(spec, &json!({})).unwrap()["spec"]["stacks"][0]["config"].clone();
+        let keys: Vec<_> =
+            config.as_array().unwrap().iter().map(|item| item["key"].clone()).collect();
+        assert_eq!(keys, ["a", "b", "c", "z"]);
+        assert_eq!(config[1]["value"], json!({"deep": null}));
+        assert_eq!(
+            config[3],
+            json!({"key": "z", "secret": true, "valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}})
+        );
+    }
+
+    #[test]
+    fn references_out_of_the_namespace_or_the_cluster_are_refused() {
+        let fault =
+            |reference| build(json!({"envRefs": {"X": reference}}), &json!({})).unwrap_err();
+        assert_eq!(fault(secret("kube-system")), "envRefs.X names a Secret in another namespace");
+        assert!(
+            fault(json!({"type": "FS", "filesystem": {"path": "/etc"}}))
+                .contains("only Literal and Secret")
+        );
+        assert_eq!(
+            fault(json!({"type": "Literal"})),
+            "envRefs.X is of type Literal, but lacks `literal`"
+        );
+    }
+
+    #[test]
+    fn a_source_free_workspace_drops_the_templates_source_and_all_config() {
+        let template = json!({"metadata": {"name": "other"}, "spec": {"local": {"dir": "/app"}, "image": "i"}});
+        let spec = json!({"secretsRef": {"k": secret("")}, "workspaceTemplate": template});
+        let project = json!({"name": "p", "runtime": "yaml"});
+        let workspace = build(spec, &json!({"projectInfo": project})).unwrap();
+        assert_eq!(workspace["metadata"]["name"], "db");
+        assert_eq!(
+            workspace["spec"],
+            json!({"image": "i", "projectInfo": project, "stacks": [{"name": "dev", "create": true}]})
+        );
+    }
+}

@@ -1,0 +1,236 @@
+//! Stacks: each decides when a run is due, and has it done through a Workspace and an Update.
+//!
+//! A pass observes (`runs`, `inputs`), decides (`due`, `decide`, `prerequisites`), acts (`runs`,
+//! `mirror`), reports (`phase`), and last of all trims the `history`.
+
+mod absorb;
+mod decide;
+mod due;
+mod history;
+mod inputs;
+mod manifests;
+mod mirror;
+mod phase;
+mod prerequisites;
+mod runs;
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use decide::Step;
+use kube::Client;
+use operator_shell::Next;
+use phase::{Obstacle, Phase, Stall, Waiting};
+use reconcile_core::{
+    apply::Receipts,
+    finalize,
+    object::{Key, Object},
+    pace::LoopGuard,
+    status::Conditions,
+};
+use tokio::time::Instant;
+
+use crate::{
+    Error,
+    api::{CurrentUpdate, ReclaimPolicy, StackSpec, StackStatus, names},
+    clock,
+    context::{Context, Memos, again_after, condition, part},
+    error::{Explain, Halt},
+    events::{Events, Reason},
+    lookup::Lookup,
+    owner,
+    readers::Readers,
+};
+
+/// How soon an obstacle that no watch would report as gone is looked at again.
+const RECHECK: Duration = Duration::from_secs(30);
+
+pub struct Controller {
+    cx: Arc<Context>,
+    events: Events,
+    readers: Readers,
+    memos: Memos<Memo>,
+}
+
+#[derive(Default)]
+struct Memo {
+    poll: Option<inputs::Poll>,
+    receipts: Receipts,
+    guard: LoopGuard,
+    /// The due run, and the prerequisites whose age has been judged for it.
+    aged: (Option<CurrentUpdate>, BTreeSet<String>),
+    next_sweep: Option<Instant>,
+}
+
+struct Pass<'a> {
+    controller: &'a Controller,
+    stack: &'a Object,
+    spec: StackSpec,
+    status: StackStatus,
+    lookup: Lookup<'a>,
+    memo: &'a mut Memo,
+    /// Published once the status is written.
+    events: Vec<(Reason, String)>,
+    wake: Option<Duration>,
+}
+
+enum Verdict {
+    Stays(Phase),
+    /// Nothing is due, and the last run succeeded.
+    Synced,
+    Released,
+}
+
+impl Controller {
+    pub fn new(cx: Arc<Context>, client: Client, readers: Readers) -> Self {
+        Self {
+            cx,
+            events: Events::new(client, "stack-controller"),
+            readers,
+            memos: Memos::default(),
+        }
+    }
+
+    pub async fn reconcile(self: Arc<Self>, key: Key) -> Result<Next, Error> {
+        self.readers.restart(&key);
+        let stack = self.cx.stacks.cache.get(&key);
+        let mut memo = self.memos.take(&key, stack.as_ref().map(Object::uid));
+        let stack = match stack {
+            Some(stack) if !stack.is_terminating() => {
+                finalize::add(&self.cx.stacks.objects, &stack, names::FINALIZER).await?
+            }
+            stack => stack.filter(|stack| stack.finalizers().any(|name| name == names::FINALIZER)),
+        };
+        let Some(stack) = stack else { return Ok(Next::Done) };
+        let pass = Pass {
+            controller: &self,
+            spec: part(&stack, "spec")?,
+            status: part(&stack, "status")?,
+            lookup: Lookup::new(&self.cx.feeds, key, Some(&self.readers)),
+            stack: &stack,
+            memo: &mut memo,
+            events: Vec::new(),
+            wake: None,
+        };
+        let next = pass.run().await;
+        self.memos.put(&stack, memo);
+        next
+    }
+}
+
+impl<'a> Pass<'a> {
+    fn cx(&self) -> &'a Context {
+        &self.controller.cx
+    }
+
+    fn wake_after(&mut self, delay: Option<Duration>) {
+        self.wake = clock::sooner(self.wake, delay);
+    }
+
+    async fn run(mut self) -> Result<Next, Error> {
+        let verdict = self.advance().await.unblocked()?;
+        let verdict = verdict.unwrap_or_else(|obstacle| Verdict::Stays(Phase::Stalled(obstacle)));
+        let never_ran = self.status.last_update.is_none() && self.stack.is_terminating();
+        let mut phase = match verdict {
+            // It has deployed nothing, so a destroy that cannot start must not hold it.
+            Verdict::Stays(Phase::Stalled(_)) if never_ran => return self.release().await,
+            Verdict::Released => return self.release().await,
+            Verdict::Stays(phase) => phase,
+            Verdict::Synced => {
+                self.reclaim_workspace().await?;
+                Phase::Ready
+            }
+        };
+        if !self.stack.is_terminating()
+            && let Err(why) = self.mirror_outputs().await.unblocked()?
+            && phase == Phase::Ready
+        {
+            phase = Phase::Stalled(Obstacle::invalid(format!("writeOutputsToSecret: {why}")));
+        }
+        self.report(&phase).await?;
+        self.sweep(None).await?;
+        Ok(again_after(self.wake))
+    }
+
+    async fn advance(&mut self) -> Result<Verdict, Halt<Obstacle>> {
+        self.adopt_outputs_secret();
+        if let Some(run) = self.settle_runs().await? {
+            return Ok(Verdict::Stays(self.running(&run)));
+        }
+        if self.stack.is_terminating() && decide::is_released(&self.spec, &self.status) {
+            return Ok(Verdict::Released);
+        }
+        // Until this goes, the garbage collector would delete any Workspace made for the destroy.
+        if self.stack.finalizers().any(|name| name == "foregroundDeletion") {
+            let message = "waiting for its dependents to be collected".to_owned();
+            return Ok(Verdict::Stays(Phase::Reconciling(Waiting::StackProcessing, message)));
+        }
+        let (inputs, source) = self.inputs().await?;
+        if let Some(last) =
+            self.status.last_update.as_mut().filter(|last| last.fingerprint.is_none())
+        {
+            last.fingerprint =
+                Some(due::Inputs::of(last, &inputs.referenced).fingerprint().to_string());
+        }
+        let step = decide::decide(self.stack, &self.spec, &self.status, &inputs, clock::now());
+        Ok(match step {
+            Step::Rest(phase, wait) => {
+                self.status.plan = None;
+                self.memo.aged = Default::default();
+                self.wake_after(wait);
+                if phase == Phase::Ready { Verdict::Synced } else { Verdict::Stays(phase) }
+            }
+            Step::AwaitApproval(phase) => Verdict::Stays(phase),
+            Step::Run(order) => {
+                self.status.plan = self.status.plan.take().filter(|_| order.plan.is_some());
+                let workspace = manifests::workspace(self.stack, &self.spec, &source);
+                let workspace =
+                    workspace.map_err(|fault| Halt::Blocked(Obstacle::invalid(fault)))?;
+                Verdict::Stays(self.start(&order, &inputs, workspace).await?)
+            }
+        })
+    }
+
+    async fn reclaim_workspace(&mut self) -> Result<(), Error> {
+        let workspaces = &self.cx().workspaces;
+        if self.spec.workspace_reclaim_policy == Some(ReclaimPolicy::Delete)
+            && let Some(workspace) = workspaces.cache.get(&self.stack.key())
+            && owner::controls(self.stack, &workspace)
+            && !workspace.is_terminating()
+        {
+            workspaces.objects.delete(&workspace).await?;
+            self.events
+                .push((Reason::WorkspaceDeleted, "workspaceReclaimPolicy is Delete".to_owned()));
+        }
+        Ok(())
+    }
+
+    /// Its Updates are released by their own controller, once the Stack is gone.
+    async fn release(self) -> Result<Next, Error> {
+        finalize::remove(&self.cx().stacks.objects, self.stack, names::FINALIZER).await?;
+        Ok(Next::Done)
+    }
+
+    async fn report(&mut self, phase: &Phase) -> Result<(), Error> {
+        if let Phase::Stalled(Obstacle(stall, message)) = phase {
+            self.wake_after((*stall != Stall::UpdateFailed).then_some(RECHECK));
+            if *stall == Stall::SpecInvalid
+                && condition(self.stack, "Stalled")["message"] != **message
+            {
+                self.events.push((Reason::StackConfigInvalid, message.clone()));
+            }
+        }
+        self.status.observed_generation = self.stack.generation().unwrap_or_default();
+        let request = self.stack.annotation(names::REQUEST_ANNOTATION).unwrap_or_default();
+        request.clone_into(&mut self.status.observed_reconcile_request);
+        self.status.drift =
+            self.status.drift.take().filter(|_| self.spec.drift_detection.is_some());
+        let mut conditions = Conditions::of(self.stack);
+        phase.write(&mut conditions);
+        phase::write_findings(&self.status, &mut conditions);
+        self.cx().stacks.report(self.stack, &self.status, Some(conditions)).await?;
+        for (reason, note) in std::mem::take(&mut self.events) {
+            self.controller.events.publish(self.stack, reason, &note).await;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,244 @@
+//! Starting a Stack's runs, and taking in those that have finished.
+
+use std::collections::BTreeMap;
+
+use reconcile_core::{apply, object::Object};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    Pass, RECHECK,
+    absorb::{Finished, absorb},
+    decide::{self, Order},
+    due::Inputs,
+    manifests,
+    phase::{Obstacle, Phase, Waiting, summary},
+    prerequisites,
+};
+use crate::{
+    Error,
+    api::{
+        CurrentUpdate, Failure, FailureReason, Purpose, UpdateSpec, UpdateStatus, UpdateType,
+        has_changes, kinds, names,
+    },
+    children::Children,
+    clock,
+    context::{condition, holds, part},
+    error::{Explain, Halt},
+    events::Reason,
+    outputs::Outputs,
+    owner, update,
+    workspace::readiness,
+};
+
+/// Changed inputs beyond this many are not listed.
+const INPUTS_LISTED: usize = 20;
+
+impl Pass<'_> {
+    /// Absorbs whatever has finished, and returns the run in progress.
+    pub(super) async fn settle_runs(&mut self) -> Result<Option<CurrentUpdate>, Error> {
+        let updates = &self.controller.cx.updates;
+        loop {
+            let own = |update: &Object| owner::owns(self.stack, update);
+            let (run, update) = if let Some(run) = self.status.current_update.clone() {
+                let update = updates.confirmed(&owner::sibling(self.stack, &run.name)).await?;
+                (run, update.filter(own))
+            } else {
+                // It was created, but the status that would have said so was never written.
+                let next =
+                    owner::sibling(self.stack, &manifests::next_update(self.stack, &self.status));
+                let update = updates.cache.get(&next).filter(own);
+                let Some(run) = update.as_ref().and_then(update::run_of) else { return Ok(None) };
+                (run, update)
+            };
+            let finished = match &update {
+                Some(update) if update::is_complete(update) => self.finished(update).await?,
+                Some(update) => {
+                    if !update::is_started(update)
+                        && Some(run.generation) != self.stack.generation()
+                    {
+                        updates.wake(update.key());
+                    }
+                    return Ok(Some(self.status.current_update.insert(run).clone()));
+                }
+                None => Finished::lost(&run.name, self.presumed_kind(&run)),
+            };
+            self.announce(&run, &finished);
+            absorb(&mut self.status, run, finished, clock::now());
+        }
+    }
+
+    fn presumed_kind(&self, run: &CurrentUpdate) -> UpdateType {
+        if self.stack.is_terminating() && Some(run.generation) == self.stack.generation() {
+            UpdateType::Destroy
+        } else if self.spec.preview || run.purpose == Purpose::Plan {
+            UpdateType::Preview
+        } else {
+            UpdateType::Up
+        }
+    }
+
+    async fn finished(&self, update: &Object) -> Result<Finished, Error> {
+        let (spec, mut status): (UpdateSpec, UpdateStatus) =
+            (part(update, "spec")?, part(update, "status")?);
+        if status.failure.is_none() && holds(update, "Failed") {
+            // Upstream's operator records a failure in the condition only.
+            let reason = FailureReason::deserialize(&condition(update, "Failed")["reason"])
+                .unwrap_or_default();
+            status.failure = Some(Failure { reason, ..Failure::default() });
+        }
+        status.outputs = status.outputs.filter(|name| !name.is_empty());
+        let secret = match status.outputs.as_ref().filter(|name| crate::lookup::is_name(name)) {
+            Some(name) => self.cx().secrets.get_live(&owner::sibling(update, name)).await?,
+            None => None,
+        };
+        let outputs = secret.as_ref().map(Outputs::from_secret);
+        let refreshed = spec.refresh || spec.kind == UpdateType::Destroy;
+        Ok(Finished { uid: update.uid().to_owned(), kind: spec.kind, refreshed, status, outputs })
+    }
+
+    fn announce(&mut self, run: &CurrentUpdate, Finished { kind, status, .. }: &Finished) {
+        let changes = summary(&status.changes);
+        self.events.extend(match run.purpose {
+            _ if status.failure.is_some() => {
+                let message = status.message.as_deref().unwrap_or_default();
+                Some((Reason::StackUpdateFailure, format!("{kind} failed: {message}")))
+            }
+            Purpose::Sync => Some((Reason::StackCreated, format!("{kind} succeeded: {changes}"))),
+            Purpose::DriftCheck => {
+                has_changes(&status.changes).then_some((Reason::DriftDetected, changes))
+            }
+            Purpose::Plan => None,
+        });
+        self.events.extend(
+            status.warnings.first().map(|warning| (Reason::PulumiWarning, warning.clone())),
+        );
+    }
+
+    /// Takes the next step towards a due run: prerequisites, then the Workspace, then the Update.
+    pub(super) async fn start(
+        &mut self,
+        order: &Order,
+        inputs: &Inputs,
+        workspace: Value,
+    ) -> Result<Phase, Halt<Obstacle>> {
+        let run = CurrentUpdate {
+            name: manifests::next_update(self.stack, &self.status),
+            generation: inputs.generation,
+            reconcile_request: inputs.request.clone(),
+            commit: inputs.revision.clone(),
+            purpose: order.purpose,
+            fingerprint: Some(inputs.fingerprint().to_string()),
+            changed_inputs: order.changed.iter().take(INPUTS_LISTED).cloned().collect(),
+        };
+        let routine = decide::is_routine(self.stack, &self.status, &run);
+        let gated = !self.stack.is_terminating() && order.purpose != Purpose::DriftCheck;
+        if gated && let Some(unmet) = self.unmet_prerequisites(&run).await? {
+            return Ok(if routine {
+                Phase::Ready
+            } else {
+                Phase::Reconciling(Waiting::PrerequisiteNotSatisfied, unmet)
+            });
+        }
+        let cx = &self.controller.cx;
+        self.lookup.note(&kinds::workspace(), self.stack.name());
+        let mut children = Children {
+            owner: self.stack,
+            applier: &cx.applier,
+            laws: &cx.stacks.laws,
+            guard: &self.memo.guard,
+            receipts: &mut self.memo.receipts,
+        };
+        let workspace =
+            children.apply(&cx.workspaces.objects, workspace).await.explain(decide::refusal)?;
+        if let Err(why) = readiness(&workspace) {
+            return Ok(if routine && !why.0.stalls() {
+                Phase::Ready
+            } else {
+                decide::behind_workspace(why)
+            });
+        }
+        let update =
+            manifests::update(self.stack, &self.spec, &self.status, &workspace, (order, &run));
+        let update = update.map_err(|fault| Halt::Blocked(Obstacle::invalid(fault)))?;
+        self.sweep(Some(&run.name)).await?;
+        self.create(&update).await?;
+        self.events.push((Reason::StackUpdateDetected, order.cause.to_string()));
+        let phase = self.running(&run);
+        self.status.current_update = Some(run);
+        Ok(phase)
+    }
+
+    pub(super) fn running(&self, run: &CurrentUpdate) -> Phase {
+        if decide::is_routine(self.stack, &self.status, run) {
+            return Phase::Ready;
+        }
+        Phase::Reconciling(Waiting::StackProcessing, format!("Update {} is in progress", run.name))
+    }
+
+    async fn create(&self, update: &Value) -> Result<(), Halt<Obstacle>> {
+        // A lagging cache could ask for an Update that has already run and been pruned.
+        let progress = |stack: &Object| {
+            let status = &stack["status"];
+            json!([
+                stack.uid(),
+                stack.generation(),
+                status["runCount"],
+                status["lastUpdate"]["name"],
+                status["currentUpdate"]["name"]
+            ])
+        };
+        let live = self.cx().stacks.live(&self.stack.key()).await?;
+        if live.as_ref().map(progress) != Some(progress(self.stack)) {
+            return Err(Error::Stale.into());
+        }
+        // On a conflict the watch is about to show the Update, and the next pass adopts it.
+        self.cx()
+            .updates
+            .objects
+            .create(update)
+            .await
+            .map(drop)
+            .map_err(Halt::of_request)
+            .explain(decide::refusal)
+    }
+
+    async fn unmet_prerequisites(
+        &mut self,
+        run: &CurrentUpdate,
+    ) -> Result<Option<String>, Halt<Obstacle>> {
+        let stacks = &self.controller.cx.stacks;
+        let mut found = BTreeMap::new();
+        for name in prerequisites::names(self.stack) {
+            let stack = stacks.confirmed(&self.lookup.note(&kinds::stack(), name)).await?;
+            found.extend(stack.map(|stack| (name.to_owned(), stack)));
+        }
+        let (judged_for, aged) = &mut self.memo.aged;
+        if judged_for.as_ref() != Some(run) {
+            *judged_for = Some(run.clone());
+            aged.clear();
+        }
+        let gate = prerequisites::gate(&self.spec.prerequisites, &found, aged, clock::now());
+        let gate = gate.map_err(|fault| Halt::Blocked(Obstacle::invalid(fault)))?;
+        for (name, request) in gate.requests {
+            let annotation =
+                json!({"metadata": {"annotations": {names::REQUEST_ANNOTATION: request}}});
+            apply::amend(&stacks.objects, &found[&name], names::PREREQUISITE_MANAGER, annotation)
+                .await?;
+        }
+        *aged = gate.aged;
+        if gate.unmet.is_empty() {
+            return Ok(None);
+        }
+        let find = |name: &str| stacks.cache.get(&self.lookup.note(&kinds::stack(), name));
+        if let Some(cycle) = prerequisites::cycle(self.stack, find) {
+            return Err(Halt::Blocked(Obstacle::invalid(format!(
+                "prerequisites form a cycle: {}",
+                cycle.join(" -> ")
+            ))));
+        }
+        // One in another shard is not watched.
+        self.wake_after(self.cx().shard.label_selector().map(|_| RECHECK));
+        Ok(Some(gate.unmet.join("; ")))
+    }
+}

@@ -1,0 +1,349 @@
+//! Updates: each hands one run to an agent, and records what came of it.
+//!
+//! The status names the agent before the run is handed over, and the agent knows the run by the
+//! Update's UID. So after a crash at any point the next pass finds the run, starts it for the first
+//! time, or learns that its agent is gone. It never starts it twice.
+
+mod decide;
+mod report;
+mod secret;
+
+use std::{sync::Arc, time::Duration};
+
+use decide::{Stand, Wait};
+use jiff::Timestamp;
+use kube::Client;
+use operator_shell::{Next, flags::duration};
+use reconcile_core::{
+    finalize,
+    object::{Key, Object},
+    status::Conditions,
+};
+pub use secret::name_for as secret_name;
+use stack_agent::{ClientError, protocol::Outcome};
+
+use crate::{
+    Error,
+    api::{
+        CurrentUpdate, Failure, FailureReason, UpdateSpec, UpdateStatus, UpdateType, kinds, names,
+    },
+    clock,
+    context::{Context, again_after, condition, holds, part},
+    error::{Explain, Halt},
+    events::{Events, Reason},
+    host::{Agent, Presence, refusal},
+    lookup::Lookup,
+    outputs::Outputs,
+    owner,
+    waiters::Waiters,
+    workspace::{self, Unready, readiness},
+};
+
+const CALL_RETRY: Duration = Duration::from_secs(5);
+
+pub fn is_complete(update: &Object) -> bool {
+    holds(update, "Complete")
+}
+
+pub fn is_started(update: &Object) -> bool {
+    holds(update, "Progressing")
+}
+
+pub fn workspace_key(update: &Object) -> Key {
+    owner::sibling(update, update["spec"]["workspaceName"].as_str().unwrap_or_default())
+}
+
+/// What its Stack recorded on it.
+pub fn run_of(update: &Object) -> Option<CurrentUpdate> {
+    serde_json::from_str(update.annotation(names::RUN_ANNOTATION)?).ok()
+}
+
+/// What is left of a complete Update's time to live, if it has one.
+pub fn time_left(update: &Object, now: Timestamp) -> Option<Duration> {
+    let ttl = duration(update["spec"]["ttlAfterCompleted"].as_str()?).ok()?;
+    Some(clock::until(Some(since(update, "Complete")?), ttl, now))
+}
+
+fn since(update: &Object, kind: &str) -> Option<Timestamp> {
+    condition(update, kind)["lastTransitionTime"].as_str()?.parse().ok()
+}
+
+/// The index term of the Updates that a Stack owns.
+pub fn of_stack(uid: &str) -> String {
+    format!("stack {uid}")
+}
+
+/// The index term of a Workspace's unfinished Updates.
+pub fn pending_in(workspace: &Key) -> String {
+    format!("pending {workspace}")
+}
+
+pub fn terms(update: &Object) -> Vec<String> {
+    let stack = owner::of_kind(update, &kinds::stack()).map(|(_, uid)| of_stack(uid));
+    stack
+        .into_iter()
+        .chain((!is_complete(update)).then(|| pending_in(&workspace_key(update))))
+        .collect()
+}
+
+pub struct Controller {
+    cx: Arc<Context>,
+    events: Events,
+    waiters: Waiters,
+}
+
+struct Pass<'a> {
+    controller: &'a Controller,
+    update: &'a Object,
+    spec: UpdateSpec,
+    status: UpdateStatus,
+    stack: Option<Object>,
+    workspace: Option<Object>,
+}
+
+impl Controller {
+    pub fn new(cx: Arc<Context>, client: Client) -> Self {
+        Self {
+            events: Events::new(client, "update-controller"),
+            waiters: Waiters::new(cx.updates.queue.clone()),
+            cx,
+        }
+    }
+
+    pub async fn reconcile(self: Arc<Self>, key: Key) -> Result<Next, Error> {
+        self.waiters.cancel(&key);
+        let Some(update) = self.cx.updates.cache.get(&key) else { return Ok(Next::Done) };
+        if !self.cx.is_ours(&update).await? {
+            return Ok(Next::Done);
+        }
+        let stack = match owner::of_kind(&update, &kinds::stack()) {
+            Some((key, uid)) => {
+                self.cx.stacks.confirmed(&key).await?.filter(|stack| stack.uid() == uid)
+            }
+            None => None,
+        };
+        if is_complete(&update) {
+            // A Stack looks after its own history.
+            return if stack.is_some() { Ok(Next::Done) } else { self.retire(&update).await };
+        }
+        let pass = Pass {
+            controller: &self,
+            spec: part(&update, "spec")?,
+            status: part(&update, "status")?,
+            workspace: self.cx.workspaces.confirmed(&workspace_key(&update)).await?,
+            update: &update,
+            stack,
+        };
+        pass.run().await
+    }
+
+    async fn retire(&self, update: &Object) -> Result<Next, Error> {
+        let updates = &self.cx.updates.objects;
+        if update.finalizers().any(|name| name == names::FINALIZER) {
+            finalize::remove(updates, update, names::FINALIZER).await?;
+            return Ok(Next::Done);
+        }
+        let left = time_left(update, clock::now()).filter(|_| !update.is_terminating());
+        if left != Some(Duration::ZERO) {
+            return Ok(again_after(left));
+        }
+        updates.delete(update).await?;
+        self.events.publish(update, Reason::UpdateExpired, "its time to live has passed").await;
+        Ok(Next::Done)
+    }
+}
+
+impl Pass<'_> {
+    async fn run(mut self) -> Result<Next, Error> {
+        let started = is_started(self.update);
+        let step = if started { self.follow().await } else { self.begin().await };
+        let (mut stand, retry) = match step.unblocked()? {
+            Ok(stand) => (stand, None),
+            Err(Unready(_, why)) if started => {
+                tracing::debug!(why, "cannot ask about the run");
+                (Stand::Running, Some(CALL_RETRY))
+            }
+            Err(Unready(_, why)) => (Stand::Waiting(Wait::TransientFailure, why), Some(CALL_RETRY)),
+        };
+        if let (Stand::Waiting(_, why), Some(stack)) = (&stand, &self.stack) {
+            let moved_on =
+                run_of(self.update).is_some_and(|run| Some(run.generation) != stack.generation());
+            if decide::is_hopeless(self.workspace.as_ref(), moved_on) {
+                stand =
+                    Stand::Abandoned(FailureReason::Canceled, format!("it could not start: {why}"));
+            }
+        }
+        self.report(&stand).await?;
+        Ok(again_after(retry))
+    }
+
+    /// Chooses the agent. The pass that the status write causes hands it the run.
+    async fn begin(&mut self) -> Result<Stand, Halt<Unready>> {
+        let cx = &self.controller.cx;
+        if let Some(stand) = decide::hindrance(self.update, &self.spec, self.workspace.as_ref()) {
+            return Ok(stand);
+        }
+        let agent = self.connect(cx.host.locate(&workspace_key(self.update)).await?).await?;
+        let prepared =
+            self.workspace.as_ref().map(|workspace| &workspace["status"]["agent"]["instance"]);
+        if prepared.is_none_or(|instance| *instance != agent.identity.instance) {
+            cx.workspaces.wake(workspace_key(self.update));
+            return Err(workspace::Reason::Initializing.because("its agent has yet to be set up"));
+        }
+        if let Some(other) = agent.active_run {
+            self.controller.waiters.wait(&self.update.key(), agent.client, other);
+            return Ok(Stand::Waiting(
+                Wait::WorkspaceNotReady,
+                "another run is in progress".to_owned(),
+            ));
+        }
+        // A cache that lags may show a finished Update as new, and this agent may never have seen it.
+        let live = cx.updates.live(&self.update.key()).await?;
+        if live.is_none_or(|live| live.resource_version() != self.update.resource_version()) {
+            return Err(Error::Stale.into());
+        }
+        self.status.agent = Some(agent.identity);
+        self.status.start_time = Some(clock::now());
+        self.status.message.clone_from(&self.spec.message);
+        Ok(Stand::Running)
+    }
+
+    async fn follow(&mut self) -> Result<Stand, Halt<Unready>> {
+        let aborted = |why: &str| Ok(Stand::Abandoned(FailureReason::Aborted, why.to_owned()));
+        let Some(chosen) = self.status.agent.clone() else {
+            return aborted("the operator that started it stopped before it finished");
+        };
+        let presence = self.controller.cx.host.locate(&workspace_key(self.update)).await?;
+        let agent = if presence.rules_out(chosen.pod.as_deref()) {
+            None
+        } else {
+            Some(self.connect(presence).await?)
+        };
+        let Some(Agent { client, .. }) =
+            agent.filter(|agent| agent.identity.instance == chosen.instance)
+        else {
+            return aborted("its workspace was lost before it finished");
+        };
+        let id = self.update.uid();
+        let known = if self.update.is_terminating() {
+            client.cancel(id).await
+        } else {
+            client.get(id).await
+        };
+        let awaited = match known.map_err(|error| refusal(&error))? {
+            Some(run) => match run.outcome {
+                Some(outcome) => return Ok(self.finish(outcome).await?),
+                None => run.id,
+            },
+            None => match self.hand_over(&client).await? {
+                Ok(awaited) => awaited,
+                Err(stand) => return Ok(stand),
+            },
+        };
+        self.controller.waiters.wait(&self.update.key(), client, awaited);
+        Ok(Stand::Running)
+    }
+
+    /// Starts the run. Returns the run to wait for, or how the Update ends without having run.
+    async fn hand_over(
+        &mut self,
+        client: &stack_agent::Client,
+    ) -> Result<Result<String, Stand>, Halt<Unready>> {
+        let cx = &self.controller.cx;
+        let mut never_ran = |reason, why: String| {
+            self.status.agent = None;
+            Ok(Err(Stand::Abandoned(reason, why)))
+        };
+        let workspace = self.workspace.as_ref().filter(|workspace| readiness(workspace).is_ok());
+        let Some(workspace) = workspace.filter(|_| !self.update.is_terminating()) else {
+            return never_ran(
+                FailureReason::Canceled,
+                "it or its Workspace changed as it was to start".to_owned(),
+            );
+        };
+        // The source is left out: the agent already holds the one that made the Workspace ready.
+        let mut lookup = Lookup::new(&cx.feeds, self.update.key(), None);
+        let setup = match workspace::setup::setup(cx, &mut lookup, &part(workspace, "spec")?)
+            .await
+            .unblocked()?
+        {
+            Ok(setup) => setup,
+            Err(Unready(_, why)) => return never_ran(FailureReason::UpdateFailed, why),
+        };
+        match client.start(self.update.uid(), &decide::request(&self.spec, setup)).await {
+            Ok(run) => Ok(Ok(run.id)),
+            Err(ClientError::Busy(other)) => Ok(Ok(other)),
+            Err(ClientError::Protocol(why)) => never_ran(FailureReason::Unknown, why),
+            Err(error) => Err(refusal(&error)),
+        }
+    }
+
+    async fn connect(&self, presence: Presence) -> Result<Agent, Halt<Unready>> {
+        let (cx, workspace) = (&self.controller.cx, workspace_key(self.update));
+        if let Presence::Listening(endpoint) = presence {
+            return cx.host.connect(&workspace, &endpoint).await;
+        }
+        cx.workspaces.wake(workspace);
+        Err(workspace::Reason::WaitingForReplicas.because("its agent is not running"))
+    }
+
+    async fn finish(&mut self, mut outcome: Outcome) -> Result<Stand, Error> {
+        let has_outputs = self.spec.kind == UpdateType::Up && outcome.failure.is_none();
+        match outcome.outputs.take().filter(|_| has_outputs) {
+            Some(named) => {
+                let each = named
+                    .into_iter()
+                    .map(|(name, output)| (name, output.value.to_string(), output.secret));
+                let (outputs, omitted) = Outputs::collect(each);
+                self.status.outputs_omitted = omitted;
+                if !outputs.is_empty() {
+                    let kept = secret::keep(
+                        &self.controller.cx,
+                        self.update,
+                        self.stack.as_ref(),
+                        &outputs,
+                    );
+                    match kept.await.unblocked()? {
+                        Ok(name) => self.status.outputs = Some(name),
+                        Err(why) => self.status.outputs_omitted = vec![why],
+                    }
+                }
+            }
+            None if has_outputs => {
+                self.status.outputs_omitted =
+                    vec!["together they are too large for a Secret".to_owned()];
+            }
+            None => {}
+        }
+        decide::record(&mut self.status, outcome, clock::now());
+        Ok(Stand::Finished)
+    }
+
+    async fn report(&mut self, stand: &Stand) -> Result<(), Error> {
+        let Controller { cx, events, .. } = self.controller;
+        if let Stand::Abandoned(reason, message) = stand {
+            // Upstream's operator records neither the host nor, until the end, the start.
+            let pod = || format!("{}-workspace-0", self.spec.workspace_name);
+            let host = self.status.agent.as_ref().map_or_else(pod, |agent| agent.host.clone());
+            let host = Some(host).filter(|_| *reason == FailureReason::Aborted);
+            let started = self.status.start_time.or_else(|| since(self.update, "Progressing"));
+            let dead_runs = decide::dead_run(host, started, clock::now());
+            self.status.failure =
+                Some(Failure { reason: *reason, dead_runs, ..Failure::default() });
+            self.status.message = Some(message.clone());
+            self.status.end_time = Some(clock::now());
+        }
+        self.status.observed_generation = self.update.generation().unwrap_or_default();
+        let mut conditions = Conditions::of(self.update);
+        report::conditions(stand, &self.status, &mut conditions);
+        let ended = conditions.holds("Complete");
+        if cx.updates.report(self.update, &self.status, Some(conditions)).await? && ended {
+            let (reason, note) = match self.status.failure {
+                Some(_) => (Reason::UpdateFailed, self.status.message.clone().unwrap_or_default()),
+                None => (Reason::UpdateSucceeded, format!("{} succeeded", self.spec.kind)),
+            };
+            events.publish(self.update, reason, &note).await;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,63 @@
+//! The immutable Secret that holds an up's outputs.
+
+use reconcile_core::object::Object;
+use serde_json::json;
+
+use crate::{
+    api::names::{COMPONENT_LABEL, UPDATE_LABEL},
+    context::Context,
+    error::Halt,
+    merge,
+    outputs::Outputs,
+    owner,
+};
+
+const LABEL_BYTES: usize = 63;
+
+pub fn name_for(update: &str) -> String {
+    format!("{update}-stack-outputs")
+}
+
+/// Returns the name of a Secret with these outputs: the Stack's present one if they are unchanged.
+///
+/// A Stack owns the Secrets of its Updates, so that one can outlive the Update that made it without
+/// ever being rewritten.
+pub async fn keep(
+    cx: &Context,
+    update: &Object,
+    stack: Option<&Object>,
+    outputs: &Outputs,
+) -> Result<String, Halt<String>> {
+    let (keeper, own_name) = (stack.unwrap_or(update), name_for(update.name()));
+    let fits = async |name: &str| {
+        let secret =
+            cx.secrets.get_live(&owner::sibling(update, name)).await.map_err(Halt::of_request)?;
+        let fits = |secret: Object| {
+            owner::controls(keeper, &secret)
+                && !secret.is_terminating()
+                && Outputs::from_secret(&secret) == *outputs
+        };
+        Ok::<_, Halt<String>>(secret.is_some_and(fits))
+    };
+    if let Some(present) = stack.and_then(|stack| stack["status"]["outputsSecret"].as_str())
+        && fits(present).await?
+    {
+        return Ok(present.to_owned());
+    }
+    let label = Some(update.name()).filter(|name| name.len() <= LABEL_BYTES);
+    let metadata = json!({
+        "name": own_name,
+        "namespace": update.namespace(),
+        "labels": {COMPONENT_LABEL: "update", UPDATE_LABEL: label},
+        "ownerReferences": [owner::controller(keeper)],
+    });
+    let mut secret = outputs.to_secret();
+    merge::strategic(&mut secret, &json!({"metadata": metadata}));
+    match cx.secrets.create(&secret).await {
+        Ok(_) => Ok(own_name),
+        // An earlier pass got this far.
+        Err(error) if error.is_conflict() && fits(&own_name).await? => Ok(own_name),
+        Err(error) if error.is_conflict() => Err(Halt::Blocked(error.to_string())),
+        Err(error) => Err(Halt::of_request(error)),
+    }
+}
