@@ -1,5 +1,6 @@
 //! Builds, tests and demonstrates Fixpoint.
 
+mod bench;
 mod command;
 mod e2e;
 mod generate;
@@ -26,6 +27,8 @@ enum Task {
     Image(image::Args),
     /// Install the charts on a cluster with a real node, and test them
     E2e(e2e::Args),
+    /// Measure release builds against a real control plane
+    Bench(bench::Args),
     /// The half of `e2e --cluster local` that runs in the node's namespaces
     #[command(hide = true)]
     E2eNode(e2e::local::node::Args),
@@ -40,6 +43,7 @@ fn main() -> anyhow::Result<()> {
         Task::Generate(args) => generate::run(&args),
         Task::Image(args) => image::run(&args),
         Task::E2e(args) => e2e::run(&args),
+        Task::Bench(args) => bench::run(&args),
         Task::E2eNode(args) => e2e::local::node::run(&args),
         Task::CheckInstall(args) => install_check::run(&args),
     }
