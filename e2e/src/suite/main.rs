@@ -2,6 +2,7 @@
 
 #![expect(clippy::panic, clippy::expect_used, reason = "a test fails by panicking")]
 
+mod authproxy;
 mod graph_instance;
 mod harness;
 mod node;
@@ -9,5 +10,9 @@ mod node;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    harness::run(&[("node", node::SCENARIOS), ("graph-instance", graph_instance::SCENARIOS)])
+    harness::run(&[
+        ("node", node::SCENARIOS),
+        ("graph-instance", graph_instance::SCENARIOS),
+        ("authproxy", authproxy::SCENARIOS),
+    ])
 }

@@ -22,6 +22,8 @@ const USER: u32 = 65532;
 pub struct Contents<'a> {
     pub program_name: &'a str,
     pub program: &'a [u8],
+    /// Further programs for the image's root, by name.
+    pub companions: &'a [(&'a str, Vec<u8>)],
     pub architecture: &'a str,
     pub gzip: bool,
 }
@@ -40,7 +42,9 @@ impl Archive {
             blobs.insert(sha256(&blob), blob);
             descriptor
         };
-        let program = tar(&[(contents.program_name, 0o755, contents.program)])?;
+        let mut programs = vec![(contents.program_name, 0o755, contents.program)];
+        programs.extend(contents.companions.iter().map(|(name, bytes)| (*name, 0o755, &bytes[..])));
+        let program = tar(&programs)?;
         let (mut diff_ids, mut layers) = (Vec::new(), Vec::new());
         for layer in [base_layer()?, program] {
             diff_ids.push(sha256(&layer));
@@ -210,8 +214,13 @@ mod tests {
     use super::*;
 
     fn image(program: &[u8]) -> Archive {
-        let contents =
-            Contents { program_name: "x-controller", program, architecture: "amd64", gzip: true };
+        let contents = Contents {
+            program_name: "x-controller",
+            program,
+            companions: &[],
+            architecture: "amd64",
+            gzip: true,
+        };
         Archive::assemble(&contents).unwrap()
     }
 

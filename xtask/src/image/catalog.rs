@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use reconcile_testkit::tools::Tool;
 
 use super::program::rust;
 
@@ -14,6 +15,8 @@ pub struct Image {
     pub program: &'static str,
     /// Builds that static program, given its name and a cargo profile.
     pub build: fn(&str, &str) -> Result<PathBuf>,
+    /// Static programs that go beside it.
+    pub companions: &'static [Tool],
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,12 +35,28 @@ pub const IMAGES: &[Image] = &[
         role: Role::Controller,
         program: "graph-instance-controller",
         build: |program, profile| rust("graph-instance", program, profile),
+        companions: &[],
+    },
+    Image {
+        name: "authproxy",
+        role: Role::Controller,
+        program: "authproxy-controller",
+        build: |program, profile| rust("authproxy", program, profile),
+        companions: &[],
+    },
+    Image {
+        name: "cloud-sql-proxy",
+        role: Role::Fixture(Some("authproxy")),
+        program: "e2e-proxy",
+        build: |program, profile| rust("e2e", program, profile),
+        companions: &[Tool::CLOUD_SQL_PROXY],
     },
     Image {
         name: FIXTURE,
         role: Role::Fixture(None),
         program: "e2e-fixture",
         build: |program, profile| rust("e2e", program, profile),
+        companions: &[],
     },
 ];
 

@@ -12,6 +12,7 @@ use anyhow::{Context, Result};
 pub use archive::Archive;
 use catalog::Image;
 pub use push::{push, reference};
+use reconcile_testkit::tools::{self, Tool};
 
 use crate::workspace;
 
@@ -61,10 +62,12 @@ pub fn build(image: &Image, profile: &str) -> Result<Archive> {
     let path = (image.build)(image.program, profile)?;
     let unfit = || format!("cannot put {} in an image", path.display());
     let program = fs::read(&path).with_context(unfit)?;
+    let read = |&tool: &Tool| Ok((tool.name(), fs::read(tools::path(tool)?)?));
     Archive::assemble(&archive::Contents {
         program_name: image.program,
         architecture: program::architecture(&program).with_context(unfit)?,
         program: &program,
+        companions: &image.companions.iter().map(read).collect::<Result<Vec<_>>>()?,
         // A development build is large and goes no further than this machine.
         gzip: profile != "dev",
     })

@@ -63,6 +63,13 @@ const PULUMI_KUBERNETES: Recipe = Recipe {
     }),
 };
 
+const CLOUD_SQL_PROXY: Recipe = Recipe {
+    module: "cloud-sql-proxy",
+    package: "github.com/GoogleCloudPlatform/cloud-sql-proxy/v2",
+    version: None,
+    stand_in: None,
+};
+
 /// A program with a pinned version.
 #[derive(Clone, Copy, Debug)]
 pub struct Tool {
@@ -106,6 +113,9 @@ impl Tool {
     pub const PULUMI_FIXTURE: Self = Self::go("pulumi-resource-fixture", &PULUMI_FIXTURE);
     /// Pulumi's Kubernetes provider. Built with Go.
     pub const PULUMI_KUBERNETES: Self = Self::go("pulumi-resource-kubernetes", &PULUMI_KUBERNETES);
+    /// The Cloud SQL Auth Proxy. Built with Go. Left to itself it calls Google's servers, so start it
+    /// only as `e2e/src/proxy/main.rs` does.
+    pub const CLOUD_SQL_PROXY: Self = Self::go("cloud-sql-proxy", &CLOUD_SQL_PROXY);
 
     /// The Pulumi CLI and its plugins, which it finds on `PATH`.
     pub const PULUMI_SUITE: &[Self] =
