@@ -23,7 +23,7 @@ pub(super) struct Applied {
     variables: BTreeMap<String, String>,
     project: String,
     /// The project's own settings for the stack.
-    base: Vec<u8>,
+    base: Option<Vec<u8>>,
     environments: Vec<String>,
     config: Vec<Setting>,
 }
@@ -55,24 +55,26 @@ pub(super) async fn apply(
 ) -> Result<Applied, Error> {
     let known =
         last.filter(|last| last.variables == *wanted.variables && last.project == project.name);
+    let original = project.settings_file(&wanted.stack.name);
+    let base = read(&original)?;
+    let mut start = base.clone();
     if known.is_none() {
         match stack.select().await {
             Err(Error::StackNotFound(_)) if wanted.stack.create => {
                 stack.create(wanted.stack.secrets_provider.as_deref()).await?;
+                // The encryption settings that this wrote are in the state too, for later files.
+                start = read(&original)?;
+                restore(&original, base.as_deref())?;
             }
             selected => selected?,
         }
     }
-    let original = project.settings_file(&wanted.stack.name);
     let name = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, wanted.stack.name.as_bytes());
     let next = Applied {
         file: dir.join(hex::encode(name)).with_extension(original.extension().unwrap_or_default()),
         variables: wanted.variables.clone(),
         project: project.name.clone(),
-        base: match fs::read(&original) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => b"{}\n".to_vec(),
-            base => base?,
-        },
+        base,
         environments: wanted.stack.environments.clone(),
         config: wanted.config.clone(),
     };
@@ -80,13 +82,28 @@ pub(super) async fn apply(
     if let Some(changes) = known.and_then(|known| known.changes_for(&next)) {
         stack.set_config(&changes, version).await?;
     } else {
-        crate::write_private(&next.file, &next.base)?;
+        crate::write_private(&next.file, start.as_deref().unwrap_or(b"{}\n"))?;
         stack.set_config(&next.config, version).await?;
         if !next.environments.is_empty() {
             stack.add_environments(&next.environments).await?;
         }
     }
     Ok(next)
+}
+
+fn read(file: &Path) -> io::Result<Option<Vec<u8>>> {
+    match fs::read(file) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        content => content.map(Some),
+    }
+}
+
+fn restore(file: &Path, content: Option<&[u8]>) -> io::Result<()> {
+    match content {
+        _ if read(file)?.as_deref() == content => Ok(()),
+        Some(content) => fs::write(file, content),
+        None => fs::remove_file(file),
+    }
 }
 
 /// Each secret costs a run of the CLI, so setting only what changed keeps a warm workspace quick.

@@ -1,0 +1,88 @@
+//! Config and the environment.
+
+use std::fs;
+
+use serde_json::json;
+use stack_agent::protocol::{ConfigItem, ConfigValue, Operation, Reason, Source};
+
+use crate::rig::{Rig, UP, assert_contains, from_source, outputs, plain, request, secret};
+
+#[tokio::test]
+async fn secrets_stay_off_command_lines_and_a_warm_workspace_redoes_only_what_changed() {
+    let mut rig = Rig::start().await;
+    let program = json!({
+        "config": {"token": {"type": "string", "secret": true}, "size": {"type": "string", "default": "none"}},
+        "outputs": {"nested": {"token": "${token}"}, "size": "${size}"},
+    });
+    let token = "--hunter22\r\n\n";
+    let mut up = request(UP, program);
+    up.setup.stacks[0].config = vec![secret("token", token), plain("size", "small")];
+    let outcome = rig.succeed(&up).await;
+    let marks: Vec<_> = outcome.outputs.iter().flatten().map(|(_, output)| output.secret).collect();
+    assert_eq!(marks, [true, false]);
+    assert!(!format!("{up:?}{outcome:?}").contains("hunter22"));
+    assert_eq!(outputs(outcome), json!({"nested": {"token": token}, "size": "small"}));
+    let commands = rig.take_commands().join("\n");
+    assert_contains(&commands, "--secret -- token");
+    for place in [commands, rig.read("agent/agent.log"), rig.state()] {
+        assert!(!place.contains("hunter22"), "{place}");
+    }
+
+    up.setup.stacks[0].config[1] = plain("size", "large");
+    assert_eq!(outputs(rig.succeed(&up).await)["size"], "large");
+    let commands = rig.take_commands();
+    let verbs: Vec<_> = commands.iter().map(|line| line.split(" -").next().unwrap()).collect();
+    assert_eq!(verbs, ["config set-all", "up", "stack output", "stack output"]);
+
+    up.setup.stacks[0].config.pop();
+    assert_eq!(outputs(rig.succeed(&up).await)["size"], "none");
+
+    let salt = |state: String| state.split("\"salt\"").nth(1).unwrap()[..40].to_owned();
+    let before = salt(rig.state());
+    rig.relaunch("another").await;
+    assert_eq!(outputs(rig.succeed(&up).await)["nested"]["token"], token);
+    assert_eq!(salt(rig.state()), before, "a new workspace must keep the stack's encryption");
+}
+
+#[tokio::test]
+async fn values_come_from_files_variables_and_the_projects_own_settings() {
+    let rig = Rig::start().await;
+    let settings = "\u{feff}# Mine\r\nconfig:\r\n  demo:own: kept\r\n  demo:file: lost\r\n";
+    let project = "\u{feff}name: demo\r\nruntime: yaml\r\nstackConfigDir: stacks\r\n\
+        outputs:\r\n  all: [\"${own}\", \"${file}\", \"${variable}\"]\r\n";
+    fs::create_dir_all(rig.path("my project/stacks")).unwrap();
+    rig.write("my project/Pulumi.yaml", project);
+    let mut up = from_source(Operation::Prepare, Source::Local(rig.path("my project")));
+    rig.succeed(&up).await;
+    assert!(!rig.path("my project/stacks/Pulumi.dev.yaml").exists());
+    rig.write("my project/stacks/Pulumi.dev.yaml", settings);
+
+    let from = |key, value| ConfigItem { value, ..plain(key, "") };
+    up.operation = UP;
+    up.setup.stacks[0].config = vec![
+        from("file", ConfigValue::File { path: rig.path("value"), json: true }),
+        from("variable", ConfigValue::Env { name: "REGION".into(), json: false }),
+    ];
+    let message = || async { rig.fail(&up, Reason::InitializationFailed).await.message };
+    assert_contains(&message().await, "config key \"file\": cannot read");
+    rig.write("value", "hunter22");
+    assert_contains(&message().await, "not JSON");
+    rig.write("value", "\u{feff}[\"a\"]\r\n");
+    assert_contains(&message().await, "REGION is not set");
+
+    up.setup.env.insert("REGION".into(), "north".into());
+    assert_eq!(outputs(rig.succeed(&up).await)["all"], json!(["kept", ["a"], "north"]));
+    assert_eq!(rig.read("my project/stacks/Pulumi.dev.yaml"), settings);
+}
+
+#[tokio::test]
+async fn a_source_without_a_project_is_named() {
+    let rig = Rig::start().await;
+    let with = |source| from_source(UP, source);
+    let missing = rig.fail(&with(Source::Local(rig.path("gone"))), Reason::SourceUnavailable).await;
+    assert_contains(&missing.message, "gone");
+    let empty = rig.fail(&with(Source::Local(rig.path("bin"))), Reason::SourceInvalid).await;
+    assert_contains(&empty.message, "no Pulumi.yaml");
+    let nameless = with(Source::Program("runtime: yaml".into()));
+    assert_contains(&rig.fail(&nameless, Reason::SourceInvalid).await.message, "name");
+}
