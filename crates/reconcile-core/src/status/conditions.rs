@@ -169,7 +169,9 @@ mod tests {
     fn the_summary_copies_the_newest_failure() {
         let summary = |states: &[(&str, Truth)]| {
             let mut conditions = conditions();
-            states.iter().for_each(|(kind, truth)| conditions.set(kind, *truth, kind, ""));
+            for (kind, truth) in states {
+                conditions.set(kind, *truth, kind, "");
+            }
             conditions.summarize("Ready", "Fine");
             conditions.into_vec().pop().map(|ready| format!("{} {}", ready.status, ready.reason))
         };

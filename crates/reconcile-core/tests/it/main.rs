@@ -1,0 +1,10 @@
+//! The core against a real API server, and properties of its decisions.
+#![allow(clippy::unwrap_used, reason = "tests")]
+
+mod apply;
+mod bed;
+mod preconditions;
+mod properties;
+mod prune;
+mod status;
+mod watch;

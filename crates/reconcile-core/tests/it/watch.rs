@@ -1,0 +1,134 @@
+//! Caches and feeds.
+
+use std::sync::{Arc, Mutex};
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use reconcile_core::{
+    apply::{Outcome, Receipts},
+    object::{Key, Kind, Objects},
+    watch::{Feed, Notice, Watch},
+};
+use reconcile_testkit::eventually;
+use serde_json::json;
+
+use crate::bed::Bed;
+
+#[derive(Clone, Default)]
+struct Log(Arc<Mutex<Vec<String>>>);
+
+impl Log {
+    fn push(&self, line: String) {
+        self.0.lock().unwrap().push(line);
+    }
+
+    async fn becomes(&self, wanted: &[&str]) {
+        eventually("the changes", || async {
+            let lines = self.0.lock().unwrap();
+            if *lines == wanted { Ok(()) } else { Err(format!("{lines:?}")) }
+        })
+        .await;
+    }
+}
+
+fn watch(bed: &Bed) -> Watch {
+    Watch::new(bed.user.client(), Kind::of::<ConfigMap>()).namespaces([bed.name()])
+}
+
+#[tokio::test]
+async fn a_cache_never_lags_behind_our_writes() {
+    let bed = Bed::new().await;
+    let cache = watch(&bed).start();
+    cache.synced().await.unwrap();
+    let (maps, receipts) = (Objects::cached(bed.user.client(), &cache), &mut Receipts::default());
+    let mark = bed.mark();
+    for round in 0..40 {
+        let manifest = bed.manifest("m", json!({"data": {"side": (round % 2).to_string()}}));
+        let applied = bed.converge(&maps, &manifest, receipts).await;
+        assert_ne!(applied.outcome, Outcome::Skipped);
+        assert_eq!(cache.get(&Key::of(&manifest)), applied.object);
+        if round % 4 == 3 {
+            maps.delete(&applied.object.unwrap()).await.unwrap();
+            assert_eq!(cache.get(&Key::of(&manifest)), None);
+        }
+    }
+    assert_eq!(bed.requests(mark).await.matching(|request| request.verb != "watch").len(), 50);
+}
+
+#[tokio::test]
+async fn a_filtered_cache_trims_indexes_and_reports_a_lost_label_as_gone() {
+    let bed = Bed::new().await;
+    let map = |name: &str| {
+        let fields = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"labels": {"team": "a"}}, "data": {"big": "x"}});
+        bed.manifest(name, fields)
+    };
+    for name in ["1", "2", "3"] {
+        bed.create(map(name)).await;
+    }
+    let log = Log::default();
+    let changes = log.clone();
+    let cache = watch(&bed)
+        .labels("team")
+        .page_size(2)
+        .trim(|map| drop(map.as_object_mut().unwrap().remove("data")))
+        .index(|map| vec![map.label("team").unwrap_or_default().to_owned()])
+        .on_change(move |change| {
+            changes.push(format!(
+                "{} {:?} {}",
+                change.object().name(),
+                change.priority(),
+                change.after().is_some()
+            ));
+        })
+        .start();
+    cache.synced().await.unwrap();
+    bed.patch("v1", "ConfigMap", "1", json!({"metadata": {"labels": null}})).await;
+    bed.patch("v1", "ConfigMap", "2", json!({"metadata": {"labels": {"team": "b"}}})).await;
+    log.becomes(&[
+        "1 Background true",
+        "2 Background true",
+        "3 Background true",
+        "1 Fresh false",
+        "2 Fresh true",
+    ])
+    .await;
+
+    assert_eq!(cache.indexed_keys("a"), [Key::of(&map("3"))]);
+    assert!(cache.list(Some(bed.name())).map(|map| map["data"].is_null()).eq([true, true]));
+    assert_eq!(cache.list(Some("elsewhere")).count(), 0);
+}
+
+#[tokio::test]
+async fn a_cache_says_why_it_cannot_sync_and_recovers() {
+    let bed = Bed::new().await;
+    let user = bed.cluster.user("late").await;
+    let cache = Watch::new(user.client(), Kind::of::<ConfigMap>()).namespaces([bed.name()]).start();
+    assert_eq!(cache.synced().await.unwrap_err().code(), Some(403));
+    bed.grant(
+        &user,
+        json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["list", "watch"]}]),
+    )
+    .await;
+    tokio::time::timeout(reconcile_testkit::DEADLINE, cache.ready()).await.unwrap();
+    assert_eq!(cache.keys().len(), 1);
+}
+
+#[tokio::test]
+async fn a_feed_reports_changes_without_data_and_never_the_past() {
+    let bed = Bed::new().await;
+    bed.parent("before").await;
+    let log = Log::default();
+    let (notices, namespace) = (log.clone(), bed.name().to_owned());
+    let feed =
+        Feed::start(bed.user.client(), Kind::of::<ConfigMap>(), move |notice| match notice {
+            Notice::Changed(map) if map.namespace() != Some(&namespace) => {}
+            Notice::Changed(map) => notices.push(format!("{} {}", map.name(), map["data"])),
+            _ => notices.push("restarted".to_owned()),
+        });
+    feed.started().await.unwrap();
+    bed.create(
+        bed.manifest("after", json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"a": "b"}})),
+    )
+    .await;
+    bed.delete("v1", "ConfigMap", "before").await;
+    log.becomes(&["restarted", "after null", "before null"]).await;
+}
