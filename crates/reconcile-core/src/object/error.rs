@@ -42,6 +42,11 @@ impl ApiError {
         self.code == Some(409)
     }
 
+    /// Whether a create was refused because its namespace is being deleted.
+    pub fn is_namespace_terminating(&self) -> bool {
+        self.code == Some(403) && self.cause.contains("because it is being terminated")
+    }
+
     /// Whether a failed precondition may be the cause. A wrong UID is reported as invalid.
     pub(crate) fn may_be_stale(&self) -> bool {
         matches!(self.code, Some(404 | 409 | 422))

@@ -144,8 +144,22 @@ impl Objects {
         self.patch(&object.key(), Patch::Merge(&patch)).await
     }
 
+    /// Replaces an object with an edited copy, provided that it has not changed since the copy was
+    /// read. Unlike a merge patch, this can store `null` and drop fields that it cannot name.
+    ///
+    /// # Errors
+    /// If the request fails; a conflict if the object has changed or been replaced.
+    pub async fn replace(&self, edited: &Value) -> Result<Object, ApiError> {
+        let key = Key::of(edited);
+        let params = PostParams { field_manager: self.manager.map(Into::into), dry_run: false };
+        let body = edited.to_string().into_bytes();
+        let request = self.kind.requests(key.namespace()).replace(key.name(), &params, body);
+        self.write("update", &key, request).await
+    }
+
     /// Deletes `object`, provided that it has not changed since it was read. Its dependents are
-    /// collected in the background. An object that is already gone counts as deleted.
+    /// collected in the background. An object that is already gone counts as deleted. If `object`
+    /// has no `resourceVersion`, only its UID must match.
     ///
     /// # Errors
     /// If the request fails; a conflict if the object has changed or been replaced.
@@ -156,7 +170,7 @@ impl Objects {
     pub(crate) async fn delete_unchanged(&self, object: &Object) -> Result<Deletion, ApiError> {
         let params = DeleteParams::background().preconditions(Preconditions {
             uid: Some(object.uid().to_owned()),
-            resource_version: Some(object.resource_version().to_owned()),
+            resource_version: Some(object.resource_version().to_owned()).filter(|v| !v.is_empty()),
         });
         let request = self.kind.requests(object.namespace()).delete(object.name(), &params);
         match self.write("delete", &object.key(), request).await {
