@@ -1,0 +1,57 @@
+//! The kinds of `do.pulumi.com/v1alpha1`. Doc comments here are the descriptions in the CRDs.
+
+mod composite;
+pub(crate) mod names;
+mod provider;
+mod resource;
+
+use std::borrow::Cow;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use composite::*;
+pub use provider::*;
+pub use resource::*;
+
+/// The CRDs of all seven kinds.
+pub fn crds() -> Vec<CustomResourceDefinition> {
+    vec![
+        DoCompositeDefinitionRevision::crd(),
+        DoCompositeDefinition::crd(),
+        DoComposite::crd(),
+        DoProviderConfig::crd(),
+        DoProvider::crd(),
+        DoResource::crd(),
+        DoUsage::crd(),
+    ]
+}
+
+/// Any JSON, which the API server stores without looking inside.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Json(pub Value);
+
+impl JsonSchema for Json {
+    fn schema_name() -> Cow<'static, str> {
+        "Json".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"x-kubernetes-preserve-unknown-fields": true})
+    }
+}
+
+/// Names an object.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct NameRef {
+    /// The object's name.
+    #[schemars(length(min = 1))]
+    pub name: String,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,268 @@
+//! Which package and credentials serve an object, and whether it may use them.
+
+use doresource_runner::protocol::Credentials;
+use reconcile_core::object::{Key, Object};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    api::{DoResourceSpec, Profile, ProviderKind, ProviderRef},
+    context::{Context, spec_of},
+    fault::{Fault, Reason},
+    flags::{NamespaceMode, RunnerMode},
+    secrets,
+};
+
+/// Who a runner works for. Two that differ share no process and no pod.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Tenant {
+    /// The object's namespace; empty for the checks of a `DoProvider`.
+    pub namespace: String,
+    pub credentials_namespace: String,
+    pub credentials_name: String,
+}
+
+impl Tenant {
+    pub fn credentials_key(&self) -> Key {
+        Key::new(Some(&self.credentials_namespace), &self.credentials_name)
+    }
+}
+
+/// All that it takes to call a provider for one object.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Binding {
+    pub package: String,
+    pub tenant: Tenant,
+    pub credentials: Credentials,
+    /// The version of their Secret, if it exists.
+    #[serde(skip)]
+    pub credentials_version: Option<String>,
+}
+
+impl Binding {
+    /// Changes whenever a provider might answer differently.
+    pub fn revision(&self) -> String {
+        format!("{} {:?} {:?}", self.package, self.tenant, self.credentials_version)
+    }
+
+    /// The binding to keep for teardown. It keeps the credentials only if they live in the
+    /// object's namespace, whose deletion would take them away first.
+    pub fn for_record(&self) -> Self {
+        let mut kept = Self { credentials_version: None, ..self.clone() };
+        if self.tenant.credentials_namespace != self.tenant.namespace {
+            kept.credentials = Credentials::default();
+        }
+        kept
+    }
+}
+
+impl Context {
+    /// The namespace of the Secrets that `valuesFrom` names.
+    pub fn input_namespace<'a>(&'a self, namespace: &'a str) -> &'a str {
+        if self.mode == RunnerMode::Exec { namespace } else { self.runner_home(namespace) }
+    }
+
+    /// The namespace in which work for `namespace` runs.
+    pub fn runner_home<'a>(&'a self, namespace: &'a str) -> &'a str {
+        let own =
+            self.flags.runner_namespace_mode == NamespaceMode::Resource && !namespace.is_empty();
+        if own { namespace } else { &self.runner_namespace }
+    }
+
+    /// Binds a resource through its profile, if it is allowed to.
+    pub async fn bind_resource(
+        &self,
+        namespace: &str,
+        spec: &DoResourceSpec,
+    ) -> Result<Binding, Fault> {
+        let named = spec.provider_ref.as_ref();
+        let kind = named.map(|named| named.kind);
+        if self.flags.require_provider_ref && kind != Some(ProviderKind::DoProvider) {
+            return Err(Reason::ProviderRequired.because("spec.providerRef must name a DoProvider"));
+        }
+        let profile = match named {
+            Some(named) => admit(spec, named, self.profile(namespace, named)?)?,
+            None => Profile { package: own_package(spec), ..Profile::default() },
+        };
+        self.bind(namespace, kind, &profile).await
+    }
+
+    /// Binds a resource that is being deleted and has no recorded binding, skipping the allow-list.
+    pub async fn bind_leniently(
+        &self,
+        namespace: &str,
+        spec: &DoResourceSpec,
+    ) -> Result<Binding, Fault> {
+        let found = spec
+            .provider_ref
+            .as_ref()
+            .and_then(|named| Some((named.kind, self.profile(namespace, named).ok()?)));
+        match found {
+            Some((kind, profile)) => self.bind(namespace, Some(kind), &profile).await,
+            None => {
+                self.bind(
+                    namespace,
+                    None,
+                    &Profile { package: own_package(spec), ..Profile::default() },
+                )
+                .await
+            }
+        }
+    }
+
+    /// A recorded binding, with its credentials as they are now if their Secret still exists.
+    pub async fn rebind(&self, recorded: &Binding) -> Result<Binding, Fault> {
+        let secret = self.secrets.read(&recorded.tenant.credentials_key()).await?;
+        Ok(secret
+            .map_or_else(|| recorded.clone(), |secret| with_credentials(recorded.clone(), &secret)))
+    }
+
+    /// Binds to a profile of this kind, or to the bare package of a resource that names none.
+    pub async fn bind(
+        &self,
+        namespace: &str,
+        kind: Option<ProviderKind>,
+        profile: &Profile,
+    ) -> Result<Binding, Fault> {
+        let by_tenant = kind != Some(ProviderKind::DoProvider);
+        if by_tenant
+            && self.flags.runner_namespace_mode == NamespaceMode::Resource
+            && is_local(&profile.package)
+        {
+            let message = format!(
+                "{} is a file of the runner, which only a DoProvider may name",
+                profile.package
+            );
+            return Err(Reason::PackageNotAllowed.because(message));
+        }
+        let binding = Binding {
+            package: profile.package.clone(),
+            tenant: self.tenant(namespace, kind, profile),
+            credentials: Credentials::default(),
+            credentials_version: None,
+        };
+        let (key, named) =
+            (binding.tenant.credentials_key(), profile.credentials_secret_ref.is_some());
+        if !named && self.secrets.version(&key).is_none() {
+            return Ok(binding);
+        }
+        match self.secrets.read(&key).await? {
+            Some(secret) => {
+                secrets::check_access(
+                    &secret,
+                    namespace,
+                    by_tenant && self.flags.require_secret_grant,
+                )?;
+                Ok(with_credentials(binding, &secret))
+            }
+            // A local runner would fall back on whatever the controller's environment holds.
+            None if named && self.mode == RunnerMode::Exec => {
+                Err(Reason::CredentialsNotReady.because(format!("Secret {key} does not exist")))
+            }
+            None => Ok(binding),
+        }
+    }
+
+    pub fn tenant(&self, namespace: &str, kind: Option<ProviderKind>, profile: &Profile) -> Tenant {
+        let home = match kind {
+            Some(ProviderKind::DoProviderConfig) => self.input_namespace(namespace),
+            _ => self.runner_home(namespace),
+        };
+        let named = profile.credentials_secret_ref.as_ref();
+        Tenant {
+            namespace: namespace.to_owned(),
+            credentials_namespace: home.to_owned(),
+            credentials_name: named
+                .map_or(&self.flags.credentials_secret, |named| &named.name)
+                .clone(),
+        }
+    }
+
+    fn profile(&self, namespace: &str, named: &ProviderRef) -> Result<Profile, Fault> {
+        let found = match named.kind {
+            ProviderKind::DoProvider => {
+                self.watches.providers.cache.get(&Key::new(None, &named.name))
+            }
+            ProviderKind::DoProviderConfig => {
+                self.watches.configs.cache.get(&Key::new(Some(namespace), &named.name))
+            }
+        };
+        let missing = || {
+            Reason::ProviderNotFound
+                .because(format!("{:?} {} does not exist", named.kind, named.name))
+        };
+        spec_of(&found.ok_or_else(missing)?)
+    }
+}
+
+/// As with `envFrom`, a key whose value is not text is passed over.
+fn with_credentials(binding: Binding, secret: &Object) -> Binding {
+    let text = |(key, value)| Some((key, String::from_utf8(value).ok()?));
+    Binding {
+        credentials: Credentials(secrets::data(secret).into_iter().filter_map(text).collect()),
+        credentials_version: Some(secret.resource_version().to_owned()),
+        ..binding
+    }
+}
+
+fn own_package(spec: &DoResourceSpec) -> String {
+    let prefix = spec.token.split(':').next().filter(|prefix| !prefix.is_empty());
+    if spec.package.is_empty() { prefix.unwrap_or(&spec.token) } else { &spec.package }.to_owned()
+}
+
+fn admit(spec: &DoResourceSpec, named: &ProviderRef, profile: Profile) -> Result<Profile, Fault> {
+    let subject = format!("{:?} {}", named.kind, named.name);
+    if !spec.package.is_empty() && spec.package != profile.package {
+        let message =
+            format!("spec.package is {}, but {subject} has {}", spec.package, profile.package);
+        return Err(Reason::ProviderPackageMismatch.because(message));
+    }
+    if !allows(&profile.allowed_resources, &spec.token) {
+        let message = format!("{} is not among the allowedResources of {subject}", spec.token);
+        return Err(Reason::ResourceNotAllowed.because(message));
+    }
+    Ok(profile)
+}
+
+fn allows(patterns: &[String], token: &str) -> bool {
+    let module = match token.splitn(3, ':').collect::<Vec<_>>()[..] {
+        [_, module, _] => module.to_lowercase(),
+        _ => token.to_lowercase(),
+    };
+    let matches = |pattern: &String| {
+        let lower = pattern.to_lowercase();
+        let under = lower
+            .strip_suffix("/*")
+            .is_some_and(|stem| format!("{module}/").starts_with(&format!("{stem}/")));
+        pattern == "*" || pattern == token || lower == module || under
+    };
+    patterns.is_empty() || patterns.iter().any(matches)
+}
+
+fn is_local(package: &str) -> bool {
+    package.starts_with(['/', '.']) || package.starts_with("file:")
+}
+
+/// Whether the package names one version. Git and path forms count as doing so.
+pub fn is_pinned(package: &str) -> bool {
+    let sources = ["github.com/", "gitlab.com/", "bitbucket.org/", "git://", "https://"];
+    package.contains('@') || is_local(package) || sources.iter().any(|s| package.starts_with(s))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_allow_list_matches_tokens_modules_and_module_prefixes() {
+        let token = "aws:s3/bucketV2:BucketV2";
+        for pattern in ["*", token, "S3/BUCKETV2", "s3/*", "s3/bucketv2/*"] {
+            assert!(allows(&["other".into(), pattern.into()], token), "{pattern}");
+        }
+        for pattern in ["s3", "s/*", "s3/bucket", "aws:s3/bucketv2:bucketv2", ""] {
+            assert!(!allows(&[pattern.into()], token), "{pattern}");
+        }
+        assert!(allows(&[], token));
+    }
+}

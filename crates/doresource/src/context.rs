@@ -1,0 +1,132 @@
+//! What all passes share.
+
+use std::sync::Arc;
+
+use kube::api::ObjectMeta;
+use operator_shell::{Next, Shell};
+use reconcile_core::{
+    object::{Key, Object},
+    pace::LoopGuard,
+    status::{self, Conditions, Truth},
+};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use crate::{
+    events::Events,
+    fault::{Fault, Reason},
+    flags::{Flags, RunnerMode},
+    lanes::Lanes,
+    runners::Runners,
+    schemas::Schemas,
+    secrets::Secrets,
+    store::Store,
+    timers::Timers,
+    typed::Registry,
+    watches::{Queues, Watched, Watches},
+};
+
+pub struct Context {
+    pub shell: Shell,
+    pub flags: Flags,
+    pub mode: RunnerMode,
+    pub runner_namespace: String,
+    pub queues: Queues,
+    pub watches: Watches,
+    pub typed: Arc<Registry>,
+    pub secrets: Secrets,
+    pub store: Store,
+    pub runners: Runners,
+    pub schemas: Schemas,
+    pub events: Events,
+    pub lanes: Lanes,
+    /// When each resource is next read.
+    pub polls: Arc<Timers>,
+    /// When each profile is next checked.
+    pub rechecks: Arc<Timers>,
+    pub guard: LoopGuard,
+}
+
+impl Context {
+    /// The object, if it exists and is this replica's to reconcile. Caches also hold other shards'
+    /// objects, because references and profiles cross shards.
+    pub fn ours(&self, watched: &Watched, key: &Key) -> Option<Object> {
+        watched.cache.get(key).filter(|object| {
+            let metadata = ObjectMeta {
+                namespace: object.namespace().map(Into::into),
+                labels: serde_json::from_value(object["metadata"]["labels"].clone()).ok(),
+                ..ObjectMeta::default()
+            };
+            object.namespace().is_none() || self.shell.shard().contains(&metadata)
+        })
+    }
+
+    /// Writes a status, if it has changed.
+    pub async fn report(
+        &self,
+        controller: &'static str,
+        watched: &Watched,
+        object: &Object,
+        status: &(impl Serialize + Sync),
+    ) -> Result<(), Fault> {
+        let outcome = status::write(&watched.objects, object, json!(status)).await?;
+        self.shell.laws(controller).status(outcome);
+        Ok(())
+    }
+
+    /// Sets a condition to `False`, with a Warning unless it already said the same.
+    pub async fn fail(
+        &self,
+        object: &Object,
+        conditions: &mut Conditions,
+        kind: &str,
+        fault: &Fault,
+    ) {
+        let reason = fault.reason.to_string();
+        let known = conditions
+            .previous(kind)
+            .is_some_and(|c| c.reason == reason && c.message == fault.message);
+        conditions.set(kind, Truth::False, &reason, &fault.message);
+        if !known {
+            self.events.warn(object, &reason, &fault.message).await;
+        }
+    }
+}
+
+/// How a pass ends after reporting `fault`.
+pub fn after(fault: Fault) -> Result<Next, Fault> {
+    if fault.reason.is_retried() { Err(fault) } else { Ok(Next::Done) }
+}
+
+/// An object's spec as its Rust type.
+pub fn spec_of<T: DeserializeOwned>(object: &Object) -> Result<T, Fault> {
+    if object.is_truncated() {
+        return Err(
+            Reason::InvalidSpec.because(format!("{object} is nested too deeply to be read"))
+        );
+    }
+    T::deserialize(&object["spec"])
+        .map_err(|error| Reason::InvalidSpec.because(format!("the spec of {object}: {error}")))
+}
+
+/// An object's status as its Rust type. One that cannot be read counts as empty.
+pub fn status_of<T: DeserializeOwned + Default>(object: &Object) -> T {
+    T::deserialize(&object["status"]).unwrap_or_default()
+}
+
+/// The entry of `status.conditions` with this type, or `Null`.
+pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
+    let mut all = object["status"]["conditions"].as_array().into_iter().flatten();
+    all.find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
+}
+
+/// Whether a condition is `True` for the object's present generation.
+pub fn holds(object: &Object, kind: &str) -> bool {
+    let condition = condition(object, kind);
+    condition["status"] == "True" && condition["observedGeneration"].as_i64() == object.generation()
+}
+
+/// A count as a status field.
+pub fn count(items: usize) -> i32 {
+    i32::try_from(items).unwrap_or(i32::MAX)
+}

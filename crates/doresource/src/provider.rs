@@ -1,0 +1,142 @@
+//! Calls to one provider for one object, through whichever runner serves it.
+
+use std::sync::Arc;
+
+use doresource_runner::{
+    CallError,
+    protocol::{Code, Failure, Operation, PackageSchema, Reply, Request},
+};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::{
+    binding::{Binding, Tenant},
+    context::Context,
+    fault::{Fault, Reason},
+    runners::Session,
+    values::marks::Echoes,
+};
+
+pub struct Provider<'a> {
+    pub context: &'a Context,
+    pub binding: Binding,
+    token: &'a str,
+    /// Mutations whose results the runner keeps until we have stored them.
+    unacknowledged: Mutex<Vec<(Session, String)>>,
+}
+
+impl<'a> Provider<'a> {
+    pub fn new(context: &'a Context, binding: Binding, token: &'a str) -> Self {
+        Self { context, binding, token, unacknowledged: Mutex::default() }
+    }
+
+    pub async fn schema(&self) -> Result<Arc<PackageSchema>, Fault> {
+        let fetch = async {
+            match self.query("schema", Operation::Schema, Reason::SchemaUnavailable).await? {
+                Reply::Schema(schema) => Ok(schema),
+                other => Err(fault(other, Reason::SchemaUnavailable, &Echoes::of([]))),
+            }
+        };
+        self.context.schemas.get(&self.binding, self.token, Box::pin(fetch)).await
+    }
+
+    /// Runs an operation that changes nothing.
+    pub async fn query(
+        &self,
+        name: &str,
+        operation: Operation,
+        during: Reason,
+    ) -> Result<Reply, Fault> {
+        let unique = format!("{:016x}", fastrand::u64(..));
+        let session = self.connect(&self.binding.tenant, operation.verb(), &unique, during).await?;
+        let reply = self.send(&session, None, name, operation).await;
+        self.context.runners.release(session, None).await;
+        reply.map_err(|error| during.because(error))
+    }
+
+    /// Runs an update or a delete. Until it is acknowledged, `key` gives the same result again.
+    pub async fn mutate(
+        &self,
+        key: String,
+        name: &str,
+        operation: Operation,
+        during: Reason,
+    ) -> Result<Reply, Fault> {
+        let session = self.connect(&self.binding.tenant, operation.verb(), &key, during).await?;
+        let reply = self
+            .send(&session, Some(&key), name, operation)
+            .await
+            .map_err(|e| during.because(e))?;
+        self.acknowledge_later(session, key);
+        Ok(reply)
+    }
+
+    pub async fn connect(
+        &self,
+        tenant: &Tenant,
+        verb: &str,
+        key: &str,
+        during: Reason,
+    ) -> Result<Session, Fault> {
+        let home = self.context.runner_home(&tenant.namespace);
+        Box::pin(self.context.runners.connect(tenant, home, verb, key))
+            .await
+            .map_err(|error| during.because(error))
+    }
+
+    pub async fn send(
+        &self,
+        session: &Session,
+        key: Option<&str>,
+        name: &str,
+        operation: Operation,
+    ) -> Result<Reply, CallError> {
+        let (verb, started) = (operation.verb(), Instant::now());
+        let request = Request {
+            key: key.map(Into::into),
+            package: self.binding.package.clone(),
+            credentials: self.binding.credentials.clone(),
+            token: self.token.to_owned(),
+            name: name.to_owned(),
+            timeout_seconds: self.context.flags.runner_timeout.as_secs(),
+            operation,
+        };
+        let reply = session.client.call(&request).await;
+        let outcome = match &reply {
+            Ok(Reply::Failed(_)) => "failed",
+            Ok(_) => "succeeded",
+            Err(_) => "unanswered",
+        };
+        self.context
+            .runners
+            .operations
+            .with_label_values(&[verb, outcome])
+            .observe(started.elapsed().as_secs_f64());
+        reply
+    }
+
+    pub fn acknowledge_later(&self, session: Session, key: String) {
+        self.unacknowledged.lock().push((session, key));
+    }
+
+    /// Lets runners drop the results so far. Call it only once they are stored.
+    pub async fn acknowledge(&self) {
+        let results = std::mem::take(&mut *self.unacknowledged.lock());
+        for (session, key) in results {
+            self.context.runners.release(session, Some(&key)).await;
+        }
+    }
+}
+
+/// The fault for a reply that is not the one hoped for.
+pub fn fault(reply: Reply, during: Reason, echoes: &Echoes) -> Fault {
+    let Reply::Failed(Failure { code, message, .. }) = reply else {
+        return during.because("the runner answered another question than it was asked");
+    };
+    let reason = match code {
+        Code::ValidationFailed => Reason::ValidationFailed,
+        Code::PluginFailed => during,
+        other => Reason::Runner(other),
+    };
+    reason.because(echoes.redact(&message))
+}

@@ -1,0 +1,215 @@
+//! `DoResource`: one external resource.
+//!
+//! A pass observes the inputs ([`observe`]), lets the core's record pick each step and carries it
+//! out ([`converge`], [`teardown`]), and reports once ([`report`]).
+
+pub mod annotations;
+mod connection;
+mod converge;
+mod create;
+mod desired;
+mod drain;
+pub mod graph;
+mod observe;
+mod record;
+mod report;
+mod system;
+mod takeover;
+mod teardown;
+mod update;
+mod validate;
+
+use std::{sync::Arc, time::Duration};
+
+use operator_shell::Next;
+use reconcile_core::{
+    finalize,
+    object::{Key, Object},
+};
+use serde_json::{Map, Value, json};
+
+use self::{record::Ledger, system::System};
+use crate::{
+    api::{DoResourceSpec, names},
+    context::{Context, spec_of},
+    fault::{Fault, Reason},
+    provider::Provider,
+};
+
+pub const CONTROLLER: &str = "doresource";
+const ANNOTATION_ATTEMPTS: usize = 5;
+
+/// How a pass that did not fail ended.
+enum Outcome {
+    /// The resource exists, and nothing is left to do. Holds the digest of its inputs if they
+    /// have been applied.
+    Synced(Option<String>),
+    /// The resource has vanished, and the next pass will make another.
+    Vanished,
+    /// The resource does not exist, and may not be created.
+    Absent,
+    /// A reference has no value yet.
+    Waiting(String),
+    /// Deletion waits for these.
+    Blocked(String),
+    /// One of doplane's Jobs is being waited for, or has just been read.
+    Draining,
+    /// The object is gone, or no longer holds our finalizer.
+    Released,
+}
+
+/// One reconcile of one object.
+struct Pass<'a> {
+    context: &'a Context,
+    object: Object,
+    spec: DoResourceSpec,
+}
+
+/// The part of a pass that talks to a provider.
+struct Work<'a, 'p> {
+    pass: &'a mut Pass<'p>,
+    ledger: &'a mut Ledger<'p>,
+    provider: &'a Provider<'a>,
+}
+
+pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Fault> {
+    let Some(object) = context.ours(&context.watches.resources, &key) else {
+        context.polls.forget(&key);
+        if context.watches.resources.cache.get(&key).is_none() {
+            context.store.remove_if_empty(&key).await?;
+        }
+        return Ok(Next::Done);
+    };
+    let spec: DoResourceSpec = match spec_of(&object) {
+        Ok(spec) => spec,
+        Err(fault) => return report::report(&context, &object, None, Err(fault)).await,
+    };
+    let lane =
+        format!("{:?} {:?} {:?}", key.namespace(), spec.provider_ref, spec.token.split(':').next());
+    let Some(_place) = context.lanes.enter(lane, &key) else { return Ok(Next::Done) };
+
+    let mut pass = Pass { context: &context, object: object.clone(), spec };
+    let mut ledger = None;
+    let outcome = pass.run(&mut ledger).await;
+    if ledger.as_ref().is_some_and(Ledger::outputs_changed) {
+        // A masked output can change with no change to status.
+        context.queues.wake_referrers(&context.watches, &key);
+    }
+    report::report(&context, &object, ledger.as_ref(), outcome).await
+}
+
+impl<'p> Pass<'p> {
+    async fn run(&mut self, loaded: &mut Option<Ledger<'p>>) -> Result<Outcome, Fault> {
+        if self.object.is_terminating()
+            && !self.object.finalizers().any(|name| name == names::FINALIZER)
+        {
+            return Ok(Outcome::Released);
+        }
+        if let Some(cause) = annotations::paused_by(&self.object, &self.spec) {
+            return Err(Reason::ReconcilePaused.because(cause));
+        }
+        if self.drain_jobs().await? {
+            return Ok(Outcome::Draining);
+        }
+        if self.object.is_terminating() {
+            return self.tear_down(loaded).await;
+        }
+        let (context, token) = (self.context, self.spec.token.clone());
+        let binding = context.bind_resource(self.namespace(), &self.spec).await?;
+        match finalize::add(&context.watches.resources.objects, &self.object, names::FINALIZER)
+            .await?
+        {
+            Some(held) if held.generation() == self.object.generation() => self.object = held,
+            _ => return Err(Reason::Conflict.because("the object has just changed")),
+        }
+        let ledger = loaded.insert(Ledger::load(&context.store, &self.object).await?);
+        ledger.bind(&binding);
+        let provider = Provider::new(context, binding, &token);
+        let mut work = Work { pass: self, ledger, provider: &provider };
+        let outcome = work.converge().await;
+        work.finish().await?;
+        if let (Ok(Outcome::Synced(_)), Some(resource)) = (&outcome, ledger.current()) {
+            self.publish_connection(resource)
+                .await
+                .map_err(|f| f.during(Reason::ConnectionSecretFailed))?;
+        }
+        outcome
+    }
+
+    fn namespace(&self) -> &str {
+        self.object.namespace().unwrap_or_default()
+    }
+
+    fn poll_interval(&self) -> Duration {
+        annotations::poll_interval(&self.object).unwrap_or(annotations::DEFAULT_POLL_INTERVAL)
+    }
+
+    /// Writes annotations, provided that the object is as this pass last saw it.
+    async fn annotate(&mut self, annotations: Map<String, Value>) -> Result<(), Fault> {
+        if !annotations.is_empty() {
+            let patch = json!({"metadata": {"annotations": annotations}});
+            self.object =
+                self.context.watches.resources.objects.update(&self.object, patch).await?;
+        }
+        Ok(())
+    }
+
+    /// The object as the server has it.
+    async fn live(&self) -> Result<Object, Fault> {
+        let live = self.context.watches.resources.objects.get_live(&self.object.key()).await?;
+        live.filter(|live| live.uid() == self.object.uid())
+            .ok_or_else(|| Reason::Conflict.because("the object is gone"))
+    }
+}
+
+impl<'a> Work<'a, '_> {
+    fn system(&self) -> System<'a> {
+        System { provider: self.provider, salt: self.ledger.salt().to_owned() }
+    }
+
+    /// Announces something done to the current resource.
+    async fn note(&self, reason: &str) {
+        let id =
+            self.ledger.current().and_then(|resource| resource.public_id()).unwrap_or_default();
+        self.pass
+            .context
+            .events
+            .note(&self.pass.object, reason, &format!("{reason} {} {id}", self.pass.spec.token))
+            .await;
+    }
+
+    /// Lets runners drop what is now stored, and brings annotations in line with the record.
+    async fn finish(&mut self) -> Result<(), Fault> {
+        if self.ledger.is_sound() {
+            self.provider.acknowledge().await;
+        }
+        if let Some(earlier) = self.ledger.displaced() {
+            let id = earlier.public_id().unwrap_or_default();
+            let message = format!(
+                "an earlier object of this name lost its finalizer, and left {id} unmanaged"
+            );
+            self.pass.context.events.warn(&self.pass.object, "OrphanedOldResource", &message).await;
+        }
+        self.catch_up().await
+    }
+
+    async fn catch_up(&mut self) -> Result<(), Fault> {
+        let mut attempts = 1;
+        while self.ledger.is_stored() {
+            match self
+                .pass
+                .annotate(annotations::due(&self.pass.object, self.ledger.record()))
+                .await
+            {
+                Err(fault)
+                    if fault.reason == Reason::Conflict && attempts < ANNOTATION_ATTEMPTS =>
+                {
+                    self.pass.object = self.pass.live().await?;
+                }
+                written => return written,
+            }
+            attempts += 1;
+        }
+        Ok(())
+    }
+}

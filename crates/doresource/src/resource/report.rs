@@ -1,0 +1,250 @@
+//! The status of a resource: a masked, bounded view of its record.
+
+use std::time::Duration;
+
+use doresource_runner::protocol::SIGNATURE_KEY;
+use operator_shell::Next;
+use reconcile_core::{
+    object::Object,
+    status::{Conditions, Truth},
+};
+use serde_json::Value;
+
+use super::{
+    CONTROLLER, Outcome, annotations,
+    converge::MAX_CORRECTIONS,
+    record::{Ledger, Resource},
+    takeover,
+};
+use crate::{
+    api::{DoResourceStatus, Json, names},
+    context::{Context, after, status_of},
+    fault::{Fault, Reason, compact},
+    store,
+    values::marks,
+};
+
+const OUTPUT_BYTES: usize = 128 * 1024;
+const CHECKPOINT_BYTES: usize = 256 * 1024;
+/// Watches end a wait. These only cover for a change that no watch reports.
+const WAITING_BACKSTOP: Duration = Duration::from_mins(1);
+const BLOCKED_BACKSTOP: Duration = Duration::from_secs(15);
+const DRAINING: Duration = Duration::from_secs(1);
+
+pub(super) async fn report(
+    context: &Context,
+    object: &Object,
+    ledger: Option<&Ledger<'_>>,
+    outcome: Result<Outcome, Fault>,
+) -> Result<Next, Fault> {
+    let mut status: DoResourceStatus = status_of(object);
+    let mut conditions = Conditions::of(object);
+    let ledger = ledger.filter(|ledger| ledger.is_stored());
+    let current = ledger.and_then(Ledger::current);
+    // A status that the record has yet to take in must not be overwritten.
+    let is_behind = |ledger: &Ledger<'_>| takeover::inherited_id(object, ledger).is_some();
+    if ledger.is_some_and(|ledger| matches!(outcome, Ok(Outcome::Synced(_))) || !is_behind(ledger))
+    {
+        show(&mut status, current);
+    }
+    for kind in ["Ready", "Synced"] {
+        conditions.keep(kind);
+    }
+    let next = match outcome {
+        Ok(Outcome::Released) => return Ok(Next::Done),
+        Ok(Outcome::Draining) => return Ok(Next::RequeueAfter(DRAINING)),
+        Err(fault) if fault.reason == Reason::Conflict => return Err(fault),
+        Ok(Outcome::Synced(applied_hash)) => {
+            status.applied_hash = applied_hash.unwrap_or(status.applied_hash);
+            conditions.set("Ready", Truth::True, "Available", "the external resource exists");
+            Ok(synced(context, object, &mut status, &mut conditions).await)
+        }
+        Ok(Outcome::Absent) => {
+            let message = "the external resource does not exist, and spec.managementPolicies does not allow Create";
+            conditions.set("Ready", Truth::False, "Missing", message);
+            Ok(synced(context, object, &mut status, &mut conditions).await)
+        }
+        Ok(Outcome::Vanished) => {
+            let message = "the external resource no longer exists";
+            conditions.set("Ready", Truth::False, "Missing", message);
+            context.events.warn(object, "Drifted", message).await;
+            Ok(Next::RequeueAfter(Duration::ZERO))
+        }
+        Ok(Outcome::Waiting(message)) => {
+            conditions.set("Ready", Truth::False, "WaitingForDependency", &compact(&message));
+            // Whatever failed before is not what holds the resource up now.
+            conditions.set("Synced", Truth::Unknown, "WaitingForDependency", "");
+            Ok(Next::RequeueAfter(WAITING_BACKSTOP))
+        }
+        Ok(Outcome::Blocked(message)) => {
+            const REASON: &str = "BlockedByDependents";
+            if conditions.previous("Ready").is_none_or(|ready| ready.reason != REASON) {
+                context.events.note(object, REASON, &message).await;
+            }
+            conditions.set("Ready", Truth::False, REASON, &compact(&message));
+            Ok(Next::RequeueAfter(BLOCKED_BACKSTOP))
+        }
+        Err(fault) if fault.reason == Reason::ReconcilePaused => {
+            conditions.set("Synced", Truth::False, &fault.reason.to_string(), &fault.message);
+            Ok(Next::Done)
+        }
+        Err(fault) => {
+            context.fail(object, &mut conditions, "Synced", &fault).await;
+            if status.id.is_empty()
+                || object.is_terminating()
+                || current.is_some_and(|c| c.state.incomplete)
+            {
+                conditions.set(
+                    "Ready",
+                    Truth::False,
+                    &fault.reason.to_string(),
+                    "see the Synced condition",
+                );
+            } else if current.is_some() {
+                conditions.set("Ready", Truth::True, "Available", "the external resource exists");
+            }
+            after(fault)
+        }
+    };
+    match current {
+        Some(current) if !current.drifted.is_empty() => {
+            drifted(context, object, current, &mut conditions).await
+        }
+        None if ledger.is_none() => _ = conditions.keep("Drifted"),
+        _ => {}
+    }
+    status.conditions = conditions.into_vec();
+    context.report(CONTROLLER, &context.watches.resources, object, &status).await?;
+    next
+}
+
+async fn synced(
+    context: &Context,
+    object: &Object,
+    status: &mut DoResourceStatus,
+    conditions: &mut Conditions,
+) -> Next {
+    const INVALID_INTERVAL: &str =
+        "the annotation crossplane.io/poll-interval is not a positive duration, so 10m is used";
+    let message = if annotations::poll_interval(object).is_some() {
+        "the last operation succeeded"
+    } else {
+        INVALID_INTERVAL
+    };
+    if message == INVALID_INTERVAL
+        && conditions.previous("Synced").is_none_or(|synced| synced.message != message)
+    {
+        context.events.warn(object, "InvalidPollInterval", message).await;
+    }
+    conditions.set("Synced", Truth::True, "Synced", message);
+    status.observed_generation = object.generation().unwrap_or_default();
+    object
+        .annotation(names::RECONCILE_REQUESTED_AT)
+        .unwrap_or_default()
+        .clone_into(&mut status.last_handled_reconcile_at);
+    Next::RequeueAfter(context.polls.remaining(&object.key()))
+}
+
+async fn drifted(
+    context: &Context,
+    object: &Object,
+    resource: &Resource,
+    conditions: &mut Conditions,
+) {
+    let paths = resource.echoes().redact(&resource.drifted.join(", "));
+    let (reason, message) = if resource.corrections < MAX_CORRECTIONS {
+        ("Drifted", format!("changed from outside: {paths}"))
+    } else {
+        (
+            "DriftNotConverging",
+            format!("still changed after {MAX_CORRECTIONS} corrections: {paths}"),
+        )
+    };
+    let message = compact(&message);
+    if conditions.previous("Drifted").is_none_or(|known| known.message != message) {
+        context.events.warn(object, "Drifted", &message).await;
+    }
+    conditions.set("Drifted", Truth::True, reason, &message);
+}
+
+fn show(status: &mut DoResourceStatus, resource: Option<&Resource>) {
+    status.state_version = store::VERSION;
+    let Some((resource, id)) =
+        resource.and_then(|resource| Some((resource, resource.public_id()?)))
+    else {
+        (status.id, status.applied_hash) = Default::default();
+        (status.outputs, status.engine_state, status.outputs_truncated) = (None, None, false);
+        return;
+    };
+    id.clone_into(&mut status.id);
+    let mut outputs = resource.lost_outputs.clone();
+    if let Value::Object(known) = marks::masked(&resource.outputs()) {
+        outputs.extend(known);
+    }
+    let mut sizes: Vec<_> = outputs
+        .iter()
+        .map(|(name, value)| (name.len() + value.to_string().len(), name.clone()))
+        .collect();
+    sizes.sort();
+    let (mut total, count) = (0, outputs.len());
+    for (size, name) in sizes {
+        total += size;
+        if total > OUTPUT_BYTES {
+            outputs.remove(&name);
+        }
+    }
+    status.outputs_truncated = outputs.len() < count;
+    status.outputs = Some(Json(outputs.into()));
+    // Kept for a return to doplane. Secrets in it are encrypted with an empty passphrase.
+    let is_public = |text: String| {
+        text.len() <= CHECKPOINT_BYTES
+            && !text.contains(SIGNATURE_KEY)
+            && resource.sensitive.is_empty()
+    };
+    status.engine_state = resource
+        .state
+        .checkpoint
+        .clone()
+        .filter(|checkpoint| is_public(checkpoint.to_string()))
+        .map(Json);
+}
+
+#[cfg(test)]
+mod tests {
+    use doresource_runner::protocol::secret;
+    use serde_json::json;
+
+    use super::*;
+
+    fn shown(resource: Value) -> Value {
+        let mut status = DoResourceStatus::default();
+        show(&mut status, Some(&serde_json::from_value(resource).unwrap()));
+        json!(status)
+    }
+
+    #[test]
+    fn the_largest_outputs_give_way() {
+        let outputs = json!({"blob": "x".repeat(OUTPUT_BYTES), "key": secret("k".into())});
+        let status = shown(
+            json!({"state": {"id": "a", "outputs": outputs}, "lostOutputs": {"old": "[secret]"}}),
+        );
+        assert_eq!(status["outputs"], json!({"id": "a", "key": "[secret]", "old": "[secret]"}));
+        assert_eq!(status["outputsTruncated"], true);
+    }
+
+    #[test]
+    fn nothing_that_holds_a_secret_is_shown() {
+        let checkpoint = |value| {
+            shown(json!({"state": {"id": "urn", "checkpoint": {"a": value}}}))["engineState"]
+                .clone()
+        };
+        assert_eq!(
+            [checkpoint(json!(1)), checkpoint(secret(json!(1)))],
+            [json!({"a": 1}), Value::Null]
+        );
+        assert_eq!(
+            shown(json!({"state": {"id": "db-hunter22"}, "sensitive": ["hunter22"]})),
+            json!({"stateVersion": 1})
+        );
+    }
+}

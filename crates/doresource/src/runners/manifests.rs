@@ -1,0 +1,136 @@
+//! Runner pods and Jobs. They hold no credentials, inputs or state: calls carry those.
+
+use std::time::Duration;
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use doresource_runner::{Keys, cli::PORT};
+use reconcile_core::object::{Key, Object};
+use serde_json::{Value, json};
+
+use crate::{api::names, flags::Flags};
+
+pub const KEYS_FILE: &str = "keys.pem";
+const USER: u32 = 65532;
+/// How long a Job waits for its one call.
+const JOB_PATIENCE: Duration = Duration::from_mins(5);
+/// How long a Job keeps the result of a mutation for a controller that is down.
+const JOB_MEMORY: Duration = Duration::from_hours(24);
+
+/// A long-lived runner. A crashed container restarts on the same journal.
+pub fn pool_pod(flags: &Flags, key: &Key, with_cache: bool) -> Value {
+    let mut spec = pod_spec(
+        flags,
+        key,
+        with_cache,
+        &[format!("--idle-timeout={}", flags.runner_idle_timeout.as_secs())],
+    );
+    spec["restartPolicy"] = "OnFailure".into();
+    json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata(key, &labels("pool")), "spec": spec})
+}
+
+pub fn job(flags: &Flags, key: &Key, with_cache: bool, verb: &str) -> Value {
+    let arguments = ["--one-shot".to_owned(), format!("--idle-timeout={}", JOB_PATIENCE.as_secs())];
+    let mut spec = pod_spec(flags, key, with_cache, &arguments);
+    spec["restartPolicy"] = "Never".into();
+    let mut labels = labels("job");
+    labels[names::VERB] = verb.into();
+    let waiting = if ["read", "schema"].contains(&verb) { JOB_PATIENCE } else { JOB_MEMORY };
+    json!({
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": metadata(key, &labels),
+        "spec": {
+            "backoffLimit": 0,
+            "activeDeadlineSeconds": (flags.runner_timeout + waiting).as_secs(),
+            "ttlSecondsAfterFinished": 600,
+            "template": {"metadata": {"labels": labels}, "spec": spec},
+        },
+    })
+}
+
+/// The name of the Secret that a runner pod or Job takes its keys from.
+pub fn keys_name(runner: &Object) -> &str {
+    let spec =
+        if runner["kind"] == "Job" { &runner["spec"]["template"]["spec"] } else { &runner["spec"] };
+    spec["volumes"][0]["secret"]["secretName"].as_str().unwrap_or_default()
+}
+
+pub fn keys_secret(runner: &Object, keys: &Keys) -> Value {
+    let owner = json!({"apiVersion": runner["apiVersion"], "kind": runner["kind"], "name": runner.name(), "uid": runner.uid()});
+    json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "type": names::KEYS_SECRET_TYPE,
+        "immutable": true,
+        "metadata": {"namespace": runner.namespace(), "name": keys_name(runner), "ownerReferences": [owner]},
+        "data": {KEYS_FILE: STANDARD.encode(keys.to_pem())},
+    })
+}
+
+fn labels(placement: &str) -> Value {
+    json!({names::MANAGED_BY: names::DOPLANE, names::RUNNER: placement})
+}
+
+fn metadata(key: &Key, labels: &Value) -> Value {
+    json!({"namespace": key.namespace(), "name": key.name(), "labels": labels})
+}
+
+fn pod_spec(flags: &Flags, key: &Key, with_cache: bool, extra: &[String]) -> Value {
+    let mut arguments = vec![
+        format!("--listen=0.0.0.0:{PORT}"),
+        format!("--keys=/var/run/doresource/{KEYS_FILE}"),
+        "--work-dir=/tmp/doresource".to_owned(),
+        "--baked-plugins=/opt/pulumi-home/plugins".to_owned(),
+    ];
+    arguments.extend_from_slice(extra);
+    // A new name each time, as the keys of the last runner of this name may still await collection.
+    let keys = format!("{}-{:08x}", key.name(), fastrand::u32(..));
+    let mut volumes = vec![
+        json!({"name": "keys", "secret": {"secretName": keys, "defaultMode": 0o440}}),
+        json!({"name": "tmp", "emptyDir": {}}),
+    ];
+    let mut mounts = vec![
+        json!({"name": "keys", "mountPath": "/var/run/doresource", "readOnly": true}),
+        json!({"name": "tmp", "mountPath": "/tmp"}),
+    ];
+    if let Some(claim) = flags.plugin_cache_pvc.as_ref().filter(|_| with_cache) {
+        arguments.push(format!("--plugin-cache={}", flags.plugin_cache_mount_path));
+        volumes
+            .push(json!({"name": "plugin-cache", "persistentVolumeClaim": {"claimName": claim}}));
+        mounts.push(json!({"name": "plugin-cache", "mountPath": flags.plugin_cache_mount_path}));
+    } else {
+        arguments.push("--plugin-cache=/tmp/pulumi-home".to_owned());
+    }
+    let pull_secrets: Vec<_> =
+        flags.runner_image_pull_secrets.iter().map(|name| json!({"name": name})).collect();
+    json!({
+        "automountServiceAccountToken": false,
+        "enableServiceLinks": false,
+        "terminationGracePeriodSeconds": flags.runner_timeout.as_secs(),
+        "imagePullSecrets": pull_secrets,
+        "securityContext": {
+            "runAsNonRoot": true,
+            "runAsUser": USER,
+            "runAsGroup": USER,
+            "fsGroup": USER,
+            "fsGroupChangePolicy": "OnRootMismatch",
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "containers": [{
+            "name": names::DOPLANE,
+            "image": flags.runner_image,
+            "imagePullPolicy": flags.runner_image_pull_policy,
+            "args": arguments,
+            "env": [{"name": "HOME", "value": "/tmp"}],
+            "ports": [{"name": "runner", "containerPort": PORT}],
+            "securityContext": {
+                "allowPrivilegeEscalation": false,
+                "readOnlyRootFilesystem": true,
+                "capabilities": {"drop": ["ALL"]},
+            },
+            "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"memory": "2Gi"}},
+            "volumeMounts": mounts,
+        }],
+        "volumes": volumes,
+    })
+}

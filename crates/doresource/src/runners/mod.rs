@@ -1,0 +1,184 @@
+//! Getting hold of a runner: a pool pod, a Job or a local process. All speak one protocol.
+
+mod local;
+mod manifests;
+mod pods;
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use doresource_runner::Client;
+use operator_shell::{
+    Shell, metrics,
+    prometheus::{self, HistogramVec},
+};
+use parking_lot::Mutex;
+use reconcile_core::object::{ApiError, Key, Object};
+use tokio::time::Instant;
+
+use self::{local::Local, pods::Pods};
+use crate::{
+    binding::Tenant,
+    flags::{Flags, RunnerMode},
+    values::short_hash,
+};
+
+/// A runner that could not be started or reached.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unavailable(String);
+
+impl From<ApiError> for Unavailable {
+    fn from(error: ApiError) -> Self {
+        Self(error.to_string())
+    }
+}
+
+impl Unavailable {
+    fn because(what: &str) -> impl Fn(&dyn std::error::Error) -> Self {
+        move |error| Self(format!("cannot {what}: {error}"))
+    }
+}
+
+/// A runner that has just answered.
+#[derive(Clone)]
+pub struct Session {
+    pub client: Client,
+    /// Names its journal.
+    pub journal: String,
+    /// The Job to delete afterwards.
+    job: Option<Object>,
+}
+
+/// A long-lived runner.
+struct Link {
+    client: Client,
+    /// Dropping it asks a local runner to finish and exit.
+    _process: Option<tokio::process::Child>,
+}
+
+#[derive(Default)]
+struct Slot {
+    link: Option<Link>,
+    /// The last failure to start one, which those who waited meanwhile share.
+    failure: Option<(Instant, Unavailable)>,
+}
+
+type Slots = HashMap<Tenant, (Instant, Arc<tokio::sync::Mutex<Slot>>)>;
+
+enum Placement {
+    Local(Local),
+    Pool(Pods),
+    Jobs(Pods),
+}
+
+pub struct Runners {
+    placement: Placement,
+    slots: Mutex<Slots>,
+    idle: Duration,
+    /// Operations' durations, by verb and outcome.
+    pub operations: HistogramVec,
+}
+
+impl Runners {
+    pub fn new(
+        shell: &Shell,
+        flags: &Flags,
+        namespace: &str,
+        homes: &[String],
+    ) -> Result<Self, crate::Error> {
+        let placement = match flags.mode() {
+            RunnerMode::Exec => Placement::Local(Local::new(flags)),
+            RunnerMode::Pool => Placement::Pool(Pods::new(shell, flags, namespace, homes)?),
+            RunnerMode::Job => Placement::Jobs(Pods::new(shell, flags, namespace, homes)?),
+        };
+        let idle = flags.runner_idle_timeout + flags.runner_timeout;
+        Ok(Self { placement, slots: Mutex::default(), idle, operations: operations(shell)? })
+    }
+
+    /// A runner for one operation. `home` is the namespace in which the tenant's work runs. The
+    /// same `key` leads to the same runner for as long as that lives.
+    pub async fn connect(
+        &self,
+        tenant: &Tenant,
+        home: &str,
+        verb: &str,
+        key: &str,
+    ) -> Result<Session, Unavailable> {
+        let identity = format!("{} {}", tenant.namespace, tenant.credentials_key());
+        let pods = match &self.placement {
+            Placement::Jobs(pods) => {
+                let name = format!("do-{verb}-{}", short_hash(format!("{identity} {key}"), 16));
+                return pods.job(&Key::new(Some(home), &name), verb).await;
+            }
+            Placement::Pool(pods) => Ok(pods),
+            Placement::Local(local) => Err(local),
+        };
+        let (asked, slot) = (Instant::now(), self.slot(tenant));
+        let known = slot.lock().await.link.as_ref().map(|link| link.client.clone());
+        if let Some(client) = known
+            && let Ok(session) = greet(client).await
+        {
+            return Ok(session);
+        }
+        let mut slot = slot.lock().await;
+        // Another caller may have replaced the runner meanwhile, or failed to.
+        if let Some(link) = &slot.link
+            && let Ok(session) = greet(link.client.clone()).await
+        {
+            return Ok(session);
+        }
+        slot.link = None;
+        if let Some((_, failure)) = slot.failure.as_ref().filter(|(when, _)| *when > asked) {
+            return Err(failure.clone());
+        }
+        let name = format!("do-runner-{}", short_hash(identity, 20));
+        let started = match pods {
+            Ok(pods) => {
+                pods.pool(&Key::new(Some(home), &name)).await.map(|session| (session, None))
+            }
+            Err(local) => local.start(&name).await.map(|(session, child)| (session, Some(child))),
+        };
+        let (session, process) =
+            started.inspect_err(|e| slot.failure = Some((Instant::now(), e.clone())))?;
+        slot.link = Some(Link { client: session.client.clone(), _process: process });
+        Ok(session)
+    }
+
+    /// Says that an operation's result is safe, or of no use. A runner that misses this ends later.
+    pub async fn release(&self, session: Session, key: Option<&str>) {
+        if let Some(key) = key
+            && let Err(error) = session.client.forget(key).await
+        {
+            tracing::debug!(%error, "a result stays in its runner's journal");
+        }
+        if let (Placement::Jobs(pods), Some(job)) = (&self.placement, session.job) {
+            pods.remove_job(&job).await;
+        }
+    }
+
+    /// Removes pool pods that have ended, until shutdown.
+    pub async fn sweep(&self, shell: &Shell) {
+        if let Placement::Pool(pods) | Placement::Jobs(pods) = &self.placement {
+            pods.sweep(shell).await;
+        }
+    }
+
+    fn slot(&self, tenant: &Tenant) -> Arc<tokio::sync::Mutex<Slot>> {
+        let mut slots = self.slots.lock();
+        slots.retain(|_, (used, slot)| used.elapsed() < self.idle || Arc::strong_count(slot) > 1);
+        let (used, slot) =
+            slots.entry(tenant.clone()).or_insert_with(|| (Instant::now(), Arc::default()));
+        *used = Instant::now();
+        Arc::clone(slot)
+    }
+}
+
+async fn greet(client: Client) -> Result<Session, Unavailable> {
+    let hello = client.hello().await.map_err(|error| Unavailable(error.to_string()))?;
+    Ok(Session { client, journal: hello.journal, job: None })
+}
+
+fn operations(shell: &Shell) -> prometheus::Result<HistogramVec> {
+    let (name, help) = ("doresource_operation_seconds", "Time taken by provider operations");
+    metrics::histogram(shell.registry(), name, help, &["verb", "outcome"], metrics::SECONDS)
+}

@@ -1,0 +1,263 @@
+//! Runners in the cluster.
+
+use std::{
+    net::{IpAddr, SocketAddr},
+    time::Duration,
+};
+
+use doresource_runner::{Client, Keys, cli::PORT};
+use k8s_openapi::api::{
+    batch::v1::Job,
+    core::v1::{PersistentVolumeClaim, Pod, Secret},
+};
+use operator_shell::{Next, Shell};
+use reconcile_core::{
+    object::{ApiError, Key, Kind, Object, Objects},
+    pace::Queue,
+    watch::{Cache, Watch},
+};
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use super::{Session, Unavailable, greet, manifests};
+use crate::{api::names, context::condition, flags::Flags, secrets, watches::drop_managed_fields};
+
+/// Between looks at the pod cache, which cost no request.
+const GLANCE: Duration = Duration::from_millis(50);
+/// Between requests, while an ended runner makes way for the next.
+const MAKING_WAY: Duration = Duration::from_millis(500);
+
+pub struct Pods {
+    flags: Flags,
+    namespace: String,
+    cache: Cache,
+    objects: Objects,
+    jobs: Objects,
+    secrets: Objects,
+    claims: Objects,
+    ended: Queue<Key>,
+}
+
+impl Pods {
+    pub fn new(
+        shell: &Shell,
+        flags: &Flags,
+        namespace: &str,
+        homes: &[String],
+    ) -> Result<Self, crate::Error> {
+        if flags.runner_image.as_deref().unwrap_or_default().is_empty() {
+            return Err(crate::Error::NoRunnerImage);
+        }
+        let (ended, client) = (Queue::default(), shell.unfenced_client());
+        let wake = ended.clone();
+        let cache = Watch::new(client.clone(), Kind::of::<Pod>())
+            .namespaces(homes)
+            .labels(names::RUNNER)
+            .trim(drop_managed_fields)
+            // A pool pod stands for itself, and a Job's pod for its Job.
+            .index(|pod| {
+                vec![
+                    pod.controller()
+                        .and_then(|job| job["uid"].as_str())
+                        .unwrap_or(pod.uid())
+                        .to_owned(),
+                ]
+            })
+            .on_change(move |change| {
+                if let Some(pod) = change.after().filter(|pod| is_ended_pool_pod(pod)) {
+                    wake.add(pod.key(), change.priority());
+                }
+            })
+            .start();
+        let objects = |kind| Objects::new(client.clone(), kind).managed_by(names::FIELD_MANAGER);
+        Ok(Self {
+            flags: flags.clone(),
+            namespace: namespace.to_owned(),
+            objects: Objects::cached(client.clone(), &cache).managed_by(names::FIELD_MANAGER),
+            jobs: objects(Kind::of::<Job>()),
+            secrets: objects(Kind::of::<Secret>()),
+            claims: objects(Kind::of::<PersistentVolumeClaim>()),
+            cache,
+            ended,
+        })
+    }
+
+    pub async fn pool(&self, key: &Key) -> Result<Session, Unavailable> {
+        // The name changes with the image, so an upgrade starts new runners and lets the old idle out.
+        let image = crate::values::short_hash(format!("{:?}", self.flags.runner_image), 5);
+        let key = Key::new(key.namespace(), &format!("{}-{image}", key.name()));
+        let manifest = |key: &Key, cache| manifests::pool_pod(&self.flags, key, cache);
+        Ok(self.reach(&self.objects, &key, &manifest).await?.0)
+    }
+
+    pub async fn job(&self, key: &Key, verb: &str) -> Result<Session, Unavailable> {
+        let manifest = |key: &Key, cache| manifests::job(&self.flags, key, cache, verb);
+        let (session, job) = self.reach(&self.jobs, key, &manifest).await?;
+        Ok(Session { job: Some(job), ..session })
+    }
+
+    /// Deletes a Job whatever its status has become. One that is missed expires.
+    pub async fn remove_job(&self, job: &Object) {
+        let identity = json!({"namespace": job.namespace(), "name": job.name(), "uid": job.uid()});
+        if let Err(error) = self.jobs.delete(&Object::new(json!({"metadata": identity}))).await {
+            tracing::debug!(%error, "a Job is left to expire");
+        }
+    }
+
+    pub async fn sweep(&self, shell: &Shell) {
+        let (cache, pods) = (self.cache.clone(), self.objects.clone());
+        let remove = move |key: Key| {
+            let (pod, pods) = (cache.get(&key).filter(is_ended_pool_pod), pods.clone());
+            async move {
+                if let Some(pod) = pod {
+                    pods.delete(&pod).await?;
+                }
+                Ok::<_, ApiError>(Next::Done)
+            }
+        };
+        shell.worker("runner", self.ended.clone()).run(remove).await;
+    }
+
+    /// Starts the runner if need be, and waits until it answers.
+    async fn reach(
+        &self,
+        objects: &Objects,
+        key: &Key,
+        manifest: &(dyn Fn(&Key, bool) -> Value + Sync),
+    ) -> Result<(Session, Object), Unavailable> {
+        self.cache.synced().await?;
+        let deadline = Instant::now() + self.flags.runner_timeout;
+        let mut replaced = false;
+        loop {
+            let runner = self.ensure(objects, key, manifest).await?;
+            let late = |why: &str| Unavailable(format!("the runner {runner} {why}"));
+            if runner.is_terminating() {
+                if Instant::now() > deadline {
+                    return Err(late("is still being deleted"));
+                }
+                sleep(MAKING_WAY).await;
+                continue;
+            }
+            if !has_ended(&runner)
+                && let Some(session) =
+                    self.await_answer(&runner, deadline).await.map_err(|e| late(&e.0))?
+            {
+                return Ok((session, runner));
+            }
+            if std::mem::replace(&mut replaced, true) {
+                return Err(late("ended before it answered"));
+            }
+            let live = objects.get_live(&runner.key()).await?;
+            if let Some(ended) = live.filter(|live| live.uid() == runner.uid()) {
+                objects.delete(&ended).await?;
+            }
+        }
+    }
+
+    /// The runner, in the runner namespace if its own is being deleted and takes no new pods.
+    async fn ensure(
+        &self,
+        objects: &Objects,
+        key: &Key,
+        manifest: &(dyn Fn(&Key, bool) -> Value + Sync),
+    ) -> Result<Object, Unavailable> {
+        let mut key = key.clone();
+        loop {
+            if let Some(runner) = objects.get_live(&key).await? {
+                return Ok(runner);
+            }
+            let at_home = key.namespace() == Some(&self.namespace);
+            let with_cache = match &self.flags.plugin_cache_pvc {
+                Some(claim) => {
+                    at_home
+                        || self.claims.get_live(&Key::new(key.namespace(), claim)).await?.is_some()
+                }
+                None => false,
+            };
+            match objects.create(&manifest(&key, with_cache)).await {
+                Err(error) if error.is_conflict() => sleep(GLANCE).await,
+                Err(error) if !at_home && error.is_namespace_terminating() => {
+                    key = Key::new(Some(&self.namespace), key.name());
+                }
+                created => return Ok(created?),
+            }
+        }
+    }
+
+    /// `None` if the runner ended or was deleted first.
+    async fn await_answer(
+        &self,
+        runner: &Object,
+        deadline: Instant,
+    ) -> Result<Option<Session>, Unavailable> {
+        let keys = self.keys(runner).await?;
+        let (mut seen, mut why) = (false, "it has no pod".to_owned());
+        while Instant::now() < deadline {
+            match self.cache.indexed(runner.uid()).next() {
+                Some(pod) if has_ended(&pod) || pod.is_terminating() => return Ok(None),
+                Some(pod) => {
+                    seen = true;
+                    match try_pod(&pod, &keys).await? {
+                        Ok(session) => return Ok(Some(session)),
+                        Err(waiting) => why = waiting,
+                    }
+                }
+                None if seen => return Ok(None),
+                None => {}
+            }
+            sleep(GLANCE).await;
+        }
+        Err(Unavailable(format!("did not start in time: {why}")))
+    }
+
+    async fn keys(&self, runner: &Object) -> Result<Keys, Unavailable> {
+        let unusable = Unavailable::because("be given keys");
+        let fresh = Keys::generate().map_err(|error| unusable(&error))?;
+        match self.secrets.create(&manifests::keys_secret(runner, &fresh)).await {
+            Ok(_) => return Ok(fresh),
+            Err(error) if error.is_conflict() || error.is_namespace_terminating() => {}
+            Err(error) => return Err(unusable(&error)),
+        }
+        let secret = self
+            .secrets
+            .get_live(&Key::new(runner.namespace(), manifests::keys_name(runner)))
+            .await?;
+        let ours =
+            secret.filter(|secret| secret["metadata"]["ownerReferences"][0]["uid"] == runner.uid());
+        let pem = ours.and_then(|secret| secrets::data(&secret).remove(manifests::KEYS_FILE));
+        Keys::from_pem(&String::from_utf8_lossy(&pem.unwrap_or_default()))
+            .map_err(|error| unusable(&error))
+    }
+}
+
+/// A session, or what the pod is waiting for. It fails if waiting is unlikely to help.
+async fn try_pod(pod: &Object, keys: &Keys) -> Result<Result<Session, String>, Unavailable> {
+    let waiting = &pod["status"]["containerStatuses"][0]["state"]["waiting"];
+    let reason = waiting["reason"].as_str().unwrap_or_default();
+    if ["ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "CrashLoopBackOff"]
+        .contains(&reason)
+    {
+        return Err(Unavailable(format!("cannot start: {reason}")));
+    }
+    let Some(ip) = pod["status"]["podIP"].as_str().and_then(|ip| ip.parse::<IpAddr>().ok()) else {
+        let unscheduled = condition(pod, "PodScheduled")["message"].as_str();
+        return Ok(Err(unscheduled.unwrap_or("its pod has no address").to_owned()));
+    };
+    let client =
+        Client::new(SocketAddr::new(ip, PORT), keys).map_err(|e| Unavailable(e.to_string()))?;
+    Ok(greet(client).await.map_err(|error| error.0))
+}
+
+fn has_ended(runner: &Object) -> bool {
+    let phase = &runner["status"]["phase"];
+    phase == "Succeeded"
+        || phase == "Failed"
+        || ["Complete", "Failed"].iter().any(|end| condition(runner, end)["status"] == "True")
+}
+
+/// Labels prove nothing, so the pod must also have the name and keys that we gave it.
+fn is_ended_pool_pod(pod: &Object) -> bool {
+    let ours =
+        pod.name().starts_with("do-runner-") && manifests::keys_name(pod).starts_with(pod.name());
+    ours && pod.label(names::RUNNER) == Some("pool") && has_ended(pod) && !pod.is_terminating()
+}

@@ -1,0 +1,187 @@
+//! Private, durable documents: one for each resource, in Secrets of the controller's namespace.
+//!
+//! They have no owner and are not in the resource's namespace, so neither foreground deletion nor
+//! namespace deletion removes one before the finalizer has used it. A document is found by its
+//! resource's namespace and name, which a restore keeps. It is gzipped JSON. One too large for a
+//! Secret continues in further Secrets, which are written before the first and under new
+//! names, so that a crash leaves either the old document or the new.
+
+use std::io::{Read, Write};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use k8s_openapi::api::core::v1::Secret;
+use kube::Client;
+use reconcile_core::object::{Key, Kind, Object, Objects};
+use serde_json::{Value, json};
+
+use crate::{
+    api::names,
+    fault::{Fault, Reason},
+    secrets,
+    values::short_hash,
+};
+
+/// The format of the Secrets and of the document in them.
+pub const VERSION: i32 = 1;
+const PART_BYTES: usize = 768 * 1024;
+const MAX_BYTES: usize = 48 * 1024 * 1024;
+/// On every Secret of a document: the name of its first.
+const DOCUMENT: &str = "fixpoint.dev/state";
+/// On a document that records nothing external, and may go once its resource has.
+const EMPTY: &str = "fixpoint.dev/state-empty";
+const RESOURCE: &str = "fixpoint.dev/resource";
+
+pub struct Store {
+    secrets: Objects,
+    namespace: String,
+}
+
+/// A document's first Secret as last seen, which a write must still find unchanged.
+#[derive(Clone)]
+pub struct Head(Object);
+
+impl Head {
+    pub fn version(&self) -> &str {
+        self.0.resource_version()
+    }
+
+    fn further_parts(&self) -> Vec<String> {
+        let list = secrets::data(&self.0).remove("parts").unwrap_or_default();
+        String::from_utf8_lossy(&list).split_whitespace().map(Into::into).collect()
+    }
+}
+
+impl Store {
+    pub fn new(client: Client, namespace: &str) -> Self {
+        let secrets = Objects::new(client, Kind::of::<Secret>()).managed_by(names::FIELD_MANAGER);
+        Self { secrets, namespace: namespace.to_owned() }
+    }
+
+    pub async fn load(&self, resource: &Key) -> Result<Option<(Head, Vec<u8>)>, Fault> {
+        let name = name_of(resource);
+        let Some(head) = self.get(&name).await?.map(Head) else { return Ok(None) };
+        let damaged = |problem: &str| {
+            Reason::StateUnavailable
+                .because(format!("the state in Secret {}/{name} {problem}", self.namespace))
+        };
+        let mut data = secrets::data(&head.0);
+        if data.remove("version") != Some(VERSION.to_string().into_bytes()) {
+            return Err(damaged("is in a format that this release does not know"));
+        }
+        let mut packed = data.remove("state").unwrap_or_default();
+        for part in head.further_parts() {
+            let secret =
+                self.get(&part).await?.ok_or_else(|| damaged(&format!("lacks its part {part}")))?;
+            packed.extend(secrets::data(&secret).remove("state").unwrap_or_default());
+        }
+        let mut document = Vec::new();
+        let mut reader = GzDecoder::new(&packed[..]).take(MAX_BYTES as u64 + 1);
+        reader.read_to_end(&mut document).map_err(|_| damaged("is damaged"))?;
+        Ok(Some((head, document)))
+    }
+
+    /// Replaces the document that was loaded as `head`, or creates one if there was none.
+    pub async fn save(
+        &self,
+        resource: &Key,
+        head: Option<&Head>,
+        document: &[u8],
+        empty: bool,
+    ) -> Result<Head, Fault> {
+        let name = name_of(resource);
+        let packed = pack(document)?;
+        let mut chunks = packed.chunks(PART_BYTES);
+        let first = chunks.next().unwrap_or_default();
+        let mut parts = Vec::new();
+        for chunk in chunks {
+            let part = format!("{name}-{:016x}", fastrand::u64(..));
+            self.secrets.create(&self.secret(resource, &part, chunk)).await.map_err(unavailable)?;
+            parts.push(part);
+        }
+        let mut secret = self.secret(resource, &name, first);
+        secret["metadata"]["labels"][EMPTY] = empty.to_string().into();
+        secret["data"]["version"] = STANDARD.encode(VERSION.to_string()).into();
+        secret["data"]["parts"] = STANDARD.encode(parts.join(" ")).into();
+        let saved = match head {
+            Some(head) => self.secrets.update(&head.0, secret).await,
+            None => self.secrets.create(&secret).await,
+        };
+        let saved = Head(saved.map_err(unavailable)?);
+        if !parts.is_empty() || head.is_some_and(|old| !old.further_parts().is_empty()) {
+            self.remove_parts(&name, &parts).await?;
+        }
+        Ok(saved)
+    }
+
+    /// Deletes a document that records nothing external. Any other is the only record of a
+    /// resource whose finalizer was removed by hand, and is kept for a restore.
+    pub async fn remove_if_empty(&self, resource: &Key) -> Result<(), Fault> {
+        let name = name_of(resource);
+        if let Some(head) = self.get(&name).await?.filter(|head| head.label(EMPTY) == Some("true"))
+        {
+            self.secrets.delete(&head).await?;
+            self.remove_parts(&name, &[]).await?;
+        }
+        Ok(())
+    }
+
+    /// The resources whose documents are empty. A crash may have left some without their resource.
+    pub async fn empty_documents(&self) -> Result<Vec<Key>, Fault> {
+        let heads = self.secrets.list_live(Some(&self.namespace), &format!("{EMPTY}=true")).await?;
+        let resources = heads.iter().filter_map(|head| head.annotation(RESOURCE)?.split_once('/'));
+        Ok(resources.map(|(namespace, name)| Key::new(Some(namespace), name)).collect())
+    }
+
+    async fn remove_parts(&self, name: &str, keep: &[String]) -> Result<(), Fault> {
+        let selector = format!("{DOCUMENT}={name},!{EMPTY}");
+        for part in self.secrets.list_live(Some(&self.namespace), &selector).await? {
+            if part["type"] == names::STATE_SECRET_TYPE
+                && !keep.iter().any(|kept| kept == part.name())
+            {
+                self.secrets.delete(&part).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn get(&self, name: &str) -> Result<Option<Object>, Fault> {
+        self.secrets.get_live(&Key::new(Some(&self.namespace), name)).await.map_err(unavailable)
+    }
+
+    fn secret(&self, resource: &Key, name: &str, chunk: &[u8]) -> Value {
+        json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "type": names::STATE_SECRET_TYPE,
+            "metadata": {
+                "namespace": self.namespace,
+                "name": name,
+                "labels": {DOCUMENT: name_of(resource)},
+                "annotations": {RESOURCE: resource.to_string()},
+            },
+            "data": {"state": STANDARD.encode(chunk)},
+        })
+    }
+}
+
+fn name_of(resource: &Key) -> String {
+    format!("do-state-{}", short_hash(resource.to_string(), 32))
+}
+
+fn pack(document: &[u8]) -> Result<Vec<u8>, Fault> {
+    if document.len() > MAX_BYTES {
+        let message =
+            format!("the state takes {} bytes, over the limit of {MAX_BYTES}", document.len());
+        return Err(Reason::StateUnavailable.because(message));
+    }
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder
+        .write_all(document)
+        .and_then(|()| encoder.finish())
+        .map_err(|e| Reason::StateUnavailable.because(e))
+}
+
+fn unavailable(error: impl Into<Fault>) -> Fault {
+    error.into().during(Reason::StateUnavailable)
+}

@@ -1,0 +1,224 @@
+//! The CRDs of typed APIs.
+
+use doresource_runner::protocol::{PropertySchema, ResourceSchema};
+use serde_json::{Value, json};
+
+use crate::{
+    api::{CompositeApi, DoCompositeDefinitionSpec, names},
+    composite::expression,
+    values,
+};
+
+/// The spec field of a typed composite that is not a parameter.
+pub const RESERVED: &str = "doplane";
+const OPEN: &str = "x-kubernetes-preserve-unknown-fields";
+
+pub fn resource_crd_name(token: &str) -> String {
+    format!("{}.{}", pluralize(kind_of(token)), names::TYPED_GROUP)
+}
+
+pub fn for_resource(token: &str, schema: &ResourceSchema) -> Value {
+    let inputs: Value = schema
+        .input_properties
+        .iter()
+        .map(|(name, input)| (name.as_str(), property(input)))
+        .collect();
+    let spec = json!({"type": "object", "required": ["forProvider"], "properties": {
+        "forProvider": {"type": "object", "properties": inputs, "required": schema.required_inputs},
+        "providerRef": {"type": "object", "required": ["name"], "properties": {
+            "name": {"type": "string", "minLength": 1},
+            "kind": {"type": "string", "enum": ["DoProvider", "DoProviderConfig"]},
+        }},
+        "deletionPolicy": {"type": "string", "enum": ["Delete", "Orphan"]},
+    }});
+    let api = CompositeApi { kind: kind_of(token).to_owned(), ..CompositeApi::default() };
+    crd(&api, &format!("resource:{token}"), &spec, &format!("The Pulumi type {token}."))
+}
+
+pub fn for_composite(
+    name: &str,
+    definition: &DoCompositeDefinitionSpec,
+    api: &CompositeApi,
+) -> Result<Value, String> {
+    let mut spec = api
+        .parameters_schema
+        .as_ref()
+        .map_or_else(|| json!({OPEN: true}), |schema| schema.0.clone());
+    let is_map = |value: &Value| value.is_null() || value.is_object();
+    if !spec.is_object()
+        || !is_map(&spec["properties"])
+        || !(spec["type"].is_null() || spec["type"] == "object")
+    {
+        return Err("parametersSchema must describe an object".into());
+    }
+    if !spec["properties"][RESERVED].is_null() {
+        return Err(format!("the parameter name {RESERVED} is reserved"));
+    }
+    if api.deprecated_versions.iter().any(|old| old == version(api)) {
+        return Err(format!("the current version {} cannot be deprecated", version(api)));
+    }
+    check_declared(definition, &spec)?;
+    spec["type"] = "object".into();
+    spec["properties"][RESERVED] = json!({
+        "type": "object",
+        "description": "Which revision of the definition to use.",
+        "properties": {
+            "updatePolicy": {"type": "string", "enum": ["Automatic", "Manual"]},
+            "revisionRef": {"type": "object", "required": ["name"], "properties": {"name": {"type": "string", "minLength": 1}}},
+        },
+    });
+    Ok(crd(
+        api,
+        &format!("composite:{name}"),
+        &spec,
+        &format!("A composite of the definition {name}."),
+    ))
+}
+
+pub fn group(api: &CompositeApi) -> &str {
+    if api.group.is_empty() { names::TYPED_GROUP } else { &api.group }
+}
+
+pub fn version(api: &CompositeApi) -> &str {
+    if api.version.is_empty() { names::TYPED_VERSION } else { &api.version }
+}
+
+pub fn name(api: &CompositeApi) -> String {
+    format!("{}.{}", plural(api), group(api))
+}
+
+fn plural(api: &CompositeApi) -> String {
+    if api.plural.is_empty() { pluralize(&api.kind) } else { api.plural.clone() }
+}
+
+fn kind_of(token: &str) -> &str {
+    token.rsplit(':').next().unwrap_or(token)
+}
+
+fn pluralize(kind: &str) -> String {
+    let lower = kind.to_lowercase();
+    match lower.strip_suffix('y') {
+        Some(stem) if !stem.is_empty() && !stem.ends_with(['a', 'e', 'i', 'o', 'u']) => {
+            format!("{stem}ies")
+        }
+        _ if lower.ends_with(['s', 'x']) || lower.ends_with("ch") => format!("{lower}es"),
+        _ => format!("{lower}s"),
+    }
+}
+
+/// The API server would drop a parameter that a closed schema does not declare.
+fn check_declared(definition: &DoCompositeDefinitionSpec, schema: &Value) -> Result<(), String> {
+    let extra = &schema["additionalProperties"];
+    let is_open = schema[OPEN] == true || *extra == true || extra.is_object();
+    let Some(declared) =
+        schema["properties"].as_object().filter(|declared| !is_open && !declared.is_empty())
+    else {
+        return Ok(());
+    };
+    for template in &definition.resources {
+        let texts = values::marks::texts(&json!([template.properties, template.external_name]));
+        if let Some(missing) = texts
+            .iter()
+            .flat_map(|text| expression::parameters(text))
+            .find(|used| !declared.contains_key(used))
+        {
+            return Err(format!(
+                "resource {} uses the parameter {missing}, which parametersSchema does not declare",
+                template.name
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn property(schema: &PropertySchema) -> Value {
+    match (schema.kind.as_str(), &schema.additional_properties) {
+        _ if schema.reference.is_some() || !schema.one_of.is_empty() => json!({OPEN: true}),
+        (scalar @ ("string" | "boolean" | "integer" | "number"), _) => json!({"type": scalar}),
+        ("array", _) => {
+            json!({"type": "array", "items": schema.items.as_deref().map_or_else(|| json!({OPEN: true}), property)})
+        }
+        ("object", Some(each)) => json!({"type": "object", "additionalProperties": property(each)}),
+        ("object", None) => json!({"type": "object", OPEN: true}),
+        _ => json!({OPEN: true}),
+    }
+}
+
+fn crd(api: &CompositeApi, owner: &str, spec: &Value, description: &str) -> Value {
+    let column = |name, kind, field| json!({"name": name, "type": "string", "jsonPath": format!(".status.conditions[?(@.type=='{kind}')].{field}")});
+    let served = |name: &str| {
+        let mut served = json!({
+            "name": name,
+            "served": true,
+            "storage": name == version(api),
+            "subresources": {"status": {}},
+            "additionalPrinterColumns": [
+                column("READY", "Ready", "status"),
+                column("SYNCED", "Synced", "status"),
+                column("REASON", "Synced", "reason"),
+                {"name": "AGE", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
+            ],
+            "schema": {"openAPIV3Schema": {
+                "type": "object",
+                "description": description,
+                "properties": {"spec": spec, "status": {"type": "object", OPEN: true}},
+            }},
+        });
+        if name != version(api) {
+            served["deprecated"] = true.into();
+        }
+        served
+    };
+    let versions =
+        std::iter::once(version(api)).chain(api.deprecated_versions.iter().map(String::as_str));
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": name(api), "labels": {names::MANAGED_BY: names::DOPLANE}, "annotations": {names::CRD_OWNER: owner}},
+        "spec": {
+            "group": group(api),
+            "scope": "Namespaced",
+            "names": {"kind": api.kind, "listKind": format!("{}List", api.kind), "plural": plural(api), "singular": api.kind.to_lowercase()},
+            "conversion": {"strategy": "None"},
+            "versions": versions.map(served).collect::<Vec<_>>(),
+        },
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn plurals_follow_doplanes_rules() {
+        let plurals = ["Bus", "Box", "Patch", "Mesh", "Policy", "Key", "Y"].map(pluralize);
+        assert_eq!(plurals, ["buses", "boxes", "patches", "meshs", "policies", "keys", "ys"]);
+    }
+
+    #[test]
+    fn unusable_apis_are_refused() {
+        let generate = |api: Value| {
+            let template = json!({"name": "a", "type": "t", "properties": {"p": ["$${params.x} ${ params.size.max }"]}});
+            let definition: DoCompositeDefinitionSpec =
+                serde_json::from_value(json!({"resources": [template], "api": api})).unwrap();
+            for_composite("d", &definition, definition.api.as_ref().unwrap())
+        };
+        let with_schema = |schema| generate(json!({"kind": "K", "parametersSchema": schema}));
+        assert!(with_schema(json!({"properties": {"size": {}}})).is_ok());
+        assert!(with_schema(json!({"properties": {"other": {}}, OPEN: true})).is_ok());
+        assert!(
+            with_schema(json!({"properties": {"other": {}}}))
+                .unwrap_err()
+                .contains("parameter size")
+        );
+        for bad in [
+            json!("text"),
+            json!({"type": "array"}),
+            json!({"properties": []}),
+            json!({"properties": {RESERVED: {}}}),
+        ] {
+            assert!(with_schema(bad).is_err());
+        }
+        assert!(generate(json!({"kind": "K", "deprecatedVersions": ["v1alpha1"]})).is_err());
+    }
+}

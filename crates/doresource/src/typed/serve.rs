@@ -1,0 +1,111 @@
+//! Creating and updating generated CRDs, and never anyone else's.
+
+use reconcile_core::object::{Key, Kind, Object, Objects};
+use serde_json::{Value, json};
+
+use super::registry::storage_kind;
+use crate::{
+    api::names,
+    context::Context,
+    fault::{Fault, Reason},
+    openapi,
+};
+
+pub async fn serve(context: &Context, wanted: &Value) -> Result<(), Fault> {
+    let (crds, key) = (&context.watches.crds, Key::of(wanted));
+    let owner = &wanted["metadata"]["annotations"][names::CRD_OWNER];
+    if crds.cache.get(&key).is_some_and(|live| is_current(&live, wanted)) {
+        return Ok(());
+    }
+    let refused = |error: reconcile_core::object::ApiError| match error.code() {
+        Some(400 | 422) => Reason::InvalidSchema.because(error),
+        _ => error.into(),
+    };
+    let Some(mut live) = crds.objects.get_live(&key).await? else {
+        return crds.objects.create(wanted).await.map(drop).map_err(refused);
+    };
+    if live.label(names::MANAGED_BY) != Some(names::DOPLANE) {
+        return Err(
+            Reason::CRDConflict.because(format!("the CRD {key} exists, and was not generated"))
+        );
+    }
+    if let Some(other) =
+        live.annotation(names::CRD_OWNER).filter(|other| !other.is_empty() && owner != other)
+    {
+        return Err(Reason::CRDConflict.because(format!("the CRD {key} already serves {other}")));
+    }
+    if is_current(&live, wanted) {
+        return Ok(());
+    }
+    if let Some(trimmed) = drop_stored_versions(context, &live, wanted).await? {
+        live = trimmed;
+    }
+    let mut edited = live.into_value();
+    edited["spec"] = wanted["spec"].clone();
+    edited["metadata"]["annotations"][names::CRD_OWNER] = owner.clone();
+    crds.objects.replace(&edited).await.map(drop).map_err(refused)
+}
+
+/// How many objects the CRD has in all namespaces, by the server's word.
+pub async fn count_objects(context: &Context, crd: &Object) -> Result<usize, Fault> {
+    let kind: Kind = storage_kind(crd);
+    match Objects::new(context.shell.client(), kind).list_live(None, "").await {
+        Ok(objects) => Ok(objects.len()),
+        // A CRD whose names were refused has never served anything.
+        Err(error) if error.is_not_found() && !super::registry::is_established(crd) => Ok(0),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// The server keeps a version that objects may be stored in, until it is told that none is.
+async fn drop_stored_versions(
+    context: &Context,
+    live: &Object,
+    wanted: &Value,
+) -> Result<Option<Object>, Fault> {
+    let is_kept = |name: &&Value| versions(wanted).iter().any(|version| version["name"] == **name);
+    let stored = live["status"]["storedVersions"].as_array().into_iter().flatten();
+    let dropped: Vec<_> = stored.filter(|name| !is_kept(name)).filter_map(Value::as_str).collect();
+    if dropped.is_empty() {
+        return Ok(None);
+    }
+    let objects = count_objects(context, live).await?;
+    if objects > 0 {
+        let message = format!(
+            "{objects} objects may be stored as {}; keep it in deprecatedVersions",
+            dropped.join(", ")
+        );
+        return Err(Reason::StoredVersionInUse.because(message));
+    }
+    // The storage version must be among the stored ones, so it moves first.
+    let crds = &context.watches.crds.objects;
+    let leaving = versions(live).iter().filter(|version| !is_kept(&&version["name"])).cloned().map(
+        |mut version| {
+            version["storage"] = false.into();
+            version
+        },
+    );
+    let both: Vec<_> = versions(wanted).iter().cloned().chain(leaving).collect();
+    let moved = crds.update(live, json!({"spec": {"versions": both}})).await?;
+    let mut status = moved["status"].clone();
+    status["storedVersions"] = json!([storage_kind(&moved).version()]);
+    reconcile_core::status::write(crds, &moved, status).await?;
+    Ok(crds.get_live(&live.key()).await?)
+}
+
+fn versions(crd: &Value) -> &[Value] {
+    crd["spec"]["versions"].as_array().map_or(&[], Vec::as_slice)
+}
+
+fn is_current(live: &Object, wanted: &Value) -> bool {
+    let essence = |crd: &Value| {
+        let mut versions = versions(crd).to_vec();
+        for schema in
+            versions.iter_mut().filter_map(|version| version.pointer_mut("/schema/openAPIV3Schema"))
+        {
+            *schema = openapi::canonical(schema);
+        }
+        json!([versions, crd["spec"]["names"], crd["metadata"]["annotations"][names::CRD_OWNER]])
+    };
+    essence(live) == essence(wanted)
+}

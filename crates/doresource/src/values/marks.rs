@@ -1,0 +1,187 @@
+//! Secret marks inside values, and the limits on what a user may send to a provider.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use doresource_runner::protocol::{SIGNATURE_KEY, as_secret, secret};
+use serde_json::Value;
+
+use super::Path;
+
+/// What status shows for a secret value.
+pub const MASK: &str = "[secret]";
+/// How deeply properties may nest. A provider's gRPC library counts three messages to a level.
+pub const MAX_DEPTH: usize = 32;
+/// A shorter secret turns up inside other text by chance, so only an exact match counts.
+const DISTINCTIVE_BYTES: usize = 6;
+/// Providers take numbers as doubles.
+const LARGEST_EXACT: u64 = 1 << 53;
+/// Providers read these strings as "not known yet".
+const UNKNOWNS: [&str; 7] = [
+    "04da6b54-80e4-46f7-96ec-b56ff0331ba9",
+    "1c4a061d-8072-4f0a-a4cb-0ff528b18fe7",
+    "3eeb2bf0-c639-47a8-9e75-3b44932eb421",
+    "6a19a0b0-7e62-4c92-b797-7f8e31da9cc2",
+    "dd056dcd-154b-4c76-9bd3-c8f88648b5ff",
+    "030794c1-ac77-496b-92df-f27374a8bd58",
+    "e48ece36-62e2-4504-bad9-02848725956a",
+];
+
+/// A copy of `value`, with each outermost part that `replacement` answers for replaced.
+pub fn rewrite(value: &Value, replacement: &impl Fn(&Value) -> Option<Value>) -> Value {
+    replacement(value).unwrap_or_else(|| match value {
+        Value::Array(items) => items.iter().map(|item| rewrite(item, replacement)).collect(),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, field)| (key.clone(), rewrite(field, replacement))).collect()
+        }
+        scalar => scalar.clone(),
+    })
+}
+
+/// Whether `test` holds for the value or any part of it.
+pub fn any(value: &Value, test: &impl Fn(&Value) -> bool) -> bool {
+    test(value) || parts(value).any(|part| any(part, test))
+}
+
+pub fn masked(value: &Value) -> Value {
+    rewrite(value, &|part| as_secret(part).map(|_| MASK.into()))
+}
+
+pub fn revealed(value: &Value) -> Value {
+    rewrite(value, &|part| as_secret(part).map(revealed))
+}
+
+pub fn has_secret(value: &Value) -> bool {
+    any(value, &|part| as_secret(part).is_some())
+}
+
+pub fn has_mask(value: &Value) -> bool {
+    any(value, &|part| part == MASK)
+}
+
+/// The non-empty strings in `value`, other than keys.
+pub fn texts(value: &Value) -> Vec<String> {
+    match value {
+        Value::String(text) if !text.is_empty() => vec![text.clone()],
+        _ => parts(value).flat_map(texts).collect(),
+    }
+}
+
+/// The non-empty strings inside the secret parts of `value`.
+pub fn secret_texts(value: &Value) -> Vec<String> {
+    as_secret(value).map_or_else(
+        || parts(value).flat_map(secret_texts).collect(),
+        |inner| texts(&revealed(inner)),
+    )
+}
+
+fn parts(value: &Value) -> impl Iterator<Item = &Value> {
+    let fields = value.as_object().into_iter().flat_map(|fields| fields.values());
+    value.as_array().into_iter().flatten().chain(fields)
+}
+
+/// Recognises secret inputs that a provider has handed back unmarked.
+pub struct Echoes(Vec<String>);
+
+impl Echoes {
+    /// Knows each secret as it is, trimmed, in base64 and inside JSON text.
+    pub fn of<'a>(secrets: impl IntoIterator<Item = &'a String>) -> Self {
+        let spellings = |text: &String| {
+            let quoted = Value::from(text.as_str()).to_string();
+            let escaped = quoted[1..quoted.len() - 1].to_owned();
+            [text.clone(), text.trim().to_owned(), STANDARD.encode(text), escaped]
+        };
+        let mut all: Vec<_> = secrets.into_iter().flat_map(spellings).collect();
+        all.retain(|spelling| !spelling.is_empty());
+        all.sort_by_key(|spelling| std::cmp::Reverse(spelling.len()));
+        Self(all)
+    }
+
+    /// Whether `text` holds a secret that is too long to be there by chance.
+    pub fn inside(&self, text: &str) -> bool {
+        self.distinctive().any(|secret| text.contains(secret))
+    }
+
+    pub fn redact(&self, text: &str) -> String {
+        self.distinctive().fold(text.to_owned(), |text, secret| text.replace(secret, "(redacted)"))
+    }
+
+    /// Marks as secret each string that echoes one, and each map with such a key.
+    pub fn mark(&self, value: &Value) -> Value {
+        rewrite(value, &|part| {
+            let echoed = match part {
+                _ if as_secret(part).is_some() => return Some(part.clone()),
+                Value::String(text) => self.0.contains(text) || self.inside(text),
+                Value::Object(fields) => fields.keys().any(|key| self.inside(key)),
+                _ => false,
+            };
+            echoed.then(|| secret(part.clone()))
+        })
+    }
+
+    fn distinctive(&self) -> impl Iterator<Item = &String> {
+        self.0.iter().filter(|secret| secret.len() >= DISTINCTIVE_BYTES)
+    }
+}
+
+/// Refuses what a provider would not take as plain data. A forged asset could read its files.
+pub fn check_plain(value: &Value, at: &Path) -> Result<(), String> {
+    let problem = match value {
+        _ if at.depth() > MAX_DEPTH => format!("is nested more than {MAX_DEPTH} levels deep"),
+        Value::Object(fields) if fields.contains_key(SIGNATURE_KEY) => {
+            "carries Pulumi's signature key for assets and secrets, which is not allowed".into()
+        }
+        Value::Object(fields) => {
+            return fields.iter().try_for_each(|(key, field)| check_plain(field, &at.key(key)));
+        }
+        Value::Array(items) => {
+            return items
+                .iter()
+                .enumerate()
+                .try_for_each(|(i, item)| check_plain(item, &at.index(i)));
+        }
+        Value::Number(number)
+            if number.as_i128().is_some_and(|n| n.unsigned_abs() > LARGEST_EXACT.into()) =>
+        {
+            "is an integer beyond 2^53, which a provider would round".into()
+        }
+        Value::String(text) if UNKNOWNS.contains(&text.as_str()) => {
+            "is Pulumi's marker for an unknown value, which is not allowed".into()
+        }
+        _ => return Ok(()),
+    };
+    let subject = if at.depth() == 0 { "the top level".into() } else { format!("property {at}") };
+    Err(format!("{subject} {problem}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn echoes_are_masked_in_each_spelling() {
+        let echoes = Echoes::of(&["line\"one\n".to_owned(), "ab".to_owned()]);
+        let outputs = json!({
+            "url": "x://line\"one@host", "base64": "bGluZSJvbmUK", "json": r#"{"k":"line\"one\n"}"#,
+            "keyed": {"line\"one": 1}, "short": "ab", "chance": "table", "marked": secret(json!(1)),
+        });
+        let expected = json!({
+            "url": MASK, "base64": MASK, "json": MASK,
+            "keyed": MASK, "short": MASK, "chance": "table", "marked": MASK,
+        });
+        assert_eq!(masked(&echoes.mark(&outputs)), expected);
+        assert_eq!(revealed(&echoes.mark(&outputs)), revealed(&outputs));
+    }
+
+    #[test]
+    fn what_is_not_plain_data_is_refused_with_its_path() {
+        let check = |value| check_plain(&json!({"a": [value]}), &Path::default());
+        let deep = (0..MAX_DEPTH).fold(json!(1), |inner, _| json!([inner]));
+        let asset = json!({SIGNATURE_KEY: "c44067f5952c0a294b673a41bacd8c17", "path": "/keys"});
+        let big = [json!(LARGEST_EXACT + 1), json!(-9_007_199_254_740_993_i64)];
+        for bad in [asset, secret(json!("s")), json!(UNKNOWNS[0]), deep].into_iter().chain(big) {
+            assert!(check(bad).unwrap_err().starts_with("property a[0]"));
+        }
+        assert_eq!(check(json!([LARGEST_EXACT, 1e300, null])), Ok(()));
+    }
+}

@@ -1,0 +1,48 @@
+//! Property values: paths into them, their secret parts, and their text.
+
+pub mod go_json;
+pub mod marks;
+mod path;
+
+use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
+
+pub use path::{FieldPath, Path};
+
+use crate::api::Json;
+
+/// A free-form field that must be an object, if it is given at all.
+pub fn object_of(field: Option<&Json>) -> Option<Map<String, Value>> {
+    match field.map(|json| &json.0) {
+        None | Some(Value::Null) => Some(Map::new()),
+        Some(other) => other.as_object().cloned(),
+    }
+}
+
+/// A value as part of a string: null is empty, and collections are JSON.
+pub fn text(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        other => go_json::to_string(other),
+    }
+}
+
+/// The first `digits` hex digits of SHA-256, at most 64.
+pub fn short_hash(input: impl AsRef<[u8]>, digits: usize) -> String {
+    let mut hash = hex::encode(Sha256::digest(input));
+    hash.truncate(digits);
+    hash
+}
+
+/// A value's JSON type, with its article.
+pub fn kind_of(value: &Value) -> &'static str {
+    match value {
+        Value::Null => "null",
+        Value::Bool(_) => "a boolean",
+        Value::Number(_) => "a number",
+        Value::String(_) => "a string",
+        Value::Array(_) => "an array",
+        Value::Object(_) => "an object",
+    }
+}
