@@ -34,9 +34,7 @@ impl Flags {
 }
 
 fn image(text: &str) -> Result<String, &'static str> {
-    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"./:@_-[]".contains(&byte);
-    let valid = (1..=512).contains(&text.len()) && text.bytes().all(allowed);
-    valid
+    crate::syntax::is_image(text)
         .then(|| text.to_owned())
         .ok_or("expected an image reference, such as REGISTRY/cloud-sql-proxy:2.24.1")
 }

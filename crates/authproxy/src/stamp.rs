@@ -28,7 +28,8 @@ impl<'a> Stamp<'a> {
 
     /// The default image that a live AuthProxyWorkload left here.
     pub fn image_in_use(self) -> Option<&'a str> {
-        Some(self.default_image).filter(|image| self.deleted.is_none() && !image.is_empty())
+        Some(self.default_image)
+            .filter(|image| self.deleted.is_none() && crate::syntax::is_image(image))
     }
 }
 
@@ -86,6 +87,13 @@ mod tests {
             Stamp::parse("4-deleted-2026-01-02T03:04:05Z,img").unwrap().image_in_use(),
             None
         );
+    }
+
+    #[test]
+    fn what_is_no_image_is_not_adopted() {
+        for image in [String::new(), "a b".into(), "a".repeat(100_000)] {
+            assert_eq!(Stamp::parse(&format!("1,{image}")).unwrap().image_in_use(), None);
+        }
     }
 
     #[test]

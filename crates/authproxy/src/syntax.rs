@@ -55,6 +55,12 @@ pub(crate) fn is_env_name(text: &str) -> bool {
     is_secret_key(text) && !text.starts_with(|c: char| c.is_ascii_digit())
 }
 
+/// Loosely: the characters and the size of an image reference.
+pub(crate) fn is_image(text: &str) -> bool {
+    (1..=512).contains(&text.len())
+        && text.bytes().all(|byte| is_name_byte(byte) || b"/:@[]".contains(&byte))
+}
+
 /// `project:region:instance`, where a legacy project is `domain:project`.
 pub(crate) fn is_instance_name(text: &str) -> bool {
     let part = |part: &str| {

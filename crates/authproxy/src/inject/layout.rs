@@ -173,7 +173,7 @@ impl<'a> Claims<'a, '_> {
                     self.export(&mut seat, &instance.port_env_name, port.to_string());
                 }
                 Address::Socket(path) => {
-                    self.export(&mut seat, &instance.unix_socket_path_env_name, path.into())
+                    self.export(&mut seat, &instance.unix_socket_path_env_name, path.into());
                 }
             }
         }

@@ -59,9 +59,9 @@ impl<'a> Editor<'a> {
     pub fn remove(&mut self, list: &str, index: usize) {
         if let Some(Value::Array(items)) = self.object.get_mut(list) {
             items.remove(index);
-            self.patch.iter_mut().for_each(|patch| {
-                patch.push(Operation::Remove { path: format!("{}/{list}/{index}", self.path) })
-            });
+            if let Some(patch) = &mut self.patch {
+                patch.push(Operation::Remove { path: format!("{}/{list}/{index}", self.path) });
+            }
         }
     }
 

@@ -166,6 +166,7 @@ fn image_in_use<'a>(proxy: &Proxy, observed: &'a Observed) -> Option<&'a str> {
         .workloads
         .iter()
         .flat_map(|workload| &workload.pods)
+        .filter(|pod| carries(pod, proxy))
         .filter_map(|pod| pod.pod.as_ref());
     commonest(&mut templates.filter_map(|template| template.stamps.get(&proxy.name)))
         .or_else(|| commonest(&mut pods.filter_map(|pod| pod.stamps.get(&proxy.name))))

@@ -142,9 +142,11 @@ impl Reconciler {
 
         let (status, ready) = report::status(object, &observed, &plan)?;
         // What had to be on record first may be carried out by the next pass.
-        if self.report(object, status, &ready).await?
-            && (!plan.may_roll || !plan.repairs.ledger.is_empty())
-        {
+        let has_sequel = !plan.may_roll || !plan.repairs.ledger.is_empty();
+        // These grow with the number of pods, and should not outlast the wait for the server.
+        drop(plan);
+        drop(observed);
+        if self.report(object, status, &ready).await? && has_sequel {
             remainder.retry(REST);
         }
         Ok(remainder)

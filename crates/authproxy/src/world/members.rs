@@ -48,7 +48,9 @@ pub(super) fn watch(
         .trim(move |object| Member::trim(&trimmed, object))
         .index(terms)
         .on_change(move |change| {
-            world.upgrade().iter().for_each(|world| world.member_changed(&kind, change))
+            if let Some(world) = world.upgrade() {
+                world.member_changed(&kind, change);
+            }
         })
         .start()
 }

@@ -45,15 +45,11 @@ impl World {
                 .namespaces(namespaces)
                 // The status that our predecessor left can take a megabyte.
                 .page_size(20)
-                .trim(|object| {
-                    drop(
-                        object["metadata"]
-                            .as_object_mut()
-                            .map(|metadata| metadata.remove("managedFields")),
-                    )
-                })
+                .trim(|object| object["metadata"]["managedFields"] = serde_json::Value::Null)
                 .on_change(move |change| {
-                    handle.wait().upgrade().iter().for_each(|world| world.spec_changed(change))
+                    if let Some(world) = handle.wait().upgrade() {
+                        world.spec_changed(change);
+                    }
                 });
             let watch = |(kind, api): (Kind, ApiKind)| {
                 (
@@ -160,6 +156,12 @@ impl World {
         if before == after {
             return;
         }
+        // What lies above an owner of a kind that is not watched yet is unknown, until a pass starts that watch.
+        let mut new_owners = after
+            .iter()
+            .flat_map(|after| &after.owners)
+            .filter(|owner| before.as_ref().is_none_or(|before| !before.owners.contains(owner)));
+        let uncharted = new_owners.any(|owner| self.cache(&owner.kind).is_none());
         let lineage = |member| {
             Lineage::of(Arc::new(member), &proxies)
                 .complete(|owner| self.member(namespace, &owner.kind, &owner.name))
@@ -167,7 +169,9 @@ impl World {
         let lineages: Vec<_> = before.into_iter().chain(after).map(lineage).collect();
         for proxy in proxies.iter() {
             let Some(selection) = &proxy.selection else { continue };
-            if lineages.iter().any(|lineage| lineage.future_pods_are_selected_by(selection)) {
+            if (uncharted && selection.kind.is_custom())
+                || lineages.iter().any(|lineage| lineage.future_pods_are_selected_by(selection))
+            {
                 self.queue.add(Key::new(Some(namespace), &proxy.name), Priority::Fresh);
             }
         }

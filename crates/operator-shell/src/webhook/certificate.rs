@@ -118,10 +118,7 @@ pub(super) struct Store(pub BTreeMap<String, Vec<u8>>);
 /// What the store needs.
 pub(super) enum Step {
     /// Nothing until this time, or until something changes.
-    Serve {
-        identity: Identity,
-        until: SystemTime,
-    },
+    Wait(SystemTime),
     Write(Store),
 }
 
@@ -129,6 +126,11 @@ impl Store {
     /// The authorities that the API server must trust, in PEM.
     pub fn bundle(&self) -> &[u8] {
         self.0.get(BUNDLE).map_or(&[], Vec::as_slice)
+    }
+
+    /// The certificate to serve as `host`, if there is one that callers would accept.
+    pub fn current(&self, host: &str, now: SystemTime) -> Option<Identity> {
+        self.usable(CURRENT, host, now)
     }
 
     /// `published` is since when every webhook configuration has held the present [`bundle`](Self::bundle).
@@ -139,34 +141,27 @@ impl Store {
         now: SystemTime,
         published: Option<SystemTime>,
     ) -> Result<Step, BoxError> {
+        let stage = || {
+            // Names are carried over, so that replicas that are called by different names agree on one certificate.
+            let known = self.identity(CURRENT).into_iter().flat_map(|current| current.hosts);
+            self.with_next(known.chain([host.to_owned()]).collect(), lifetime, now)
+        };
+        let Some(current) = self.current(host, now) else {
+            return Ok(Step::Write(stage()?.promoted()));
+        };
+        if self.usable(NEXT, host, now).is_none() {
+            let due = current.renewal_time(lifetime);
+            return Ok(if now < due { Step::Wait(due) } else { Step::Write(stage()?) });
+        }
+        let due = published.unwrap_or(now) + PROPAGATION.min(lifetime / 8);
+        Ok(if now < due { Step::Wait(due) } else { Step::Write(self.clone().promoted()) })
+    }
+
+    fn usable(&self, keys: [&str; 2], host: &str, now: SystemTime) -> Option<Identity> {
         let host =
             host.parse::<IpAddr>().map_or_else(|_| host.to_owned(), |address| address.to_string());
-        let usable = |identity: &Identity| {
+        self.identity(keys).filter(|identity| {
             now < identity.valid_until && identity.hosts.contains(&host) && self.trusts(identity)
-        };
-        let current = self.identity(CURRENT);
-        // Names are carried over, so that replicas that are called by different names agree on one certificate.
-        let hosts = current
-            .iter()
-            .flat_map(|current| current.hosts.clone())
-            .chain([host.clone()])
-            .collect();
-        let Some(identity) = current.filter(usable) else {
-            return Ok(Step::Write(self.with_next(hosts, lifetime, now)?.promoted()));
-        };
-        if !self.identity(NEXT).is_some_and(|next| usable(&next)) {
-            let until = identity.renewal_time(lifetime);
-            return Ok(if now < until {
-                Step::Serve { identity, until }
-            } else {
-                Step::Write(self.with_next(hosts, lifetime, now)?)
-            });
-        }
-        let until = published.unwrap_or(now) + PROPAGATION.min(lifetime / 8);
-        Ok(if now < until {
-            Step::Serve { identity, until }
-        } else {
-            Step::Write(self.clone().promoted())
         })
     }
 
@@ -262,7 +257,7 @@ mod tests {
     ) -> Option<Store> {
         match store.step(host, LIFETIME, now, published).unwrap() {
             Step::Write(store) => Some(store),
-            Step::Serve { until, .. } => {
+            Step::Wait(until) => {
                 assert!(until > now);
                 None
             }

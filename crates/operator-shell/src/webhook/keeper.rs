@@ -77,24 +77,23 @@ impl Keeper {
         loop {
             let data = secret.iter().filter_map(|secret| secret.data.clone()).flatten();
             let store = Store(data.map(|(key, value)| (key, value.0)).collect());
-            let since = published
-                .as_ref()
-                .filter(|(bundle, _)| bundle == store.bundle())
-                .map(|(_, since)| *since);
+            // Serving comes first, so that a renewal that cannot be written does not stop it.
+            let earlier = published.take().filter(|(bundle, _)| bundle == store.bundle());
+            if let Some(identity) = store.current(&self.host, SystemTime::now()) {
+                self.serving.set(&identity);
+                let mut undisturbed = true;
+                for registration in &self.registrations {
+                    undisturbed &= !registration.publish(store.bundle()).await?;
+                }
+                *published = earlier
+                    .filter(|_| undisturbed)
+                    .or_else(|| Some((store.bundle().to_vec(), SystemTime::now())));
+                self.gate.open();
+            }
+            let since = published.as_ref().map(|(_, since)| *since);
             match store.step(&self.host, self.lifetime, SystemTime::now(), since)? {
                 Step::Write(store) => secret = Some(self.write(secret, store).await?),
-                Step::Serve { identity, until } => {
-                    self.serving.set(&identity);
-                    *published = None;
-                    let mut undisturbed = true;
-                    for registration in &self.registrations {
-                        undisturbed &= !registration.publish(store.bundle()).await?;
-                    }
-                    let since = since.filter(|_| undisturbed).unwrap_or_else(SystemTime::now);
-                    *published = Some((store.bundle().to_vec(), since));
-                    self.gate.open();
-                    return Ok(until);
-                }
+                Step::Wait(until) => return Ok(until),
             }
         }
     }

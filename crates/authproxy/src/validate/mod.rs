@@ -1,5 +1,8 @@
 //! What is wrong with an AuthProxyWorkload. Every fault is collected, each with its field path.
 
+#[cfg(test)]
+mod tests;
+
 use std::fmt;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
@@ -145,10 +148,10 @@ impl Faults {
         }
         match (selector.name.is_empty(), &selector.selector) {
             (true, None) => {
-                self.unless(false, "spec.workloadSelector", "needs either name or selector")
+                self.unless(false, "spec.workloadSelector", "needs either name or selector");
             }
             (false, Some(_)) => {
-                self.unless(false, "spec.workloadSelector", "cannot have both name and selector")
+                self.unless(false, "spec.workloadSelector", "cannot have both name and selector");
             }
             _ => {}
         }
@@ -306,128 +309,5 @@ impl Faults {
             self.text(syntax::is_dns_subdomain, &secret.name, path("name"), "the name of a Secret");
             self.text(syntax::is_secret_key, &secret.key, path("key"), "a key of a Secret");
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::{Value, json};
-
-    use super::*;
-
-    fn spec(changes: &Value) -> AuthProxyWorkloadSpec {
-        let mut spec = json!({
-            "workloadSelector": {"kind": "Deployment", "name": "app"},
-            "instances": [{"connectionString": "p:r:i", "port": 5432}],
-        });
-        json_patch::merge(&mut spec, changes);
-        serde_json::from_value(spec).unwrap()
-    }
-
-    fn paths(faults: Vec<Fault>) -> Vec<String> {
-        faults.into_iter().map(|fault| fault.path.trim_start_matches("spec.").to_owned()).collect()
-    }
-
-    #[test]
-    fn each_rule_names_its_field() {
-        let instance = |instance: Value| json!({"instances": [instance]});
-        let socket =
-            |path: &str| instance(json!({"connectionString": "p:r:i", "unixSocketPath": path}));
-        let labels =
-            |selector: Value| json!({"workloadSelector": {"name": null, "selector": selector}});
-        let settings = |settings: Value| json!({"authProxyContainer": settings});
-        let requirement = |operator: &str| {
-            labels(json!({"matchExpressions": [{"key": "a", "operator": operator}]}))
-        };
-        for (changes, path) in [
-            (json!({"workloadSelector": {"kind": "Rollout"}}), "workloadSelector.kind"),
-            (json!({"workloadSelector": {"name": null}}), "workloadSelector"),
-            (json!({"workloadSelector": {"selector": {}}}), "workloadSelector"),
-            (labels(json!({"matchLabels": {"a": "b c"}})), "workloadSelector.selector.matchLabels"),
-            (requirement("In"), "workloadSelector.selector.matchExpressions[0].values"),
-            (requirement("Like"), "workloadSelector.selector.matchExpressions[0].operator"),
-            (json!({"instances": []}), "instances"),
-            (
-                json!({"instances": vec![json!({"connectionString": "p:r:i", "port": 1}); 501]}),
-                "instances",
-            ),
-            (instance(json!({"connectionString": "p:r:i"})), "instances[0]"),
-            (
-                instance(json!({"connectionString": "p:r:i?address=::", "port": 1})),
-                "instances[0].connectionString",
-            ),
-            (instance(json!({"connectionString": "p:r:i", "port": 65536})), "instances[0].port"),
-            (
-                instance(json!({"connectionString": "p:r:i", "portEnvName": "1X"})),
-                "instances[0].portEnvName",
-            ),
-            (
-                instance(
-                    json!({"connectionString": "p:r:i", "port": 1, "privateIP": true, "psc": true}),
-                ),
-                "instances[0].psc",
-            ),
-            (
-                instance(json!({"connectionString": "p:r:i", "port": 1, "unixSocketPath": "/a/b"})),
-                "instances[0].unixSocketPath",
-            ),
-            (socket("a/b"), "instances[0].unixSocketPath"),
-            (socket("/a/../b"), "instances[0].unixSocketPath"),
-            (socket("/a/b\n"), "instances[0].unixSocketPath"),
-            (socket(&format!("/a/{}", "b".repeat(105))), "instances[0].unixSocketPath"),
-            (settings(json!({"placement": "Init"})), "authProxyContainer.placement"),
-            (settings(json!({"minSigtermDelay": -1})), "authProxyContainer.minSigtermDelay"),
-            (
-                settings(json!({"telemetry": {"httpPort": 0}})),
-                "authProxyContainer.telemetry.httpPort",
-            ),
-            (
-                settings(json!({"adminServer": {"port": 1}})),
-                "authProxyContainer.adminServer.enableAPIs",
-            ),
-            (
-                settings(json!({"adminServer": {"enableAPIs": ["Debug"]}})),
-                "authProxyContainer.adminServer.port",
-            ),
-            (
-                settings(json!({"adminServer": {"port": 1, "enableAPIs": ["x"]}})),
-                "authProxyContainer.adminServer.enableAPIs[0]",
-            ),
-            (
-                settings(json!({"authentication": {"credentialsSecret": {"name": "a"}}})),
-                "authProxyContainer.authentication.credentialsSecret.key",
-            ),
-        ] {
-            assert_eq!(paths(faults("a", &spec(&changes), None)), [path], "{changes}");
-        }
-        assert_eq!(paths(faults(&"a".repeat(64), &spec(&json!({})), None)), ["metadata.name"]);
-        assert_eq!(faults("a.b", &spec(&json!({})), None), []);
-    }
-
-    #[test]
-    fn the_selector_and_the_rollout_strategy_cannot_change() {
-        let old = spec(&json!({}));
-        let new = spec(&json!({
-            "workloadSelector": {"kind": "Job", "name": null, "selector": {}},
-            "authProxyContainer": {"rolloutStrategy": "None"},
-        }));
-        assert_eq!(
-            paths(faults("a", &new, Some(&old))),
-            [
-                "workloadSelector.kind",
-                "workloadSelector.name",
-                "workloadSelector.selector",
-                "authProxyContainer.rolloutStrategy"
-            ]
-        );
-        let spelt_out = spec(&json!({"authProxyContainer": {"rolloutStrategy": "Workload"}}));
-        assert_eq!(faults("a", &spelt_out, Some(&old)), []);
-    }
-
-    #[test]
-    fn an_unchanged_spec_passes_however_bad() {
-        let old = spec(&json!({"instances": [{"connectionString": "p:r:i?x=", "port": 1}]}));
-        assert_eq!(faults("a", &old, Some(&old)), []);
-        assert!(fatal_fault(&old).unwrap().starts_with("spec.instances[0].connectionString"));
     }
 }
