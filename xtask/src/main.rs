@@ -2,6 +2,8 @@
 
 mod bench;
 mod command;
+mod controller;
+mod demo;
 mod e2e;
 mod generate;
 mod go;
@@ -17,6 +19,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Start a local control plane, and watch the controllers converge and then stop
+    Demo(demo::Args),
     /// Install the pinned programs that are missing, and print the folder that holds them
     Tools(tools::Args),
     /// Install the tools and run the workspace's tests
@@ -38,6 +42,7 @@ enum Task {
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
+        Task::Demo(args) => demo::run(&args),
         Task::Tools(args) => tools::run(&args),
         Task::Test(args) => test::run(&args),
         Task::Generate(args) => generate::run(&args),

@@ -66,6 +66,8 @@ impl ControlPlane {
             let mut command = Command::new(programs.join(tool.name()));
             // Without the user's proxies and `ETCD_*` settings.
             command.env_clear().current_dir(files.sandbox.folder()).args(args).args(extra);
+            // Starting a server is mostly garbage collection, and memory is the cheaper of the two.
+            command.env("GOGC", "400");
             Process::spawn(command).quiet()
         };
 

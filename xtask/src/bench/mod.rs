@@ -3,21 +3,22 @@
 //! A scenario is an `async fn(&Bench) -> Result<()>` listed in [`SCENARIOS`].
 
 mod authproxy;
+mod graph_instance;
 
 use std::cell::RefCell;
 use std::path::PathBuf;
-use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use futures::future::LocalBoxFuture;
-use reconcile_testkit::{Cluster, Process, parse_yaml};
+use reconcile_testkit::{Cluster, Process};
 
-use crate::command::Run;
-use crate::workspace;
+use crate::controller;
 
 type Scenario = for<'a> fn(&'a Bench) -> LocalBoxFuture<'a, Result<()>>;
 
 const SCENARIOS: &[(&str, Scenario)] = &[
+    ("graph-instance-unrelated", |bench| Box::pin(graph_instance::unrelated(bench))),
+    ("graph-instance-converge", |bench| Box::pin(graph_instance::converge(bench))),
     ("authproxy-webhook", |bench| Box::pin(authproxy::webhook(bench))),
     ("authproxy-memory", |bench| Box::pin(authproxy::memory(bench))),
     ("authproxy-churn", |bench| Box::pin(authproxy::churn(bench))),
@@ -63,12 +64,9 @@ pub fn run(args: &Args) -> Result<()> {
 impl Bench {
     /// Builds a controller, and starts a cluster that has its CRDs. Returns the program too.
     pub async fn cluster_for(&self, controller: &str) -> Result<(Cluster, PathBuf)> {
-        let program =
-            workspace::build(controller, &format!("{controller}-controller"), &self.profile, &[])?;
+        let program = controller::build(controller, &self.profile)?;
         let cluster = Cluster::start().await;
-        for crd in parse_yaml(&Command::new(&program).arg("crds").stdout_text()?) {
-            cluster.install_crd(crd).await;
-        }
+        controller::install_crds(&cluster, &program).await?;
         Ok((cluster, program))
     }
 

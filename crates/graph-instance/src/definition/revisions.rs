@@ -108,7 +108,7 @@ impl Definitions {
                     );
                 }
                 Err(why) => {
-                    conditions.set("GraphVerified", Truth::False, "InvalidGraph", &why.message)
+                    conditions.set("GraphVerified", Truth::False, "InvalidGraph", &why.message);
                 }
             }
             conditions.summarize("Ready", "Ready");

@@ -86,7 +86,7 @@ impl Planner {
                     Ok(Err(state)) => self.states[index] = state,
                     Err(error) if !error.is_pending() => return Err(error),
                     Err(error) if unblocked => {
-                        self.states[index] = State::Pending(error.to_string())
+                        self.states[index] = State::Pending(error.to_string());
                     }
                     Err(_) => self.states[index] = State::Blocked,
                 }
@@ -133,7 +133,7 @@ impl Planner {
     pub fn forecast(&mut self, inventory: &mut Inventory) {
         let program = Arc::clone(&self.program);
         for (node, facts) in program.graph.nodes().iter().zip(&program.nodes) {
-            let open = self.states[node.index()] == State::Untouched;
+            let open = !self.states[node.index()].is_settled();
             if open && self.evaluation.included(node) != Ok(false) && !node.is_external() {
                 inventory.add_kind(facts.kind.group_kind());
                 inventory

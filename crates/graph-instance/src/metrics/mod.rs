@@ -171,7 +171,7 @@ impl KindMetrics {
         if succeeded {
             self.series.resolved.with_label_values(&[&*self.gvr]).inc();
         } else {
-            self.series.unresolved.with_label_values(&[&*self.gvr, "revision_failed"]).inc();
+            self.series.unresolved.with_label_values(&[&*self.gvr, "failed"]).inc();
         }
     }
 

@@ -1,0 +1,14 @@
+//! The controller's binary against a real control plane.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::too_many_lines, reason = "tests")]
+
+mod basics;
+mod definitions;
+mod deletion;
+mod drift;
+mod language;
+mod ownership;
+mod quiet;
+mod references;
+mod takeover;
+mod upstream;
+mod world;
