@@ -22,7 +22,8 @@
 //! message is a [`Failure`](protocol::Failure) in JSON.
 //!
 //! Git sources need the programs `sh`, `git` and, for SSH, `ssh` and `ssh-keygen` wherever they are fetched or
-//! [resolved](source::git::resolve). The agent does not fetch again what `init` fetched.
+//! [resolved](source::git::resolve). `ssh` also needs its user in `/etc/passwd`.
+//! The agent does not fetch again what `init` fetched.
 //!
 //! `serve` listens on [`PORT`], reaps orphans, and needs no other init process. On `SIGTERM` it
 //! interrupts the CLI and waits for it.

@@ -70,16 +70,20 @@ impl Reason {
 impl Failure {
     /// A failure whose message is cut to [`MAX_MESSAGE_BYTES`]. Redact it first.
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        let mut message = message.into();
-        if message.len() > MAX_MESSAGE_BYTES {
-            message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES - '…'.len_utf8()));
-            message.push('…');
-        }
-        Self { reason, message, resource: None }
+        Self { reason, message: bounded(message.into()), resource: None }
     }
 
     /// For `map_err`: the agent failed to `action`.
     pub(crate) fn internal<E: std::fmt::Display>(action: &str) -> impl FnOnce(E) -> Self {
         move |error| Self::new(Reason::Internal, format!("cannot {action}: {error}"))
     }
+}
+
+/// `text`, cut to [`MAX_MESSAGE_BYTES`].
+pub(crate) fn bounded(mut text: String) -> String {
+    if text.len() > MAX_MESSAGE_BYTES {
+        text.truncate(text.floor_char_boundary(MAX_MESSAGE_BYTES - '…'.len_utf8()));
+        text.push('…');
+    }
+    text
 }

@@ -14,6 +14,7 @@ mod run;
 mod secret;
 mod source;
 
+pub(crate) use failure::bounded;
 pub use failure::{Failure, Reason};
 pub use pulumi_driver::Options;
 pub use request::{
@@ -25,7 +26,7 @@ pub use source::{Artifact, GitAuth, GitRemote, GitSource, Source};
 
 /// The largest request or answer, in bytes.
 pub const MAX_BODY_BYTES: usize = 16 << 20;
-/// The longest [`Failure::message`], in bytes.
+/// The longest message or other text in an [`Outcome`], in bytes.
 pub const MAX_MESSAGE_BYTES: usize = 2048;
 /// The most that a stack's outputs may take as JSON, in bytes. No Secret holds more.
 pub const MAX_OUTPUT_BYTES: usize = 1 << 20;

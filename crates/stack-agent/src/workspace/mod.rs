@@ -17,7 +17,7 @@ use tokio::sync::watch;
 
 use crate::protocol::{
     DeadRun, Failure, MAX_OUTPUT_BYTES, Operation, Outcome, Output, Phase, ProjectInfo, Reason,
-    RunRequest, StackSettings,
+    RunRequest, StackSettings, bounded,
 };
 use crate::redact::Redactor;
 use crate::source::Layout;
@@ -184,6 +184,7 @@ impl Workspace {
         (session.job.enter)(Phase::Running);
         let stack = session.cli.stack(&request.stack).with_settings(&basis.settings.file);
         let verdict = recovery::operate(session.job, stack, operation, outcome).await;
+        session.scrub(outcome);
         if matches!(verdict, Err(Error::StackNotFound(_))) {
             self.applied.remove(&request.stack);
         }
@@ -235,6 +236,15 @@ impl<'a> Session<'a> {
         Self { job, cli, redactor }
     }
 
+    /// Redacts and bounds the texts that a program or a provider had a say in.
+    fn scrub(&self, outcome: &mut Outcome) {
+        let urns = outcome.changes.iter_mut().map(|change| &mut change.urn);
+        let texts = urns.chain(&mut outcome.permalink).chain(&mut outcome.pending_creates);
+        for text in texts.chain(&mut outcome.warnings) {
+            *text = bounded(self.redactor.redact(text));
+        }
+    }
+
     /// For `map_err`: the redacted failure, with `otherwise` as its reason if none fits better.
     fn blame(&self, otherwise: Reason) -> impl Fn(Error) -> Failure {
         move |error| {
@@ -248,8 +258,8 @@ impl<'a> Session<'a> {
                 Error::Failed { resource, .. } => (otherwise, resource.as_deref()),
                 _ => (otherwise, None),
             };
-            let fit = |text: &str| Failure::new(reason, self.redactor.redact(text));
-            Failure { resource: resource.map(|urn| fit(urn).message), ..fit(&error.to_string()) }
+            let resource = resource.map(|urn| bounded(self.redactor.redact(urn)));
+            Failure { resource, ..Failure::new(reason, self.redactor.redact(&error.to_string())) }
         }
     }
 }

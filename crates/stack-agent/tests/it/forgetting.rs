@@ -2,7 +2,7 @@
 
 use reconcile_testkit::{Cluster, Pulumi};
 use serde_json::{Value, json};
-use stack_agent::protocol::{Operation, Reason, RunRequest};
+use stack_agent::protocol::{Operation, Reason, RunRequest, Source};
 
 use crate::rig::{Rig, UP, assert_contains, request};
 
@@ -42,6 +42,18 @@ async fn a_deployment_is_recreated_when_gone_and_kept_when_unreachable() {
     ns.wait_until_gone("apps/v1", "Deployment", "web").await;
     rig.succeed(&deployment(&cluster, "a", true)).await;
     assert_ne!(uid().await.unwrap(), first);
+
+    // Without a refresh, an update meets nothing to patch. The retry refreshes.
+    ns.delete("apps/v1", "Deployment", "web").await;
+    ns.wait_until_gone("apps/v1", "Deployment", "web").await;
+    let mut edited = deployment(&cluster, "a", false);
+    if let Some(Source::Program(text)) = &mut edited.setup.source {
+        *text = text.replace(r#""image":"web""#, r#""image":"web:2""#);
+    }
+    assert_contains(&rig.fail(&edited, Reason::UpdateFailed).await.message, "not found");
+    edited.options.refresh = true;
+    rig.succeed(&edited).await;
+    assert!(uid().await.is_some());
 
     // A new selector means deleting before creating, and this one the server refuses.
     rig.fail(&deployment(&cluster, "not a label", false), Reason::UpdateFailed).await;

@@ -3,11 +3,12 @@
 use std::process::Command;
 
 use aws_lc_rs::signature::{KeyPair, RSA_PKCS1_2048_8192_SHA256, RsaKeyPair, UnparsedPublicKey};
+use axum::response::Redirect;
 use axum::routing::post;
 use axum::{Json, Router};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, StatusCode, Uri};
 use rustls::pki_types::PrivatePkcs1KeyDer;
 use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
@@ -128,6 +129,18 @@ async fn http_credentials_work_and_are_neither_shown_nor_kept() {
     ]);
     assert!(init.status().await.unwrap().success());
     assert_contains(&rig.read("share/workspace/Pulumi.yaml"), "first");
+}
+
+#[tokio::test]
+async fn credentials_do_not_follow_a_redirect_to_another_server() {
+    let scratch = tempfile::tempdir().unwrap();
+    let repository = Repository::create(scratch.path().join("repository"));
+    repository.commit("first");
+    let target = repository.over_http(LOGINS, true).await;
+    resolve(&remote(&target, token("t0ken")), "main").await.unwrap();
+    let redirect = async move |uri: Uri| Redirect::temporary(&format!("{target}{uri}"));
+    let moved = serve(Router::new().fallback(redirect)).await;
+    refusal(&remote(&moved, token("t0ken")), "main", Reason::SourceAuthFailed).await;
 }
 
 #[tokio::test]

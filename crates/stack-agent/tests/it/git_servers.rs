@@ -77,6 +77,8 @@ impl Repository {
             // Only as root does sshd need this, and only its system service would make it.
             fs::create_dir_all("/run/sshd").unwrap();
         }
+        // Without PAM, root's sshd refuses an account that has no password. Others cannot use PAM.
+        let pam = if user == "root" { "-oUsePAM=yes" } else { "-oUsePAM=no" };
         let host_key = self.0.with_file_name("host_key");
         generate_key(&host_key, "");
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -89,14 +91,7 @@ impl Repository {
                 stream.set_nonblocking(false).unwrap();
                 let socket = OwnedFd::from(stream);
                 let mut sshd = tokio::process::Command::new(SSHD);
-                sshd.args([
-                    "-i",
-                    "-q",
-                    "-f/dev/null",
-                    "-oStrictModes=no",
-                    "-oUsePAM=yes",
-                    &authorized,
-                ]);
+                sshd.args(["-i", "-q", "-f/dev/null", "-oStrictModes=no", pam, &authorized]);
                 sshd.arg("-h").arg(&host_key).stdin(socket.try_clone().unwrap()).stdout(socket);
                 sshd.spawn().unwrap();
             }

@@ -80,6 +80,10 @@ async fn a_failure_names_its_resource_bounded_and_redacted() {
     assert_contains(&log, "error: login [secret] refused");
     assert!(!log.contains("hunter22"));
 
+    let named = json!({"resources": {"hunter22": {"type": "fixture:index:Thing"}}});
+    up.setup.source = request(UP, named).setup.source;
+    assert!(rig.succeed(&up).await.changes[0].urn.ends_with("Thing::[secret]"));
+
     let broken = request(UP, json!({"outputs": {"x": "${nowhere}"}}));
     assert_contains(&rig.fail(&broken, Reason::UpdateFailed).await.message, "nowhere");
 }
