@@ -21,5 +21,6 @@ mod sources;
 mod start;
 
 pub use api::crds;
+pub use instance::prepare_children;
 pub use kinds::{KindResolver, ResolveError};
 pub use start::run;

@@ -58,6 +58,12 @@ impl Evaluation {
         }
     }
 
+    /// Takes the node as ready until it is next rendered or observed, whatever its `readyWhen` says. This is for
+    /// previews, in which no object ever becomes ready.
+    pub fn assume_ready(&mut self, node: &Node) {
+        self.nodes[node.index].readiness = Some(Ok(Readiness::Ready));
+    }
+
     /// Pending unless all of these nodes are ready. A dependency's fatal error is its own, not its dependents'.
     pub(super) fn require_ready(
         &mut self,

@@ -39,7 +39,7 @@ use self::{
     references::References,
     report::{Obstacle, Report},
 };
-pub use self::{memory::Memory, parent::inputs_differ};
+pub use self::{memory::Memory, parent::inputs_differ, stamp::prepare_children};
 use crate::{
     flags::Flags,
     names::{annotation, gate, manager},

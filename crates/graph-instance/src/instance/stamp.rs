@@ -1,11 +1,18 @@
 //! The labels and annotations that every child carries.
 
 use graph_compiler::Node;
-use reconcile_core::object::{Kind, Object};
+use reconcile_core::{
+    apply,
+    object::{Kind, Object},
+    prune::ApplySet,
+};
 use serde_json::Value;
 
 use super::parent::marks_a_parent;
-use crate::names::{TOOL, VERSION, annotation, label, label_value};
+use crate::{
+    kinds::kind_of,
+    names::{TOOL, VERSION, annotation, label, label_value, manager},
+};
 
 /// What a released child loses, so that nothing mistakes it for a member.
 pub const MEMBER_LABELS: [&str; 12] = [
@@ -45,6 +52,24 @@ pub fn stamp(manifests: &mut [Value], node: &Node, instance: &Object, kind: &Kin
         merge(manifest, "labels", shared.iter().cloned().chain(position));
         merge(manifest, "annotations", [(annotation::APPLY_ORDER, node.apply_order().to_string())]);
     }
+}
+
+/// Gives the rendered objects of `node` the form in which the controller first applies them for
+/// `instance`, which is of kind `kind`. It makes no request.
+///
+/// # Errors
+/// If an object could not be applied, such as a Secret whose `stringData` holds a number.
+pub fn prepare_children(
+    manifests: &mut [Value],
+    node: &Node,
+    instance: &Object,
+    kind: &Kind,
+) -> Result<(), apply::Error> {
+    stamp(manifests, node, instance, kind);
+    let (set, child) = (ApplySet::of(instance, manager::CHILDREN), kind_of(node.kind()));
+    manifests
+        .iter_mut()
+        .try_for_each(|manifest| apply::prepare(manifest, &child, Some(&set)).map(drop))
 }
 
 /// Keeps the version label that a child already has, so that an upgrade rewrites nothing.

@@ -32,6 +32,7 @@ mod send;
 use serde_json::Value;
 
 pub use receipts::{Receipt, Receipts};
+pub use send::prepare;
 
 use crate::{
     fingerprint,

@@ -7,7 +7,7 @@ use crate::{
     fingerprint::{feed, feed_text},
     json, managed,
     object::{ApiError, Key, Kind, Object, Patch},
-    prune::PART_OF_LABEL,
+    prune::{ApplySet, PART_OF_LABEL},
 };
 
 const ATTEMPTS: usize = 4;
@@ -23,6 +23,38 @@ const SERVER_METADATA: [&str; 7] = [
     "deletionGracePeriodSeconds",
     "managedFields",
 ];
+
+/// Gives a manifest the form in which an apply sends it, for a preview: no metadata that the server
+/// assigns, the label of `set`, and a Secret's `stringData` folded into `data`.
+///
+/// # Errors
+/// [`Error::Invalid`], if the manifest lacks its name or namespace, or has malformed `stringData`.
+pub fn prepare(manifest: &mut Value, kind: &Kind, set: Option<&ApplySet>) -> Result<Key, Error> {
+    let named = Key::of(manifest);
+    let key = Key::new(named.namespace().filter(|_| kind.is_namespaced()), named.name());
+    let invalid = |fault: String| Error::Invalid { subject: format!("{kind} {key}"), fault };
+    if key.name().is_empty() {
+        return Err(invalid("metadata.name is missing".to_owned()));
+    }
+    if kind.is_namespaced() && key.namespace().is_none() {
+        return Err(invalid("metadata.namespace is missing".to_owned()));
+    }
+    address(manifest, kind, &key);
+    if let Some(Value::Object(metadata)) = manifest.get_mut("metadata") {
+        metadata.retain(|field, _| !SERVER_METADATA.contains(&field.as_str()));
+    }
+    if let Some(set) = set {
+        json::set(manifest, &["metadata", "labels", PART_OF_LABEL], set.id().into());
+    }
+    if is_secret(kind) {
+        secrets::fold_string_data(manifest).map_err(invalid)?;
+    }
+    Ok(key)
+}
+
+fn is_secret(kind: &Kind) -> bool {
+    kind.group().is_empty() && kind.name() == "Secret"
+}
 
 impl Apply<'_> {
     /// Brings the object in line with the manifest.
@@ -64,28 +96,8 @@ impl Apply<'_> {
     }
 
     fn prepare(&mut self) -> Result<Key, Error> {
-        let kind = self.objects.kind();
-        let named = Key::of(&self.manifest);
-        let key = Key::new(named.namespace().filter(|_| kind.is_namespaced()), named.name());
-        let invalid = |fault: String| Error::Invalid { subject: format!("{kind} {key}"), fault };
-        if key.name().is_empty() {
-            return Err(invalid("metadata.name is missing".to_owned()));
-        }
-        if kind.is_namespaced() && key.namespace().is_none() {
-            return Err(invalid("metadata.namespace is missing".to_owned()));
-        }
-        address(&mut self.manifest, kind, &key);
-        if let Some(Value::Object(metadata)) = self.manifest.get_mut("metadata") {
-            metadata.retain(|field, _| !SERVER_METADATA.contains(&field.as_str()));
-        }
-        if let Some(set) = self.set {
-            json::set(&mut self.manifest, &["metadata", "labels", PART_OF_LABEL], set.id().into());
-        }
-        if kind.group().is_empty() && kind.name() == "Secret" {
-            self.confidential = true;
-            secrets::fold_string_data(&mut self.manifest).map_err(invalid)?;
-        }
-        Ok(key)
+        self.confidential |= is_secret(self.objects.kind());
+        prepare(&mut self.manifest, self.objects.kind(), self.set)
     }
 
     async fn attempt(
