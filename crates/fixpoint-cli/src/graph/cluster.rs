@@ -1,0 +1,107 @@
+//! The cluster, if the user asked for one. It is only ever read.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result};
+use graph_compiler::{Catalog, Gvk, KindInfo, Reference};
+use graph_instance::KindResolver;
+use kube::{
+    Client, Config,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+use reconcile_core::object::{Key, Kind, Object, Objects};
+use serde_json::Value;
+use tokio::runtime::Runtime;
+
+const DEADLINE: Duration = Duration::from_mins(1);
+
+#[derive(clap::Args)]
+#[group(id = "cluster-flags")]
+#[command(next_help_heading = "Cluster (without these, nothing is contacted)")]
+pub struct Flags {
+    /// Read kinds and existing objects from the current context's cluster
+    #[arg(long)]
+    cluster: bool,
+    /// The kubeconfig file to use; implies --cluster
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context to use; implies --cluster
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+}
+
+pub struct Cluster {
+    client: Client,
+    url: String,
+    runtime: Runtime,
+}
+
+impl Flags {
+    pub fn connect(&self) -> Result<Option<Cluster>> {
+        if !self.cluster && self.kubeconfig.is_none() && self.context.is_none() {
+            return Ok(None);
+        }
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let config = runtime.block_on(self.config()).context("cannot use the kubeconfig")?;
+        let url = config.cluster_url.to_string();
+        let client = runtime.block_on(async { Client::try_from(config) });
+        let client = client.with_context(|| format!("cannot connect to {url}"))?;
+        Ok(Some(Cluster { client, url, runtime }))
+    }
+
+    async fn config(&self) -> Result<Config> {
+        let options =
+            KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        Ok(match (&self.kubeconfig, &self.context) {
+            (Some(path), _) => {
+                Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?
+            }
+            (None, Some(_)) => Config::from_kubeconfig(&options).await?,
+            (None, None) => Config::infer().await?,
+        })
+    }
+}
+
+impl Cluster {
+    pub fn namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
+    /// Those of `kinds` that the cluster serves.
+    pub fn catalog(&self, kinds: &[Gvk]) -> Result<Catalog> {
+        self.wait(KindResolver::new(self.client.clone()).catalog(kinds))
+    }
+
+    /// The objects that exist; none if their kind is not installed.
+    pub fn find(&self, kind: &KindInfo, wanted: &Reference) -> Result<Vec<Value>> {
+        let objects = Objects::new(self.client.clone(), kind_of(kind));
+        let found = self.wait(async {
+            let found = match wanted {
+                Reference::Named { namespace, name } => {
+                    let key = Key::new(namespace.as_deref(), name);
+                    objects.get_live(&key).await.map(Vec::from_iter)
+                }
+                Reference::Selected { namespace, selector } => {
+                    objects.list_live(namespace.as_deref(), &selector.to_string()).await
+                }
+            };
+            found.or_else(|error| if error.is_not_found() { Ok(Vec::new()) } else { Err(error) })
+        })?;
+        Ok(found.into_iter().map(Object::into_value).collect())
+    }
+
+    fn wait<T, E: Into<anyhow::Error>>(
+        &self,
+        request: impl Future<Output = Result<T, E>>,
+    ) -> Result<T> {
+        let answer = self.runtime.block_on(async { tokio::time::timeout(DEADLINE, request).await });
+        let answer = answer.with_context(|| format!("no answer in {} seconds", DEADLINE.as_secs()));
+        answer
+            .and_then(|result| result.map_err(Into::into))
+            .with_context(|| format!("cannot read from the cluster at {}", self.url))
+    }
+}
+
+pub fn kind_of(KindInfo { gvk, plural, namespaced, .. }: &KindInfo) -> Kind {
+    Kind::new(&gvk.group, &gvk.version, &gvk.kind, plural, *namespaced)
+}

@@ -1,0 +1,163 @@
+//! `fixpoint graph`: ResourceGraphDefinitions and their instances.
+
+mod admission;
+mod cluster;
+mod definition;
+mod diagram;
+mod library;
+mod render;
+mod sample;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::ValueHint;
+use graph_compiler::Options;
+
+use self::library::Library;
+use crate::{
+    output::{self, Format},
+    report::Report,
+};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Check definitions, and any instances of them in the same files
+    Validate {
+        #[command(flatten)]
+        inputs: Inputs,
+    },
+    /// Print the objects that the controller would apply for an instance
+    Render {
+        #[command(flatten)]
+        flags: render::Flags,
+        #[command(flatten)]
+        printing: Printing,
+        #[command(flatten)]
+        inputs: Inputs,
+    },
+    /// Print the CRD that a definition stands for
+    Crd {
+        #[command(flatten)]
+        printing: Printing,
+        #[command(flatten)]
+        inputs: Inputs,
+    },
+    /// Print a sample instance of a definition
+    Instance {
+        #[command(flatten)]
+        printing: Printing,
+        #[command(flatten)]
+        inputs: Inputs,
+    },
+    /// Draw a definition's resources and what each waits for
+    Diagram {
+        /// The format of the drawing
+        #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
+        output: diagram::Format,
+        #[command(flatten)]
+        inputs: Inputs,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Printing {
+    /// The format of the objects
+    #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
+    output: Format,
+}
+
+#[derive(clap::Args)]
+pub struct Inputs {
+    /// Files or folders with definitions, and any CRDs and instances; `-` for standard input
+    #[arg(value_name = "PATH", value_hint = ValueHint::AnyPath)]
+    paths: Vec<PathBuf>,
+    /// The same as PATH
+    #[arg(short, long, visible_alias = "filename", value_name = "PATH")]
+    file: Vec<PathBuf>,
+    /// A file or folder with CRDs or definitions that only provide kinds
+    #[arg(long, value_name = "PATH")]
+    crd: Vec<PathBuf>,
+    /// Work on only the definition with this name or kind; the others provide kinds
+    #[arg(long, value_name = "NAME")]
+    definition: Option<String>,
+    #[command(flatten)]
+    cluster: cluster::Flags,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "The controller's settings")]
+struct Settings {
+    /// Gates, as NAME=true,NAME=false. `CELOmitFunction` allows `omit()`
+    #[arg(long, value_name = "GATES", value_delimiter = ',', value_parser = gate)]
+    feature_gates: Vec<(String, bool)>,
+    /// Most items that one forEach may produce
+    #[arg(long, value_name = "N", default_value_t = Options::default().max_collection_size)]
+    rgd_max_collection_size: usize,
+    /// Most dimensions that one forEach may have
+    #[arg(long, value_name = "N", default_value_t = Options::default().max_dimensions)]
+    rgd_max_collection_dimension_size: usize,
+}
+
+impl Settings {
+    fn options(&self) -> Options {
+        let omit = self.feature_gates.iter().rfind(|(name, _)| name == "CELOmitFunction");
+        let mut options = Options::default();
+        options.allow_omit = omit.is_some_and(|(_, enabled)| *enabled);
+        options.max_collection_size = self.rgd_max_collection_size;
+        options.max_dimensions = self.rgd_max_collection_dimension_size;
+        options
+    }
+}
+
+/// Any name is taken, so that the controller's whole list can be pasted.
+fn gate(text: &str) -> Result<(String, bool), &'static str> {
+    let gate = text
+        .split_once('=')
+        .and_then(|(name, enabled)| Some((name.trim().to_owned(), enabled.trim().parse().ok()?)));
+    gate.ok_or("expected NAME=true or NAME=false")
+}
+
+impl Command {
+    /// Nothing is printed from files with faults, so a pipe to kubectl never applies half of them.
+    pub fn run(self, report: &mut Report) -> Result<()> {
+        let (Self::Validate { inputs }
+        | Self::Render { inputs, .. }
+        | Self::Crd { inputs, .. }
+        | Self::Instance { inputs, .. }
+        | Self::Diagram { inputs, .. }) = &self;
+        let mut library = Library::load(inputs, report)?;
+        match self {
+            Self::Validate { .. } => validate(&library, report),
+            _ if report.errors() > 0 => Ok(()),
+            Self::Render { flags, printing, .. } => {
+                let children = render::run(&flags, &mut library, report)?;
+                if report.errors() > 0 { Ok(()) } else { printing.output.print(&children) }
+            }
+            Self::Crd { printing, .. } => {
+                let crds = library.chosen().map(|definition| definition.crd.clone());
+                printing.output.print(&crds.collect::<Vec<_>>())
+            }
+            Self::Instance { printing, .. } => {
+                let samples = library.chosen().map(|definition| sample::of(definition, report));
+                printing.output.print(&samples.collect::<Vec<_>>())
+            }
+            Self::Diagram { output, .. } => {
+                output::print(output.draw(&library.chosen().collect::<Vec<_>>()))
+            }
+        }
+    }
+}
+
+fn validate(library: &Library, report: &mut Report) -> Result<()> {
+    let definitions = library.chosen().map(|definition| definition.document.clone());
+    let mut valid: Vec<_> = definitions.collect();
+    for (document, definition) in library.instances(&library.others, report) {
+        valid.extend(definition.admit(document, report).map(|_| document.clone()));
+    }
+    output::print(valid.iter().fold(String::new(), |lines, document| {
+        lines + &document.gvk.kind + " " + document.name() + " is valid\n"
+    }))
+}

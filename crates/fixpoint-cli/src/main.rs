@@ -1,0 +1,62 @@
+//! The `fixpoint` command.
+//!
+//! Each top-level subcommand is a module with a `Command` that has a `run`. They share the reading
+//! of files ([`input`]), the printing of objects ([`output`]) and of faults ([`report`]).
+
+mod graph;
+mod input;
+mod output;
+mod report;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use self::report::{Finding, Report};
+
+const EXIT_CODES: &str = "Exit codes:
+  0  Success
+  1  The files have faults
+  2  The command could not run: a wrong argument, an unreadable file, an unreachable cluster
+  3  `graph render` left out objects that depend on something unknown";
+
+/// Tools for the manifests that Fixpoint's controllers serve
+#[derive(Parser)]
+#[command(name = "fixpoint", version, after_help = EXIT_CODES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    report: report::Flags,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Check, render and draw resource graph definitions
+    #[command(subcommand, after_help = EXIT_CODES)]
+    Graph(Box<graph::Command>),
+    /// Print a script that completes this command in a shell
+    Completions {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let mut report = Report::new(cli.report);
+    let result = match cli.command {
+        Command::Graph(command) => command.run(&mut report),
+        Command::Completions { shell } => {
+            // `generate` panics if its writer fails, so it does not get standard output.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "fixpoint", &mut script);
+            output::print(script)
+        }
+    };
+    if let Err(error) = result {
+        report.add(&Finding::error(format!("{error:#}")));
+        return ExitCode::from(2);
+    }
+    report.exit_code()
+}

@@ -1,0 +1,11 @@
+//! The `fixpoint` command, run as a user runs it.
+
+#![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod cluster;
+mod diagram;
+mod files;
+mod render;
+mod support;
+mod upstream;
+mod validate;
