@@ -8,6 +8,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use reconcile_testkit::tools::Tool;
 use reconcile_testkit::{Cluster, Options, Process, eventually};
 use serde_json::json;
 
@@ -79,15 +80,8 @@ impl Node {
 
         node.start_runtime(run).await?;
         node.start_kubernetes(tools).await?;
-        let ready = async {
-            node.cluster
-                .wait_for("v1", "Node", NAME, |node| {
-                    reconcile_testkit::condition(node, "Ready")["status"] == "True"
-                })
-                .await;
-            eventually("the registry", || async { TcpStream::connect(REGISTRY) }).await;
-        };
-        ready.await;
+        node.cluster.wait_for_condition("v1", "Node", NAME, "Ready", "True").await;
+        eventually("the registry", || async { TcpStream::connect(REGISTRY) }).await;
         Ok(node)
     }
 
@@ -208,12 +202,24 @@ impl Node {
             if Path::new(API_SERVER_SWITCH).exists() != api_server_runs {
                 api_server_runs = !api_server_runs;
                 if api_server_runs {
-                    self.cluster.start_api_server().await;
+                    self.end_outage().await;
                 } else {
                     self.cluster.stop_api_server();
                 }
             }
             tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    }
+
+    /// Kubernetes' own clients back off for up to two minutes after an outage. Restarting them
+    /// saves that wait, and leaves containers running.
+    async fn end_outage(&mut self) {
+        self.cluster.start_api_server().await;
+        self.cluster.restart_controller_manager();
+        for (name, daemon) in &mut self.daemons {
+            if Tool::ALL.iter().any(|tool| tool.name() == *name) {
+                daemon.restart();
+            }
         }
     }
 
