@@ -1,6 +1,11 @@
 //! The runner's command line.
 
-use std::{net::SocketAddr, path::PathBuf};
+use std::{
+    io::{self, Write},
+    net::SocketAddr,
+    path::PathBuf,
+    process::ExitCode,
+};
 
 /// The port that runners in pods listen on.
 pub const PORT: u16 = 9443;
@@ -44,4 +49,20 @@ pub struct Serve {
     /// Act as on SIGTERM when standard input closes, so that a local runner ends with its parent
     #[arg(long)]
     pub exit_with_stdin: bool,
+    /// Stop a plugin after this many seconds without an operation
+    #[arg(long, value_name = "SECONDS", default_value_t = 300)]
+    pub plugin_idle_timeout: u64,
+    #[arg(long, hide = true)]
+    pub(crate) supervisor: Option<i32>,
+}
+
+impl Serve {
+    /// Runs the process, on a runtime of its own. It is the whole of `main`, here and in
+    /// `doresource-controller runner`, which is how the controller starts local runners.
+    pub fn run(self) -> ExitCode {
+        crate::server::run(&self).unwrap_or_else(|error| {
+            let _ = writeln!(io::stderr(), "error: {error}");
+            ExitCode::FAILURE
+        })
+    }
 }

@@ -1,11 +1,27 @@
-//! Calls to a runner.
+//! Calls to a runner: JSON over HTTP/2 and mutual TLS.
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, time::Duration};
+
+use bytes::Bytes;
+use http::StatusCode;
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::client::conn::http2::{Builder, SendRequest};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use serde::de::DeserializeOwned;
+use tokio::{net::TcpStream, time::timeout};
+use tokio_rustls::TlsConnector;
 
 use crate::{
-    KeyError, Keys,
-    protocol::{Hello, Recalled, Reply, Request},
+    AnyError, KeyError, Keys, causes,
+    journal::Key,
+    keys::SERVER_NAME,
+    protocol::{Hello, MAX_MESSAGE_BYTES, MAX_TIMEOUT, Recalled, Reply, Request, VERSION},
 };
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Beyond an operation's timeout, a runner may need this long to save what it knows.
+const MARGIN: Duration = Duration::from_mins(1);
+pub(crate) const PING_INTERVAL: Duration = Duration::from_secs(10);
 
 /// A call that got no reply. A provider's failure is a reply: [`Reply::Failed`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -25,6 +41,7 @@ pub enum CallError {
 #[derive(Clone, Debug)]
 pub struct Client {
     address: SocketAddr,
+    keys: Keys,
 }
 
 impl Client {
@@ -32,8 +49,8 @@ impl Client {
     ///
     /// # Errors
     /// If the keys are unusable.
-    pub fn new(address: SocketAddr, _keys: &Keys) -> Result<Self, KeyError> {
-        Ok(Self { address })
+    pub fn new(address: SocketAddr, keys: &Keys) -> Result<Self, KeyError> {
+        Ok(Self { address, keys: keys.clone() })
     }
 
     /// Asks who the runner is. It counts as activity for `--idle-timeout`.
@@ -41,15 +58,19 @@ impl Client {
     /// # Errors
     /// If the runner does not answer.
     pub async fn hello(&self) -> Result<Hello, CallError> {
-        self.unavailable().await
+        self.post("hello", Vec::new(), MARGIN).await
     }
 
     /// Runs one operation.
     ///
     /// # Errors
     /// If the runner does not answer.
-    pub async fn call(&self, _request: &Request) -> Result<Reply, CallError> {
-        self.unavailable().await
+    pub async fn call(&self, request: &Request) -> Result<Reply, CallError> {
+        let body = serde_json::to_vec(request).map_err(not_sent)?;
+        if body.len() > MAX_MESSAGE_BYTES {
+            return Err(not_sent(format!("the request exceeds {MAX_MESSAGE_BYTES} bytes")));
+        }
+        self.post("call", body, request.timeout() + MARGIN).await
     }
 
     /// What became of the operation with this key. If it is still running, in this runner or in
@@ -57,20 +78,74 @@ impl Client {
     ///
     /// # Errors
     /// If the runner does not answer.
-    pub async fn recall(&self, _key: &str) -> Result<Recalled, CallError> {
-        self.unavailable().await
+    pub async fn recall(&self, key: &str) -> Result<Recalled, CallError> {
+        let key = Key::parse(key).map_err(not_sent)?;
+        self.post(&format!("recall/{key}"), Vec::new(), MAX_TIMEOUT + MARGIN).await
     }
 
     /// Drops a finished or interrupted operation from the journal, after which its key may be used
     /// again. An unknown key counts as dropped.
     ///
     /// # Errors
-    /// If the runner does not answer.
-    pub async fn forget(&self, _key: &str) -> Result<(), CallError> {
-        self.unavailable().await
+    /// If the runner does not answer, or the operation is still running.
+    pub async fn forget(&self, key: &str) -> Result<(), CallError> {
+        let key = Key::parse(key).map_err(not_sent)?;
+        self.post(&format!("forget/{key}"), Vec::new(), MARGIN).await
     }
 
-    fn unavailable<T>(&self) -> std::future::Ready<Result<T, CallError>> {
-        std::future::ready(Err(CallError::NotSent(format!("no transport to {}", self.address))))
+    async fn post<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        body: Vec<u8>,
+        patience: Duration,
+    ) -> Result<T, CallError> {
+        let request = http::Request::post(format!("https://{SERVER_NAME}/v{VERSION}/{path}"));
+        let request = request.body(Full::from(body)).map_err(not_sent)?;
+        let mut sender = within(CONNECT_TIMEOUT, self.connect())
+            .await
+            .map_err(|cause| not_sent(format!("{}: {cause}", self.address)))?;
+        let exchange = async {
+            let (head, body) = sender.send_request(request).await?.into_parts();
+            // A recalled reply has a few more bytes around it.
+            Ok((
+                head.status,
+                Limited::new(body, MAX_MESSAGE_BYTES + 64).collect().await?.to_bytes(),
+            ))
+        };
+        let (status, body) = within(patience, exchange).await.map_err(CallError::Lost)?;
+        match status {
+            // The parser's own words may quote a secret.
+            StatusCode::OK => serde_json::from_slice(&body).map_err(|error| {
+                CallError::Lost(format!("its reply is malformed at byte {}", error.column()))
+            }),
+            refusal if refusal.is_client_error() => Err(not_sent(String::from_utf8_lossy(&body))),
+            _ => Err(CallError::Lost(String::from_utf8_lossy(&body).into_owned())),
+        }
     }
+
+    /// Each call has its own connection. On a reused one that turned out to be dead, nobody could
+    /// say whether the call had arrived.
+    async fn connect(&self) -> Result<SendRequest<Full<Bytes>>, AnyError> {
+        let tcp = TcpStream::connect(self.address).await?;
+        tcp.set_nodelay(true)?;
+        let connector = TlsConnector::from(self.keys.client.clone());
+        let tls = connector.connect(SERVER_NAME.try_into()?, tcp).await?;
+        let mut builder = Builder::new(TokioExecutor::new());
+        builder.timer(TokioTimer::new()).keep_alive_interval(PING_INTERVAL);
+        let (sender, connection) = builder.handshake(TokioIo::new(tls)).await?;
+        tokio::spawn(connection);
+        Ok(sender)
+    }
+}
+
+async fn within<T>(
+    patience: Duration,
+    work: impl Future<Output = Result<T, AnyError>>,
+) -> Result<T, String> {
+    let done = timeout(patience, work).await;
+    done.map_err(|_| format!("nothing came for {}s", patience.as_secs()))?.map_err(|e| causes(&*e))
+}
+
+fn not_sent(cause: impl std::fmt::Display) -> CallError {
+    CallError::NotSent(cause.to_string())
 }

@@ -1,5 +1,18 @@
 //! What a runner and its caller prove themselves with.
 
+use std::sync::Arc;
+
+use rustls::{
+    ClientConfig, RootCertStore, ServerConfig,
+    crypto::aws_lc_rs::default_provider,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    server::WebPkiClientVerifier,
+    version::TLS13,
+};
+
+/// The name in every runner's certificate. The key tells runners apart.
+pub(crate) const SERVER_NAME: &str = "doresource-runner";
+
 /// Why keys could not be made or read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("unusable runner keys: {0}")]
@@ -10,6 +23,8 @@ pub struct KeyError(String);
 #[derive(Clone)]
 pub struct Keys {
     pem: String,
+    pub(crate) client: Arc<ClientConfig>,
+    pub(crate) server: Arc<ServerConfig>,
 }
 
 impl Keys {
@@ -18,7 +33,8 @@ impl Keys {
     /// # Errors
     /// If the operating system gives no random bytes.
     pub fn generate() -> Result<Self, KeyError> {
-        Err(KeyError("this build cannot generate them".into()))
+        let made = rcgen::generate_simple_self_signed([SERVER_NAME.into()]).map_err(unusable)?;
+        Self::from_pem(&(made.cert.pem() + &made.signing_key.serialize_pem()))
     }
 
     /// Reads what [`to_pem`](Self::to_pem) wrote.
@@ -26,7 +42,30 @@ impl Keys {
     /// # Errors
     /// If the text is damaged.
     pub fn from_pem(pem: &str) -> Result<Self, KeyError> {
-        Ok(Self { pem: pem.to_owned() })
+        // The parser's errors may quote the key.
+        let text = pem.trim_start_matches('\u{feff}').as_bytes();
+        let certificate = CertificateDer::from_pem_slice(text)
+            .map_err(|_| unusable("there is no certificate in PEM"))?;
+        let key = PrivateKeyDer::from_pem_slice(text)
+            .map_err(|_| unusable("there is no private key in PEM"))?;
+        let mut roots = RootCertStore::empty();
+        roots.add(certificate.clone()).map_err(unusable)?;
+        let (roots, crypto) = (Arc::new(roots), Arc::new(default_provider()));
+
+        let callers = WebPkiClientVerifier::builder_with_provider(roots.clone(), crypto.clone());
+        let server = ServerConfig::builder_with_provider(crypto.clone())
+            .with_protocol_versions(&[&TLS13])
+            .map_err(unusable)?
+            .with_client_cert_verifier(callers.build().map_err(unusable)?)
+            .with_single_cert(vec![certificate.clone()], key.clone_key())
+            .map_err(unusable)?;
+        let client = ClientConfig::builder_with_provider(crypto)
+            .with_protocol_versions(&[&TLS13])
+            .map_err(unusable)?
+            .with_root_certificates(roots)
+            .with_client_auth_cert(vec![certificate], key)
+            .map_err(unusable)?;
+        Ok(Self { pem: pem.to_owned(), client: client.into(), server: server.into() })
     }
 
     /// The content of the file for `--keys`. It is secret.
@@ -38,5 +77,22 @@ impl Keys {
 impl std::fmt::Debug for Keys {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("Keys(..)")
+    }
+}
+
+fn unusable(cause: impl std::fmt::Display) -> KeyError {
+    KeyError(cause.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_survive_an_editor_and_damage_is_named() {
+        let pem = Keys::generate().unwrap().pem;
+        Keys::from_pem(&format!("\u{feff}{}", pem.replace('\n', "\r\n"))).unwrap();
+        let error = Keys::from_pem(&pem[..pem.len() - 40]).unwrap_err();
+        assert_eq!(error.to_string(), "unusable runner keys: there is no private key in PEM");
     }
 }

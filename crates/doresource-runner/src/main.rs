@@ -6,7 +6,5 @@ use clap::Parser;
 use doresource_runner::cli::Serve;
 
 fn main() -> ExitCode {
-    let serve = Serve::parse();
-    eprintln!("error: this build cannot serve on {}", serve.listen);
-    ExitCode::FAILURE
+    Serve::parse().run()
 }

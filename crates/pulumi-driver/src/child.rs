@@ -108,7 +108,7 @@ async fn wait(
 }
 
 /// Hands over the start of each line, and drops the rest of a long one.
-async fn lines(stream: Option<impl AsyncRead + Unpin>, mut on_line: impl FnMut(&str)) {
+pub(crate) async fn lines(stream: Option<impl AsyncRead + Unpin>, mut on_line: impl FnMut(&str)) {
     let Some(mut stream) = stream.map(BufReader::new) else { return };
     let (mut piece, mut at_start) = (Vec::new(), true);
     while let Ok(1..) = (&mut stream).take(MAX_LINE_BYTES).read_until(b'\n', &mut piece).await {
@@ -120,7 +120,7 @@ async fn lines(stream: Option<impl AsyncRead + Unpin>, mut on_line: impl FnMut(&
     }
 }
 
-fn keep_tail(tail: &mut String, line: &str) {
+pub(crate) fn keep_tail(tail: &mut String, line: &str) {
     tail.push_str(line);
     tail.push('\n');
     // Only whole lines go, so that no secret is left without its start.

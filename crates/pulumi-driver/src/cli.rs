@@ -28,6 +28,7 @@ const FIXED_ENV: [(&str, &str); 4] = [
 /// Names and values never pass for flags, and secret values stay off command lines. Dropping a
 /// call's future kills the CLI and its plugins.
 pub struct Cli {
+    program: PathBuf,
     dir: PathBuf,
     env: BTreeMap<String, String>,
     stop: watch::Receiver<Stop>,
@@ -39,7 +40,14 @@ impl Cli {
     /// A CLI in `dir`, with `env` over this process's environment.
     pub fn new(dir: impl Into<PathBuf>, env: BTreeMap<String, String>) -> Self {
         let stop = watch::channel(Stop::No).1;
-        Self { dir: dir.into(), env, stop, log_level: None, on_line: Box::new(|_| {}) }
+        let program = "pulumi".into();
+        Self { program, dir: dir.into(), env, stop, log_level: None, on_line: Box::new(|_| {}) }
+    }
+
+    /// Runs `program` as the CLI.
+    #[must_use]
+    pub fn with_program(self, program: impl Into<PathBuf>) -> Self {
+        Self { program: program.into(), ..self }
     }
 
     /// Makes every call obey `stop`.
@@ -103,7 +111,7 @@ impl Cli {
         stdout: Stdio,
         on_line: &(dyn Fn(&str) + Sync),
     ) -> Result<(), Error> {
-        let mut command = Command::new("pulumi");
+        let mut command = Command::new(&self.program);
         command.arg("--non-interactive").arg(flag("color", "never")).args(arguments);
         command.current_dir(&self.dir).env("PWD", &self.dir).envs(&self.env).envs(FIXED_ENV);
         command.stdin(Stdio::piped()).stdout(stdout).stderr(Stdio::piped());

@@ -1,4 +1,4 @@
-//! The Pulumi CLI and its event log, typed.
+//! The Pulumi CLI, its event log and the [provider] protocol, typed.
 //!
 //! ```no_run
 //! use pulumi_driver::{Cli, Operation, Options};
@@ -20,9 +20,12 @@ pub mod events;
 mod options;
 pub mod processes;
 mod project;
+pub mod provider;
+mod redact;
 mod report;
 mod stack;
 mod state;
+mod supervise;
 
 pub use child::Stop;
 pub use cli::Cli;
@@ -30,6 +33,7 @@ pub use config::Setting;
 pub use error::{Error, LockHolder};
 pub use options::{Operation, Options};
 pub use project::{Project, ProjectError};
+pub use redact::Redactor;
 pub use report::Report;
 pub use semver::Version;
 pub use stack::{Output, Stack};

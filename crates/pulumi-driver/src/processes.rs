@@ -4,6 +4,8 @@ use std::fs;
 
 use rustix::process::{Pid, Signal, kill_process};
 
+pub use crate::supervise::supervise;
+
 /// Kills every descendant of process `root`, but not `root` itself.
 ///
 /// Plugins run in process groups of their own, so a signal to the CLI's group would miss them.

@@ -6,12 +6,13 @@ mod failure;
 mod properties;
 mod schema;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
 pub use failure::{Code, Failure};
-pub use properties::{Properties, SIGNATURE_KEY, as_secret, secret};
+pub use properties::Properties;
+pub use pulumi_driver::provider::{SIGNATURE_KEY, as_secret, secret};
 pub use schema::{PackageSchema, PropertySchema, ResourceSchema};
 
 /// The version of these types. A runner refuses calls in another.
@@ -19,6 +20,9 @@ pub const VERSION: u32 = 1;
 
 /// The most that a request or a reply may take as JSON.
 pub const MAX_MESSAGE_BYTES: usize = 64 * 1024 * 1024;
+
+/// The longest that an operation may take, whatever its request says.
+pub const MAX_TIMEOUT: Duration = Duration::from_hours(24);
 
 /// One operation, with all that it needs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -44,6 +48,12 @@ pub struct Request {
     pub timeout_seconds: u64,
     /// What to do.
     pub operation: Operation,
+}
+
+impl Request {
+    pub(crate) fn timeout(&self) -> Duration {
+        Duration::from_secs(self.timeout_seconds).min(MAX_TIMEOUT)
+    }
 }
 
 /// Environment variables for the plugin, on top of the runner's own. `KUBECONFIG_CONTENT` becomes a
@@ -116,6 +126,22 @@ impl Operation {
             Self::Update { .. } => "patch",
             Self::Read { .. } | Self::Import { .. } => "read",
             Self::Delete { .. } => "delete",
+        }
+    }
+
+    pub(crate) fn inputs(&self) -> Option<&Properties> {
+        match self {
+            Self::Create { inputs, .. } | Self::Update { inputs, .. } => Some(inputs),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn state(&self) -> Option<&State> {
+        match self {
+            Self::Update { state, .. } | Self::Read { state } | Self::Delete { state } => {
+                Some(state)
+            }
+            _ => None,
         }
     }
 }

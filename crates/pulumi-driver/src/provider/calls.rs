@@ -184,7 +184,8 @@ impl Provider {
             name: urn.name.clone(),
             token: urn.token.clone(),
         };
-        let answer: wire::CheckResponse = self.optional(method, &request).await?.unwrap_or_default();
+        let answer: wire::CheckResponse =
+            self.optional(method, &request).await?.unwrap_or_default();
         if !answer.failures.is_empty() {
             return Ok(Err(answer.failures.iter().map(wire::Complaint::describe).collect()));
         }
@@ -307,7 +308,7 @@ fn decide(answer: wire::DiffResponse, olds: &Properties, news: &Properties) -> D
         (wire::DIFF_NONE, _) => Change::None,
         (_, false) if answer.delete_before_replace => Change::DeleteThenCreate,
         (_, false) => Change::CreateThenDelete,
-        (changes, true) if changes == wire::DIFF_SOME || !changed.is_empty() => Change::Update,
+        (said, true) if said == wire::DIFF_SOME || !changed.is_empty() => Change::Update,
         (_, true) => Change::None,
     };
     if change == Change::None {

@@ -16,14 +16,15 @@ fn words(words: &[&str], last: impl AsRef<OsStr>) -> Vec<OsString> {
 impl Cli {
     /// Adds the package at `source` to the project.
     pub async fn add_package(&self, source: &str) -> Result<(), Error> {
-        // After `--`, this command still takes its first argument for the source.
         self.run(words(&["package", "add", "--"], source), b"").await
     }
 
     /// The schema of the package at `source`, as JSON.
     pub async fn package_schema(&self, source: &str) -> Result<Vec<u8>, Error> {
         let mut schema = Vec::new();
-        self.query(words(&["package", "get-schema", "--"], source)).await?.read_to_end(&mut schema)?;
+        self.query(words(&["package", "get-schema", "--"], source))
+            .await?
+            .read_to_end(&mut schema)?;
         Ok(schema)
     }
 }

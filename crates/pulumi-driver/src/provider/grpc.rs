@@ -48,11 +48,12 @@ impl Connection {
     }
 
     pub async fn call<A: Message + Default>(&self, method: &str, body: Bytes) -> Result<A, Error> {
-        let request = Request::post(format!("http://localhost/pulumirpc.ResourceProvider/{method}"))
-            .header(header::CONTENT_TYPE, CONTENT_TYPE)
-            .header(header::TE, "trailers")
-            .body(Full::new(body))
-            .map_err(|error| Error::NotSent(error.to_string()))?;
+        let request =
+            Request::post(format!("http://localhost/pulumirpc.ResourceProvider/{method}"))
+                .header(header::CONTENT_TYPE, CONTENT_TYPE)
+                .header(header::TE, "trailers")
+                .body(Full::new(body))
+                .map_err(|error| Error::NotSent(error.to_string()))?;
         let lost = |cause: &dyn std::fmt::Display| {
             Error::Lost(format!("the plugin did not answer {method}: {cause}"))
         };
@@ -80,7 +81,9 @@ pub fn frame(message: &impl Message) -> Bytes {
 
 pub fn unframe<M: Message + Default>(framed: &Bytes) -> Result<M, Error> {
     let whole = match framed.split_first_chunk::<PREFIX_BYTES>() {
-        Some((&[0, length @ ..], rest)) => usize::try_from(u32::from_be_bytes(length)) == Ok(rest.len()),
+        Some((&[0, length @ ..], rest)) => {
+            usize::try_from(u32::from_be_bytes(length)) == Ok(rest.len())
+        }
         _ => false,
     };
     if !whole {
@@ -104,7 +107,8 @@ fn verdict(trailers: &HeaderMap) -> Result<(), Error> {
         lines[0] = format!("the provider failed with gRPC code {code}");
     }
     let details = String::from_utf8_lossy(field("grpc-status-details-bin"));
-    let details = STANDARD_NO_PAD.decode(details.trim_end_matches('=')).map_err(Error::malformed)?;
+    let details =
+        STANDARD_NO_PAD.decode(details.trim_end_matches('=')).map_err(Error::malformed)?;
     let mut partial = None;
     for detail in wire::Status::decode(&*details).map_err(Error::malformed)?.details {
         match detail.type_url.rsplit('/').next() {

@@ -75,7 +75,8 @@ impl Provider {
         command.arg(engine.address.to_string()).current_dir(dir).env("PWD", dir).envs(env);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.process_group(0).spawn()?;
-        let stdout = child.stdout.take().ok_or_else(|| std::io::Error::other("it has no output"))?;
+        let stdout =
+            child.stdout.take().ok_or_else(|| std::io::Error::other("it has no output"))?;
         let stderr = Arc::<Mutex<Stderr>>::default();
         let process = Process::watch(child, stderr.clone());
         let connection = match connect(stdout).await {

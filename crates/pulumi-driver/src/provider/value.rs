@@ -146,7 +146,8 @@ mod tests {
 
     #[test]
     fn values_come_back_as_they_went() {
-        let value = json!([null, false, "", 0, -1.5, 1_u64 << 53, 1e300, {"": {}}, [[]], secret(json!(1))]);
+        let value =
+            json!([null, false, "", 0, -1.5, 1_u64 << 53, 1e300, {"": {}}, [[]], secret(json!(1))]);
         assert_eq!(round_trip(value.clone(), true).unwrap(), value);
         assert_eq!(round_trip(json!(3.0), true).unwrap().to_string(), "3");
     }

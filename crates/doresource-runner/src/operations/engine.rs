@@ -1,0 +1,206 @@
+//! Components and source plugins, which need the engine: a throwaway project for each operation.
+
+use std::{convert::Infallible, fs, io, path::Path, sync::Arc, time::Duration};
+
+use pulumi_driver::{Cli, Error, Options, Report, Stack, Stop};
+use serde_json::Value;
+use tempfile::TempDir;
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, sleep_until, timeout},
+};
+
+use super::{PROJECT, STACK, Task, program, secrets::mark_like};
+use crate::{
+    plugins::{Environment, Plugin},
+    protocol::{Code, Failure, Properties, Reply, State},
+};
+
+/// How long an interrupted CLI gets to record the steps that it has begun.
+const INTERRUPT_GRACE: Duration = Duration::from_secs(15);
+const EXPORT_TIMEOUT: Duration = Duration::from_secs(40);
+
+/// Runs `up`, or `destroy` if the request has no inputs. Only `destroy` works without the plugin.
+pub async fn run(task: &Task<'_>, plugin: Option<&Plugin>) -> Result<Reply, Failure> {
+    let (request, settings) = (task.request, &task.pool.settings);
+    let text = request
+        .operation
+        .inputs()
+        .map(|inputs| program::render(&request.token, &inputs.0))
+        .transpose()?;
+    let _turn = task
+        .in_time("other runs of the CLI", async { Ok(task.pool.cli_runs.acquire().await) })
+        .await?;
+    let environment = match plugin {
+        Some(plugin) => plugin.environment.clone(),
+        None => Arc::new(Environment::new(settings, &request.credentials)?),
+    };
+    let project =
+        project(environment.folder(), text.as_deref()).map_err(|error| failed(&error.into()))?;
+    let cli = || environment.cli(settings, project.path(), plugin.and_then(Plugin::program));
+
+    let (stop, stopped) = watch::channel(Stop::No);
+    let run = Run { task, plugin, cli: cli().with_stop(stopped) };
+    let (report, verdict) = tokio::select! {
+        outcome = run.execute() => match outcome? {
+            Ran::Engine(report, verdict) => (report, verdict),
+            Ran::Refused(reply) => return Ok(reply),
+        },
+        never = stop_at(task.deadline, &stop) => match never {},
+    };
+    if text.is_none() && verdict.is_ok() {
+        return Ok(Reply::Deleted);
+    }
+    let state =
+        timeout(EXPORT_TIMEOUT, run.state(cli().stack(STACK))).await.unwrap_or(Err(Error::Stopped));
+    match (verdict, state) {
+        (Ok(()), Ok(state)) if request.operation.state().is_some() && is_quiet(&report) => {
+            Ok(Reply::Unchanged(state))
+        }
+        (Ok(()), Ok(state)) => Ok(Reply::Applied(state)),
+        (Err(error), Ok(state)) => Err(run.stopped_short(&error, state)),
+        (Err(error), Err(_)) | (Ok(()), Err(error)) => {
+            Err(Failure { indeterminate: true, ..run.failure(&error) })
+        }
+    }
+}
+
+struct Run<'a> {
+    task: &'a Task<'a>,
+    plugin: Option<&'a Plugin>,
+    cli: Cli,
+}
+
+enum Ran {
+    Engine(Report, Result<(), Error>),
+    Refused(Reply),
+}
+
+impl Run<'_> {
+    /// An error here means that nothing was changed.
+    async fn execute(&self) -> Result<Ran, Failure> {
+        let (stack, operation) = (self.cli.stack(STACK), &self.task.request.operation);
+        let deploys = operation.inputs().is_some();
+        if let Some(source) = self.plugin.and_then(|plugin| plugin.source.as_deref()) {
+            let added = self.cli.add_package(source).await;
+            // A source that is gone must not keep the component's parts from being deleted.
+            added.or_else(|error| if deploys { Err(self.failure(&error)) } else { Ok(()) })?;
+        }
+        stack.create(Some("passphrase")).await.map_err(|error| self.failure(&error))?;
+        if let Some(state) = operation.state() {
+            let checkpoint = state.checkpoint.as_ref().ok_or_else(|| {
+                Failure::new(
+                    Code::InvalidSpec,
+                    "the resource has no checkpoint, so an update would double it",
+                )
+            })?;
+            stack.import(checkpoint).await.map_err(|error| self.failure(&error))?;
+            if deploys && self.would_replace(stack, checkpoint).await? {
+                return Ok(Ran::Refused(Reply::NeedsReplacement {
+                    paths: Vec::new(),
+                    delete_first: false,
+                }));
+            }
+        }
+        let verb = if deploys {
+            pulumi_driver::Operation::Up { plan: None }
+        } else {
+            pulumi_driver::Operation::Destroy
+        };
+        let (report, verdict) = stack.run(verb, &Options::default()).await;
+        Ok(Ran::Engine(report, verdict))
+    }
+
+    /// A source plugin's plain resource is protected like any other. A component's parts are not.
+    async fn would_replace(&self, stack: Stack<'_>, checkpoint: &Value) -> Result<bool, Failure> {
+        if program::find(checkpoint, &self.task.request.token).is_none_or(|it| it["custom"] != true)
+        {
+            return Ok(false);
+        }
+        let preview = pulumi_driver::Operation::Preview { save_plan: None };
+        let (report, verdict) = stack.run(preview, &Options::default()).await;
+        verdict.map_err(|error| self.failure(&error))?;
+        Ok(report.counts.get("replace").is_some_and(|&count| count > 0))
+    }
+
+    async fn state(&self, stack: Stack<'_>) -> Result<State, Error> {
+        let (token, operation) = (&self.task.request.token, &self.task.request.operation);
+        let checkpoint = stack.export(false).await?;
+        let mut resource = program::find(&checkpoint, token).cloned().unwrap_or_default();
+        // Decrypting is slow.
+        if program::may_hold_secrets(&resource["outputs"]) {
+            resource =
+                program::find(&stack.export(true).await?, token).cloned().unwrap_or_default();
+        }
+        let inputs = operation
+            .inputs()
+            .or(operation.state().map(|it| &it.inputs))
+            .cloned()
+            .unwrap_or_default();
+        let mut outputs =
+            program::decrypted(&resource["outputs"]).as_object().cloned().unwrap_or_default();
+        mark_like(&inputs.0, &mut outputs);
+        // Teardown must not wait for a schema, and its outputs were marked when they were made.
+        if let Some(plugin) = self.plugin.filter(|_| operation.inputs().is_some())
+            && let Ok(catalog) = plugin.catalog().await
+            && let Some(schema) = catalog.resources.get(token)
+        {
+            catalog.mark_secrets(&schema.properties, &mut outputs);
+        }
+        let id = resource["id"].as_str().map_or_else(|| program::urn(token), str::to_owned);
+        Ok(State {
+            id,
+            inputs,
+            outputs: Properties(outputs),
+            checkpoint: Some(checkpoint),
+            ..State::default()
+        })
+    }
+
+    fn stopped_short(&self, error: &Error, mut state: State) -> Failure {
+        let checkpoint = state.checkpoint.as_ref().unwrap_or(&Value::Null);
+        let indeterminate = program::has_pending(checkpoint) || matches!(error, Error::Killed(_));
+        let is_ours = |resource: &Value| {
+            !resource["type"].as_str().unwrap_or_default().starts_with("pulumi:")
+        };
+        let exists = program::resources(checkpoint).iter().any(is_ours);
+        let operation = &self.task.request.operation;
+        if let (None, Some(recorded)) = (operation.inputs(), operation.state()) {
+            state.outputs = recorded.outputs.clone();
+        }
+        let partial = (exists || operation.state().is_some())
+            .then(|| State { incomplete: true, ..state }.into());
+        Failure { partial, indeterminate, ..self.failure(error) }
+    }
+
+    fn failure(&self, error: &Error) -> Failure {
+        match error {
+            Error::Stopped => Failure { code: Code::EngineFailed, ..self.task.late("the CLI") },
+            error => failed(error),
+        }
+    }
+}
+
+fn failed(error: &Error) -> Failure {
+    Failure::new(Code::EngineFailed, error.to_string())
+}
+
+fn is_quiet(report: &Report) -> bool {
+    report.counts.iter().all(|(op, &count)| op == "same" || count == 0)
+}
+
+fn project(parent: &Path, program: Option<&str>) -> io::Result<TempDir> {
+    let folder = TempDir::with_prefix_in("project-", parent)?;
+    // The program has a file of its own, since the CLI rewrites this one.
+    fs::write(folder.path().join("Pulumi.yaml"), format!("name: {PROJECT}\nruntime: yaml\n"))?;
+    fs::write(folder.path().join("Main.yaml"), program.unwrap_or("resources: {}"))?;
+    Ok(folder)
+}
+
+async fn stop_at(deadline: Instant, stop: &watch::Sender<Stop>) -> Infallible {
+    sleep_until(deadline).await;
+    stop.send_replace(Stop::Interrupt);
+    sleep(INTERRUPT_GRACE).await;
+    stop.send_replace(Stop::Kill);
+    std::future::pending().await
+}

@@ -1,0 +1,159 @@
+//! Finds the program or the source behind a package, installing it if need be.
+
+use std::{
+    env,
+    path::{Path, PathBuf, absolute},
+};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use pulumi_driver::provider::{Identity, Parameter};
+use semver::Version;
+use sha2::{Digest, Sha256};
+
+use super::{
+    Catalog, Settings,
+    cache::{self, SOURCE_MANIFEST, program_name},
+    download::Publisher,
+    environment::entries,
+    package::{Package, is_name, parse_version},
+    registry,
+};
+use crate::protocol::{Code, Credentials, Failure};
+
+const NO_DOWNLOADS: &str = "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION";
+
+#[derive(Default)]
+pub struct Resolved {
+    /// The package's name, if it is known without its schema.
+    pub name: String,
+    /// The plugin, if it runs without a language host.
+    pub program: Option<PathBuf>,
+    pub parameter: Option<Parameter>,
+    /// What `pulumi package add` takes, if the CLI needs that.
+    pub source: Option<String>,
+    pub catalog: Option<Catalog>,
+}
+
+pub async fn resolve(
+    settings: &Settings,
+    package: &str,
+    credentials: &Credentials,
+) -> Result<Resolved, Failure> {
+    match Package::parse(package)? {
+        Package::Named { name, version } => named(settings, &name, version, None).await,
+        Package::Git(source) => Ok(Resolved { source: Some(source), ..Resolved::default() }),
+        Package::Path(path) => absolute(&path).ok().and_then(|it| at(&it)).ok_or_else(|| {
+            let message = format!(
+                "the runner has no plugin at {}: it needs a program named pulumi-resource-NAME, \
+                 or a folder with that or {SOURCE_MANIFEST}",
+                path.display()
+            );
+            Failure::new(Code::InvalidSpec, message)
+        }),
+        Package::Registry { path, version } => {
+            published(settings, &path, version, credentials).await
+        }
+    }
+}
+
+async fn published(
+    settings: &Settings,
+    path: &str,
+    version: Option<Version>,
+    credentials: &Credentials,
+) -> Result<Resolved, Failure> {
+    let (entry, catalog) = registry::look_up(path, version.as_ref(), credentials).await?;
+    let unusable = |what| {
+        Failure::new(
+            Code::RegistryResolveFailed,
+            format!("the registry gives {path} an unusable {what}"),
+        )
+    };
+    let version = parse_version(&entry.version).or(version).ok_or_else(|| unusable("version"))?;
+    let url = entry.download_url.as_deref().filter(|url| !url.is_empty());
+    if let Some(repository) = url.and_then(|url| url.strip_prefix("git://")) {
+        let source = Some(format!("https://{repository}@{version}"));
+        return Ok(Resolved { source, catalog: Some(catalog), ..Resolved::default() });
+    }
+    let base = catalog.parameterization.as_ref().map(|it| &it.base_provider);
+    let name = base.map_or(&catalog.name, |base| &base.name);
+    if !is_name(name) {
+        return Err(unusable("name"));
+    }
+    let wanted = base.map_or(Some(version.clone()), |base| parse_version(&base.version));
+    let mut resolved =
+        named(settings, name, Some(wanted.ok_or_else(|| unusable("version"))?), url).await?;
+    if let Some(given) = &catalog.parameterization {
+        let value = STANDARD.decode(&given.parameter).map_err(|_| unusable("parameter"))?;
+        let package = Identity { name: catalog.name.clone(), version: version.to_string() };
+        resolved.parameter = Some(Parameter { package, value });
+        resolved.source = Some(format!("{path}@{version}"));
+    }
+    Ok(Resolved { name: catalog.name.clone(), catalog: Some(catalog), ..resolved })
+}
+
+/// What is installed comes first, then `PATH`, then a download.
+async fn named(
+    settings: &Settings,
+    name: &str,
+    version: Option<Version>,
+    url: Option<&str>,
+) -> Result<Resolved, Failure> {
+    let failed = |cause: String| {
+        let pin = version.as_ref().map(|version| format!("@{version}")).unwrap_or_default();
+        Failure::new(Code::PluginInstallFailed, format!("cannot install {name}{pin}: {cause}"))
+    };
+    // A registry can be anyone's, so what it points to never stands in for the plugin of that name.
+    let apart =
+        url.map(|url| settings.cache.join("sources").join(hex::encode(Sha256::digest(url))));
+    let shelves = apart.clone().map_or_else(|| settings.shelves(), |shelf| vec![shelf]);
+    let ambient = || on_path(name).filter(|_| url.is_none());
+    let path = match cache::find(&shelves, name, version.as_ref()).or_else(ambient) {
+        Some(path) => path,
+        None if is_set(NO_DOWNLOADS) => return Err(failed(format!("{NO_DOWNLOADS} is set"))),
+        None => {
+            let publisher = Publisher::of(name, url).map_err(failed)?;
+            let version = match &version {
+                Some(version) => version.clone(),
+                None => publisher.latest().await.map_err(failed)?,
+            };
+            let shelf = apart.unwrap_or_else(|| settings.cache.join("plugins"));
+            cache::install(&shelf, name, &version, &publisher.archives(&version).map_err(failed)?)
+                .await?
+        }
+    };
+    let found = at(&path.join(program_name(name))).or_else(|| at(&path));
+    found.ok_or_else(|| failed(format!("{} holds no plugin; remove it", path.display())))
+}
+
+/// The plugin that `path` is or holds.
+fn at(path: &Path) -> Option<Resolved> {
+    let program = |path: &Path| {
+        let name = path.file_name()?.to_str()?.strip_prefix(&program_name(""))?;
+        let program = Some(path.to_owned());
+        (is_name(name) && path.is_file()).then(|| Resolved {
+            name: name.into(),
+            program,
+            ..Resolved::default()
+        })
+    };
+    let source = || {
+        let source = Some(path.to_str()?.to_owned());
+        path.join(SOURCE_MANIFEST).is_file().then(|| Resolved { source, ..Resolved::default() })
+    };
+    let only_program = || {
+        let mut programs = entries(path).filter_map(|file| program(&file));
+        programs.next().filter(|_| programs.next().is_none())
+    };
+    program(path).or_else(source).or_else(only_program)
+}
+
+fn on_path(name: &str) -> Option<PathBuf> {
+    let path = env::var_os("PATH").filter(|_| !is_set("PULUMI_IGNORE_AMBIENT_PLUGINS"))?;
+    let folders = env::split_paths(&path).filter(|folder| folder.is_absolute());
+    folders.map(|folder| folder.join(program_name(name))).find(|program| program.is_file())
+}
+
+fn is_set(variable: &str) -> bool {
+    env::var(variable).is_ok_and(|value| value == "1" || value.eq_ignore_ascii_case("true"))
+}
