@@ -52,6 +52,7 @@ impl Pulumi {
             ("PULUMI_BACKEND_URL", &format!("file://{}", self.backend().display())),
             ("PULUMI_CONFIG_PASSPHRASE", "a passphrase for tests"),
             ("PULUMI_SKIP_UPDATE_CHECK", "true"),
+            ("PULUMI_DISABLE_REGISTRY_RESOLVE", "true"),
             ("PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION", "true"),
         ]
         .map(|(name, value)| (name.to_owned(), value.to_owned()))
