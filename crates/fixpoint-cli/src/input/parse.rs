@@ -85,10 +85,7 @@ impl<'a> Builder<'a> {
             Some(Err(error)) => {
                 let start = error.marker().byte_offset().unwrap_or_default() + self.offset;
                 let at = self.source.at(start..start + 1);
-                let line = &self.source.text[self.source.whole_lines(&at.range)];
-                let help = line.contains("${").then(|| {
-                    "quote an expression that holds `: ` or ` #`, or stands in [] or {}".to_owned()
-                });
+                let help = likely_cause(self.source, &at.range);
                 let message = format!("not valid YAML or JSON: {}", error.info());
                 Err(Finding::error(message).at(at).help(help).into())
             }
@@ -206,6 +203,25 @@ impl<'a> Builder<'a> {
     fn fault(&self, message: impl Into<String>, range: &Range<usize>) -> Finding {
         Finding::error(message).at(self.source.at(range.clone()))
     }
+}
+
+/// The parser says where it gave up, which may be a line after the mistake.
+fn likely_cause(source: &Source, at: &Range<usize>) -> Option<String> {
+    let lines = source.whole_lines(at);
+    let nearby = source.whole_lines(&(lines.start.saturating_sub(1)..lines.start)).start..lines.end;
+    let nearby = source.text.get(nearby)?;
+    if let Some(space) = nearby.chars().find(|c| c.is_whitespace() && !c.is_ascii()) {
+        let code = u32::from(space);
+        return Some(format!(
+            "this line or the one before has U+{code:04X}, which only looks like a space"
+        ));
+    }
+    let line = &source.text[lines];
+    if line.starts_with("```") {
+        return Some("remove the Markdown fence around the YAML".to_owned());
+    }
+    let advice = "quote an expression that holds `: ` or ` #`, or stands in [] or {}";
+    line.contains("${").then(|| advice.to_owned())
 }
 
 fn resolve(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, String> {

@@ -13,11 +13,11 @@ async fn the_server_accepts_the_sample_and_refuses_what_validate_refuses() {
     let namespace = cluster.namespace("sample").await;
     let sample = graph("instance -o json", strict).exits(0).objects().remove(0);
     namespace.create(sample.clone()).await;
-    let faults = json!({
+    let wrong_values = json!({
         "account": "arn:aws:١٢٣٤٥٦٧٨٩٠١٢/abcdefghijklmnop", "size": "huge", "url": "ftp://", "port": 2001,
         "many": 1.5, "zones": ["a", "b", "a"], "ports": [{ "name": "a" }, { "name": "a" }], "choice": {}, "tags": null,
     });
-    for (field, value) in faults.as_object().unwrap() {
+    for (field, value) in wrong_values.as_object().unwrap() {
         let mut faulty = sample.clone();
         faulty["metadata"]["name"] = json!(field);
         faulty["spec"][field] = value.clone();

@@ -52,7 +52,9 @@ fn yaml_is_read_as_kubectl_reads_it_and_survives_being_printed() {
 #[test]
 fn bad_files_are_refused_with_the_cause() {
     let aliases = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]", n - 1));
-    let cases: [(Vec<u8>, &str); 8] = [
+    let cases: [(Vec<u8>, &str); 10] = [
+        ("a:\u{A0}1\nb: 2".into(), "U+00A0"),
+        ("```yaml\na: 1\n```".into(), "Markdown fence"),
         (
             format!("a0: &a0 x\n{}", aliases.collect::<Vec<_>>().join("\n")).into(),
             "limit of 16 MiB",

@@ -50,7 +50,7 @@ fn each_fault_has_its_place_and_a_suggestion() {
         ("default=2", "default=0", "11:17: error: spec.replicas: the default is not allowed"),
         ("\nkind: Site", "\nkind: Sitte", "kind `Site`?"),
         ("GraphDefinition", "GraphDefiniton", "kind `ResourceGraphDefinition`?"),
-        ("name: shop", "name: Shop", "metadata.name: must match"),
+        ("name: shop", "name: Shop", "a name has a-z"),
     ];
     for (good, bad, message) in cases {
         graph("validate --short", SITE.replace(good, bad)).exits(1).says(message);

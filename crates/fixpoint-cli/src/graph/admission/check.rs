@@ -87,7 +87,10 @@ impl Checker {
         let regex = regex.or_insert_with(|| Regex::new(&Self::in_rust_syntax(pattern)).ok());
         match regex.as_ref().map(|regex| regex.is_match(text)) {
             Some(true) => {}
-            Some(false) => self.invalid(format!("must match the pattern {pattern}")),
+            Some(false) => {
+                let help = schema["description"].as_str().map(str::to_owned);
+                self.add(FaultKind::Invalid, format!("must match the pattern {pattern}"), help);
+            }
             None => {
                 let message = format!("only the API server can check the pattern {pattern}");
                 self.add(FaultKind::Unchecked, message, None);

@@ -24,7 +24,10 @@ static METADATA: LazyLock<Value> = LazyLock::new(|| {
         "type": "object",
         "required": ["name"],
         "properties": {
-            "name": { "type": "string", "maxLength": 253, "pattern": format!(r"^{label}(\.{label})*$") },
+            "name": {
+                "type": "string", "maxLength": 253, "pattern": format!(r"^{label}(\.{label})*$"),
+                "description": "a name has a-z, 0-9, `-` and `.`, and starts and ends with a letter or digit",
+            },
             "namespace": { "type": "string", "maxLength": 63, "pattern": format!("^({label})?$") },
             "uid": { "type": "string" }, "labels": texts, "annotations": texts,
             "generateName": any, "resourceVersion": any, "selfLink": any, "generation": any,

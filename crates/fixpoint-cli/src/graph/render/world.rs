@@ -1,5 +1,7 @@
 //! What is known about the objects that exist.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use graph_compiler::{KindInfo, Reference};
 use serde::Deserialize;
@@ -25,13 +27,10 @@ impl World<'_> {
 
     pub fn find(&self, kind: &KindInfo, wanted: &Reference) -> Result<Vec<Value>> {
         let of_kind = self.observed.iter().filter(|document| document.gvk == kind.gvk);
-        let mut found: Vec<Value> = Vec::new();
+        let mut found = BTreeMap::new();
         let mut add = |object: Value| {
-            let is_same = |other: &Value| {
-                ["name", "namespace"].iter().all(|k| other["metadata"][k] == object["metadata"][k])
-            };
-            found.retain(|other| !is_same(other));
-            found.push(object);
+            let identity = ["namespace", "name"].map(|key| object["metadata"][key].to_string());
+            found.insert(identity, object);
         };
         if let Some(cluster) = self.cluster {
             cluster.find(kind, wanted)?.into_iter().for_each(&mut add);
@@ -45,7 +44,7 @@ impl World<'_> {
             }
             add(object);
         }
-        Ok(found)
+        Ok(found.into_values().collect())
     }
 
     fn is_wanted(&self, document: &Document, wanted: &Reference) -> bool {
