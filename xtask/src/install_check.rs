@@ -1,10 +1,12 @@
 //! `cargo xtask check-install`: what `cargo install` gives must run on its own.
 
+use std::fs;
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, anyhow, ensure};
 use reconcile_testkit::{Cluster, Controller};
+use serde_json::Value;
 
 use crate::command::Run;
 use crate::image::catalog::{self, Role};
@@ -26,18 +28,41 @@ pub fn run(args: &Args) -> Result<()> {
         let path = format!("crates/{}", controller.name);
         for source in [&["--path", &path][..], &["--git", repository.as_str(), controller.name]] {
             let home = tempfile::tempdir()?;
-            let mut install = workspace::cargo();
-            install
-                .args(["install", "--debug", "--locked"])
-                .args(source)
-                .arg("--root")
-                .arg(home.path());
-            // Its own folder: `--git` builds another copy of the sources under the same names.
-            install.arg("--target-dir").arg(root.join("target/check-install")).run()?;
+            install(source, home.path())?;
             runtime.block_on(runs_alone(home.path(), controller.program))?;
             println!("ok: cargo install {}", source.join(" "));
         }
     }
+    Ok(())
+}
+
+/// Installs into `home`, reusing built dependencies but none of our own crates.
+///
+/// Cargo gives a crate the same fingerprint whether it comes from the checkout or from git, and
+/// would pass one build off as the other. That is also why the target folder is not the usual one.
+fn install(source: &[&str], home: &Path) -> Result<()> {
+    let (root, target) = (workspace::root(), workspace::root().join("target/check-install"));
+    for entry in target.join("debug/.fingerprint").read_dir().into_iter().flatten() {
+        let entry = entry?;
+        if let Some((package, _hash)) = entry.file_name().to_string_lossy().rsplit_once('-')
+            && root.join("crates").join(package).is_dir()
+        {
+            fs::remove_dir_all(entry.path())?;
+        }
+    }
+    let messages = workspace::cargo()
+        .args(["install", "--debug", "--locked", "--message-format=json-render-diagnostics"])
+        .args(source)
+        .arg("--root")
+        .arg(home)
+        .arg("--target-dir")
+        .arg(&target)
+        .stdout_text()?;
+    let rebuilt = messages
+        .lines()
+        .filter_map(|line| serde_json::from_str::<Value>(line).ok())
+        .any(|artifact| artifact["executable"].is_string() && artifact["fresh"] == false);
+    ensure!(rebuilt, "cargo reused an earlier build; delete {}", target.display());
     Ok(())
 }
 
