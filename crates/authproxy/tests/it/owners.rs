@@ -20,7 +20,7 @@ async fn a_custom_owner_is_selected_through_another_and_rolled() {
         .await;
     let rollout = ns.create(custom("Rollout", "app")).await;
     wait_for_status(&ns, |status| status["workloads"] == 1).await;
-    ns.settled_writes().await;
+    ns.settled_writes().await.resource("rollouts").assert_quiet();
     let revision = ns.create(owned_by(custom("Revision", "app-1"), &rollout)).await;
     ns.create(owned_by(workload("ReplicaSet", "app-1"), &revision)).await;
 

@@ -2,13 +2,15 @@
 
 use std::path::PathBuf;
 
-use reconcile_testkit::parse_yaml;
-use serde_json::Value;
+use reconcile_testkit::{Cluster, parse_yaml};
+use serde_json::{Value, json};
 
 use crate::{
     objects::*,
-    rig::{self, Shared},
+    rig::{self, Rig, Shared},
 };
+
+const CRD: &str = "crds/cloudsql.cloud.google.com_authproxyworkloads.yaml";
 
 fn read(path: &str) -> Vec<Value> {
     let Some(folder) = std::env::var_os("FIXPOINT_UPSTREAM_DIR") else {
@@ -116,8 +118,7 @@ fn our_schema_has_every_field_with_its_type_and_default_and_requires_no_more() {
             compare(&theirs[nested], &ours[nested], path, differences);
         }
     }
-    let (theirs, ours) =
-        (read("crds/cloudsql.cloud.google.com_authproxyworkloads.yaml").remove(0), rig::crd());
+    let (theirs, ours) = (read(CRD).remove(0), rig::crd());
     assert_eq!((name(&theirs), &theirs["spec"]["scope"]), (name(&ours), &ours["spec"]["scope"]));
     let schema = |crd: &Value| crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"].clone();
     let mut theirs = schema(&theirs);
@@ -128,4 +129,23 @@ fn our_schema_has_every_field_with_its_type_and_default_and_requires_no_more() {
     let mut differences = Vec::new();
     compare(&theirs, &schema(&ours), "", &mut differences);
     assert!(differences.is_empty(), "{differences:#?}");
+}
+
+#[tokio::test]
+#[ignore = "needs FIXPOINT_UPSTREAM_DIR"]
+async fn replacing_its_crd_in_place_bumps_no_generation() {
+    let cluster = Cluster::start().await;
+    cluster.install_crd(read(CRD).remove(0)).await;
+    let ns = cluster.namespace("old").await;
+    let container = json!({
+        "name": "x", "image": "mine", "ports": [{"containerPort": 1}], "envFrom": [{"secretRef": {}}],
+        "resources": {"limits": {"cpu": 1}}, "livenessProbe": {"grpc": {"port": 1}},
+    });
+    let manifest = proxy("db", &json!({"authProxyContainer": {"container": container}}));
+    ns.apply(manifest.clone()).await;
+
+    let rig = Rig::on(cluster).await;
+    let _controller = rig.start(&[]).await;
+    wait_for_status(&ns, |_| true).await;
+    assert_eq!(ns.apply(manifest).await["metadata"]["generation"], 1);
 }
