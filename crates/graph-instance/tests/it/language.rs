@@ -146,7 +146,7 @@ async fn author_conditions_replace_the_built_in_ones() {
     let world = World::shared().await;
     world.define("Authored", r"
 schema:
-  spec: {mood: string}
+  spec: {mood: string, note: string}
   status:
     conditions:
     - |-
@@ -166,7 +166,7 @@ resources:
     );
 
     // Without its input a condition keeps its value, and the generation that it speaks of.
-    world.instance("Authored", json!({})).await;
+    world.instance("Authored", json!({"note": "no mood"})).await;
     let pending = world.reaches("Authored", "IN_PROGRESS").await;
     assert_eq!(condition(&pending, "Happy"), condition(&app, "Happy"));
 

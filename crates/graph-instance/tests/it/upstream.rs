@@ -163,7 +163,7 @@ async fn the_examples_of_built_in_kinds_converge_and_go_quiet() {
         let folder = format!("dogsvscats/{app}-app");
         let instance =
             deploy(&world, &format!("{folder}/rg.yaml"), &format!("{folder}/instance.yaml")).await;
-        run_pods(&default, &format!("{app}-app-demo")).await;
+        run_pods(&default, &format!("{app}-app-demo-{app}")).await;
         let found = children(&world.cluster, &active(&world, &instance).await).await;
         assert_eq!(
             found.iter().map(|child| child.split('/').next().unwrap()).collect::<Vec<_>>(),
