@@ -172,7 +172,7 @@ resources:
 
     world.delete(&world.api(), "Authored", "app").await;
     let app = world.reaches("Authored", "DELETING").await;
-    assert_eq!(kinds(&app), ["Happy", "Ready", "ResourcesReady"]);
+    assert_eq!(kinds(&app), ["Ready", "Happy", "ResourcesReady"]);
 }
 
 #[tokio::test]
@@ -188,6 +188,27 @@ resources:
     let all: Value = "qwertyuiop".chars().map(|key| (key.to_string(), json!(""))).collect();
     world.converged("Keys", json!({"all": all})).await;
     assert_eq!(world.config_map("map").await["data"]["keys"], "eiopqrtuwy");
+}
+
+#[tokio::test]
+async fn an_edit_that_only_reorders_a_list_made_from_a_map_is_applied() {
+    const RANKED: &str = r"
+schema:
+  spec: {ranks: 'map[string]string'}
+resources:
+- id: list
+  template:
+    apiVersion: v1
+    kind: ServiceAccount
+    metadata: {name: ranked}
+    imagePullSecrets: '${schema.spec.ranks.transformList(k, v, {''name'': v})}'
+";
+    let world = World::shared().await;
+    world.define("Ranked", RANKED).await;
+    world.converged("Ranked", json!({"ranks": {"1": "a", "2": "b"}})).await;
+    world.converged("Ranked", json!({"ranks": {"1": "b", "2": "a"}})).await;
+    let account = world.wait_until_exists("v1", "ServiceAccount", "ranked").await;
+    assert_eq!(account["imagePullSecrets"], json!([{"name": "b"}, {"name": "a"}]));
 }
 
 /// A graph over a small pool of ids and names, so that two of them overlap in every way.

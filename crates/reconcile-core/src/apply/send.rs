@@ -23,6 +23,8 @@ const SERVER_METADATA: [&str; 7] = [
     "deletionGracePeriodSeconds",
     "managedFields",
 ];
+/// Copied likewise. Kubernetes counts rollouts in it, and would undo our value for ever.
+const DEPLOYMENT_REVISION: &str = "deployment.kubernetes.io/revision";
 
 /// Gives a manifest the form in which an apply sends it, for a preview: no metadata that the server
 /// assigns, the label of `set`, and a Secret's `stringData` folded into `data`.
@@ -42,6 +44,11 @@ pub fn prepare(manifest: &mut Value, kind: &Kind, set: Option<&ApplySet>) -> Res
     address(manifest, kind, &key);
     if let Some(Value::Object(metadata)) = manifest.get_mut("metadata") {
         metadata.retain(|field, _| !SERVER_METADATA.contains(&field.as_str()));
+    }
+    if (kind.group(), kind.name()) == ("apps", "Deployment")
+        && let Some(Value::Object(annotations)) = manifest.pointer_mut("/metadata/annotations")
+    {
+        annotations.remove(DEPLOYMENT_REVISION);
     }
     if let Some(set) = set {
         json::set(manifest, &["metadata", "labels", PART_OF_LABEL], set.id().into());

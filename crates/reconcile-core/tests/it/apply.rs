@@ -114,6 +114,23 @@ async fn canonical_quantities_and_dropped_empties_are_not_drift() {
 }
 
 #[tokio::test]
+async fn a_manifest_copied_from_a_live_deployment_settles() {
+    let bed = Bed::new().await;
+    let (deployments, receipts) =
+        (bed.objects("apps", "Deployment").await, &mut Receipts::default());
+    let mut copied = bed.manifest("d", deployment(&json!({"name": "c", "image": "i"})));
+    copied["spec"]["paused"] = false.into();
+    copied["metadata"]["uid"] = "elsewhere".into();
+    copied["metadata"]["annotations"] =
+        json!({"deployment.kubernetes.io/revision": "7", "kept": "1"});
+    bed.converge(&deployments, &copied, receipts).await;
+    let counted = json!({"deployment.kubernetes.io/revision": "1", "kept": "1"});
+    bed.wait_for("apps/v1", "Deployment", "d", |live| live["metadata"]["annotations"] == counted)
+        .await;
+    assert_eq!(bed.converge(&deployments, &copied, receipts).await.outcome, Outcome::Skipped);
+}
+
+#[tokio::test]
 async fn what_others_put_into_an_empty_map_of_ours_is_theirs() {
     let bed = Bed::new().await;
     let (maps, receipts) = (bed.config_maps().await, &mut Receipts::default());
