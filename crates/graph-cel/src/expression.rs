@@ -83,7 +83,18 @@ impl Expression {
     ///
     /// Bad syntax, a malformed macro, or a source past a [`Limit`](crate::Limit).
     pub fn parse(source: &str) -> Result<Self, CompileError> {
-        Ok(Self(Arc::new(Parsed { tree: syntax::parse(source)?, source: source.to_owned() })))
+        Self::parse_among(source, &Declarations::new())
+    }
+
+    /// Like [`parse`](Self::parse), but a declared variable hides a type of the same name, such as
+    /// `map`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`parse`](Self::parse).
+    pub fn parse_among(source: &str, declarations: &Declarations) -> Result<Self, CompileError> {
+        let tree = syntax::parse(source, declarations)?;
+        Ok(Self(Arc::new(Parsed { tree, source: source.to_owned() })))
     }
 
     /// The text that was parsed, which all spans index.

@@ -9,7 +9,7 @@ use super::parse::exceeded;
 use super::positions::Positions;
 use super::{Access, Call, Element, Kind, Literal, Node, Tree};
 use crate::library::{self, Style};
-use crate::{CompileError, CompileErrorKind, Features, Limit, Name, Span};
+use crate::{CompileError, CompileErrorKind, Declarations, Features, Limit, Name, Span};
 
 const TYPE_NAMES: [&str; 11] = [
     "bool",
@@ -31,10 +31,12 @@ pub(super) fn lower(
     root: &IdedExpr,
     offsets: &SourceInfo,
     positions: &Positions<'_>,
+    declarations: &Declarations,
 ) -> Lowered<Tree> {
     let mut lowerer = Lowerer {
         offsets,
         positions,
+        declarations,
         locals: Vec::new(),
         depth: 0,
         free_variables: Vec::new(),
@@ -51,6 +53,7 @@ pub(super) fn malformed(span: Span, message: impl Into<String>) -> CompileError 
 pub(super) struct Lowerer<'a> {
     offsets: &'a SourceInfo,
     positions: &'a Positions<'a>,
+    declarations: &'a Declarations,
     pub locals: Vec<&'a str>,
     depth: usize,
     free_variables: Vec<Name>,
@@ -124,7 +127,9 @@ impl<'a> Lowerer<'a> {
         }
         // A leading dot skips locals.
         let name = name.trim_start_matches('.');
-        if let Some(type_name) = TYPE_NAMES.iter().find(|known| **known == name) {
+        if let Some(type_name) = TYPE_NAMES.iter().find(|known| **known == name)
+            && self.declarations.get(name).is_none()
+        {
             return Kind::Literal(Literal::Type(type_name));
         }
         self.free_variables.push(Name { name: name.to_owned(), span: span.clone() });

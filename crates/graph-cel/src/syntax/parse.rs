@@ -4,13 +4,13 @@ use std::thread;
 
 use super::positions::Positions;
 use super::{Tree, lower};
-use crate::{CompileError, CompileErrorKind, Limit, Span};
+use crate::{CompileError, CompileErrorKind, Declarations, Limit, Span};
 
 /// The generated parser takes about 100 KiB of stack per bracket in a debug build. Pages that are
 /// not touched cost nothing.
 const PARSER_STACK: usize = 96 << 20;
 
-pub(crate) fn parse(source: &str) -> Result<Tree, CompileError> {
+pub(crate) fn parse(source: &str, declarations: &Declarations) -> Result<Tree, CompileError> {
     if let Some((excess, _)) = source.char_indices().nth(Limit::ExpressionLength.maximum()) {
         return Err(exceeded(Limit::ExpressionLength, excess..source.len()));
     }
@@ -20,7 +20,7 @@ pub(crate) fn parse(source: &str) -> Result<Tree, CompileError> {
         thread::Builder::new()
             .name("cel-parser".into())
             .stack_size(PARSER_STACK)
-            .spawn_scoped(scope, || parse_here(source, &positions))
+            .spawn_scoped(scope, || parse_here(source, &positions, declarations))
             .map_err(|error| failed(format!("cannot start the parser: {error}")))?
             .join()
             .map_err(|_| failed("the expression cannot be parsed".into()))?
@@ -31,7 +31,11 @@ pub(super) fn exceeded(limit: Limit, span: Span) -> CompileError {
     CompileError::new(CompileErrorKind::Limit(limit), span, format!("the {limit} is exceeded"))
 }
 
-fn parse_here(source: &str, positions: &Positions<'_>) -> Result<Tree, CompileError> {
+fn parse_here(
+    source: &str,
+    positions: &Positions<'_>,
+    declarations: &Declarations,
+) -> Result<Tree, CompileError> {
     // The empty environment has no macros.
     let parser = cel::Env::default()
         .parser()
@@ -40,7 +44,7 @@ fn parse_here(source: &str, positions: &Positions<'_>) -> Result<Tree, CompileEr
         .error_recovery_limit(1)
         .max_recursion_depth(u16::try_from(Limit::ExpressionNesting.maximum()).unwrap_or(u16::MAX));
     match parser.parse_with_source_info(source) {
-        Ok((root, offsets)) => lower::lower(&root, &offsets, positions),
+        Ok((root, offsets)) => lower::lower(&root, &offsets, positions, declarations),
         Err(failure) => Err(syntax_error(source, &failure.errors)),
     }
 }

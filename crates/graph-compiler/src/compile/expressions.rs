@@ -155,7 +155,7 @@ impl<'a> Checker<'a> {
             );
         }
         let parsed = (self.expressions <= limits::EXPRESSIONS && !self.report.is_full())
-            .then(|| Expression::parse(source));
+            .then(|| Expression::parse_among(source, place.declarations));
         let Some(expression) = parsed.and_then(|parsed| {
             parsed.map_err(|error| self.refuse(error, offset, path, place)).ok()
         }) else {

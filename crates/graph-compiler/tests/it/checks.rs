@@ -3,7 +3,9 @@
 use graph_compiler::{Cause, Gvk, Options, Segment, compile};
 use serde_json::{Value, json};
 
-use crate::support::{BUILTIN, config_map, definition, fault, graph, try_compile, with, yaml};
+use crate::support::{
+    BUILTIN, apply, config_map, definition, evaluation, fault, graph, try_compile, with, yaml,
+};
 
 /// A definition with these resources and a few instance fields.
 fn app(resources: Value) -> Value {
@@ -352,4 +354,34 @@ fn each_limit_is_named() {
             .map(drop)
             .unwrap_err();
     assert!(faults.to_string().ends_with("; and 190 more"), "{faults}");
+}
+
+#[test]
+fn an_id_or_iterator_hides_the_type_of_the_same_name() {
+    let graph = graph(yaml(
+        r"
+schema:
+  status: {seen: '${map.data.key}'}
+resources:
+  - id: list
+    forEach: [{type: '${[map.data.key]}'}]
+    template:
+      apiVersion: v1
+      kind: ConfigMap
+      metadata: {name: '${type}'}
+      data: {typed: '${string(type(type) == string)}'}
+  - id: map
+    readyWhen: ['${has(map.data)}']
+    template: {apiVersion: v1, kind: ConfigMap, metadata: {name: map}, data: {key: value}}
+",
+    ));
+    assert_eq!(graph.node("list").unwrap().dependencies(), ["map"]);
+    let mut pass = evaluation(&graph, json!({}));
+    let early = pass.status();
+    assert!(early.fields.is_empty() && early.errors.is_empty(), "{early:?}");
+    apply(&mut pass, &graph, "map", &json!({}));
+    let item = apply(&mut pass, &graph, "list", &json!({})).remove(0);
+    assert_eq!(item["metadata"]["name"], "value");
+    assert_eq!(item["data"]["typed"], "true");
+    assert_eq!(pass.status().fields["seen"], "value");
 }
