@@ -12,7 +12,7 @@ use crate::syntax::{self, Tree};
 use crate::value::export::{Dialect, Exporter};
 use crate::value::{Opaque, Store, Value};
 use crate::{
-    Budget, CompileError, Declarations, EvalError, Span, Type, Variable, Variables, check,
+    Budget, CompileError, Declarations, EvalError, MapOrder, Span, Type, Variable, Variables, check,
 };
 
 /// A parsed CEL expression: the text between `${` and `}`. Cloning copies a pointer.
@@ -57,6 +57,8 @@ pub struct Evaluation<T> {
     /// Whether the result is or contains a list whose order came from iterating over a map. Ours is
     /// key order; kro's was random, so a live object may hold any permutation of it.
     pub order_from_map: bool,
+    /// Which lists those are, in a result that is JSON.
+    pub map_order: MapOrder,
 }
 
 /// A condition that an author's expression produced.
@@ -141,7 +143,8 @@ impl Expression {
             let mut exporter = Exporter::new(meter, Dialect::Field);
             Ok(Evaluation {
                 value: exporter.unless_omitted(value)?,
-                order_from_map: exporter.order_from_map,
+                order_from_map: !exporter.map_order.is_empty(),
+                map_order: exporter.map_order,
             })
         })
     }
@@ -167,7 +170,11 @@ impl Expression {
         budget: &Budget,
     ) -> Result<Evaluation<Vec<Variable>>, EvalError> {
         self.run(variables, budget, |meter, value| match value.present() {
-            None => Ok(Evaluation { value: Vec::new(), order_from_map: false }),
+            None => Ok(Evaluation {
+                value: Vec::new(),
+                order_from_map: false,
+                map_order: MapOrder::default(),
+            }),
             Some(present @ Value::List(list)) => {
                 let names: BTreeSet<_> =
                     self.free_variables().iter().map(|variable| &variable.name).collect();
@@ -176,6 +183,7 @@ impl Expression {
                 Ok(Evaluation {
                     value: store.items(list)?,
                     order_from_map: present.is_ordered_by_map(),
+                    map_order: MapOrder::default(),
                 })
             }
             Some(other) => Err(other.is_not("a list")),

@@ -54,6 +54,15 @@ impl<'a> Evaluator<'a, '_> {
         let range = Range::new(meter, &source, each.kind).at(&each.range)?;
         let from_map =
             source.is_ordered_by_map() || (matches!(range, Range::Map(..)) && range.len() > 1);
+        // With nothing filtered out, each result has its source's place.
+        let ordered = |results: Vec<Value<'a>>| {
+            let same_places = match &range {
+                Range::List(list) if list.len() == results.len() => list.map_ordered(),
+                _ => 0..0,
+            };
+            let list = Value::list(meter, results).at(node)?;
+            Ok(list.partly_ordered_by_map(same_places).ordered_by_map(from_map))
+        };
         let body = &each.body;
         // For each iteration that passes the filter: the first variable, and the body's value.
         let steps =
@@ -72,12 +81,9 @@ impl<'a> Evaluator<'a, '_> {
                 if each.kind == LoopKind::ExistsOne {
                     return Ok(Value::Bool(kept.len() == 1));
                 }
-                Ok(Value::list(meter, kept).at(node)?.ordered_by_map(from_map))
+                ordered(kept)
             }
-            LoopKind::Map => {
-                let results = steps.map(|step| Ok(step?.1)).collect::<Evaluated<_>>()?;
-                Ok(Value::list(meter, results).at(node)?.ordered_by_map(from_map))
-            }
+            LoopKind::Map => ordered(steps.map(|step| Ok(step?.1)).collect::<Evaluated<_>>()?),
             LoopKind::SortBy => {
                 let (sorted, tied) =
                     sort_by_keys(meter, steps.collect::<Evaluated<_>>()?).at(node)?;

@@ -7,6 +7,7 @@ use super::Pattern::{A, Bool, Double, Duration, Dyn, Int, List, Ordered, Uint};
 use super::operators::{add_times, arithmetic};
 use super::{Answer, Function, Pattern, global, method};
 use crate::limits::with_stack;
+use crate::map_order::hull;
 use crate::meter::{Fault, Meter, Outcome, within};
 use crate::value::{self, Key, Value, equal, order, position, same_keys};
 use crate::{Limit, ListType};
@@ -106,7 +107,15 @@ pub(super) fn concatenate<'a>(
     if *a.list_type() == ListType::Set {
         items = distinct(meter, items)?;
     }
-    value::List::build(meter, items, a.list_type()).map(Value::List)
+    // If nothing was merged, each side keeps its place.
+    let from_map = if items.len() == a.len() + b.len() {
+        let right = b.map_ordered();
+        hull(a.map_ordered(), a.len() + right.start..a.len() + right.end)
+    } else {
+        0..0
+    };
+    Ok(Value::List(value::List::build(meter, items, a.list_type())?)
+        .partly_ordered_by_map(from_map))
 }
 
 /// Sorts items stably by the keys paired with them, and says whether two keys were equal.

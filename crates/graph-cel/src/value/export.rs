@@ -1,13 +1,16 @@
 //! Converts values to JSON, within the limits on size and nesting.
 
+use std::mem::take;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value as Json;
 
-use super::{Map, Value, time};
-use crate::Limit;
+use super::{List, Map, Value, time};
 use crate::limits::with_stack;
+use crate::map_order::hull;
 use crate::meter::{Fault, Meter, Outcome, within};
+use crate::{Limit, MapOrder};
 
 /// What one JSON value counts as against the memory limit, beside its text.
 const VALUE_BYTES: usize = 32;
@@ -34,13 +37,13 @@ pub(crate) struct Exporter<'m> {
     dialect: Dialect,
     size: usize,
     depth: usize,
-    /// Whether a list that was exported took its order from a map.
-    pub order_from_map: bool,
+    /// Of the value that was exported last.
+    pub map_order: MapOrder,
 }
 
 impl<'m> Exporter<'m> {
     pub(crate) fn new(meter: &'m Meter, dialect: Dialect) -> Self {
-        Self { meter, dialect, size: 0, depth: 0, order_from_map: false }
+        Self { meter, dialect, size: 0, depth: 0, map_order: MapOrder::default() }
     }
 
     /// The JSON for `value`, or `None` where a field is to be left out.
@@ -53,32 +56,43 @@ impl<'m> Exporter<'m> {
 
     pub(crate) fn json(&mut self, value: &Value<'_>) -> Outcome<Json> {
         let value = value.present().unwrap_or(&Value::Null);
-        self.order_from_map |= value.is_ordered_by_map();
         self.count(value.text_length())?;
         let meter = self.meter;
         match value {
-            Value::List(list) => self.nested(|this| {
-                let items = list.iter(meter).filter_map(|item| {
-                    item.and_then(|item| this.unless_omitted(&item)).transpose()
-                });
-                items.collect()
-            }),
+            Value::List(list) => self.nested(|this| this.list(list)),
             // As in kro, an object that is passed on whole is not converted field by field.
             Value::Map(Map::Json(object, _)) => self.copy_object(object),
             Value::Map(map) => self.nested(|this| {
                 meter.allocate(OBJECT_BYTES)?;
-                let mut object = serde_json::Map::new();
+                let (mut object, mut order) = (serde_json::Map::new(), MapOrder::default());
                 for (key, item) in map.entries(meter)? {
                     let Value::String(name) = key.value() else {
                         return Err(key.value().is_not("string keys"));
                     };
                     this.count(name.len())?;
                     object.extend(this.unless_omitted(&item)?.map(|item| (name.to_string(), item)));
+                    order.nest(&&**name, take(&mut this.map_order));
                 }
+                this.map_order = order;
                 Ok(object.into())
             }),
             scalar => self.scalar(scalar),
         }
+    }
+
+    fn list(&mut self, list: &List<'_>) -> Outcome<Json> {
+        let (mut items, mut order) = (Vec::new(), MapOrder::default());
+        for (index, item) in list.iter(self.meter).enumerate() {
+            let Some(item) = self.unless_omitted(&item?)? else { continue };
+            let place = items.len();
+            items.push(item);
+            order.nest(&place, take(&mut self.map_order));
+            if list.map_ordered().contains(&index) {
+                order.items = hull(order.items, place..place + 1);
+            }
+        }
+        self.map_order = order;
+        Ok(items.into())
     }
 
     fn scalar(&self, value: &Value<'_>) -> Outcome<Json> {

@@ -1,5 +1,6 @@
 //! Lists: views of JSON arrays and collections, or built by an expression.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use serde_json::Value as Json;
@@ -26,7 +27,7 @@ pub(crate) struct StoredList {
 pub(crate) struct Built<'a> {
     items: Vec<Value<'a>>,
     depth: usize,
-    order_from_map: bool,
+    from_map: Range<usize>,
     list_type: &'a ListType,
 }
 
@@ -37,23 +38,23 @@ impl Value<'_> {
         List::build(meter, items, &ATOMIC).map(Self::List)
     }
 
-    /// Marks a new list as having taken its order from a map.
-    pub(crate) fn ordered_by_map(mut self, marked: bool) -> Self {
-        if marked
-            && let Self::List(List::Built(built)) = &mut self
+    /// Marks all of a new list as having taken its order from a map, unless it knows which part did.
+    pub(crate) fn ordered_by_map(self, marked: bool) -> Self {
+        self.partly_ordered_by_map(if marked { 0..usize::MAX } else { 0..0 })
+    }
+
+    pub(crate) fn partly_ordered_by_map(mut self, items: Range<usize>) -> Self {
+        if let Self::List(List::Built(built)) = &mut self
             && let Some(built) = Rc::get_mut(built)
+            && built.from_map.is_empty()
         {
-            built.order_from_map = true;
+            built.from_map = items.start..items.end.min(built.items.len());
         }
         self
     }
 
     pub(crate) fn is_ordered_by_map(&self) -> bool {
-        match self {
-            Self::List(List::Built(built)) => built.order_from_map,
-            Self::List(List::Bound(stored)) => stored.order_from_map,
-            _ => false,
-        }
+        matches!(self, Self::List(list) if !list.map_ordered().is_empty())
     }
 }
 
@@ -65,7 +66,7 @@ impl<'a> List<'a> {
     ) -> Outcome<Self> {
         meter.allocate_elements(items.len())?;
         let depth = 1 + items.iter().map(Value::depth).max().unwrap_or(0);
-        Ok(Self::Built(Rc::new(Built { items, depth, order_from_map: false, list_type })))
+        Ok(Self::Built(Rc::new(Built { items, depth, from_map: 0..0, list_type })))
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -99,6 +100,15 @@ impl<'a> List<'a> {
 
     pub(crate) fn to_vec(&self, meter: &Meter) -> Outcome<Vec<Value<'a>>> {
         self.iter(meter).collect()
+    }
+
+    /// The items whose order came from a map.
+    pub(crate) fn map_ordered(&self) -> Range<usize> {
+        match self {
+            Self::Built(built) => built.from_map.clone(),
+            Self::Bound(stored) if stored.order_from_map => 0..stored.items.len(),
+            _ => 0..0,
+        }
     }
 
     pub(crate) fn list_type(&self) -> &'a ListType {

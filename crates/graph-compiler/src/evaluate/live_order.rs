@@ -1,5 +1,6 @@
 //! Reorders lists to match a live object.
 
+use graph_cel::MapOrder;
 use serde_json::Value;
 
 use crate::json;
@@ -7,11 +8,18 @@ use crate::json;
 /// Matching is quadratic, so it stops after this many comparisons and leaves the order alone.
 const COMPARISONS: usize = 2_000_000;
 
-/// Changes `rendered` only if some order of its lists makes all of it agree with `live`.
-pub(super) fn adopt(rendered: &mut Value, live: &Value) {
-    if let Some(reordered) = (Matcher { comparisons: COMPARISONS }).reorder(rendered, live) {
-        *rendered = reordered;
-    }
+/// The values of one object that hold an order from a map, by JSON pointer.
+pub(super) type Unordered = Vec<(String, MapOrder)>;
+
+/// Whether kro created the object. The controller never changes this label, and marks its own versions.
+pub(super) fn is_from_kro(live: &Value) -> bool {
+    let version = live["metadata"]["labels"]["kro.run/kro-version"].as_str();
+    version.is_some_and(|version| !version.ends_with("-fixpoint"))
+}
+
+/// Changes a list in `rendered` only if moving what `order` names makes all of that list agree with `live`.
+pub(super) fn adopt(rendered: &mut Value, live: &Value, order: &MapOrder) {
+    Matcher { comparisons: COMPARISONS }.adopt(rendered, live, order);
 }
 
 struct Matcher {
@@ -19,15 +27,41 @@ struct Matcher {
 }
 
 impl Matcher {
-    fn reorder(&mut self, rendered: &Value, live: &Value) -> Option<Value> {
+    fn adopt(&mut self, rendered: &mut Value, live: &Value, order: &MapOrder) {
+        if !order.items.is_empty()
+            && let Some(reordered) = self.reorder(rendered, live, Some(order))
+        {
+            *rendered = reordered;
+            return;
+        }
+        for (step, inner) in &order.below {
+            let pair = match step.parse::<usize>() {
+                Ok(index) if rendered.is_array() => rendered.get_mut(index).zip(live.get(index)),
+                _ => rendered.get_mut(step).zip(live.get(step)),
+            };
+            if let Some((rendered, live)) = pair {
+                self.adopt(rendered, live, inner);
+            }
+        }
+    }
+
+    fn reorder(
+        &mut self,
+        rendered: &Value,
+        live: &Value,
+        order: Option<&MapOrder>,
+    ) -> Option<Value> {
         self.comparisons = self.comparisons.checked_sub(1)?;
         match (rendered, live) {
             (Value::Array(ours), Value::Array(theirs)) if ours.len() == theirs.len() => {
-                self.list(ours, theirs)
+                self.list(ours, theirs, order)
             }
             (Value::Object(ours), Value::Object(_)) => ours
                 .iter()
-                .map(|(key, value)| Some((key.clone(), self.reorder(value, &live[key])?)))
+                .map(|(key, value)| {
+                    let inner = order.and_then(|order| order.below.get(key));
+                    Some((key.clone(), self.reorder(value, &live[key], inner)?))
+                })
                 .collect(),
             (_, Value::Null) => is_empty(rendered).then(|| rendered.clone()),
             (Value::Array(_) | Value::Object(_), _) => None,
@@ -35,18 +69,33 @@ impl Matcher {
         }
     }
 
-    fn list(&mut self, ours: &[Value], theirs: &[Value]) -> Option<Value> {
+    fn list(
+        &mut self,
+        ours: &[Value],
+        theirs: &[Value],
+        order: Option<&MapOrder>,
+    ) -> Option<Value> {
+        let movable = order.map_or(0..0, |order| order.items.clone());
+        let item = |index: usize| {
+            (&ours[index], order.and_then(|order| order.below.get(&index.to_string())))
+        };
         // An item with fewer fields also matches the live form of one with more, so the larger choose first.
-        let mut unmatched: Vec<_> = ours.iter().collect();
-        unmatched.sort_by_cached_key(|item| std::cmp::Reverse(json::Size::of(item).bytes));
-        let take_match = |live| {
+        let mut unmatched: Vec<_> =
+            (0..ours.len()).filter(|index| movable.contains(index)).map(item).collect();
+        unmatched.sort_by_cached_key(|(item, _)| std::cmp::Reverse(json::Size::of(item).bytes));
+        let take_match = |(index, live)| {
+            if !movable.contains(&index) {
+                let (item, inner) = item(index);
+                return self.reorder(item, live, inner);
+            }
             let mut candidates = unmatched.iter().enumerate();
-            let (position, item) = candidates
-                .find_map(|(position, item)| Some((position, self.reorder(item, live)?)))?;
+            let (position, item) = candidates.find_map(|(position, (item, inner))| {
+                Some((position, self.reorder(item, live, *inner)?))
+            })?;
             unmatched.remove(position);
             Some(item)
         };
-        theirs.iter().map(take_match).collect()
+        theirs.iter().enumerate().map(take_match).collect()
     }
 }
 

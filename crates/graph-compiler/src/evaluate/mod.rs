@@ -7,11 +7,7 @@ mod readiness;
 mod render;
 mod status;
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    fmt,
-    sync::Arc,
-};
+use std::{collections::HashMap, fmt, sync::Arc};
 
 use graph_cel::{Budget, Variable, Variables};
 use serde_json::Value;
@@ -55,8 +51,8 @@ pub struct Evaluation {
 struct Progress {
     included: Option<bool>,
     rendered: Option<Vec<Identity>>,
-    /// JSON pointers to rendered values whose order came from a map.
-    unordered: BTreeSet<String>,
+    /// For each of `rendered`.
+    unordered: Vec<live_order::Unordered>,
     observed: Option<Vec<Arc<Value>>>,
     readiness: Option<Result<Readiness, EvalError>>,
 }

@@ -124,14 +124,20 @@ impl Evaluation {
     /// map and nothing but order differs. Fields that only the live object has, such as defaults, do not count.
     ///
     /// kro iterates maps in random order and we in key order. Without this, a take-over would reorder a container's
-    /// `env` and restart its pods. Every list in the result of such an expression is treated alike, so a change in
-    /// nothing but the order of one is not applied.
+    /// `env` and restart its pods. So it applies only to an object that kro created, and only to the items that the
+    /// map gave: any other change of order is an edit.
     pub fn keep_live_order(&self, node: &Node, rendered: &mut Value, live: &Value) {
-        for pointer in &self.nodes[node.index].unordered {
+        if !live_order::is_from_kro(live) {
+            return;
+        }
+        let (progress, identity) = (&self.nodes[node.index], Identity::of(rendered));
+        let mut objects = progress.rendered.iter().flatten().zip(&progress.unordered);
+        let Some((_, unordered)) = objects.find(|(known, _)| **known == identity) else { return };
+        for (pointer, order) in unordered {
             if let (Some(rendered), Some(live)) =
                 (rendered.pointer_mut(pointer), live.pointer(pointer))
             {
-                live_order::adopt(rendered, live);
+                live_order::adopt(rendered, live, order);
             }
         }
     }
@@ -154,19 +160,22 @@ impl Evaluation {
         let iterators: Vec<_> = body.for_each.iter().map(|(name, _)| name.as_str()).collect();
         let mut renderer =
             Renderer::new(&self.budget, &body.path, iterators.clone(), self.rendered_bytes);
+        let mut unordered = Vec::new();
         let item = |mut number: usize| {
             for (name, items) in iterators.iter().zip(&dimensions).rev() {
                 self.variables.insert(*name, items[number % items.len()].clone());
                 number /= items.len();
             }
-            renderer.object(&body.template, &self.variables)
+            let object = renderer.object(&body.template, &self.variables);
+            unordered.push(std::mem::take(&mut renderer.unordered));
+            object
         };
         let objects = (0..count).map(item).collect();
         for name in iterators {
             self.variables.remove(name);
         }
         self.rendered_bytes = renderer.pass_bytes;
-        self.nodes[node.index].unordered = renderer.unordered;
+        self.nodes[node.index].unordered = unordered;
         objects
     }
 

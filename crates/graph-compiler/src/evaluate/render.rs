@@ -1,11 +1,11 @@
 //! Fills in a template.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use graph_cel::{Budget, Variables};
 use serde_json::{Map, Value};
 
-use super::EvalError;
+use super::{EvalError, live_order::Unordered};
 use crate::{
     Path, json, limits,
     template::{Part, Site, Template},
@@ -23,8 +23,8 @@ pub(super) struct Renderer<'a> {
     pointer: String,
     object_bytes: usize,
     pub pass_bytes: usize,
-    /// Pointers to values whose order came from a map.
-    pub unordered: BTreeSet<String>,
+    /// Of the last object.
+    pub unordered: Unordered,
 }
 
 impl<'a> Renderer<'a> {
@@ -44,6 +44,7 @@ impl<'a> Renderer<'a> {
         variables: &Variables,
     ) -> Result<Value, EvalError> {
         self.object_bytes = 0;
+        self.unordered.clear();
         Ok(self.value(template, variables)?.unwrap_or_default())
     }
 
@@ -136,7 +137,7 @@ impl<'a> Renderer<'a> {
             result
         };
         if result.order_from_map {
-            self.unordered.insert(self.pointer.clone());
+            self.unordered.push((self.pointer.clone(), result.map_order));
         }
         if let Some(size) = result.value.as_ref().map(json::Size::of) {
             self.charge(size.bytes)?;

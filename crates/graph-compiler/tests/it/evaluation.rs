@@ -315,7 +315,7 @@ resources:
         pass.keep_live_order(
             node,
             &mut object,
-            &json!({ "spec": { "containers": [{ "args": ["y", "x"], "env": env }] } }),
+            &live_pod("v0.9.3", &json!([{ "args": ["y", "x"], "env": env }])),
         );
         object["spec"]["containers"][0].take()
     };
@@ -326,6 +326,52 @@ resources:
     );
     assert_eq!(against(json!([b, { "name": "A", "value": "2" }]))["env"], json!([a, b]));
     assert_eq!(against(json!([b]))["env"], json!([a, b]));
+}
+
+fn live_pod(version: &str, containers: &Value) -> Value {
+    let metadata = json!({ "labels": { "kro.run/kro-version": version } });
+    json!({ "metadata": metadata, "spec": { "containers": containers } })
+}
+
+#[test]
+fn an_edit_to_an_order_is_applied_even_beside_a_list_from_a_map() {
+    let graph = graph(yaml(
+        r#"
+schema:
+  spec: {flags: 'map[string]string', words: '[]string'}
+resources:
+  - id: pod
+    template:
+      apiVersion: v1
+      kind: Pod
+      metadata: {name: p}
+      spec:
+        containers: |-
+          ${[{
+            "command": schema.spec.words,
+            "args": (schema.spec.words + [omit()] + schema.spec.flags.map(k, k) + ["z"]).map(a, a),
+          }]}
+"#,
+    ));
+    let node = &graph.nodes()[0];
+    let mut pass =
+        evaluation(&graph, json!({ "flags": { "a": "", "b": "" }, "words": ["x", "y"] }));
+    let rendered = pass.render(node).unwrap().remove(0);
+    // Each list is written as a word, one letter for each item.
+    let against = |version: &str, command: &str, args: &str| {
+        let letters = |word: &str| word.chars().map(String::from).collect::<Value>();
+        let container = json!({ "command": letters(command), "args": letters(args) });
+        let mut object = rendered.clone();
+        pass.keep_live_order(node, &mut object, &live_pod(version, &json!([container])));
+        ["command", "args"].map(|field| {
+            let items = object["spec"]["containers"][0][field].as_array().unwrap();
+            items.iter().map(|item| item.as_str().unwrap()).collect::<String>()
+        })
+    };
+    assert_eq!(against("v0.9.3", "yx", "xybaz"), ["xy", "xybaz"]);
+    assert_eq!(against("v0.9.3", "xy", "yxbaz"), ["xy", "xyabz"]);
+    assert_eq!(against("v0.9.3", "xy", "xyazb"), ["xy", "xyabz"]);
+    assert_eq!(against("v0.1.0-fixpoint", "xy", "xybaz"), ["xy", "xyabz"]);
 }
 
 #[test]
