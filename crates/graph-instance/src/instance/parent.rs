@@ -43,6 +43,8 @@ pub fn inputs_differ(before: &Object, after: &Object, ours: bool) -> bool {
     ["uid", "generation", "deletionTimestamp", "ownerReferences"]
         .iter()
         .any(|field| old[field] != new[field])
+        // A CRD's new default changes the spec, but not the generation.
+        || before["spec"] != after["spec"]
         || (!ours && old["finalizers"] != new["finalizers"])
         || map_differs("labels")
         || map_differs("annotations")

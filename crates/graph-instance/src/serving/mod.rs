@@ -115,13 +115,14 @@ impl Serving {
             let (mandate, lacks_kind) = self.mandate(definition).await?;
             again = lacks_kind.then(|| self.compiler.retry_missing_after());
             let revision = mandate.release().map(|release| release.revision);
-            served.set_mandate(mandate);
-            health = match served.cache.synced().await {
+            let switched = served.switch_to(mandate, &crd).await;
+            health = match switched.and(served.cache.synced().await) {
                 Ok(()) => revision.map(Health::Running),
                 Err(error) => {
                     again = Some(RETRY_WATCH);
-                    // A new kind is established a moment before it is served.
-                    (!error.is_not_found()).then_some(Health::CannotWatch(error))
+                    // A new kind is established a moment before it is served, and the storage of a
+                    // changed one takes a moment to start.
+                    (!matches!(error.code(), Some(404 | 429))).then_some(Health::CannotWatch(error))
                 }
             };
         }

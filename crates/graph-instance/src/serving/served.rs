@@ -5,7 +5,7 @@ use std::{collections::HashMap, fmt, sync::Arc};
 use operator_shell::Shell;
 use parking_lot::Mutex;
 use reconcile_core::{
-    object::{Key, Kind, Object, Objects},
+    object::{ApiError, Key, Kind, Object, Objects},
     pace::{Priority, Queue},
     watch::{Cache, Change, Origin, Watch},
 };
@@ -76,6 +76,8 @@ pub struct Served {
     pub objects: Objects,
     pub metrics: Arc<KindMetrics>,
     crd_uid: String,
+    /// The generation of the CRD under which the instances were last listed.
+    listed_under: Mutex<Option<i64>>,
     mandate: Mutex<Mandate>,
     memories: Memories,
     queue: Queue<InstanceKey>,
@@ -106,6 +108,7 @@ impl Served {
             cache,
             metrics: Arc::new(metrics.of_kind(&kind)),
             crd_uid: crd.uid().to_owned(),
+            listed_under: Mutex::new(crd.generation()),
             mandate: Mutex::new(Mandate::FinalizeOnly),
             memories,
             queue: queue.clone(),
@@ -118,6 +121,20 @@ impl Served {
 
     pub fn mandate(&self) -> Mandate {
         self.mandate.lock().clone()
+    }
+
+    /// Like [`set_mandate`](Self::set_mandate), but first reads the instances again if `crd` has
+    /// changed. Without the defaults that it adds, a new revision would render and prune wrongly.
+    pub async fn switch_to(&self, mandate: Mandate, crd: &Object) -> Result<(), ApiError> {
+        let is_new = mandate.release().is_some() && !self.mandate.lock().is_same_as(&mandate);
+        if is_new && *self.listed_under.lock() != crd.generation() {
+            // Nor may the old revision see them without the fields that it drops.
+            *self.mandate.lock() = Mandate::FinalizeOnly;
+            self.cache.refresh().await?;
+            *self.listed_under.lock() = crd.generation();
+        }
+        self.set_mandate(mandate);
+        Ok(())
     }
 
     /// Changes what instances should do, and has them all reconciled if it differs.

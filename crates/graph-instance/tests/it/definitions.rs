@@ -264,3 +264,25 @@ async fn names_longer_than_a_label_work() {
         .await;
     world.wait_for_condition(&world.api(), "Simple", &long, "Ready", "True").await;
 }
+
+#[tokio::test]
+async fn existing_instances_run_a_new_revision_with_its_new_defaults() {
+    const EXTENDED: &str = r"
+schema:
+  spec: {value: string | default=one, added: string | default=two, wanted: boolean | default=true}
+  status: {seen: '${settings.data.value}'}
+resources:
+- id: settings
+  includeWhen: ['${schema.spec.?wanted.orValue(false)}']
+  template: {apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {value: '${schema.spec.added}'}}
+";
+    let world = World::shared().await;
+    world.define("Simple", ONE_CHILD).await;
+    world.converged("Simple", json!({})).await;
+    let before = world.config_map("settings").await;
+    world.settle().await;
+
+    world.define("Simple", EXTENDED).await;
+    world.until("Simple", |app| app["status"]["seen"] == "two").await;
+    assert_eq!(world.config_map("settings").await["metadata"]["uid"], before["metadata"]["uid"]);
+}

@@ -18,6 +18,10 @@ pub(super) struct Partition {
     pub namespace: Option<String>,
     pub store: Mutex<Store>,
     pub health: watch::Sender<Health>,
+    /// How many lists have been asked for, beyond the first.
+    pub refreshes: watch::Sender<u64>,
+    /// The last of those to have been tried, and how that went.
+    pub refreshed: watch::Sender<(u64, Result<(), ApiError>)>,
 }
 
 pub(super) struct Shared {
@@ -63,6 +67,8 @@ impl Cache {
             namespace,
             store: Mutex::default(),
             health: watch::Sender::new(None),
+            refreshes: watch::Sender::new(0),
+            refreshed: watch::Sender::new((0, Ok(()))),
         };
         let partitions = namespaces.into_iter().map(partition).collect();
         let shared = Arc::new(Shared { watch, partitions });
@@ -93,6 +99,22 @@ impl Cache {
             // The sender lives as long as `self`, so this cannot fail.
             let _ = partition.health.subscribe().wait_for(|health| *health == Some(Ok(()))).await;
         }
+    }
+
+    /// Lists everything again, and waits until the cache shows it. Call it when the kind's CRD has
+    /// changed: the server fills in defaults as it reads, so objects change with no event.
+    ///
+    /// # Errors
+    /// If the list fails. The cache keeps what it has, and keeps trying.
+    pub async fn refresh(&self) -> Result<(), ApiError> {
+        for partition in &self.shared.partitions {
+            partition.refreshes.send_modify(|count| *count += 1);
+            let (round, mut updates) =
+                (*partition.refreshes.borrow(), partition.refreshed.subscribe());
+            let verdict = updates.wait_for(|(tried, _)| *tried >= round).await;
+            verdict.map_or(Ok(()), |verdict| verdict.1.clone())?;
+        }
+        Ok(())
     }
 
     /// One object. A miss does not prove absence.

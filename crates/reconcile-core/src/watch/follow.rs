@@ -120,11 +120,21 @@ pub(super) async fn run(shared: Arc<Shared>, partition: usize) {
     };
     let mut follower = Follower { shared: &shared, partition, listed: BTreeMap::new() };
     let mut retries = Retries::default();
+    let mut refreshes = partition.refreshes.subscribe();
     loop {
-        let mut events = watcher::watcher(api.clone(), config.clone()).boxed();
+        let round = *refreshes.borrow_and_update();
+        let mut listed = false;
+        let events = watcher::watcher(api.clone(), config.clone());
+        let mut events = events.take_until(refreshes.changed()).boxed();
         while let Some(event) = events.next().await {
-            let Err(error) = event.map(|event| follower.take(event)) else { continue };
-            let error = describe(format!("watch {}", watch.kind), error);
+            listed |= matches!(event, Ok(Event::InitDone));
+            let taken = event.map(|event| follower.take(event));
+            let taken = taken.map_err(|error| describe(format!("watch {}", watch.kind), error));
+            if listed || taken.is_err() {
+                let verdict = if listed { Ok(()) } else { taken.clone() };
+                partition.refreshed.send_modify(|last| *last = (round, verdict));
+            }
+            let Err(error) = taken else { continue };
             retries.after(&error, &partition.health).await;
             // kube would resume from the same version for ever, as after a restore of etcd.
             if error.code().is_some_and(|code| code != 429) {

@@ -5,6 +5,8 @@ use std::{
     sync::Arc,
 };
 
+use serde_json::{Map, Value};
+
 use crate::object::{Key, Kind, Object, parse};
 
 #[derive(Clone)]
@@ -28,6 +30,19 @@ impl Packed {
 
     pub fn unpack(&self, kind: &Kind) -> Option<Object> {
         parse::object(&self.json, kind).ok()
+    }
+
+    /// One version can read differently after its CRD has changed.
+    fn reads_like(&self, other: &Self) -> bool {
+        // Built-in kinds have these in events, but not in lists.
+        let content = |packed: &Self| {
+            let mut fields: Map<String, Value> = serde_json::from_str(&packed.json).ok()?;
+            fields.retain(|name, _| name != "apiVersion" && name != "kind");
+            Some(fields)
+        };
+        self.version.is_some()
+            && self.version == other.version
+            && (self.json == other.json || content(self) == content(other))
     }
 }
 
@@ -124,8 +139,7 @@ impl Store {
         self.unordered = listed.values().any(|packed| packed.version.is_none());
         for (key, packed) in listed {
             let before = self.replace(&key, Some(packed.clone()));
-            let same = |old: &Packed| old.version.is_some() && old.version == packed.version;
-            if !before.as_ref().is_some_and(same) {
+            if !before.as_ref().is_some_and(|old| old.reads_like(&packed)) {
                 steps.push(Step { before, after: Some(packed) });
             }
         }
@@ -248,6 +262,15 @@ mod tests {
         assert_eq!(steps.len(), 1);
         assert_eq!(&*steps[0].before.as_ref().unwrap().uid, "w");
         assert!(steps[0].after.is_none());
+    }
+
+    #[test]
+    fn a_list_reports_a_new_default_though_the_version_is_the_same() {
+        let reading = |json: &str| Packed { json: json.into(), ..at("u", "1") };
+        let mut store = listed(reading(r#"{"kind":"A","spec":{}}"#));
+        let mut steps = |json| store.relist(BTreeMap::from([(key(), reading(json))])).len();
+        assert_eq!(steps(r#"{"spec":{}}"#), 0);
+        assert_eq!(steps(r#"{"spec":{"size":1}}"#), 1);
     }
 
     #[test]
