@@ -188,7 +188,7 @@ fn judge_read(
         (Err(error), _) => {
             (Vec::new(), State::Failed(format!("resource {:?}: {error}", node.id())))
         }
-        (Ok(objects), Some(waiting)) if objects.is_empty() => (objects, State::Pending(waiting)),
+        (Ok(objects), Some(waiting)) if objects.is_empty() => (objects, State::NotReady(waiting)),
         (Ok(objects), _) => (objects, State::Observed),
     }
 }

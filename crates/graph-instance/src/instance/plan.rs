@@ -20,9 +20,9 @@ pub enum State {
     Ready,
     /// Left out by `includeWhen`.
     Skipped,
-    /// Its objects are as they should be, but not ready.
+    /// Its objects are as they should be but not ready, or the one that it refers to is missing.
     NotReady(String),
-    /// Its own expressions lack data, or the object that it refers to does not exist.
+    /// Its own expressions lack data.
     Pending(String),
     /// A dependency is not ready.
     Blocked,

@@ -121,3 +121,27 @@ resources:
     assert_eq!(leak, None);
     world.remove("Leaky").await;
 }
+
+#[tokio::test]
+async fn a_missing_reference_that_nothing_wanted_needs_does_not_hold_up_pruning() {
+    const OPTIONAL: &str = r"
+schema:
+  spec: {wanted: boolean}
+resources:
+- id: input
+  externalRef: {apiVersion: v1, kind: Secret, metadata: {name: input}}
+- id: user
+  includeWhen: ['${schema.spec.wanted}']
+  template: {apiVersion: v1, kind: ConfigMap, metadata: {name: user}, data: {from: '${input.metadata.name}'}}
+";
+    let world = World::shared().await;
+    world.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "input"}})).await;
+    world.define("Optional", OPTIONAL).await;
+    world.converged("Optional", json!({"wanted": true})).await;
+    world.delete("v1", "Secret", "input").await;
+    world.says("Optional", "to exist").await;
+    assert_eq!(world.children("v1", "ConfigMap").await, ["user"]);
+
+    world.instance("Optional", json!({"wanted": false})).await;
+    world.wait_until_gone("v1", "ConfigMap", "user").await;
+}
