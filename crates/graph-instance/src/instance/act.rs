@@ -7,7 +7,7 @@ use graph_compiler::{Evaluation, Node, Reference};
 use reconcile_core::{
     apply::{self, Applied, Outcome, Receipts},
     object::{ApiError, Key, Object, Objects},
-    prune::Verdict,
+    prune::{PART_OF_LABEL, Verdict},
     watch::Cache,
 };
 use serde_json::Value;
@@ -82,7 +82,12 @@ impl Pass<'_> {
 
         let mut results = results.into_iter();
         for batch in &batches {
+            let first = walk.children.len();
             self.absorb(batch, results.by_ref().take(batch.keys.len()), walk);
+            if let Err(error) = self.await_strangers(batch, &walk.children[first..]).await {
+                let why = format!("resource {:?}: {error}", batch.node.id());
+                walk.planner.states[batch.node.index()] = State::Failed(why);
+            }
         }
         for ((node, missing, lease), result) in reads.into_iter().zip(answers) {
             let (objects, state) = judge_read(node, missing, result);
@@ -114,6 +119,29 @@ impl Pass<'_> {
             .confidential(batch.confidential)
             .send()
             .await
+    }
+
+    /// Has the instance woken when a terminating object that is in no set gives up a child's name.
+    /// The watch on children cannot see those.
+    async fn await_strangers(
+        &mut self,
+        batch: &Batch<'_>,
+        live: &[Object],
+    ) -> Result<(), ApiError> {
+        let is_stranger =
+            |object: &&Object| object.is_terminating() && object.label(PART_OF_LABEL).is_none();
+        for stranger in live.iter().filter(is_stranger) {
+            let (namespace, name) =
+                (stranger.namespace().map(str::to_owned), stranger.name().to_owned());
+            let reference = Reference::Named { namespace, name };
+            let lease = self.shared.references.lease(batch.objects.kind(), reference, self.key);
+            // It may have gone before the lease began.
+            if !lease.read().await?.iter().any(|found| found.uid() == stranger.uid()) {
+                lease.wake();
+            }
+            self.holdings.references.push(lease);
+        }
+        Ok(())
     }
 
     /// Folds the results for one node's objects into the walk.

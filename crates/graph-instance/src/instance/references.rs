@@ -156,6 +156,11 @@ fn expire(queries: &mut BTreeMap<QueryId, Query>, notice: &Notice<'_>, queue: &Q
 }
 
 impl Lease {
+    /// Asks for another pass, as a change would.
+    pub fn wake(&self) {
+        self.watch.queue.add(self.instance.clone(), Priority::Fresh);
+    }
+
     /// The objects referred to. The server is asked only if they may have changed.
     pub async fn read(&self) -> Result<Vec<Object>, ApiError> {
         self.watch.feed.started().await?;

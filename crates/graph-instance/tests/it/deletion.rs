@@ -148,3 +148,18 @@ async fn with_crd_deletion_allowed_everything_goes_with_the_definition() {
     let revision = format!("{}-r00001", world.definition_name("Simple"));
     world.wait_until_gone("internal.kro.run/v1alpha1", "GraphRevision", &revision).await;
 }
+
+#[tokio::test]
+async fn a_terminating_stranger_with_a_childs_name_is_waited_for_too() {
+    let world = World::shared().await;
+    let metadata = json!({"name": "settings", "finalizers": ["example.com/slow"]});
+    world.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})).await;
+    world.delete("v1", "ConfigMap", "settings").await;
+    world.define("Simple", ONE_CHILD).await;
+    world.instance("Simple", json!({})).await;
+    world.says("Simple", "is being deleted").await;
+    world.settle().await;
+
+    world.patch("v1", "ConfigMap", "settings", held(&[])).await;
+    assert_eq!(world.reaches("Simple", "ACTIVE").await["status"]["seen"], "one");
+}
