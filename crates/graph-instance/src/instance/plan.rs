@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use graph_compiler::{EvalError, Evaluation, Node, Readiness, Reference};
 use reconcile_core::{
-    object::{Key, Object},
+    object::{Key, Kind, Object},
     prune::Inventory,
 };
 use serde_json::Value;
@@ -129,16 +129,16 @@ impl Planner {
         }
     }
 
-    /// Adds to `inventory` what later waves may apply, so that one write covers a whole chain.
-    pub fn forecast(&mut self, inventory: &mut Inventory) {
+    /// The kinds and namespaces that later waves may apply, so that one write covers a whole chain.
+    pub fn forecast(&mut self) -> Vec<(Kind, Option<String>)> {
         let program = Arc::clone(&self.program);
+        let mut places = Vec::new();
         for (node, facts) in program.graph.nodes().iter().zip(&program.nodes) {
             let open = !self.states[node.index()].is_settled();
             if open && self.evaluation.included(node) != Ok(false) && !node.is_external() {
-                inventory.add_kind(facts.kind.group_kind());
-                inventory
-                    .add_namespace(&self.evaluation.predicted_namespace(node).unwrap_or_default());
+                places.push((facts.kind.clone(), self.evaluation.predicted_namespace(node)));
             }
         }
+        places
     }
 }

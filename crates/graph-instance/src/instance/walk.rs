@@ -7,7 +7,7 @@ use reconcile_core::{apply::Receipts, object::Object, pace::Fight, prune::Invent
 
 use super::{
     Halt, Pass, parent,
-    plan::{Planner, State},
+    plan::{Planner, State, Task},
     record,
 };
 use crate::compiler::{Program, off_runtime};
@@ -75,14 +75,17 @@ impl Pass<'_> {
                 (walk, wave)
             })
             .await;
+            let wave = self.without_unreadable(wave, &mut walk.planner, &recorded).await;
             walk.planner.note(&wave, &mut walk.inventory);
             if !is_sound || !recorded.covers(&walk.inventory) {
                 recorded.add_all(&walk.inventory);
-                return Err(off_runtime(move || {
-                    walk.planner.forecast(&mut recorded);
-                    recorded
-                })
-                .await);
+                for (kind, namespace) in off_runtime(move || walk.planner.forecast()).await {
+                    if self.children(&kind).0.synced().await.is_ok() {
+                        recorded.add_kind(kind.group_kind());
+                        recorded.add_namespace(&namespace.unwrap_or_default());
+                    }
+                }
+                return Err(recorded);
             }
             if wave.is_empty() {
                 break;
@@ -96,5 +99,30 @@ impl Pass<'_> {
             walk.receipts = std::mem::take(known);
         }
         Ok(walk)
+    }
+
+    /// Fails the nodes that would add a kind to the inventory that cannot be listed. Recording it
+    /// would block the instance's deletion, though nothing of that kind was ever applied.
+    async fn without_unreadable(
+        &mut self,
+        wave: Vec<(usize, Task)>,
+        planner: &mut Planner,
+        recorded: &Inventory,
+    ) -> Vec<(usize, Task)> {
+        let program = Arc::clone(&planner.program);
+        let mut kept = Vec::new();
+        for (index, task) in wave {
+            let kind = &program.nodes[index].kind;
+            if matches!(&task, Task::Apply(manifests) if !manifests.is_empty())
+                && !recorded.kinds().any(|known| *known == kind.group_kind())
+                && let Err(error) = self.children(kind).0.synced().await
+            {
+                let id = program.graph.nodes()[index].id();
+                planner.states[index] = State::Failed(format!("resource {id:?}: {error}"));
+            } else {
+                kept.push((index, task));
+            }
+        }
+        kept
     }
 }

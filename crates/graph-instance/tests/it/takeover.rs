@@ -213,6 +213,11 @@ async fn it_works_within_aggregated_rights_and_names_those_it_lacks() {
 
     world.instance("Simple", json!({})).await;
     world.says("Simple", "cannot list resource \"configmaps\"").await;
+    // Nothing was applied, so the missing right does not block deletion.
+    world.remove("Simple").await;
+
+    world.instance("Simple", json!({})).await;
+    world.says("Simple", "cannot list resource \"configmaps\"").await;
     world.cluster.grant(&user, json!([rule("", &["configmaps"])])).await;
     world.reaches("Simple", "ACTIVE").await;
 
