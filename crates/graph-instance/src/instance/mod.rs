@@ -57,6 +57,9 @@ pub enum Error {
     /// Already reported in the instance's conditions, and worth retrying.
     #[error("{0}")]
     Unfinished(String),
+    /// Likewise, but only children failed. As in kro, the error metric does not count that.
+    #[error("{0}")]
+    Children(String),
 }
 
 /// Why a pass ended before its work did.
@@ -141,7 +144,8 @@ impl Instances {
         let mut pass = Pass { shared: self, served: &served, key, memory, instance, set, holdings };
         let result = pass.run().await;
         pass.memory.hold(pass.holdings);
-        served.metrics.reconciled(started.elapsed(), result.is_err());
+        let failed = !matches!(result, Ok(_) | Err(Error::Children(_)));
+        served.metrics.reconciled(started.elapsed(), failed);
         result
     }
 }
@@ -180,9 +184,10 @@ impl Pass<'_> {
                 Report::blocked(Obstacle::Unmanaged(error.to_string())).failing(error.to_string())
             }
         };
+        let walked = report.evaluation.is_some();
         self.publish(&mut report, mandate.release()).await?;
         if let Some(failure) = report.failure {
-            return Err(Error::Unfinished(failure));
+            return Err(if walked { Error::Children(failure) } else { Error::Unfinished(failure) });
         }
         let next = report.again_after.into_iter().chain(self.shared.resync).min();
         Ok(next.map_or(Next::Done, Next::RequeueAfter))

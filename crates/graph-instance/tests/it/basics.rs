@@ -272,7 +272,7 @@ async fn a_refused_child_is_reported_and_retried_for_ever() {
         "--dynamic-controller-rate-limiter-min-delay=1ms",
         "--dynamic-controller-rate-limiter-max-delay=20ms",
     ];
-    let world = World::dedicated(&flags).await;
+    let mut world = World::dedicated(&flags).await;
     world
         .define(
             "Simple",
@@ -287,6 +287,8 @@ async fn a_refused_child_is_reported_and_retried_for_ever() {
     );
 
     world.wait_for_passes(30.0).await;
+    let metrics = world.controller().metrics().await;
+    assert_eq!(metrics.sum("instance_reconcile_errors_total", &[]), Some(0.0));
     world
         .apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "later"}}))
         .await;
