@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use parking_lot::Mutex;
 use reconcile_core::{
     apply::Receipts,
-    object::{Kind, Object},
+    object::{ApiError, Kind, Object},
     pace::LoopGuard,
     watch::Cache,
 };
@@ -20,6 +20,8 @@ pub struct Holdings {
     pub subscriptions: Vec<Subscription>,
     pub references: Vec<Lease>,
     pub exported: Option<Exported>,
+    /// Why members that were listed could vanish unnoticed.
+    pub unwatched: Option<ApiError>,
 }
 
 pub struct Memory {

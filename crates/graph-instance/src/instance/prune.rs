@@ -86,8 +86,10 @@ impl Pass<'_> {
             };
             if let Some(kind) = kind {
                 let (cache, objects) = self.children(&kind);
-                // A kind that cannot be watched cannot be listed either, and that error is clearer.
-                let _ = cache.synced().await;
+                // The list may still work, and if not, its error is the clearer one.
+                if let Err(error) = cache.synced().await {
+                    self.holdings.unwatched = Some(error);
+                }
                 kinds.push(objects);
             }
         }

@@ -45,12 +45,13 @@ impl Pass<'_> {
             finalize::remove(&self.served.objects, &self.instance, FINALIZER).await?;
             return Err(Halt::Superseded);
         }
-        let failures = teardown.failures.iter().map(ToString::to_string);
+        // With no watch to say when a child has gone, only a retry will notice.
+        let failures: Vec<_> = teardown.failures.iter().chain(&self.holdings.unwatched).collect();
         let waits =
             teardown.lingering().map(|object| format!("waiting for {object} to be deleted"));
-        let message = summarize(failures.chain(waits).collect());
+        let message = summarize(failures.iter().map(ToString::to_string).chain(waits).collect());
         let report = Report::blocked(Obstacle::UnderDeletion(message.clone()));
-        Ok(if teardown.failures.is_empty() { report } else { report.failing(message) })
+        Ok(if failures.is_empty() { report } else { report.failing(message) })
     }
 }
 

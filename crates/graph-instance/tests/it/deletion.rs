@@ -1,9 +1,9 @@
 //! Teardown needs only what the instance recorded.
 
-use reconcile_testkit::{condition, crd};
+use reconcile_testkit::{Controller, condition, crd};
 use serde_json::json;
 
-use crate::world::{DEFINITION, KRO, ONE_CHILD, World, message, uid};
+use crate::world::{BINARY, DEFINITION, KRO, ONE_CHILD, World, message, uid};
 
 const CRD: (&str, &str) = ("apiextensions.k8s.io/v1", "CustomResourceDefinition");
 const LAYERS: &str = r"
@@ -106,6 +106,35 @@ async fn an_altered_inventory_is_mended_but_blocks_a_deletion_under_way() {
     world.annotate("Simple", KINDS, Some("")).await;
     world.says("Simple", "does not match the inventory").await;
     world.annotate("Simple", KINDS, Some("ConfigMap")).await;
+    world.patch("v1", "ConfigMap", "settings", held(&[])).await;
+    world.wait_until_gone(&world.api(), "Simple", "app").await;
+}
+
+#[tokio::test]
+async fn a_child_that_can_be_listed_but_not_watched_is_still_seen_to_go() {
+    const RBAC: &str = "rbac.authorization.k8s.io/v1";
+    let mut world = World::dedicated(&[]).await;
+    world.define("Simple", ONE_CHILD).await;
+    world.converged("Simple", json!({})).await;
+    world.patch("v1", "ConfigMap", "settings", held(&["example.com/slow"])).await;
+
+    // This user has rights to ConfigMaps in one namespace only.
+    let user = world.cluster.user("confined").await;
+    let rules =
+        |groups: &[&str]| json!([{"apiGroups": groups, "resources": ["*"], "verbs": ["*"]}]);
+    let metadata = json!({"name": "core"});
+    world.apply(json!({"apiVersion": RBAC, "kind": "Role", "metadata": metadata, "rules": rules(&[""])})).await;
+    let binding = json!({
+        "apiVersion": RBAC, "kind": "RoleBinding", "metadata": metadata,
+        "roleRef": {"kind": "Role", "name": "core"}, "subjects": [{"kind": "User", "name": user.name()}],
+    });
+    world.apply(binding).await;
+    let groups = ["kro.run", "internal.kro.run", "apiextensions.k8s.io", &world.group];
+    world.cluster.grant(&user, rules(&groups)).await;
+    world.adopt(user.name().to_owned(), Controller::start(BINARY, &user, &[]).await);
+
+    world.delete(&world.api(), "Simple", "app").await;
+    world.says("Simple", "to be deleted").await;
     world.patch("v1", "ConfigMap", "settings", held(&[])).await;
     world.wait_until_gone(&world.api(), "Simple", "app").await;
 }
