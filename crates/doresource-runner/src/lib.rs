@@ -7,6 +7,30 @@
 //!
 //! Plugins run as the runner's user, with its files. So tenants are kept apart by giving each its
 //! own runner, not by anything inside one.
+//!
+//! # Where plugins come from
+//!
+//! `name[@version]` is looked for among the baked plugins, in the cache and on `PATH`, and then
+//! downloaded from its GitHub release. Without a version, the newest installed release is used.
+//! These variables count in the runner's own environment:
+//!
+//! | Variable | Effect |
+//! |---|---|
+//! | `PULUMI_PLUGIN_DOWNLOAD_URL_OVERRIDES` | `REGEXP=URL,...` redirects downloads. The default source is `github://api.github.com/pulumi/pulumi-NAME` |
+//! | `PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION` | Nothing is downloaded |
+//! | `PULUMI_IGNORE_AMBIENT_PLUGINS` | `PATH` is not searched |
+//!
+//! Downloads carry no credentials, so a private plugin must be baked in or mirrored.
+//!
+//! # Limits
+//!
+//! | What | Limit |
+//! |---|---|
+//! | Warm plugins | 16, each for six hours at most |
+//! | Runs of the CLI at once | 4 |
+//! | A plugin's archive | 2 GiB, and 8 GiB unpacked |
+//! | Nesting | 80 levels in inputs, 100 in outputs |
+//! | A request or a reply | 64 MiB |
 
 pub mod cli;
 mod client;

@@ -3,7 +3,7 @@
 use std::{convert::Infallible, fs, io, path::Path, sync::Arc, time::Duration};
 
 use pulumi_driver::{Cli, Error, Options, Report, Stack, Stop};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::{
     sync::watch,
@@ -40,7 +40,7 @@ pub async fn run(task: &Task<'_>, plugin: Option<&Plugin>) -> Result<Reply, Fail
     let cli = || environment.cli(settings, project.path(), plugin.and_then(Plugin::program));
 
     let (stop, stopped) = watch::channel(Stop::No);
-    let run = Run { task, plugin, cli: cli().with_stop(stopped) };
+    let run = Run { task, plugin, folder: project.path(), cli: cli().with_stop(stopped) };
     let (report, verdict) = tokio::select! {
         outcome = run.execute() => match outcome? {
             Ran::Engine(report, verdict) => (report, verdict),
@@ -54,6 +54,10 @@ pub async fn run(task: &Task<'_>, plugin: Option<&Plugin>) -> Result<Reply, Fail
     let state =
         timeout(EXPORT_TIMEOUT, run.state(cli().stack(STACK))).await.unwrap_or(Err(Error::Stopped));
     match (verdict, state) {
+        (Ok(()), Ok(state)) if !run.is_recorded(&state) => {
+            let missing = io::Error::other("it succeeded without making the resource");
+            Err(run.stopped_short(&missing.into(), state))
+        }
         (Ok(()), Ok(state)) if request.operation.state().is_some() && is_quiet(&report) => {
             Ok(Reply::Unchanged(state))
         }
@@ -68,6 +72,7 @@ pub async fn run(task: &Task<'_>, plugin: Option<&Plugin>) -> Result<Reply, Fail
 struct Run<'a> {
     task: &'a Task<'a>,
     plugin: Option<&'a Plugin>,
+    folder: &'a Path,
     cli: Cli,
 }
 
@@ -81,11 +86,8 @@ impl Run<'_> {
     async fn execute(&self) -> Result<Ran, Failure> {
         let (stack, operation) = (self.cli.stack(STACK), &self.task.request.operation);
         let deploys = operation.inputs().is_some();
-        if let Some(source) = self.plugin.and_then(|plugin| plugin.source.as_deref()) {
-            let added = self.cli.add_package(source).await;
-            // A source that is gone must not keep the component's parts from being deleted.
-            added.or_else(|error| if deploys { Err(self.failure(&error)) } else { Ok(()) })?;
-        }
+        // A source that is gone must not keep the component's parts from being deleted.
+        self.add_source().await.or_else(|failure| if deploys { Err(failure) } else { Ok(()) })?;
         stack.create(Some("passphrase")).await.map_err(|error| self.failure(&error))?;
         if let Some(state) = operation.state() {
             let checkpoint = state.checkpoint.as_ref().ok_or_else(|| {
@@ -109,6 +111,17 @@ impl Run<'_> {
         };
         let (report, verdict) = stack.run(verb, &Options::default()).await;
         Ok(Ran::Engine(report, verdict))
+    }
+
+    async fn add_source(&self) -> Result<(), Failure> {
+        let Some(plugin @ Plugin { source: Some(source), .. }) = self.plugin else { return Ok(()) };
+        if !Path::new(source).is_absolute() {
+            return self.cli.add_package(source).await.map_err(|error| self.failure(&error));
+        }
+        // A folder needs only to be named, which works with every version of the YAML host.
+        let name = &self.task.in_time("the schema", plugin.catalog()).await?.name;
+        let plugins = json!({"providers": [{"name": name, "path": source}]});
+        describe(self.folder, &plugins).map_err(|error| failed(&error.into()))
     }
 
     /// A source plugin's plain resource is protected like any other. A component's parts are not.
@@ -157,6 +170,11 @@ impl Run<'_> {
         })
     }
 
+    fn is_recorded(&self, state: &State) -> bool {
+        let token = &self.task.request.token;
+        state.checkpoint.as_ref().and_then(|it| program::find(it, token)).is_some()
+    }
+
     fn stopped_short(&self, error: &Error, mut state: State) -> Failure {
         let checkpoint = state.checkpoint.as_ref().unwrap_or(&Value::Null);
         let indeterminate = program::has_pending(checkpoint) || matches!(error, Error::Killed(_));
@@ -191,10 +209,15 @@ fn is_quiet(report: &Report) -> bool {
 
 fn project(parent: &Path, program: Option<&str>) -> io::Result<TempDir> {
     let folder = TempDir::with_prefix_in("project-", parent)?;
-    // The program has a file of its own, since the CLI rewrites this one.
-    fs::write(folder.path().join("Pulumi.yaml"), format!("name: {PROJECT}\nruntime: yaml\n"))?;
+    describe(folder.path(), &json!({}))?;
+    // The program has a file of its own, since the CLI rewrites the project's.
     fs::write(folder.path().join("Main.yaml"), program.unwrap_or("resources: {}"))?;
     Ok(folder)
+}
+
+fn describe(folder: &Path, plugins: &Value) -> io::Result<()> {
+    let project = json!({"name": PROJECT, "runtime": "yaml", "plugins": plugins});
+    fs::write(folder.join("Pulumi.yaml"), project.to_string())
 }
 
 async fn stop_at(deadline: Instant, stop: &watch::Sender<Stop>) -> Infallible {

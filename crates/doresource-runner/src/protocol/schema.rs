@@ -48,4 +48,7 @@ pub struct PropertySchema {
     pub one_of: Vec<PropertySchema>,
     /// Whether its value is always secret.
     pub secret: bool,
+    /// The only value that it may have, which SDKs fill in.
+    #[serde(rename = "const")]
+    pub constant: Option<serde_json::Value>,
 }
