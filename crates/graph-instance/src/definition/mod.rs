@@ -125,6 +125,8 @@ impl Definitions {
         let installation = self.install_crd(definition, &program).await;
         findings.crd = Some(match &installation {
             Ok(installation) => installation.clone(),
+            // The server writes to a CRD after each edit, so losing that race is no verdict.
+            Err(error) if error.is_conflict() => Installation::Pending,
             Err(error) => Installation::Refused(error.to_string()),
         });
         if installation? != Installation::Established {

@@ -203,8 +203,11 @@ async fn every_part_of_the_crd_follows_the_definition() {
     // An edit to the CRD itself is undone, and nothing else is written.
     let (mark, name) = (world.settle().await, format!("simples.{}", world.group));
     let (api, kind) = ("apiextensions.k8s.io/v1", "CustomResourceDefinition");
-    world.patch(api, kind, &name, json!({"spec": {"names": {"categories": ["mine"]}}})).await;
-    world.wait_for(api, kind, &name, |crd| crd["spec"] == plain["spec"]).await;
+    // It is repeated because undoing it races with the server, which accepts the new names.
+    for _ in 0..10 {
+        world.patch(api, kind, &name, json!({"spec": {"names": {"categories": ["mine"]}}})).await;
+        world.wait_for(api, kind, &name, |crd| crd["spec"] == plain["spec"]).await;
+    }
     assert_eq!(
         targets(&world.writes(mark).await),
         [format!("patch customresourcedefinitions/{name}")]
