@@ -161,7 +161,9 @@ impl<'a> Stack<'a> {
     }
 }
 
-pub(crate) async fn parse<T: DeserializeOwned + Send + 'static>(answer: std::fs::File) -> Result<T, Error> {
+pub(crate) async fn parse<T: DeserializeOwned + Send + 'static>(
+    answer: std::fs::File,
+) -> Result<T, Error> {
     unblock(move || {
         // The error's own text may quote a secret.
         serde_json::from_reader(BufReader::new(answer))

@@ -44,7 +44,6 @@ mod client;
 mod command;
 mod local;
 pub mod protocol;
-mod redact;
 mod server;
 pub mod source;
 mod tls;

@@ -88,7 +88,7 @@ impl Task<'_> {
         };
         match &outcome {
             Ok(Reply::Applied(_) | Reply::Present { .. } | Reply::Absent | Reply::Deleted) => {
-                plugin.worked()
+                plugin.worked();
             }
             Err(failure) if failure.code == Code::OperationFailed => plugin.failed(),
             _ => {}

@@ -2,7 +2,6 @@
 
 mod init;
 mod serve;
-mod supervise;
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -37,7 +36,9 @@ pub fn main() -> ExitCode {
     let outcome = match command {
         Command::Bootstrap { target_dir } => bootstrap(&target_dir),
         Command::Init(args) => block_on(init::run(*args)),
-        Command::Serve(args) if args.supervisor.is_none() => block_on(supervise::run()),
+        Command::Serve(args) if args.supervisor.is_none() => {
+            block_on(async { Ok(pulumi_driver::processes::supervise().await?) })
+        }
         Command::Serve(args) => block_on(serve::run(*args)),
     };
     outcome.unwrap_or_else(|error| {

@@ -5,11 +5,10 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::{env, fs};
 
-use pulumi_driver::Setting;
+use pulumi_driver::{Redactor, Setting};
 use serde_json::Value;
 
 use crate::protocol::{ConfigItem, ConfigValue, Failure, MAX_BODY_BYTES, Reason, Setup};
-use crate::redact::Redactor;
 
 /// A pod's variables do not say whether they came from a Secret, so their names must.
 const SENSITIVE: [&str; 6] = ["TOKEN", "SECRET", "PASSWORD", "PASSPHRASE", "_KEY", "CREDENTIAL"];

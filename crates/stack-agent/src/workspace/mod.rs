@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use plans::{Basis, Plans};
-use pulumi_driver::{Cli, Error, Project, Stack, Stop, Version};
+use pulumi_driver::{Cli, Error, Project, Redactor, Stack, Stop, Version};
 use settings::{Applied, Wanted};
 use tokio::sync::watch;
 
@@ -19,7 +19,6 @@ use crate::protocol::{
     DeadRun, Failure, MAX_OUTPUT_BYTES, Operation, Outcome, Output, Phase, ProjectInfo, Reason,
     RunRequest, StackSettings, bounded,
 };
-use crate::redact::Redactor;
 use crate::source::Layout;
 
 /// Older CLIs mishandle a resource that a failed run deleted to replace it.

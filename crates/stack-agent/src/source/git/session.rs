@@ -6,6 +6,7 @@ use std::{env, io};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use pulumi_driver::Redactor;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tempfile::TempDir;
 use tokio::io::{AsyncRead, AsyncReadExt};
@@ -14,7 +15,6 @@ use url::Url;
 
 use super::github;
 use crate::protocol::{Failure, GitAuth, GitRemote, Reason, Secret};
-use crate::redact::Redactor;
 use crate::write_private;
 
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
