@@ -4,7 +4,6 @@ use reconcile_core::{object::ApiError, status};
 
 /// Why the controller could not start, or a pass must be repeated. No text holds a secret.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     /// A flag that this mode needs is not set.
     #[error("--{0} is needed, unless --workspace-mode=local")]

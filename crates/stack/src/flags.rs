@@ -10,35 +10,32 @@ use operator_shell::Operator;
 pub struct Flags {
     /// Where agents run: in pods, or as processes with this one's rights and environment
     #[arg(long, value_enum, default_value_t = Mode::Pod)]
-    pub(crate) workspace_mode: Mode,
+    pub workspace_mode: Mode,
     /// The image that holds /stack-agent. Pod mode needs it
     #[arg(long, value_name = "IMAGE")]
-    pub(crate) agent_image: Option<String>,
+    pub agent_image: Option<String>,
     /// When to pull that image
     #[arg(long, value_name = "POLICY", default_value = "IfNotPresent")]
-    pub(crate) agent_image_pull_policy: String,
+    pub agent_image_pull_policy: String,
     /// The controller's service account, whose tokens it shows to agents. Pod mode needs it
     #[arg(long, value_name = "NAME")]
-    pub(crate) pod_sa_name: Option<String>,
+    pub pod_sa_name: Option<String>,
     /// Call every workspace pod at this HOST:PORT, as through a port-forward
     #[arg(long, value_name = "ADDRESS")]
-    pub(crate) workspace_localhost: Option<String>,
-    /// The stack-agent program for local mode [default: beside this program, else on PATH]
-    #[arg(long, value_name = "PATH")]
-    pub(crate) agent_program: Option<PathBuf>,
+    pub workspace_localhost: Option<String>,
     /// Where local mode keeps workspaces [default: fixpoint/stack in the user's state folder]
     #[arg(long, value_name = "FOLDER")]
-    pub(crate) workspace_root: Option<PathBuf>,
+    pub workspace_root: Option<PathBuf>,
     /// The most that a Flux artifact may hold, in bytes. -1 lifts the limit [default: 100 MiB]
     #[arg(long, value_name = "BYTES", allow_negative_numbers = true)]
-    pub(crate) flux_max_untar_size_bytes: Option<i64>,
+    pub flux_max_untar_size_bytes: Option<i64>,
     /// Objects of each kind to reconcile at once. Runs in progress do not count
     #[arg(long, value_name = "COUNT", default_value_t = 25)]
-    pub(crate) max_concurrent_reconciles: usize,
+    pub max_concurrent_reconciles: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub(crate) enum Mode {
+pub enum Mode {
     Pod,
     Local,
 }

@@ -3,12 +3,6 @@
 //! A Stack decides that a run is due, keeps a Workspace, and creates one Update per run. A Workspace
 //! keeps an agent, in a pod or on this machine, set up with the source and config. An Update hands
 //! its run to that agent and records the result. A Program is a source.
-//!
-//! ```no_run
-//! fn main() -> std::process::ExitCode {
-//!     stack::operator().run(stack::control)
-//! }
-//! ```
 
 mod api;
 mod children;
@@ -31,7 +25,19 @@ mod update;
 mod waiters;
 mod workspace;
 
+use std::process::ExitCode;
+
 pub use api::crds;
-pub use control::control;
-pub use error::Error;
-pub use flags::{Flags, operator};
+use error::Error;
+use flags::Flags;
+
+/// Runs `stack-controller` with this process's arguments.
+///
+/// With the first argument `serve` it is a workspace agent instead. That is how local mode starts
+/// agents without needing a second program.
+pub fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|first| first == "serve") {
+        return stack_agent::main();
+    }
+    flags::operator().run(control::control)
+}

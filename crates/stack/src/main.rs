@@ -1,5 +1,5 @@
 //! The `stack-controller` binary.
 
 fn main() -> std::process::ExitCode {
-    stack::operator().run(stack::control)
+    stack::main()
 }

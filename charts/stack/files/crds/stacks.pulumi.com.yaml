@@ -1111,6 +1111,11 @@ spec:
                 description: How many runs have finished. The next Update's name is derived from it.
                 format: int64
                 type: integer
+              workspaceReceipt:
+                description: >-
+                  A keyed digest of the Workspace last applied, which spares a write while it
+                  holds.
+                type: string
               writtenSecret:
                 description: The Secret last written for `writeOutputsToSecret`.
                 properties:
@@ -2203,6 +2208,11 @@ spec:
                 description: How many runs have finished. The next Update's name is derived from it.
                 format: int64
                 type: integer
+              workspaceReceipt:
+                description: >-
+                  A keyed digest of the Workspace last applied, which spares a write while it
+                  holds.
+                type: string
               writtenSecret:
                 description: The Secret last written for `writeOutputsToSecret`.
                 properties:

@@ -33,6 +33,8 @@ pub struct StackStatus {
     pub project_info: Option<ProjectInfo>,
     /// How many runs have finished. The next Update's name is derived from it.
     pub run_count: Option<i64>,
+    /// A keyed digest of the Workspace last applied, which spares a write while it holds.
+    pub workspace_receipt: Option<String>,
     /// The run in progress.
     pub current_update: Option<CurrentUpdate>,
     /// The last finished run, other than a plan or a drift check.

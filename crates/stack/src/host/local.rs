@@ -26,7 +26,6 @@ use crate::{
     workspace::{Reason, Unready},
 };
 
-const AGENT: &str = "stack-agent";
 /// Holds the UID of the Workspace that a folder was made for. No other folder is ever removed.
 const OWNER_FILE: &str = "workspace-uid";
 
@@ -51,11 +50,9 @@ impl Local {
         let state = state.or_else(|| Some(env::home_dir()?.join(".local/state")));
         let default =
             || state.unwrap_or_default().join("fixpoint/stack").join(cluster.name("cluster"));
-        let beside =
-            env::current_exe().ok().map(|exe| exe.with_file_name(AGENT)).filter(|p| p.is_file());
         let local = Self {
             root: flags.workspace_root.clone().unwrap_or_else(default),
-            program: flags.agent_program.clone().or(beside).unwrap_or_else(|| AGENT.into()),
+            program: env::current_exe().unwrap_or_else(|_| "stack-controller".into()),
         };
         for workspace in local.workspaces() {
             found(workspace, Priority::Background);

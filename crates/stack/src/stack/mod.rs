@@ -21,7 +21,6 @@ use kube::Client;
 use operator_shell::Next;
 use phase::{Obstacle, Phase, Stall, Waiting};
 use reconcile_core::{
-    apply::Receipts,
     finalize,
     object::{Key, Object},
     pace::LoopGuard,
@@ -54,7 +53,6 @@ pub struct Controller {
 #[derive(Default)]
 struct Memo {
     poll: Option<inputs::Poll>,
-    receipts: Receipts,
     guard: LoopGuard,
     /// The due run, and the prerequisites whose age has been judged for it.
     aged: (Option<CurrentUpdate>, BTreeSet<String>),

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use reconcile_core::{apply, object::Object};
+use reconcile_core::{
+    apply::{self, Receipts},
+    object::Object,
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -64,6 +67,8 @@ impl Pass<'_> {
                 None => Finished::lost(&run.name, self.presumed_kind(&run)),
             };
             self.announce(&run, &finished);
+            // Applying a reclaimed Workspace again for each run is no fight.
+            self.memo.guard.clear();
             absorb(&mut self.status, run, finished, clock::now());
         }
     }
@@ -142,15 +147,18 @@ impl Pass<'_> {
         }
         let cx = &self.controller.cx;
         self.lookup.note(&kinds::workspace(), self.stack.name());
+        let mut receipts =
+            Receipts::parse(self.status.workspace_receipt.as_deref().unwrap_or_default());
         let mut children = Children {
             owner: self.stack,
             applier: &cx.applier,
             laws: &cx.stacks.laws,
             guard: &self.memo.guard,
-            receipts: &mut self.memo.receipts,
+            receipts: &mut receipts,
         };
         let workspace =
             children.apply(&cx.workspaces.objects, workspace).await.explain(decide::refusal)?;
+        self.status.workspace_receipt = Some(receipts.to_string());
         if let Err(why) = readiness(&workspace) {
             return Ok(if routine && !why.0.stalls() {
                 Phase::Ready

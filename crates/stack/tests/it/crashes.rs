@@ -1,0 +1,127 @@
+//! Crash anywhere: the controller, the agent, or the record of a run.
+
+use std::time::Duration;
+
+use reconcile_testkit::{Mark, condition};
+use serde_json::json;
+
+use crate::rig::{AUTO, Rig, V1, assert_mentions, count, is_ready, last};
+
+async fn mid_run(spec: serde_json::Value) -> Rig {
+    let rig = Rig::start().await;
+    rig.write("thing.hold-create", "");
+    rig.program(rig.thing("one")).await;
+    rig.stack("dev", spec).await;
+    rig.wait_for_calls("create\n").await;
+    rig
+}
+
+#[tokio::test]
+async fn killing_the_controller_mid_run_leaves_one_successful_run() {
+    let mut rig = mid_run(json!({})).await;
+    rig.restart().await;
+    rig.settle().await;
+    rig.controller.kill();
+    rig.remove("thing.hold-create");
+    let agent = rig.agent();
+    if let Some(run) = agent.client().info().await.unwrap().active_run {
+        agent.client().wait(&run).await.unwrap();
+    }
+    rig.restart().await;
+    assert_eq!(count(&rig.ready_after(1).await), 1);
+    assert_eq!((rig.updates().await.len(), rig.read("thing.calls")), (1, "create\n".into()));
+}
+
+#[tokio::test]
+async fn killed_after_every_write_it_ends_where_an_undisturbed_run_ends() {
+    let mut rig = Rig::start().await;
+    rig.controller.kill();
+    rig.program(rig.thing("one")).await;
+    rig.stack("dev", json!({"writeOutputsToSecret": {"name": "stable"}})).await;
+    let (audit, mut crashes) = (rig.cluster.audit(), 0);
+    while !is_ready(&rig.get(V1, "Stack", "dev").await) {
+        let mark = audit.mark();
+        rig.controller.restart();
+        let wrote = async {
+            while audit.since(mark).await.by(&rig.user).mutating().is_empty() {
+                tokio::time::sleep(Duration::from_millis(2)).await;
+            }
+        };
+        tokio::time::timeout(reconcile_testkit::DEADLINE, wrote).await.unwrap();
+        rig.controller.kill();
+        crashes += 1;
+    }
+    assert!(crashes >= 3, "only {crashes} crashes");
+    rig.restart().await;
+    rig.settle().await;
+    assert_eq!(count(&rig.get(V1, "Stack", "dev").await), 1);
+    assert_eq!((rig.read("thing.calls"), rig.output_secrets().await.len()), ("create\n".into(), 1));
+    let created = audit.since(Mark::START).await.by(&rig.user).resource("updates").verb("create");
+    assert_eq!(created.matching(|request| request.code == Some(201)).len(), 1);
+    assert!(rig.updates().await[0]["metadata"]["finalizers"].is_null());
+}
+
+#[tokio::test]
+async fn a_status_that_has_fallen_behind_starts_no_run_twice() {
+    let rig = Rig::start().await;
+    rig.deploy("one", json!({})).await;
+    rig.request("again").await;
+    let before = rig.ready_after(2).await;
+    rig.settle().await;
+    rig.patch_status(
+        V1,
+        "Stack",
+        "dev",
+        json!({"runCount": null, "lastUpdate": null, "conditions": null}),
+    )
+    .await;
+    assert_eq!(last(&rig.ready_after(2).await)["name"], last(&before)["name"]);
+    assert_eq!(rig.updates().await.len(), 2);
+}
+
+#[tokio::test]
+async fn losing_the_agent_mid_run_fails_the_run_releases_its_lock_and_retries() {
+    let mut rig = mid_run(json!({"retryMaxBackoffDurationSeconds": 1})).await;
+    // As with a lost pod, nothing of the agent is left to say what happened.
+    rig.controller.pause();
+    rig.agent().kill().await.unwrap();
+    std::fs::remove_dir_all(rig.folder("dev")).unwrap();
+    rig.remove("thing.hold-create");
+    let locks = rig.path("backend/.pulumi/locks/organization/app/dev");
+    assert!(std::fs::read_dir(&locks).unwrap().next().is_some(), "the run left no lock");
+    rig.controller.resume();
+
+    let stack = rig.ready_after(2).await;
+    assert_eq!((count(&stack), rig.read("thing")), (2, "one".into()));
+    let retry = rig.update(&stack, "lastUpdate").await;
+    assert_mentions(&retry["status"]["warnings"], "released the lock of an interrupted run");
+    let reasons: Vec<_> = rig
+        .updates()
+        .await
+        .iter()
+        .map(|update| condition(update, "Failed")["reason"].clone())
+        .collect();
+    assert!(reasons.contains(&json!("Aborted")), "{reasons:?}");
+}
+
+#[tokio::test]
+async fn a_lost_update_does_not_wedge_its_stack() {
+    let mut rig = mid_run(json!({"retryMaxBackoffDurationSeconds": 1})).await;
+    let stack = rig.until(|stack| stack["status"]["currentUpdate"].is_object()).await;
+    let name = stack["status"]["currentUpdate"]["name"].as_str().unwrap();
+    rig.controller.kill();
+    rig.patch(AUTO, "Update", name, json!({"metadata": {"finalizers": null}})).await;
+    rig.delete(AUTO, "Update", name).await;
+    rig.restart().await;
+    rig.until(|stack| {
+        last(stack)["state"] == "failed" && stack["status"]["currentUpdate"].is_object()
+    })
+    .await;
+    rig.remove("thing.hold-create");
+    assert_eq!(count(&rig.ready_after(2).await), 2);
+    assert_eq!(
+        rig.read("thing.calls").matches("create").count(),
+        1,
+        "the retry waited for the lost run"
+    );
+}

@@ -1,0 +1,20 @@
+//! The controller binary, against a real API server and the real Pulumi CLI.
+
+#![expect(clippy::unwrap_used, clippy::expect_used, reason = "a test fails by panicking")]
+
+mod approval;
+mod crashes;
+mod deletion;
+mod failures;
+mod forgetting;
+#[path = "../../../stack-agent/tests/it/git_servers.rs"]
+mod git_servers;
+mod inputs;
+mod outputs;
+mod pods;
+mod prerequisites;
+mod rig;
+mod settling;
+mod sources;
+mod take_over;
+mod upstream;
