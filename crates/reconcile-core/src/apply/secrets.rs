@@ -31,7 +31,9 @@ pub(super) fn fold_string_data(secret: &mut Value) -> Result<(), String> {
 /// An error message with everything removed that could be a value from `manifest`.
 pub(super) fn without_values(message: &str, manifest: &Value) -> String {
     // A refusal by RBAC quotes only the user, verb and resource, and is useless without them.
-    if message.contains("\" cannot ") && message.contains(" resource \"") {
+    if message.split_once(": ").is_some_and(|(subject, cause)| {
+        subject.ends_with(" is forbidden") && cause.starts_with("User \"")
+    }) {
         return message.to_owned();
     }
     let mut values = Vec::new();
@@ -94,6 +96,16 @@ mod tests {
         assert_eq!(secret, json!({"data": {"a": "bmV3", "b": "eA=="}}));
         let fault = fold_string_data(&mut json!({"stringData": {"pin": 1234}})).unwrap_err();
         assert_eq!(fault, "stringData.pin is not a string");
+    }
+
+    #[test]
+    fn only_a_refusal_by_rbac_is_left_whole() {
+        let manifest = json!({"data": {"a": "aHVudGVyMg=="}});
+        let rbac = r#"secrets "a" is forbidden: User "u" cannot patch resource "secrets""#;
+        assert_eq!(without_values(rbac, &manifest), rbac);
+        let webhook =
+            r#"admission webhook "w" denied the request: "hunter2" cannot be in resource "a""#;
+        assert!(!without_values(webhook, &manifest).contains("hunter2"));
     }
 
     #[test]
