@@ -35,6 +35,9 @@ pub struct Binding {
     pub package: String,
     pub tenant: Tenant,
     pub credentials: Credentials,
+    /// Whether a tenant chose their Secret, rather than an administrator.
+    #[serde(default)]
+    pub chosen_by_tenant: bool,
     /// The version of their Secret, if it exists.
     #[serde(skip)]
     pub credentials_version: Option<String>,
@@ -114,8 +117,10 @@ impl Context {
     /// A recorded binding, with its credentials as they are now if their Secret still exists.
     pub async fn rebind(&self, recorded: &Binding) -> Result<Binding, Fault> {
         let secret = self.secrets.read(&recorded.tenant.credentials_key()).await?;
-        Ok(secret
-            .map_or_else(|| recorded.clone(), |secret| with_credentials(recorded.clone(), &secret)))
+        secret.map_or_else(
+            || Ok(recorded.clone()),
+            |secret| self.with_credentials(recorded.clone(), &secret),
+        )
     }
 
     /// Binds to a profile of this kind, or to the bare package of a resource that names none.
@@ -140,6 +145,7 @@ impl Context {
             package: profile.package.clone(),
             tenant: self.tenant(namespace, kind, profile),
             credentials: Credentials::default(),
+            chosen_by_tenant: by_tenant,
             credentials_version: None,
         };
         let (key, named) =
@@ -148,14 +154,7 @@ impl Context {
             return Ok(binding);
         }
         match self.secrets.read(&key).await? {
-            Some(secret) => {
-                secrets::check_access(
-                    &secret,
-                    namespace,
-                    by_tenant && self.flags.require_secret_grant,
-                )?;
-                Ok(with_credentials(binding, &secret))
-            }
+            Some(secret) => self.with_credentials(binding, &secret),
             // A local runner would fall back on whatever the controller's environment holds.
             None if named && self.mode == RunnerMode::Exec => {
                 Err(Reason::CredentialsNotReady.because(format!("Secret {key} does not exist")))
@@ -194,15 +193,17 @@ impl Context {
         };
         spec_of(&found.ok_or_else(missing)?)
     }
-}
 
-/// As with `envFrom`, a key whose value is not text is passed over.
-fn with_credentials(binding: Binding, secret: &Object) -> Binding {
-    let text = |(key, value)| Some((key, String::from_utf8(value).ok()?));
-    Binding {
-        credentials: Credentials(secrets::data(secret).into_iter().filter_map(text).collect()),
-        credentials_version: Some(secret.resource_version().to_owned()),
-        ..binding
+    /// As with `envFrom`, a key whose value is not text is passed over.
+    fn with_credentials(&self, binding: Binding, secret: &Object) -> Result<Binding, Fault> {
+        let needs_grant = binding.chosen_by_tenant && self.flags.require_secret_grant;
+        secrets::check_access(secret, &binding.tenant.namespace, needs_grant)?;
+        let text = |(key, value)| Some((key, String::from_utf8(value).ok()?));
+        Ok(Binding {
+            credentials: Credentials(secrets::data(secret).into_iter().filter_map(text).collect()),
+            credentials_version: Some(secret.resource_version().to_owned()),
+            ..binding
+        })
     }
 }
 

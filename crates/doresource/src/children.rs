@@ -43,6 +43,11 @@ pub fn is_controlled_by(object: &Object, parent: &Object) -> bool {
     object.controller().is_some_and(|owner| owner["uid"] == parent.uid())
 }
 
+/// Stands for the content of a write in the loop guard, and never leaves memory.
+pub fn intent(content: &Value) -> u64 {
+    u64::from_str_radix(&short_hash(content.to_string(), 16), 16).unwrap_or_default()
+}
+
 impl Context {
     /// The child if it exists. One that the parent does not control is never adopted.
     pub fn child_of(
@@ -84,9 +89,8 @@ impl Context {
         }
         let subject = format!("{} {}", kind.name(), Key::of(&wanted));
         let content = json!([wanted["spec"], wanted["metadata"]["annotations"][names::FORWARDED]]);
-        let intent =
-            u64::from_str_radix(&short_hash(content.to_string(), 16), 16).unwrap_or_default();
-        self.guard.admit(&subject, intent, Vec::new).map_err(|fight| {
+
+        self.guard.admit(&subject, intent(&content), Vec::new).map_err(|fight| {
             self.shell.laws(crate::composite::CONTROLLER).slowed(&fight);
             Reason::ApplyFailed.because(fight)
         })?;

@@ -100,7 +100,8 @@ pub fn after(fault: Fault) -> Result<Next, Fault> {
 
 /// An object's spec as its Rust type.
 pub fn spec_of<T: DeserializeOwned>(object: &Object) -> Result<T, Fault> {
-    if object.is_truncated() {
+    // Teardown uses no deep part of a spec, and must not be held up by one.
+    if object.is_truncated() && !object.is_terminating() {
         return Err(
             Reason::InvalidSpec.because(format!("{object} is nested too deeply to be read"))
         );

@@ -101,7 +101,7 @@ impl<'a> Provider<'a> {
             timeout_seconds: self.context.flags.runner_timeout.as_secs(),
             operation,
         };
-        let reply = session.client.call(&request).await;
+        let reply = Box::pin(session.client.call(&request)).await;
         let outcome = match &reply {
             Ok(Reply::Failed(_)) => "failed",
             Ok(_) => "succeeded",

@@ -7,7 +7,9 @@ mod resource;
 
 use std::borrow::Cow;
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray,
+};
 use kube::CustomResourceExt;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
@@ -19,7 +21,7 @@ pub use resource::*;
 
 /// The CRDs of all seven kinds.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    vec![
+    let mut crds = vec![
         DoCompositeDefinitionRevision::crd(),
         DoCompositeDefinition::crd(),
         DoComposite::crd(),
@@ -27,7 +29,27 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         DoProvider::crd(),
         DoResource::crd(),
         DoUsage::crd(),
-    ]
+    ];
+    let versions = crds.iter_mut().flat_map(|crd| &mut crd.spec.versions);
+    for root in versions.filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut())
+    {
+        root.required = None;
+        drop_nulls(root);
+    }
+    crds
+}
+
+/// Makes the server drop a `null` field, as it does for doplane. A stored one would satisfy the
+/// `has()` of a validation rule.
+fn drop_nulls(schema: &mut JSONSchemaProps) {
+    schema.nullable = None;
+    if let Some(values) = &mut schema.enum_ {
+        values.retain(|value| !value.0.is_null());
+    }
+    schema.properties.iter_mut().flat_map(|fields| fields.values_mut()).for_each(drop_nulls);
+    if let Some(JSONSchemaPropsOrArray::Schema(item)) = &mut schema.items {
+        drop_nulls(item);
+    }
 }
 
 /// Any JSON, which the API server stores without looking inside.

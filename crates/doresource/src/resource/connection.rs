@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{Pass, record::Resource};
 use crate::{
     api::ConnectionDetail,
-    children::{is_controlled_by, owner_reference},
+    children::{intent, is_controlled_by, owner_reference},
     fault::{Fault, Reason},
     secrets,
     values::{self, FieldPath, marks},
@@ -35,7 +35,10 @@ impl Pass<'_> {
             return Ok(());
         }
         let subject = format!("Secret {key}");
-        context.guard.admit(&subject, 0, Vec::new).map_err(|fight| failed(fight.to_string()))?;
+        context
+            .guard
+            .admit(&subject, intent(&json!(data)), Vec::new)
+            .map_err(|fight| failed(fight.to_string()))?;
         let encoded: Value =
             data.iter().map(|(key, value)| (key.as_str(), STANDARD.encode(value))).collect();
         let objects = &context.watches.secrets.objects;

@@ -97,7 +97,7 @@ impl Work<'_, '_> {
             approval: annotations::approval(object).map(Into::into),
             ..self.checked(desired).await?
         };
-        let inputs = desired.inputs()?;
+        let inputs = validate::with_constants(&self.resource_schema().await?, desired.inputs()?);
         let applied = if step == Step::Create {
             self.create(blank, inputs).await.map(|()| true)
         } else {

@@ -59,7 +59,7 @@ impl Work<'_, '_> {
         external::create(
             self.ledger,
             Intent { trail: Some(trail), resource: blank.clone() },
-            request,
+            Box::pin(request),
         )
         .await?;
         self.note(if replaces { "Replaced" } else { "Created" }).await;

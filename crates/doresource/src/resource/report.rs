@@ -47,9 +47,8 @@ pub(super) async fn report(
     {
         show(&mut status, current);
     }
-    for kind in ["Ready", "Synced"] {
-        conditions.keep(kind);
-    }
+    conditions.keep("Ready");
+    conditions.keep("Synced");
     let next = match outcome {
         Ok(Outcome::Released) => return Ok(Next::Done),
         Ok(Outcome::Draining) => return Ok(Next::RequeueAfter(DRAINING)),
@@ -108,12 +107,13 @@ pub(super) async fn report(
     };
     match current {
         Some(current) if !current.drifted.is_empty() => {
-            drifted(context, object, current, &mut conditions).await
+            drifted(context, object, current, &mut conditions).await;
         }
         None if ledger.is_none() => _ = conditions.keep("Drifted"),
         _ => {}
     }
     status.conditions = conditions.into_vec();
+    status.conditions.sort_by(|a, b| a.type_.cmp(&b.type_));
     context.report(CONTROLLER, &context.watches.resources, object, &status).await?;
     next
 }

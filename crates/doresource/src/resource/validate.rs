@@ -1,6 +1,6 @@
 //! Checking inputs against a type's schema, before a provider is asked to change anything.
 
-use doresource_runner::protocol::{PropertySchema, ResourceSchema};
+use doresource_runner::protocol::{Properties, PropertySchema, ResourceSchema};
 use serde_json::Value;
 
 use crate::values::{Path, kind_of};
@@ -17,6 +17,17 @@ pub fn violations(schema: &ResourceSchema, inputs: &Value) -> Vec<String> {
         }
     }
     found
+}
+
+/// Adds the inputs that can have only one value, as Pulumi's SDKs do. The Kubernetes provider
+/// depends on it for `apiVersion` and `kind`.
+pub fn with_constants(schema: &ResourceSchema, mut inputs: Properties) -> Properties {
+    for (name, property) in &schema.input_properties {
+        if let Some(constant) = &property.constant {
+            inputs.0.entry(name).or_insert_with(|| constant.clone());
+        }
+    }
+    inputs
 }
 
 fn check(schema: &PropertySchema, value: &Value, path: &Path, found: &mut Vec<String>) {

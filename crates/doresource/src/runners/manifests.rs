@@ -121,7 +121,8 @@ fn pod_spec(flags: &Flags, key: &Key, with_cache: bool, extra: &[String]) -> Val
             "image": flags.runner_image,
             "imagePullPolicy": flags.runner_image_pull_policy,
             "args": arguments,
-            "env": [{"name": "HOME", "value": "/tmp"}],
+            // Our images keep their programs in the root folder.
+            "env": [{"name": "HOME", "value": "/tmp"}, {"name": "PATH", "value": "/:/usr/local/bin:/usr/bin:/bin"}],
             "ports": [{"name": "runner", "containerPort": PORT}],
             "securityContext": {
                 "allowPrivilegeEscalation": false,

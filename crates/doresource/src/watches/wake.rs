@@ -168,7 +168,7 @@ impl Waker {
         let Some(watches) = self.others(change) else { return };
         match Source::of(change.object()) {
             Some(Source::Composite(definition)) => {
-                self.queues.definitions.add(Key::new(None, &definition), Fresh)
+                self.queues.definitions.add(Key::new(None, &definition), Fresh);
             }
             Some(Source::Resource(token)) => {
                 for provider in watches.providers_serving(&token) {

@@ -1,0 +1,17 @@
+//! The controller's binary against a real API server and real provider plugins.
+
+#![expect(clippy::unwrap_used, clippy::panic, reason = "a test fails by panicking")]
+
+mod bad_input;
+mod chart;
+mod cloud;
+mod composites;
+mod crashes;
+mod deletion;
+mod kubernetes;
+mod lifecycle;
+mod secrets;
+mod takeover;
+mod typed;
+mod upstream;
+mod world;
