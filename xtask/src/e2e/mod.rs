@@ -80,6 +80,14 @@ pub fn run(args: &Args) -> Result<()> {
     }
 }
 
+/// Runs a controller's suite of benchmarks on the local node.
+pub fn benchmark(controller: &str, profile: &str) -> Result<()> {
+    let host = local::Host::check()?;
+    let mut run = Run::prepare(&[controller], profile, &[])?;
+    run.suites = vec![format!("{controller}-benchmarks")];
+    run.conclude(|run| host.test(run, false))
+}
+
 fn suites(wanted: Option<&str>) -> Result<Vec<&'static str>> {
     let all: Vec<_> =
         [NODE_SUITE].into_iter().chain(catalog::controllers().map(|c| c.name)).collect();

@@ -43,7 +43,9 @@ impl Bed {
             self.delete(text("apiVersion"), text("kind"), name_of(object)).await;
         }
         for namespace in &created.namespaces {
-            self.delete("v1", "Namespace", namespace).await;
+            if self.find("v1", "Namespace", namespace).await.is_some() {
+                self.delete("v1", "Namespace", namespace).await;
+            }
         }
     }
 

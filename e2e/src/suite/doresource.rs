@@ -1,0 +1,235 @@
+//! doresource, installed by its chart, with the fixture provider in runner pods.
+
+use std::time::{Duration, Instant};
+
+use futures::{StreamExt, stream};
+use reconcile_testkit::{Scope, condition, eventually, eventually_within};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use crate::harness::{Bed, GROUP, Release, Scenario, log_of, name_of, scenario};
+
+const API: &str = "do.pulumi.com/v1alpha1";
+const RESOURCE: &str = "DoResource";
+const PACKAGE: &str = "fixture@1.0.0";
+const LEASE: &str = "e2b1711b.pulumi.com";
+const RUNNERS: &str = "fixpoint.dev/runner";
+const CANARY: &str = "canary-e2e-4b1d";
+
+pub const SCENARIOS: &[Scenario] = &[
+    scenario!(a_platform_api_works_in_pool_mode, needs_node),
+    scenario!(a_platform_api_works_in_job_mode, needs_node),
+];
+
+/// Run by `cargo xtask bench doresource-pool`.
+pub const BENCHMARKS: &[Scenario] = &[scenario!(pool_against_job)];
+
+async fn a_platform_api_works_in_pool_mode(bed: &Bed) {
+    let release = install(bed, &json!({"mode": "pool", "namespaceMode": "resource"})).await;
+    let ns = bed.restricted_namespace("tenant").await;
+    provision(bed, &ns, &ns).await;
+    assert!(
+        release.ns.list_labelled("v1", "Pod", RUNNERS).await.is_empty(),
+        "a tenant's runner is in our namespace"
+    );
+
+    crash_during_a_create(bed, &release, &ns).await;
+
+    // The runner retires when idle, and another runs the component.
+    wait_for_no_runner(&ns).await;
+    ns.create(resource("pair", json!({"type": "fixture:index:Pair", "properties": {"name": "p"}})))
+        .await;
+    ns.wait_for_condition(API, RESOURCE, "pair", "Ready", "True").await;
+    tear_down(bed, &release, &ns).await;
+}
+
+async fn a_platform_api_works_in_job_mode(bed: &Bed) {
+    let release = install(bed, &json!({"mode": "job"})).await;
+    let ns = bed.restricted_namespace("tenant").await;
+    provision(bed, &ns, &release.ns).await;
+    crash_during_a_create(bed, &release, &ns).await;
+    collect_a_job_of_doplanes(bed, &release, &ns).await;
+    tear_down(bed, &release, &ns).await;
+}
+
+async fn install<'a>(bed: &'a Bed, runner: &Value) -> Release<'a> {
+    bed.install("doresource", values(bed, runner)).await
+}
+
+fn values(bed: &Bed, runner: &Value) -> Value {
+    let mut runner = runner.clone();
+    runner["idleTimeout"] = "5s".into();
+    json!({
+        "runner": runner,
+        "runnerImage": {"fullName": bed.image("doresource-test-runner")},
+        "compositeApiGroups": [GROUP],
+        "resources": {"limits": {"cpu": "2"}},
+    })
+}
+
+fn resource(name: &str, mut spec: Value) -> Value {
+    spec["package"] = PACKAGE.into();
+    json!({"apiVersion": API, "kind": RESOURCE, "metadata": {"name": name}, "spec": spec})
+}
+
+/// A typed API over a composite with a reference, and a resource with secrets in and out. None of
+/// them can be read back. `home` is where their runners run.
+async fn provision(bed: &Bed, ns: &Scope, home: &Scope) {
+    let secret = |name, data| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data});
+    // These keep the Pulumi CLI from contacting anything.
+    let offline = json!({"PULUMI_DISABLE_REGISTRY_RESOLVE": "true", "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true"});
+    home.create(secret("provider-credentials", offline)).await;
+    home.create(secret("login", json!({"password": CANARY}))).await;
+    let token = "fixture:index:Unreadable";
+    let template = |name, value| json!({"name": name, "type": token, "package": PACKAGE, "properties": {"value": value}});
+    let spec = json!({
+        "api": {"group": GROUP, "kind": "Site"},
+        "resources": [template("db", "${params.team}"), template("app", "${resources.db.outputs.arn}")],
+    });
+    bed.create(json!({"apiVersion": API, "kind": "DoCompositeDefinition", "metadata": {"name": "site"}, "spec": spec})).await;
+    bed.wait_for_condition(API, "DoCompositeDefinition", "site", "APIServed", "True").await;
+
+    let typed = format!("{GROUP}/v1alpha1");
+    ns.create(json!({"apiVersion": typed, "kind": "Site", "metadata": {"name": "shop"}, "spec": {"team": "pay"}})).await;
+    let spec = json!({
+        "type": token,
+        "valuesFrom": [{"toPath": "password", "secretKeyRef": {"name": "login", "key": "password"}}],
+        "writeConnectionSecretToRef": {"name": "connection"},
+        "connectionDetails": [{"name": "password", "fromFieldPath": "status.outputs.password"}],
+    });
+    ns.create(resource("account", spec)).await;
+    eventually("the Site to be ready", || async {
+        assert_runners_hold_no_secret(home).await;
+        let site = ns.get(&typed, "Site", "shop").await;
+        if condition(&site, "Ready")["status"] == "True" {
+            Ok(())
+        } else {
+            Err(json!(ns.list(API, RESOURCE).await))
+        }
+    })
+    .await;
+    let (db, app) =
+        (ns.get(API, RESOURCE, "shop-db").await, ns.get(API, RESOURCE, "shop-app").await);
+    assert!(db["status"]["outputs"]["arn"].is_string());
+    assert_eq!(app["status"]["outputs"]["value"], db["status"]["outputs"]["arn"]);
+    let connection = ns.wait_until_exists("v1", "Secret", "connection").await;
+    assert_eq!(connection["data"], home.get("v1", "Secret", "login").await["data"]);
+    home.delete("v1", "Secret", "login").await;
+}
+
+/// The runner finishes the create, and keeps its result for the next manager.
+async fn crash_during_a_create(bed: &Bed, release: &Release<'_>, ns: &Scope) {
+    let manager = release.leader(LEASE).await;
+    ns.create(resource(
+        "slow",
+        json!({"type": "fixture:index:Thing", "properties": {"delaySeconds": 6}}),
+    ))
+    .await;
+    ns.wait_for(API, RESOURCE, "slow", |slow| {
+        slow["metadata"]["annotations"]["crossplane.io/external-create-pending"].is_string()
+    })
+    .await;
+    bed.node().crash(&manager);
+    ns.wait_for_condition(API, RESOURCE, "slow", "Ready", "True").await;
+}
+
+/// A finished Job whose log is the only record of a create.
+async fn collect_a_job_of_doplanes(bed: &Bed, release: &Release<'_>, ns: &Scope) {
+    let operation = r#"{"verb":"create","token":"fixture:index:NoImport"}"#;
+    let name = format!(
+        "do-create-{}",
+        hex::encode(&Sha256::digest(format!("{}/old\0{operation}", ns.name()))[..8])
+    );
+    let mut container = bed.fixture(
+        "doplane",
+        &["print", r#"{"ok":true,"id":"made-by-doplane","state":{"arn":"a"}}"#],
+    );
+    container["env"] = json!([{"name": "DOPLANE_OP", "value": operation}]);
+    let labels = json!({"app.kubernetes.io/managed-by": "doplane", "do.pulumi.com/verb": "create"});
+    let spec = json!({"template": {"spec": {"restartPolicy": "Never", "containers": [container]}}});
+    release.ns.create(json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name, "labels": labels}, "spec": spec})).await;
+    release.ns.wait_for_condition("batch/v1", "Job", &name, "Complete", "True").await;
+    ns.create(resource(
+        "old",
+        json!({"type": "fixture:index:NoImport", "deletionPolicy": "Orphan"}),
+    ))
+    .await;
+    let old = ns.wait_for_condition(API, RESOURCE, "old", "Ready", "True").await;
+    assert_eq!([&old["status"]["id"], &old["status"]["outputs"]["arn"]], ["made-by-doplane", "a"]);
+    release.ns.wait_until_gone("batch/v1", "Job", &name).await;
+}
+
+async fn assert_runners_hold_no_secret(home: &Scope) {
+    for pod in home.list_labelled("v1", "Pod", RUNNERS).await {
+        let log = log_of(home, &pod, "doplane").await.unwrap_or_default();
+        assert!(!format!("{pod} {log}").contains(CANARY), "{}", name_of(&pod));
+        assert_eq!(pod["spec"]["automountServiceAccountToken"], false);
+    }
+}
+
+/// Deletes the namespace, which can end only if every resource is deleted.
+async fn tear_down(bed: &Bed, release: &Release<'_>, ns: &Scope) {
+    bed.delete("v1", "Namespace", ns.name()).await;
+    bed.wait_until_gone("v1", "Namespace", ns.name()).await;
+    bed.delete(API, "DoCompositeDefinition", "site").await;
+    bed.wait_until_gone(API, "DoCompositeDefinition", "site").await;
+    wait_for_no_runner(&release.ns).await;
+    assert_eq!(
+        release.ns.list_labelled("v1", "Secret", "fixpoint.dev/state").await,
+        [] as [Value; 0]
+    );
+    let log =
+        log_of(&release.ns, &release.pods().await[0], "manager").await.expect("the manager's log");
+    assert!(
+        log.matches("Deleted fixture:index:Unreadable").count() == 3 && !log.contains(CANARY),
+        "{log}"
+    );
+    assert!(!log.contains("cannot list") && !log.contains("cannot watch"), "{log}");
+}
+
+async fn wait_for_no_runner(ns: &Scope) {
+    eventually("the runners to go", || async {
+        let pods = ns.list_labelled("v1", "Pod", RUNNERS).await;
+        pods.first().map_or(Ok(()), |pod| Err(pod["status"].to_string()))
+    })
+    .await;
+}
+
+/// From the first create until all are ready, starting with no runner.
+async fn pool_against_job(bed: &Bed) {
+    const COUNT: usize = 200;
+    const TARGET: f64 = 20.0;
+    let (mut seconds, release) = (Vec::new(), install(bed, &json!({})).await);
+    for mode in ["pool", "job"] {
+        release.upgrade(values(bed, &json!({"mode": mode}))).await;
+        release.leader(LEASE).await;
+        let (ns, started) = (bed.namespace(mode).await, Instant::now());
+        let manifest = |at| {
+            resource(
+                &format!("r{at}"),
+                json!({"type": "fixture:index:Item", "deletionPolicy": "Orphan"}),
+            )
+        };
+        stream::iter(0..COUNT).map(|at| ns.create(manifest(at))).buffer_unordered(16).count().await;
+        for at in 0..COUNT {
+            eventually_within(Duration::from_mins(20), "a resource to be ready", || async {
+                let resource = ns.get(API, RESOURCE, &format!("r{at}")).await;
+                if condition(&resource, "Ready")["status"] == "True" {
+                    Ok(())
+                } else {
+                    Err(resource)
+                }
+            })
+            .await;
+        }
+        seconds.push(started.elapsed().as_secs_f64());
+        println!(
+            "  {COUNT} resources ready in {mode} mode: {:.1} s",
+            started.elapsed().as_secs_f64()
+        );
+        wait_for_no_runner(&release.ns).await;
+    }
+    let ratio = seconds[1] / seconds[0];
+    println!("  job against pool: {ratio:.1} times");
+    assert!(ratio >= TARGET, "the target is {TARGET} times");
+}
