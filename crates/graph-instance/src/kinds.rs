@@ -28,14 +28,12 @@ pub enum ResolveError {
 pub struct KindResolver {
     client: Client,
     built_in: Mutex<HashMap<Gvk, KindInfo>>,
-    /// A parsed OpenAPI document takes several megabytes, so only one is held at a time.
-    reading_openapi: tokio::sync::Mutex<()>,
 }
 
 impl KindResolver {
     /// A resolver that asks through `client`.
     pub fn new(client: Client) -> Self {
-        Self { client, built_in: Mutex::default(), reading_openapi: tokio::sync::Mutex::default() }
+        Self { client, built_in: Mutex::default() }
     }
 
     /// Those of `kinds` that the cluster serves.
@@ -59,9 +57,8 @@ impl KindResolver {
     }
 
     async fn resolve(&self, gvk: &Gvk) -> Result<Option<KindInfo>, ResolveError> {
-        let known = || self.built_in.lock().get(gvk).cloned();
-        if let Some(known) = known() {
-            return Ok(Some(known));
+        if let Some(known) = self.built_in.lock().get(gvk) {
+            return Ok(Some(known.clone()));
         }
         let wanted = GroupKind::new(&gvk.group, &gvk.kind);
         let Some(kind) = Kind::discover(&self.client, &wanted, Some(&gvk.version)).await? else {
@@ -77,10 +74,6 @@ impl KindResolver {
                 Err(error) if error.code() != Some(403) => return Err(error.into()),
                 Ok(None) | Err(_) => {}
             }
-        }
-        let _turn = self.reading_openapi.lock().await;
-        if let Some(known) = known() {
-            return Ok(Some(known));
         }
         let document = self.openapi(&kind).await?;
         let info =

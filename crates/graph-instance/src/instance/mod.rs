@@ -47,6 +47,8 @@ use crate::{
 };
 
 pub const CONTROLLER: &str = "instance";
+/// No watch says when a missing namespace, right or webhook arrives, so a long backoff would be felt.
+const LONGEST_CHILD_RETRY: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -81,6 +83,7 @@ impl From<ApiError> for Halt {
 
 pub struct Instances {
     client: Client,
+    queue: Queue<InstanceKey>,
     serving: Arc<Serving>,
     applier: Applier,
     children: Children,
@@ -115,6 +118,7 @@ impl Instances {
     ) -> Self {
         Self {
             client: shell.client(),
+            queue: queue.clone(),
             serving,
             applier: Applier::new(manager::CHILDREN, key),
             children: Children::new(shell.client(), queue.clone()),
@@ -187,6 +191,9 @@ impl Pass<'_> {
         let walked = report.evaluation.is_some();
         self.publish(&mut report, mandate.release()).await?;
         if let Some(failure) = report.failure {
+            let latest =
+                report.again_after.into_iter().chain(walked.then_some(LONGEST_CHILD_RETRY));
+            latest.for_each(|delay| self.shared.queue.add_after(self.key.clone(), delay));
             return Err(if walked { Error::Children(failure) } else { Error::Unfinished(failure) });
         }
         let next = report.again_after.into_iter().chain(self.shared.resync).min();

@@ -296,6 +296,20 @@ async fn a_refused_child_is_reported_and_retried_for_ever() {
 }
 
 #[tokio::test]
+async fn a_refused_child_does_not_wait_out_a_long_backoff() {
+    let world = World::dedicated(&["--dynamic-controller-rate-limiter-min-delay=1000s"]).await;
+    let spec = ONE_CHILD.replace("{name: settings}", "{name: settings, namespace: later}");
+    world.define("Simple", &spec).await;
+    world.instance("Simple", json!({})).await;
+    world.reaches("Simple", "ERROR").await;
+    world.settle().await;
+    world
+        .apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "later"}}))
+        .await;
+    world.reaches("Simple", "ACTIVE").await;
+}
+
+#[tokio::test]
 async fn the_gates_add_events_and_metrics_that_end_with_the_instance() {
     let mut world = World::dedicated(&[
         "--feature-gates=InstanceConditionEvents=true,InstanceConditionMetrics=true",
