@@ -7,7 +7,7 @@ use std::process::Command;
 
 use aws_lc_rs::digest;
 
-use super::{Error, at};
+use super::{Error, at, package, pins};
 
 /// Inlining and debug information cost much build time, and tests need neither.
 const FLAGS: [&str; 4] =
@@ -54,14 +54,30 @@ pub(super) fn ensure(name: &'static str, recipe: Recipe, cache: &Path) -> Result
     let _ = writeln!(io::stderr(), "{name}: building with Go, once; this can take minutes");
     let partial = folder.join(".partial");
     let version = recipe.version.map(|version| format!(" -X {version}")).unwrap_or_default();
-    let mut build = Command::new("go");
+    let mut build = go(cache)?;
     build.arg("build").args(FLAGS).arg(format!("-ldflags=-s -w{version}")).arg("-o").arg(&partial);
     if let Some(stand_in) = recipe.stand_in {
-        build.arg("-overlay").arg(overlay(name, stand_in, &sources, &folder)?);
+        build.arg("-overlay").arg(overlay(name, stand_in, &sources, &folder, cache)?);
     }
     run(name, build.arg(recipe.package), &sources)?;
     fs::rename(partial, &program).map_err(at(&folder))?;
     Ok(program)
+}
+
+/// The user's Go if there is one, and else the pinned one.
+fn go(cache: &Path) -> Result<Command, Error> {
+    if Command::new("go").arg("version").output().is_ok() || !super::is_pinned_platform() {
+        return Ok(Command::new("go"));
+    }
+    pinned_go(cache)
+}
+
+fn pinned_go(cache: &Path) -> Result<Command, Error> {
+    let root = package::ensure(pins::GO, &["go/"], &super::channel(), cache)?.join("go");
+    let mut go = Command::new(root.join("bin/go"));
+    // A module may ask for a later patch release, which Go then fetches and verifies itself.
+    go.env_remove("GOROOT").env("GOTOOLCHAIN", "auto");
+    Ok(go)
 }
 
 fn key(recipe: Recipe, sources: &Path) -> io::Result<String> {
@@ -85,10 +101,11 @@ fn overlay(
     stand_in: StandIn,
     sources: &Path,
     into: &Path,
+    cache: &Path,
 ) -> Result<PathBuf, Error> {
-    run(name, Command::new("go").args(["mod", "download", stand_in.dependency]), sources)?;
+    run(name, go(cache)?.args(["mod", "download", stand_in.dependency]), sources)?;
     let query = ["list", "-m", "-f", "{{.Dir}}", stand_in.dependency];
-    let dependency = run(name, Command::new("go").args(query), sources)?;
+    let dependency = run(name, go(cache)?.args(query), sources)?;
     let replace = serde_json::json!({"Replace": {
         stand_in.placeholder: format!("{}/{}", dependency.trim_end(), stand_in.file),
     }});
@@ -106,4 +123,20 @@ fn run(name: &'static str, go: &mut Command, sources: &Path) -> Result<String, E
         return Err(Error::Build { program: name, log });
     }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_pinned_go_builds_a_program() {
+        let sources = tempfile::tempdir().unwrap();
+        fs::write(sources.path().join("go.mod"), "module greeting\n\ngo 1.26\n").unwrap();
+        fs::write(sources.path().join("main.go"), "package main\nfunc main() { print(42) }\n")
+            .unwrap();
+        let mut go = pinned_go(&super::super::cache().unwrap()).unwrap();
+        run("greeting", go.arg("build").args(FLAGS), sources.path()).unwrap();
+        assert_eq!(Command::new(sources.path().join("greeting")).output().unwrap().stderr, b"42");
+    }
 }

@@ -1,5 +1,6 @@
 //! Installs pinned, checksummed programs from conda-forge into a per-user cache.
-//! Programs that it lacks are built, when first needed, from the Go modules in `xtask/tools`.
+//! Programs that it lacks are built, when first needed, from the Go modules in `xtask/tools`, with
+//! the `go` on `PATH` or else a pinned one.
 //!
 //! Any number of threads and processes may install at once: each package is fetched once, and an
 //! interrupted install leaves nothing that a later one trusts. Progress goes to standard error.
@@ -101,12 +102,19 @@ fn locate(tool: Tool, cache: &Path) -> Result<PathBuf, Error> {
         Origin::Conda(package) => package,
         Origin::Go(recipe) => return go::ensure(tool.name(), *recipe, cache),
     };
-    if (env::consts::OS, env::consts::ARCH) != ("linux", "x86_64") {
+    if !is_pinned_platform() {
         return Err(Error::UnsupportedPlatform(tool));
     }
+    Ok(package::ensure(package, &package.programs(), &channel(), cache)?.join(tool.name()))
+}
+
+fn is_pinned_platform() -> bool {
+    (env::consts::OS, env::consts::ARCH) == ("linux", "x86_64")
+}
+
+fn channel() -> String {
     let mirror = env::var("FIXPOINT_CONDA_CHANNEL").ok().filter(|url| !url.is_empty());
-    let channel = mirror.as_deref().unwrap_or(CHANNEL);
-    Ok(package::ensure(package, &package.programs(), channel, cache)?.join(tool.name()))
+    mirror.unwrap_or_else(|| CHANNEL.to_owned())
 }
 
 fn pointed_to(

@@ -14,6 +14,7 @@ const ATTEMPTS: u32 = 3;
 const STALL: Duration = Duration::from_mins(2);
 
 /// Returns the folder under `cache` that holds `programs`, installing them if any is missing.
+/// A name that ends in `/` stands for a whole folder of the package.
 ///
 /// A program appears under its final name only when it is complete and its package was verified.
 pub(super) fn ensure(
@@ -23,7 +24,7 @@ pub(super) fn ensure(
     cache: &Path,
 ) -> Result<PathBuf, Error> {
     let folder = cache.join(package.stem());
-    let complete = || programs.iter().all(|program| folder.join(program).is_file());
+    let complete = || programs.iter().all(|program| folder.join(program).exists());
     if complete() {
         return Ok(folder);
     }
@@ -113,6 +114,13 @@ fn unpack(package: Package, mut archive: File, programs: &[&str], into: &Path) -
 }
 
 fn extract(tar: impl Read, programs: &[&str], into: &Path) -> io::Result<()> {
+    if let [folder] = programs
+        && folder.ends_with('/')
+    {
+        let partial = tempfile::tempdir_in(into)?;
+        tar::Archive::new(tar).unpack(&partial)?;
+        return fs::rename(partial.path().join(folder), into.join(folder));
+    }
     let mut wanted = programs.to_vec();
     for entry in tar::Archive::new(tar).entries()? {
         let mut entry = entry?;

@@ -37,6 +37,10 @@ const ACTIONLINT: Package = Package {
     file: "actionlint-1.7.12-h8bc977c_0.conda",
     sha256: "1fff5ee0d83045ef90104ca83f52b4c44feb4ab2036fc7903fe9733f50721209",
 };
+pub(super) const GO: Package = Package {
+    file: "go-1.26.3-h1a1113d_0.conda",
+    sha256: "79ca91d63d14f0eb151a6e3e199b880e277e8485083f7001321b6c3178f877da",
+};
 
 const PULUMI: Recipe = Recipe {
     module: "pulumi",
