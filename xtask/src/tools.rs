@@ -7,7 +7,7 @@ pub struct Args {
     /// Also install a node's programs, and actionlint
     #[arg(long)]
     all: bool,
-    /// Also build the Pulumi CLI and its plugins, which needs Go and takes minutes
+    /// Also build the Pulumi CLI and its plugins, which takes minutes
     #[arg(long)]
     pulumi: bool,
 }
