@@ -30,8 +30,12 @@ enum Role {
     Serve { message: String },
     /// Request a URL until it answers with this body
     Expect { url: String, body: String },
+    /// Print a line, and end
+    Print { line: String },
     /// Receive OTLP over HTTP on 127.0.0.1:4318, and print each span as a line of JSON
     Collect,
+    /// Serve, on port 8080, a git repository whose branch `main` holds this `Pulumi.yaml`
+    Repository { project: String },
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -48,10 +52,31 @@ async fn play(role: Option<Role>) -> Result<()> {
     let (address, routes) = match role {
         None => return std::future::pending().await,
         Some(Role::Expect { url, body }) => return expect(&url, &body).await,
+        Some(Role::Print { line }) => {
+            println!("{line}");
+            return Ok(());
+        }
         Some(Role::Serve { message }) => ("0.0.0.0:8080", Router::new().route("/", get(message))),
+        Some(Role::Repository { project }) => ("0.0.0.0:8080", repository(&project)?),
         Some(Role::Collect) => ("127.0.0.1:4318", Router::new().route("/v1/traces", post(collect))),
     };
     Ok(axum::serve(TcpListener::bind(address).await?, routes).await?)
+}
+
+/// Git's plain-file protocol, which needs no more of a server than this.
+fn repository(project: &str) -> Result<Router> {
+    std::fs::write("/tmp/Pulumi.yaml", project)?;
+    for line in ["init -b main", "add Pulumi.yaml", "commit -m first", "update-server-info"] {
+        let mut git = std::process::Command::new("git");
+        git.args(["-c", "user.name=test", "-c", "user.email=test@example.com"]);
+        git.args(["-c", "safe.directory=/tmp"]).args(line.split(' ')).current_dir("/tmp");
+        ensure!(git.env("GIT_DIR", "/tmp/.git").status()?.success(), "git {line} failed");
+    }
+    Ok(Router::new().fallback(async |uri: axum::http::Uri| {
+        let inside = Some(uri.path()).filter(|path| !path.contains(".."));
+        let file = inside.and_then(|path| std::fs::read(format!("/tmp/.git{path}")).ok());
+        file.ok_or(StatusCode::NOT_FOUND)
+    }))
 }
 
 async fn expect(url: &str, body: &str) -> Result<()> {

@@ -3,9 +3,11 @@
 #![expect(clippy::panic, clippy::expect_used, reason = "a test fails by panicking")]
 
 mod authproxy;
+mod doresource;
 mod graph_instance;
 mod harness;
 mod node;
+mod stack;
 
 use std::process::ExitCode;
 
@@ -14,5 +16,8 @@ fn main() -> ExitCode {
         ("node", node::SCENARIOS),
         ("graph-instance", graph_instance::SCENARIOS),
         ("authproxy", authproxy::SCENARIOS),
+        ("stack", stack::SCENARIOS),
+        ("doresource", doresource::SCENARIOS),
+        ("doresource-benchmarks", doresource::BENCHMARKS),
     ])
 }

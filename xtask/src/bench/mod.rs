@@ -3,7 +3,9 @@
 //! A scenario is an `async fn(&Bench) -> Result<()>` listed in [`SCENARIOS`].
 
 mod authproxy;
+mod doresource;
 mod graph_instance;
+mod stack;
 
 use std::cell::RefCell;
 use std::path::PathBuf;
@@ -22,6 +24,11 @@ const SCENARIOS: &[(&str, Scenario)] = &[
     ("authproxy-webhook", |bench| Box::pin(authproxy::webhook(bench))),
     ("authproxy-memory", |bench| Box::pin(authproxy::memory(bench))),
     ("authproxy-churn", |bench| Box::pin(authproxy::churn(bench))),
+    ("stack-latency", |bench| Box::pin(stack::latency(bench))),
+    ("stack-idle", |bench| Box::pin(stack::idle(bench))),
+    ("doresource-warm", |bench| Box::pin(doresource::warm(bench))),
+    ("doresource-memory", |bench| Box::pin(doresource::memory(bench))),
+    ("doresource-pool", |bench| Box::pin(async { doresource::pool(bench) })),
 ];
 
 #[derive(clap::Args)]

@@ -4,7 +4,9 @@
 //! shows, and fails if that is not so.
 
 mod authproxy;
+mod doresource;
 mod graph_instance;
+mod stack;
 
 use std::time::Duration;
 
@@ -32,6 +34,8 @@ const SCENES: &[Scene] = &[
         play: |demo| Box::pin(graph_instance::play(demo)),
     },
     Scene { name: "authproxy", slow: false, play: |demo| Box::pin(authproxy::play(demo)) },
+    Scene { name: "stack", slow: true, play: |demo| Box::pin(stack::play(demo)) },
+    Scene { name: "doresource", slow: true, play: |demo| Box::pin(doresource::play(demo)) },
 ];
 
 #[derive(clap::Args)]

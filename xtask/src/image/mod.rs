@@ -2,6 +2,7 @@
 
 mod archive;
 pub mod catalog;
+mod git;
 mod program;
 mod push;
 
@@ -63,11 +64,14 @@ pub fn build(image: &Image, profile: &str) -> Result<Archive> {
     let unfit = || format!("cannot put {} in an image", path.display());
     let program = fs::read(&path).with_context(unfit)?;
     let read = |&tool: &Tool| Ok((tool.name(), fs::read(tools::path(tool)?)?));
+    let mut companions = image.companions.iter().map(read).collect::<Result<Vec<_>>>()?;
+    let (paths, contents): (Vec<_>, Vec<_>) = (image.extras)(profile)?.into_iter().unzip();
+    companions.extend(paths.iter().map(String::as_str).zip(contents));
     Archive::assemble(&archive::Contents {
         program_name: image.program,
         architecture: program::architecture(&program).with_context(unfit)?,
         program: &program,
-        companions: &image.companions.iter().map(read).collect::<Result<Vec<_>>>()?,
+        companions: &companions,
         // A development build is large and goes no further than this machine.
         gzip: profile != "dev",
     })

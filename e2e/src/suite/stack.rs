@@ -1,0 +1,185 @@
+//! stack: real Pulumi in workspace pods.
+
+use std::time::Duration;
+
+use kube::api::DeleteParams;
+use reconcile_testkit::{Scope, condition, eventually};
+use serde_json::{Value, json};
+
+use crate::harness::{Bed, Scenario, items, log_of, name_of, scenario};
+
+pub const SCENARIOS: &[Scenario] = &[
+    scenario!(deploys_from_a_program_and_from_git_for_a_permitted_caller_only),
+    scenario!(a_killed_pod_fails_its_run_and_the_retry_releases_its_lock, needs_node),
+];
+
+const V1: &str = "pulumi.com/v1";
+const AUTO: &str = "auto.pulumi.com/v1alpha1";
+const RBAC: &str = "rbac.authorization.k8s.io/v1";
+
+async fn deploys_from_a_program_and_from_git_for_a_permitted_caller_only(bed: &Bed) {
+    let release = bed.install("stack", json!({})).await;
+    let ns = bed.restricted_namespace("stacks").await;
+    prepare(bed, &ns).await;
+
+    let role = format!("{}-stack-controller", release.ns.name());
+    let rules = bed.get(RBAC, "ClusterRole", &role).await["rules"].take();
+    let others: Vec<_> =
+        items(&rules).iter().filter(|rule| rule["verbs"] != json!(["use"])).collect();
+    let as_helm = bed.as_manager("helm");
+    as_helm.patch(RBAC, "ClusterRole", &role, json!({"rules": others})).await;
+    ns.apply(program(&json!({"path": "/share/thing", "value": "${greeting}"}))).await;
+    let mut spec = spec(bed, "file:///share");
+    spec["programRef"] = json!({"name": "app"});
+    spec["config"] = json!({"greeting": "hello"});
+    spec["destroyOnFinalize"] = true.into();
+    ns.apply(stack("program", &spec)).await;
+    serve_repository(bed, &ns).await;
+    let refused = |workspace: &Value| condition(workspace, "Ready")["reason"] == "PermissionDenied";
+    ns.wait_for(AUTO, "Workspace", "program", refused).await;
+    assert!(ns.list(AUTO, "Update").await.is_empty());
+    as_helm.patch(RBAC, "ClusterRole", &role, json!({"rules": rules})).await;
+
+    let mut git = self::spec(bed, "file:///share");
+    git["projectRepo"] = format!("http://git.{}.svc:8080/", ns.name()).into();
+    git["branch"] = "main".into();
+    // Naming an init container has `fetch` clone, with the git of the controller's image.
+    git["workspaceTemplate"]["spec"]["podTemplate"] =
+        json!({"spec": {"initContainers": [{"name": "fetch"}]}});
+    ns.apply(stack("git", &git)).await;
+
+    assert_eq!(ready(&ns, "program").await["status"]["outputs"]["value"], "hello");
+    let pod = ns.get("v1", "Pod", "program-workspace-0").await;
+    assert_eq!(pod["metadata"]["annotations"]["auto.pulumi.com/initialized"], "true");
+    spec["config"]["greeting"] = "goodbye".into();
+    ns.apply(stack("program", &spec)).await;
+    assert_eq!(ready(&ns, "program").await["status"]["outputs"]["value"], "goodbye");
+    let same = ns.get("v1", "Pod", "program-workspace-0").await;
+    assert_eq!(same["metadata"]["uid"], pod["metadata"]["uid"], "a config edit keeps the pod");
+
+    let cloned = ready(&ns, "git").await;
+    assert_eq!(cloned["status"]["outputs"]["from"], "git");
+    assert_eq!(
+        cloned["status"]["lastUpdate"]["lastSuccessfulCommit"].as_str().map(str::len),
+        Some(40)
+    );
+
+    ns.delete(V1, "Program", "app").await;
+    for name in ["program", "git"] {
+        ns.delete(V1, "Stack", name).await;
+        ns.wait_until_gone(V1, "Stack", name).await;
+    }
+    let destroyed = |event: &Value| event["message"] == "destroy succeeded";
+    assert!(ns.list("v1", "Event").await.iter().any(destroyed));
+    ns.wait_until_gone("v1", "Pod", "program-workspace-0").await;
+}
+
+async fn a_killed_pod_fails_its_run_and_the_retry_releases_its_lock(bed: &Bed) {
+    let release = bed.install("stack", json!({})).await;
+    let ns = bed.namespace("stacks").await;
+    prepare(bed, &ns).await;
+    ns.apply(program(&json!({"value": "${greeting}", "delaySeconds": 600}))).await;
+    let mut spec = spec(bed, "file:///state");
+    spec["programRef"] = json!({"name": "app"});
+    spec["config"] = json!({"greeting": "hello"});
+    let template = &mut spec["workspaceTemplate"]["spec"];
+    template["securityProfile"] = "baseline".into();
+    let folder = json!({"path": format!("/var/lib/{}", ns.name()), "type": "DirectoryOrCreate"});
+    template["podTemplate"] = json!({"spec": {
+        "securityContext": {"runAsUser": 0},
+        "volumes": [{"name": "state", "hostPath": folder}],
+        "containers": [{"name": "pulumi", "volumeMounts": [{"name": "state", "mountPath": "/state"}]}],
+    }});
+    ns.apply(stack("dev", &spec)).await;
+    let pod = eventually("the resource's creation to begin", || async {
+        let pod = ns.find("v1", "Pod", "dev-workspace-0").await.ok_or("no pod")?;
+        let log = log_of(&ns, &pod, "pulumi").await.map_err(|error| error.to_string())?;
+        if log.contains("fixture:index:Thing") { Ok(pod) } else { Err(log) }
+    })
+    .await;
+
+    bed.node().crash(&pod);
+    let at_once = DeleteParams::default().grace_period(0);
+    ns.api("v1", "Pod").await.delete(name_of(&pod), &at_once).await.expect("the pod to be deleted");
+    let failed =
+        ns.wait_for(V1, "Stack", "dev", |stack| stack["status"]["lastUpdate"].is_object()).await;
+    assert_eq!(failed["status"]["lastUpdate"]["failure"]["reason"], "Aborted");
+    ns.apply(program(&json!({"value": "${greeting}"}))).await;
+    let healed = ready(&ns, "dev").await;
+    let updates = json!(ns.list(AUTO, "Update").await).to_string();
+    assert!(updates.contains("released the lock of an interrupted run"), "{updates}");
+
+    let (audit, user) = (bed.node().audit(), release.user().await);
+    let mark = audit.settle(&user).await;
+    ns.patch("v1", "Pod", "dev-workspace-0", json!({"metadata": {"labels": {"seen": "yes"}}}))
+        .await;
+    let controller = &release.pods().await[0];
+    release.ns.delete("v1", "Pod", name_of(controller)).await;
+    release.ns.wait_until_gone("v1", "Pod", name_of(controller)).await;
+    release.leader("operator.pulumi.com").await;
+    tokio::time::sleep(Duration::from_secs(3)).await;
+    audit.assert_quiet(mark, &user).await;
+    assert_eq!(ns.get(V1, "Stack", "dev").await["status"], healed["status"]);
+    ns.delete(V1, "Stack", "dev").await;
+    ns.wait_until_gone(V1, "Stack", "dev").await;
+}
+
+/// Lets the namespace's pods check their callers, and gives Pulumi a passphrase and no reason to call out.
+async fn prepare(bed: &Bed, ns: &Scope) {
+    bed.create_for_scenario(json!({
+        "apiVersion": RBAC, "kind": "ClusterRoleBinding", "metadata": {"name": ns.name()},
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "system:auth-delegator"},
+        "subjects": [{"kind": "ServiceAccount", "namespace": ns.name(), "name": "default"}],
+    }))
+    .await;
+    let data = json!({
+        "PATH": "/usr/bin:/bin:/", "PULUMI_HOME": "/share/home", "PULUMI_SKIP_UPDATE_CHECK": "true",
+        "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
+    });
+    ns.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "pulumi"}, "data": data})).await;
+    let data = json!({"PULUMI_CONFIG_PASSPHRASE": "a passphrase for tests"});
+    ns.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "pulumi"}, "stringData": data})).await;
+}
+
+async fn serve_repository(bed: &Bed, ns: &Scope) {
+    let project = json!({"name": "app", "runtime": "yaml", "outputs": {"from": "git"}}).to_string();
+    let mut server = bed.fixture("git", &["repository", &project]);
+    server["image"] = bed.image("pulumi").into();
+    server["volumeMounts"] = json!([{"name": "tmp", "mountPath": "/tmp"}]);
+    server["readinessProbe"] = json!({"tcpSocket": {"port": 8080}, "periodSeconds": 1});
+    let labels = json!({"app": "git"});
+    ns.apply(json!({
+        "apiVersion": "v1", "kind": "Pod", "metadata": {"name": "git", "labels": labels},
+        "spec": {"containers": [server], "volumes": [{"name": "tmp", "emptyDir": {}}]},
+    }))
+    .await;
+    let spec = json!({"selector": labels, "ports": [{"port": 8080}]});
+    ns.apply(
+        json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "git"}, "spec": spec}),
+    )
+    .await;
+    ns.wait_for_condition("v1", "Pod", "git", "Ready", "True").await;
+}
+
+fn spec(bed: &Bed, backend: &str) -> Value {
+    json!({
+        "stack": "dev", "backend": backend, "envs": ["pulumi"], "envSecrets": ["pulumi"],
+        "workspaceTemplate": {"spec": {"image": bed.image("pulumi"), "resources": {"requests": {"cpu": "500m"}}}},
+    })
+}
+
+fn stack(name: &str, spec: &Value) -> Value {
+    json!({"apiVersion": V1, "kind": "Stack", "metadata": {"name": name}, "spec": spec})
+}
+
+fn program(properties: &Value) -> Value {
+    json!({"apiVersion": V1, "kind": "Program", "metadata": {"name": "app"}, "program": {
+        "configuration": {"greeting": {"type": "String"}},
+        "resources": {"thing": {"type": "fixture:index:Thing", "properties": properties}},
+        "outputs": {"value": "${thing.value}"},
+    }})
+}
+
+async fn ready(ns: &Scope, name: &str) -> Value {
+    ns.wait_for_condition(V1, "Stack", name, "Ready", "True").await
+}
