@@ -13,11 +13,7 @@
 
 {{/* Takes (list $ IMAGE_VALUES). */}}
 {{- define "doresource.image" -}}
-{{- $image := last . }}
-{{- if $image.fullName }}{{ $image.fullName }}
-{{- else if $image.digest }}{{ $image.repository }}@{{ $image.digest }}
-{{- else }}{{ $image.repository }}:{{ $image.tag | default (first .).Chart.AppVersion }}
-{{- end }}
+{{- (last .).fullName | default (include "fixpoint.image" .) }}
 {{- end }}
 
 {{- define "doresource.typedGroups" -}}

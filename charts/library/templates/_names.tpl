@@ -15,6 +15,15 @@
 {{ first . | trunc (sub 62 (len (last .)) | int) | trimSuffix "-" }}-{{ last . }}
 {{- end }}
 
+{{/* An image's reference. Takes (list CONTEXT IMAGE). toJson, because Helm would print the tag 20261225 as a float. */}}
+{{- define "fixpoint.image" -}}
+{{- $image := last . }}
+{{- $tag := $image.tag | default (first .).Chart.AppVersion }}
+{{- if $image.digest }}{{ $image.repository }}@{{ $image.digest }}
+{{- else }}{{ $image.repository }}:{{ kindIs "string" $tag | ternary $tag (toJson $tag) }}
+{{- end }}
+{{- end }}
+
 {{- define "fixpoint.serviceAccountName" -}}
 {{ .Values.serviceAccount.name | default (.Values.serviceAccount.create | ternary (include "fixpoint.fullname" .) "default") }}
 {{- end }}

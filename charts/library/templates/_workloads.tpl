@@ -82,11 +82,7 @@ spec:
       {{- end }}
       containers:
         - name: {{ $settings.containerName | default "controller" }}
-          {{- if $image.digest }}
-          image: {{ printf "%s@%s" $image.repository $image.digest | quote }}
-          {{- else }}
-          image: {{ printf "%s:%v" $image.repository ($image.tag | default $context.Chart.AppVersion) | quote }}
-          {{- end }}
+          image: {{ include "fixpoint.image" (list $context $image) | quote }}
           imagePullPolicy: {{ $image.pullPolicy }}
           args:
             {{- range $flag, $value := $workload.flags }}

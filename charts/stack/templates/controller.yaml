@@ -44,7 +44,6 @@
 {{- $values := .Values }}
 {{- $image := deepCopy $values.image }}
 {{- $_ := set $image "repository" (list $image.registry $image.repository | compact | join "/") }}
-{{- $version := empty $image.digest | ternary (printf ":%v" ($image.tag | default .Chart.AppVersion)) (printf "@%s" $image.digest) }}
 {{- $account := include "fixpoint.serviceAccountName" . }}
 {{- $confined := and $values.rbac.createRole (not $values.rbac.createClusterRole) }}
 {{- $limit := $values.flux.maxUntarSizeBytes -}}
@@ -63,7 +62,7 @@ metrics:
   service: {create: true, annotations: {{ toJson $values.serviceAnnotations }}}
   serviceMonitor: {{ toJson $values.serviceMonitor }}
 env:
-  - {name: AGENT_IMAGE, value: {{ printf "%s%s" $image.repository $version | toJson }}}
+  - {name: AGENT_IMAGE, value: {{ include "fixpoint.image" (list . $image) | toJson }}}
   - {name: AGENT_IMAGE_PULL_POLICY, value: {{ toJson $image.pullPolicy }}}
 flags:
   leader-elect: true

@@ -103,6 +103,13 @@ fn values_that_only_kro_uses_are_accepted() {
 }
 
 #[test]
+fn a_tag_that_reads_as_a_number_keeps_its_digits() {
+    let values = json!({"image": {"repository": "ours", "tag": 20_261_225}});
+    let deployment = &of_kind("Deployment", &values)[0];
+    assert_eq!(deployment["spec"]["template"]["spec"]["containers"][0]["image"], "ours:20261225");
+}
+
+#[test]
 fn each_shard_has_its_own_pods_flags_and_budget() {
     let (deployments, budgets) =
         (of_kind("Deployment", &everything()), of_kind("PodDisruptionBudget", &everything()));
