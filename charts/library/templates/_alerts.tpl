@@ -18,6 +18,17 @@ spec:
           labels: {severity: critical}
           annotations:
             summary: No replica of {{ .fullname }} can be scraped.
+        {{- with .Values.shards }}
+        {{- /* A shard with no replica has no series to be zero, so count the Leases: one a shard, and the plain one. */}}
+        - alert: FixpointShardDown
+          expr: >-
+            count by (namespace, service) (count by (namespace, service, name) (leader_election_master_status{ {{- $series -}} }))
+            < {{ add1 (len .) }}
+          for: 10m
+          labels: {severity: critical}
+          annotations:
+            summary: A shard of {{ $.fullname }} has no replica that can be scraped.
+        {{- end }}
         - alert: FixpointNoLeader
           expr: max by (namespace, service, name) (leader_election_master_status{ {{- $series -}} }) == 0
           for: 5m

@@ -147,6 +147,17 @@ fn the_dashboard_and_alerts_select_the_service_that_is_scraped() {
 }
 
 #[test]
+fn a_shard_without_replicas_has_an_alert() {
+    let expression = |values: &Value| {
+        let rules = of_kind("PrometheusRule", values)[0]["spec"]["groups"][0]["rules"].take();
+        let rule = rules.as_array()?.iter().find(|rule| rule["alert"] == "FixpointShardDown")?;
+        Some(rule["expr"].as_str()?.to_owned())
+    };
+    assert!(expression(&everything()).unwrap().ends_with("< 3"), "two shards, and the plain Lease");
+    assert_eq!(expression(&json!({"metrics": {"prometheusRule": {"enabled": true}}})), None);
+}
+
+#[test]
 fn mistaken_values_are_refused_by_name() {
     let shard = json!({"name": "a", "labelSelector": "a"});
     for (values, named) in [
