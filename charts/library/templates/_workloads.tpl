@@ -97,6 +97,9 @@ spec:
           env:
             - name: POD_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            {{- /* Old and new pods then share a Lease, even if an upgrade changes what they watch. */}}
+            - name: SHARD_NAME
+              value: {{ printf "%s/%s" $context.Release.Namespace $workload.name | quote }}
             {{- range concat ($settings.env | default list) ($pod.extraEnv | default list) }}
             - {{ toJson . }}
             {{- end }}

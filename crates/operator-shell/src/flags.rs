@@ -90,6 +90,9 @@ pub(crate) struct ShardFlags {
     /// Reconcile only objects whose labels match, such as 'shard in (a,b)'
     #[arg(long, value_name = "SELECTOR")]
     pub watch_label_selector: Option<LabelSelector>,
+    /// Shards of one name share a Lease, so that one can be changed in a rolling update [default: what it watches]
+    #[arg(long, value_name = "NAME")]
+    pub shard_name: Option<String>,
 }
 
 #[derive(Debug, clap::Args)]

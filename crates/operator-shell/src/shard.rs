@@ -18,6 +18,7 @@ use crate::{Error, flags::ShardFlags};
 pub struct Shard {
     namespaces: Vec<String>,
     selector: Option<LabelSelector>,
+    name: Option<String>,
 }
 
 impl Shard {
@@ -30,7 +31,8 @@ impl Shard {
         namespaces.dedup();
         let selector =
             flags.watch_label_selector.clone().filter(|selector| !selector.as_str().is_empty());
-        Ok(Self { namespaces, selector })
+        let name = flags.shard_name.clone().filter(|name| !name.is_empty());
+        Ok(Self { namespaces, selector, name })
     }
 
     /// Whether neither flag narrows the work.
@@ -68,11 +70,14 @@ impl Shard {
 
     /// Names the shard's Lease. Replicas of different releases must agree on it, so it may never change.
     pub(crate) fn id(&self) -> String {
-        let text = format!(
-            "v1\n{}\n{}",
-            self.namespaces.join(","),
-            self.label_selector().unwrap_or_default()
-        );
+        let text = match &self.name {
+            Some(name) => format!("v1 named\n{name}"),
+            None => format!(
+                "v1\n{}\n{}",
+                self.namespaces.join(","),
+                self.label_selector().unwrap_or_default()
+            ),
+        };
         hex::encode(&Sha256::digest(text)[..5])
     }
 }
@@ -117,6 +122,7 @@ mod tests {
         Shard::new(&ShardFlags {
             watch_namespaces,
             watch_label_selector: Some(selector.parse().unwrap()),
+            shard_name: None,
         })
     }
 
@@ -127,6 +133,14 @@ mod tests {
         assert_eq!(shard(" b, a,a,", "zone in (y, x), tier == web").unwrap().id(), id);
         assert_ne!(shard("a", "tier=web,zone in (x,y)").unwrap().id(), id);
         assert!(shard("", " ").unwrap().is_everything());
+    }
+
+    #[test]
+    fn a_named_shard_keeps_its_lease_whatever_it_watches() {
+        for namespaces in ["a", "a,b"] {
+            let named = Shard { name: Some("blue".into()), ..shard(namespaces, "").unwrap() };
+            assert_eq!(named.id(), "e430b4a6b3");
+        }
     }
 
     #[test]

@@ -164,6 +164,24 @@ async fn an_unsharded_replica_cannot_slip_in_when_one_shard_stops() {
 }
 
 #[tokio::test]
+async fn a_widened_shard_waits_for_the_replica_that_it_replaces() {
+    let setting = Setting::new().await;
+    let flags = "--leader-elect --leader-election-lease-duration=1h --leader-election-renew-deadline=30m \
+        --leader-election-retry-period=200ms";
+    let old = setting.shell(&format!("{flags} --shard-name=blue --watch-namespaces=a")).await;
+    lead(&old).await;
+    let new = setting.shell(&format!("{flags} --shard-name=blue --watch-namespaces=a,b")).await;
+    // Started later, so the new replica has had at least as long to begin acting.
+    let other = setting.shell(&format!("{flags} --shard-name=green --watch-namespaces=c")).await;
+    lead(&other).await;
+    assert_eq!(setting.list(LEASES, "Lease").await.len(), 3, "the plain Lease, and one a name");
+    assert!(leads(&old) && !leads(&new));
+
+    old.stop().await;
+    lead(&new).await;
+}
+
+#[tokio::test]
 async fn timings_that_could_allow_two_leaders_are_refused() {
     let setting = Setting::new().await;
     for (flags, problem) in [

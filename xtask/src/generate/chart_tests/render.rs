@@ -121,6 +121,9 @@ fn each_shard_has_its_own_pods_flags_and_budget() {
         let watches =
             args(&deployments[index]).into_iter().filter(|arg| arg.starts_with("--watch"));
         assert_eq!(watches.collect::<Vec<_>>(), [flags[index]]);
+        let env = &deployments[index]["spec"]["template"]["spec"]["containers"][0]["env"];
+        let name = format!("system/r-graph-instance-{shard}");
+        assert_eq!(env[1], json!({"name": "SHARD_NAME", "value": name}));
     }
 }
 
