@@ -158,8 +158,9 @@ impl Store {
     }
 
     fn usable(&self, keys: [&str; 2], host: &str, now: SystemTime) -> Option<Identity> {
-        let host =
-            host.parse::<IpAddr>().map_or_else(|_| host.to_owned(), |address| address.to_string());
+        let host = host
+            .parse::<IpAddr>()
+            .map_or_else(|_| host.to_ascii_lowercase(), |address| address.to_string());
         self.identity(keys).filter(|identity| {
             now < identity.valid_until && identity.hosts.contains(&host) && self.trusts(identity)
         })
@@ -306,6 +307,15 @@ mod tests {
             written(&good, "127.0.0.1", now + 101 * DAY, None).unwrap().0["tls.crt"],
             good.0["tls.crt"]
         );
+    }
+
+    #[test]
+    fn a_certificate_just_issued_is_kept_however_its_name_is_spelled() {
+        let now = SystemTime::now();
+        for host in ["Webhook.system.svc", "0:0:0:0:0:0:0:1"] {
+            let issued = written(&Store::default(), host, now, None).unwrap();
+            assert!(written(&issued, host, now, None).is_none(), "{host}");
+        }
     }
 
     #[test]
