@@ -4,6 +4,7 @@ mod body;
 mod config;
 mod limit;
 mod metrics;
+mod proxy;
 mod retry;
 mod transport;
 

@@ -7,6 +7,7 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig},
 };
 
+use super::proxy;
 use crate::{Error, flags::ClientFlags, shard::namespace};
 
 pub(super) async fn load(flags: &ClientFlags) -> Result<Config, Error> {
@@ -35,9 +36,14 @@ async fn from_files(list: &OsStr) -> Result<Config, Error> {
             .and_then(|next| merged.merge(next))
             .map_err(|error| Error::Kubeconfig { path, source: without_excerpt(&error).into() })?;
     }
-    Config::from_custom_kubeconfig(merged, &KubeConfigOptions::default())
+    let names_proxy = proxy::is_named_in(&merged);
+    let mut config = Config::from_custom_kubeconfig(merged, &KubeConfigOptions::default())
         .await
-        .map_err(|error| Error::Kubeconfig { path: PathBuf::from(list), source: error.into() })
+        .map_err(|error| Error::Kubeconfig { path: PathBuf::from(list), source: error.into() })?;
+    if !names_proxy && proxy::is_exempt(&config.cluster_url) {
+        config.proxy_url = None;
+    }
+    Ok(config)
 }
 
 /// A YAML error goes on to quote the lines around it, which in a kubeconfig hold credentials.

@@ -88,6 +88,16 @@ async fn it_logs_json_and_releases_its_leases_on_sigterm() {
 }
 
 #[tokio::test]
+async fn a_server_on_loopback_is_not_reached_through_the_proxy() {
+    let setting = Setting::new().await;
+    let silent_proxy = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut command = setting.mirror("");
+    command.env("HTTPS_PROXY", format!("http://{}", silent_proxy.local_addr().unwrap()));
+    let _controller = ready(&setting, command).await;
+    setting.expect_copy("direct").await;
+}
+
+#[tokio::test]
 async fn a_frozen_leader_does_not_write_when_it_wakes() {
     let setting = Setting::new().await;
     let mut first = ready(&setting, setting.mirror(ELECT)).await;
