@@ -1,6 +1,6 @@
 //! A controller binary, run as a child process.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::ops::{Deref, DerefMut};
 use std::process::Command;
 
@@ -30,6 +30,7 @@ impl Controller {
     /// free loopback ports. For a program without those flags, use [`Process::spawn`].
     pub fn spawn(mut command: Command, user: &User) -> Self {
         let (metrics, health) = (Port::reserve(), Port::reserve());
+        withhold_collector(&mut command, std::env::vars_os().map(|(name, _)| name));
         command
             .env("KUBECONFIG", user.kubeconfig())
             .arg(format!("--metrics-bind-address={}", metrics.address()))
@@ -86,8 +87,37 @@ impl DerefMut for Controller {
     }
 }
 
+/// Keeps the user's `OTEL_*` settings from sending a test's spans off this machine. The test's own stay.
+fn withhold_collector(command: &mut Command, inherited: impl Iterator<Item = OsString>) {
+    for name in inherited.filter(|name| name.as_encoded_bytes().starts_with(b"OTEL_")) {
+        if !command.get_envs().any(|(own, _)| own == name) {
+            command.env_remove(name);
+        }
+    }
+}
+
 async fn get(url: &str) -> reqwest::Result<String> {
     // No roots: loading the system's on every poll is slow, and this is plain HTTP.
     let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build();
     client.or_fail("build an HTTP client").get(url).send().await?.error_for_status()?.text().await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_inherited_tracing_settings_are_withheld() {
+        let mut command = Command::new("controller");
+        command.env("OTEL_SERVICE_NAME", "own");
+        let inherited = ["PATH", "OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_SERVICE_NAME"];
+        withhold_collector(&mut command, inherited.into_iter().map(OsString::from));
+        assert_eq!(
+            command.get_envs().collect::<Vec<_>>(),
+            [
+                (OsStr::new("OTEL_EXPORTER_OTLP_ENDPOINT"), None),
+                (OsStr::new("OTEL_SERVICE_NAME"), Some(OsStr::new("own"))),
+            ]
+        );
+    }
 }
