@@ -66,7 +66,7 @@ fn install(source: &[&str], home: &Path) -> Result<()> {
     Ok(())
 }
 
-/// With no environment and no file but itself, it installs its CRDs, gets ready and stops cleanly.
+/// With none of our environment and no file but itself, it installs its CRDs, gets ready and stops cleanly.
 async fn runs_alone(home: &Path, program: &str) -> Result<()> {
     let command = || {
         let mut command = Command::new(home.join("bin").join(program));
@@ -79,7 +79,10 @@ async fn runs_alone(home: &Path, program: &str) -> Result<()> {
     let cluster = Cluster::start().await;
     let crds = cluster.apply_yaml(&command().arg("crds").stdout_text()?).await;
     ensure!(!crds.is_empty(), "{program} crds printed nothing");
-    let mut controller = Controller::spawn(command(), &cluster.admin_user(program).await);
+    let mut command = command();
+    // By default, webhooks are served on every interface.
+    command.env("WEBHOOK_BIND_ADDRESS", "127.0.0.1:0");
+    let mut controller = Controller::spawn(command, &cluster.admin_user(program).await);
     controller.wait_until_ready().await;
     let status = controller.stop().await;
     ensure!(status.success(), "{program} ended with {status}:\n{}", controller.log());
