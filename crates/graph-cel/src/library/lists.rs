@@ -63,7 +63,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     global("lists.range", &[(&[Int], List(&Int))], |meter, arguments| {
         let [Value::Int(length)] = *arguments else { return Err(Fault::NoOverload) };
-        within(usize::try_from(length).unwrap_or(0), Limit::ListLength)?;
+        let size = usize::try_from(length);
+        within(size.or(Err(Fault::Invalid("the size must not be negative")))?, Limit::ListLength)?;
         Value::list(meter, (0..length).map(Value::Int).collect())
     }),
     global("lists.setAtIndex", &[(&[LIST, Int, A], LIST)], |meter, arguments| match arguments {

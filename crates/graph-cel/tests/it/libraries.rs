@@ -41,7 +41,7 @@ fn strings() {
 fn lists() {
     assert_results(
         r#"
-        [[1, 2, 3].slice(1, 3), [1, 2].reverse(), lists.range(3), lists.range(-1)] => [[2, 3], [2, 1], [0, 1, 2], []]
+        [[1, 2, 3].slice(1, 3), [1, 2].reverse(), lists.range(3), lists.range(0)] => [[2, 3], [2, 1], [0, 1, 2], []]
         [[[1], [[2]]].flatten(), [[1], [[2]]].flatten(2), [1, [2]].flatten()] => [[1, [2]], [1, 2], [1, 2]]
         [['b', 'a'].sort(), [2, 1, 2].distinct(), [[1], 1, [1], 1.0].distinct()] => [["a", "b"], [2, 1], [[1], 1]]
         [[1, 1, 2].isSorted(), [2, 1].isSorted(), [2, 1, 3].min(), ['a', 'b'].max()] => [true, false, 1, "b"]
@@ -122,4 +122,10 @@ fn go_json_escapes_and_formats_as_go_does() {
         go_json::to_string(&value),
         "{\"a\":\"\\b\\u0001\u{7f}é\\\"\\n\",\"z\":[2,100000000000000000000,1.5e+300,0.000001,-0]}"
     );
+}
+
+/// An empty list here would prune a whole collection.
+#[test]
+fn a_range_of_negative_size_is_an_error() {
+    assert_errors(Fatal, "lists.range(-1) => must not be negative");
 }
