@@ -117,6 +117,9 @@ impl Expression {
 
     /// Checks names and types, and returns the type of the result.
     ///
+    /// The first check also settles which zero the `sum` of an empty list gives. Without one, it is
+    /// an `int`.
+    ///
     /// # Errors
     ///
     /// The first unknown identifier, field or function, or the first operand of the wrong type.

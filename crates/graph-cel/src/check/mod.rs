@@ -76,7 +76,11 @@ impl Checker<'_> {
                     .iter()
                     .map(|argument| self.node(argument))
                     .collect::<Checked<Vec<_>>>()?;
-                calls::result(call, &arguments, &node.span)
+                let result = calls::result(call, &arguments, &node.span)?;
+                if call.name.name == "sum" {
+                    call.sum_type.get_or_init(|| result.clone());
+                }
+                Ok(result)
             }
             Kind::Fallback { unwrap, operands } => self.fallback(*unwrap, operands),
             Kind::Bind { binder, operands } => self.bind(*binder, operands),

@@ -11,7 +11,7 @@ use crate::limits::with_stack;
 use crate::meter::{Fault, Meter, within};
 use crate::syntax::{Binder, Call, Element, Kind, Literal, Node};
 use crate::value::{Entries, Key, Value};
-use crate::{Limit, Variables};
+use crate::{Limit, Type, Variables};
 
 type Evaluated<'a, T = Value<'a>> = Result<T, Failure<'a>>;
 
@@ -132,6 +132,14 @@ impl<'a> Evaluator<'a, '_> {
             .map(|argument| self.node(argument))
             .collect::<Evaluated<Vec<_>>>()?;
         self.meter.scan(arguments.iter().map(Value::text_length).sum()).at(node)?;
+        if matches!(&arguments[..], [Value::List(list)] if list.len() == 0) {
+            match call.sum_type.get() {
+                Some(Type::Uint) => return Ok(Value::Uint(0)),
+                Some(Type::Double) => return Ok(Value::Double(0.0)),
+                Some(Type::Duration) => return Ok(Value::Duration(0)),
+                _ => {}
+            }
+        }
         for function in call.candidates {
             match (function.run)(self.meter, &arguments) {
                 Err(Fault::NoOverload) => {}

@@ -1,5 +1,7 @@
 //! Turns the parser's tree into ours: resolves locals and functions, and records what is used.
 
+use std::sync::OnceLock;
+
 use cel::IdedExpr;
 use cel::common::ast::{
     CallExpr, EntryExpr, Expr, LiteralValue, MapExpr, SelectExpr, SourceInfo, operators,
@@ -238,6 +240,7 @@ impl<'a> Lowerer<'a> {
 pub(super) fn resolve(name: Name, style: Style, arguments: Vec<Node>) -> Kind {
     Kind::Call(Box::new(Call {
         candidates: library::find(&name.name, style),
+        sum_type: OnceLock::new(),
         name,
         style,
         arguments,

@@ -8,10 +8,12 @@ mod macros;
 mod parse;
 mod positions;
 
+use std::sync::OnceLock;
+
 pub(crate) use parse::parse;
 
 use crate::library::{Function, Style};
-use crate::{Features, Name, Span};
+use crate::{Features, Name, Span, Type};
 
 #[derive(Debug)]
 pub(crate) struct Tree {
@@ -100,6 +102,8 @@ pub(crate) struct Call {
     pub candidates: &'static [&'static Function],
     /// The receiver, if any, comes first.
     pub arguments: Vec<Node>,
+    /// The checked type of a call of `sum`, which an empty list cannot tell at run time.
+    pub sum_type: OnceLock<Type>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,8 +1,8 @@
 //! Inferred types, and what a faulty expression is told.
 
-use graph_cel::{CompileErrorKind, Type};
+use graph_cel::{Budget, CompileErrorKind, Type};
 
-use crate::support::{assert_rows, check};
+use crate::support::{assert_rows, check, declarations, parse, variables};
 
 #[test]
 fn types_are_inferred_as_cel_go_infers_them() {
@@ -134,4 +134,15 @@ fn more_is_accepted_than_kro_accepts() {
     assert!(check("app.?name.optMap(n, true)").unwrap().can_be_bool());
     assert!(!Type::String.can_be_bool() && !Type::list(Type::String).can_be_conditions());
     assert_eq!(Type::String.element(), None);
+}
+
+#[test]
+fn the_sum_of_no_elements_has_the_checked_type() {
+    let expression = parse(
+        "[[1.5].filter(x, false).sum() + 0.5, [1u].filter(x, false).sum() + 1u, \
+         [duration('1s')].filter(x, false).sum(), [1].filter(x, false).sum() + 1]",
+    );
+    expression.check(&declarations()).unwrap();
+    let result = expression.evaluate(&variables(), &Budget::default()).unwrap();
+    assert_eq!(result.value, Some(serde_json::json!([0.5, 1, "0s", 1])));
 }
