@@ -106,7 +106,7 @@ fn to_uint<'a>(_: &Meter, arguments: &[Value<'a>]) -> Answer<'a> {
         Value::Uint(value) => Some(*value),
         Value::Int(value) => (*value).try_into().ok(),
         Value::Double(value) => truncate(*value).filter(|_| *value >= 0.0),
-        Value::String(text) => text.parse().ok(),
+        Value::String(text) => text.parse().ok().filter(|_| !text.starts_with('+')),
         _ => return Err(Fault::NoOverload),
     };
     converted.map(Value::Uint).ok_or(Fault::Invalid("the value cannot be converted to a uint"))
@@ -121,13 +121,39 @@ fn to_double<'a>(_: &Meter, arguments: &[Value<'a>]) -> Answer<'a> {
         Value::String(text) => {
             let overflows =
                 |value: &f64| value.is_infinite() && text.contains(|c: char| c.is_ascii_digit());
-            let parsed = text.parse().ok().filter(|value| !overflows(value));
+            let parsed = parse_double(text).filter(|value| !overflows(value));
             parsed
                 .map(Value::Double)
                 .ok_or(Fault::Invalid("the string cannot be converted to a double"))
         }
         other => other.as_double().map(Value::Double).ok_or(Fault::NoOverload),
     }
+}
+
+/// Go also reads underscores between digits, and hexadecimal numbers such as `0x1.8p3`.
+fn parse_double(text: &str) -> Option<f64> {
+    let text = text.to_ascii_lowercase();
+    let is_hex = text.contains("0x");
+    let is_digit = |byte: u8| byte.is_ascii_digit() || (is_hex && byte.is_ascii_hexdigit());
+    let separates = |at: usize| {
+        text[..at].bytes().next_back().is_some_and(|byte| is_digit(byte) || byte == b'x')
+            && text[at + 1..].bytes().next().is_some_and(is_digit)
+    };
+    if !text.match_indices('_').all(|(at, _)| separates(at)) {
+        return None;
+    }
+    let text = text.replace('_', "");
+    let Some((sign, number)) = text.split_once("0x") else { return text.parse().ok() };
+    let (mantissa, exponent) = number.split_once('p')?;
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let digits = format!("{whole}{fraction}");
+    let digits = u128::from_str_radix(&digits, 16).ok().filter(|_| !digits.starts_with('+'))?;
+    let places = i32::try_from(4 * fraction.len()).ok()?;
+    let exponent = exponent.parse::<i32>().ok()?.checked_sub(places)?;
+    let magnitude: f64 =
+        format!("{sign}{digits}").parse().ok().filter(|_| matches!(sign, "" | "+" | "-"))?;
+    // In two steps, since the power alone may be out of range.
+    Some(magnitude * 2_f64.powi(exponent / 2) * 2_f64.powi(exponent - exponent / 2))
 }
 
 fn to_string<'a>(meter: &Meter, arguments: &[Value<'a>]) -> Answer<'a> {

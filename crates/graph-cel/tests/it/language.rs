@@ -155,3 +155,21 @@ fn restricted_functions_are_reported_with_their_literals() {
     );
     assert_eq!(*parse("a.omit + 'omit()'").features(), graph_cel::Features::default());
 }
+
+#[test]
+fn strings_become_numbers_as_in_go() {
+    assert_results(
+        "['1_000', '0x1p-2', '-0X1.8P1', '0x_1p0'].map(s, double(s)) => [1000, 0.25, -3, 1]",
+    );
+    assert_errors(
+        Fatal,
+        "
+        uint('+1') => cannot be converted
+        double('1__0') => cannot be converted
+        double('_1') => cannot be converted
+        double('0x1') => cannot be converted
+        double('10x1p0') => cannot be converted
+        double('0x1p9999') => cannot be converted
+        ",
+    );
+}
