@@ -53,7 +53,8 @@ fn unmarshal<'a>(meter: &Meter, arguments: &[Value<'a>]) -> Answer<'a> {
         _ => 1,
     };
     meter.allocate(text.bytes().map(tree_bytes).sum())?;
-    let json = with_deep_stack(|| serde_json::from_str(text)).map_err(|error| {
+    let text = without_lone_surrogates(text);
+    let json = with_deep_stack(|| serde_json::from_str(&text)).map_err(|error| {
         if error.to_string().starts_with("recursion limit") {
             Fault::Limit(Limit::ValueNesting)
         } else {
@@ -61,6 +62,23 @@ fn unmarshal<'a>(meter: &Meter, arguments: &[Value<'a>]) -> Answer<'a> {
         }
     })?;
     import(meter, &json, 0)
+}
+
+/// Go reads half a surrogate pair as U+FFFD, where `serde_json` fails.
+fn without_lone_surrogates(mut rest: &str) -> String {
+    let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
+    let mut mended = String::with_capacity(rest.len());
+    while let Some(start) = rest.find('\\') {
+        let (before, escape) = rest.split_at(start);
+        let (length, replacement) = match (unit(escape), escape.get(6..).and_then(unit)) {
+            (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => (12, None),
+            (Some(0xd800..0xe000), _) => (6, Some("\\ufffd")),
+            _ => (escape.ceil_char_boundary(2), None),
+        };
+        mended.extend([before, replacement.unwrap_or(&escape[..length])]);
+        rest = &escape[length..];
+    }
+    mended + rest
 }
 
 fn import<'a>(meter: &Meter, json: &Json, depth: usize) -> Answer<'a> {

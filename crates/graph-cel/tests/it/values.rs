@@ -188,3 +188,10 @@ fn everything_can_be_shared_between_threads() {
     let evaluate = || expression.evaluate(&variables, &budget).unwrap().value;
     std::thread::scope(|scope| assert_eq!(scope.spawn(evaluate).join().unwrap(), Some(json!(4))));
 }
+
+#[test]
+fn half_a_surrogate_pair_in_json_is_a_replacement_character() {
+    assert_results(
+        r#"json.unmarshal(r'["\ud800", "\udc00a", "\ud83d\ude00", "\\ud800"]') => ["\ufffd", "\ufffda", "😀", "\\ud800"]"#,
+    );
+}
