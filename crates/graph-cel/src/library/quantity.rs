@@ -66,7 +66,7 @@ impl Quantity {
             unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len()),
         );
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        let written: i128 = format!("{whole}{fraction}").parse().ok()?;
+        let written: i128 = format!("0{whole}{fraction}").parse().ok()?;
         let length = whole.trim_start_matches('0').len().max(1) + fraction.len();
         let places = i32::try_from(fraction.len()).ok()?;
         let unsigned =
@@ -88,6 +88,10 @@ impl Quantity {
                 },
             };
         let rounded = unsigned.rounded();
+        // Kubernetes reads a missing number, as in `Mi`, as zero, but only in its compact form.
+        if text.is_empty() || (whole.is_empty() && fraction.is_empty() && !rounded.is_compact) {
+            return None;
+        }
         Some(Self {
             digits: if text.starts_with('-') { -rounded.digits } else { rounded.digits },
             ..rounded

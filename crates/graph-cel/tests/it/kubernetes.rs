@@ -36,7 +36,8 @@ fn urls() {
 fn quantities() {
     assert_results(
         r"
-        ['1.3G', '1.3Gi', '-1e3', '+.5', '10K', '1,3G', 'Mi', '', '1.2.3'].map(s, isQuantity(s)) => [true, true, true, true, false, false, false, false, false]
+        ['1.3G', '1.3Gi', '-1e3', '+.5', '10K', '1,3G', 'Mi', '', '1.2.3'].map(s, isQuantity(s)) => [true, true, true, true, false, false, true, false, false]
+        ['Mi', '-', '.'].map(s, quantity(s).asInteger()) => [0, 0, 0]
         ['50k', '1Gi', '1.5G', '1.5Gi', '2000m', '1E', '-1e3'].map(s, quantity(s).asInteger()) => [50000, 1073741824, 1500000000, 1610612736, 2, 1000000000000000000, -1000]
         ['50k', '1.5G', '500m', '1000m', '1.5Gi', '9999999999999999999999999999999999999G'].map(s, quantity(s).isInteger()) => [true, true, false, false, false, false]
         ['500m', '50.5k', '1e-12', '1.5Ki'].map(s, quantity(s).asApproximateFloat()) => [0.5, 50500, 1e-9, 1536]
@@ -49,6 +50,7 @@ fn quantities() {
         Fatal,
         "
         quantity('1 Gi') => not a quantity
+        quantity('Ei') => not a quantity
         quantity('500m').asInteger() => not an int
         quantity('1e99').add(1) => 38 digits
         quantity('1') => found kubernetes.Quantity
