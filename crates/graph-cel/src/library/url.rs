@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
+use std::net::Ipv6Addr;
 
 use super::Pattern::{Bool, List, Map, Named, Str};
 use super::{Answer, Function, Pattern, Signature, global, method, only, text};
@@ -16,7 +17,7 @@ const PART: &[Signature] = &[(&[URL], Str)];
 
 pub(super) const FUNCTIONS: &[Function] = &[
     global("isURL", &[(&[Str], Bool)], |_, arguments| {
-        Ok(Value::Bool(Url::parse(text(arguments)?).is_some()))
+        Ok(Value::Bool(Url::split(text(arguments)?, false).is_some()))
     }),
     global("url", &[(&[Str], URL)], |meter, arguments| {
         let url = Url::parse(text(arguments)?)
@@ -32,24 +33,36 @@ pub(super) const FUNCTIONS: &[Function] = &[
     method("getPort", PART, |meter, arguments| {
         Value::string(meter, split_port(&url(arguments)?.host).1)
     }),
-    method("getEscapedPath", PART, |meter, arguments| {
-        Value::string(meter, &escape_path(&url(arguments)?.path))
-    }),
+    method("getEscapedPath", PART, |meter, arguments| Value::string(meter, &url(arguments)?.path)),
     method("getQuery", &[(&[URL], Map(&Str, &List(&Str)))], query),
 ];
 
 #[derive(Default, PartialEq, Eq)]
 pub(crate) struct Url {
     scheme: String,
+    user: String,
     host: String,
+    /// Escaped.
     path: String,
+    /// What follows a scheme that has no slash after it, as in `mailto:`.
+    opaque: String,
     query: String,
-    /// The whole text after the scheme, which tells apart URLs that differ in other parts.
-    rest: String,
+    fragment: Vec<u8>,
 }
 
 impl Url {
+    /// Kubernetes first checks the text as the target of a request, and then reads it as a link.
     fn parse(text: &str) -> Option<Self> {
+        Self::split(text, false)?;
+        let (located, fragment) = text.split_once('#').unwrap_or((text, ""));
+        Some(Self { fragment: decode(fragment)?, ..Self::split(located, true)? })
+    }
+
+    /// `#` is ordinary text here. Only a link can have a host without a scheme.
+    fn split(text: &str, is_link: bool) -> Option<Self> {
+        if text == "*" {
+            return Some(Self { path: text.to_owned(), ..Self::default() });
+        }
         let is_scheme = |name: &str| {
             name.starts_with(|c: char| c.is_ascii_alphabetic())
                 && name.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
@@ -61,29 +74,61 @@ impl Url {
         {
             return None;
         }
-        let located = rest.split_once('#').map_or(rest, |(located, _)| located);
-        let (hierarchy, query) = located.split_once('?').unwrap_or((located, ""));
-        let (authority, path) = match hierarchy.strip_prefix("//") {
-            Some(tail) => tail.split_at(tail.find('/').unwrap_or(tail.len())),
-            None => ("", if hierarchy.starts_with('/') { hierarchy } else { "" }),
+        let (hierarchy, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let may_have_host = !scheme.is_empty() || (is_link && !hierarchy.starts_with("///"));
+        let (authority, path, opaque) = match hierarchy.strip_prefix("//") {
+            Some(tail) if may_have_host => {
+                let (authority, path) = tail.split_at(tail.find('/').unwrap_or(tail.len()));
+                (authority, path, "")
+            }
+            _ if hierarchy.starts_with('/') => ("", hierarchy, ""),
+            _ => ("", "", hierarchy),
         };
-        let host = authority.rsplit_once('@').map_or(authority, |(_, host)| host);
-        let valid = split_port(host).1.bytes().all(|byte| byte.is_ascii_digit())
-            && host.starts_with('[') == host.contains(']')
-            && !authority.contains([' ', '\\', '^', '`', '{', '|', '}'])
+        let (user, host) = authority.rsplit_once('@').unwrap_or(("", authority));
+        let scheme = scheme.to_ascii_lowercase();
+        let valid = user.chars().all(|c| is_authority_character(c) || c == '@')
+            && is_host(host, matches!(&*scheme, "http" | "https"))
+            && decode(user).is_some()
             && decode(path).is_some();
-        valid.then(|| Self {
-            scheme: scheme.to_ascii_lowercase(),
-            host: host.to_owned(),
-            path: path.to_owned(),
+        valid.then_some(Self {
+            scheme,
+            user: user.to_owned(),
+            host: String::from_utf8_lossy(&decode(host)?).into_owned(),
+            path: escape_path(path),
+            opaque: opaque.to_owned(),
             query: query.to_owned(),
-            rest: rest.to_owned(),
+            fragment: Vec::new(),
         })
     }
 
     pub(crate) fn length(&self) -> usize {
-        self.scheme.len() + 2 * self.rest.len()
+        let parts = [&self.scheme, &self.user, &self.host, &self.path, &self.opaque, &self.query];
+        parts.into_iter().map(String::len).sum::<usize>() + self.fragment.len()
     }
+}
+
+fn is_authority_character(c: char) -> bool {
+    c.is_ascii_alphanumeric() || "-._~!$&'()*+,;=:%".contains(c)
+}
+
+/// Databases list several hosts, each with its port. The web's schemes cannot.
+fn is_host(host: &str, is_web: bool) -> bool {
+    let is_name = |name: &str| {
+        name.chars().all(|c| !c.is_ascii() || is_authority_character(c) || "<>\"]".contains(c))
+    };
+    let is_port = |port: &str| port.bytes().all(|byte| byte.is_ascii_digit());
+    if let Some((literal, rest)) = host.strip_prefix('[').and_then(|host| host.rsplit_once(']')) {
+        let (address, zone) = literal.split_once("%25").unwrap_or((literal, "none"));
+        return address.parse::<Ipv6Addr>().is_ok()
+            && !zone.is_empty()
+            && is_name(zone)
+            && (rest.is_empty() || rest.strip_prefix(':').is_some_and(is_port));
+    }
+    let parts = if is_web { host.split_once(':') } else { host.rsplit_once(':') };
+    let (name, port) = parts.unwrap_or((host, ""));
+    // Of ASCII, only the percent sign itself may be escaped.
+    let is_needed = |escape: &str| escape.starts_with("25") || escape >= "8";
+    is_name(name) && is_port(port) && name.split('%').skip(1).all(is_needed)
 }
 
 fn url<'v>(arguments: &'v [Value<'_>]) -> Outcome<&'v Url> {

@@ -86,3 +86,18 @@ fn versions() {
     );
     assert_errors(Fatal, "semver('1') => not a semantic version");
 }
+
+#[test]
+fn unusual_urls_read_as_in_kro() {
+    assert_results(
+        r#"
+        ['http://h#f', 'http://h:80#f', 'http://h/#%zz', 'http://[zz]/', 'http://[1.2.3.4]/', 'http://[::1', 'http://a[b/'].filter(s, isURL(s)) => []
+        ['http://a%20b/', 'http://a:1:2/', 'http://u%zz@h', 'http://é@h/'].filter(s, isURL(s)) => []
+        ['*', '//a b', 'http:', 'http://h?%zz', 'http://h<>/', 'pg://a:1,b:2/db'].filter(s, !isURL(s)) => []
+        ['http://a%C3%A9/', 'http://[fe80::1%25en0]:1/', '//host/p'].map(s, url(s).getHost()) => ["aé", "[fe80::1%en0]:1", "host"]
+        ['///a', '*', 'https://h/a#b c'].map(s, url(s).getEscapedPath()) => ["///a", "*", "/a"]
+        [url('http://h/a b') == url('HTTP://h/a%20b'), url('/a#b') == url('/a#c'), url('a:b') == url('a:c')] => [true, false, false]
+        "#,
+    );
+    assert_errors(Fatal, "url('http://h#f') => not an absolute URL");
+}
