@@ -3,7 +3,10 @@
 use std::sync::{Arc, OnceLock};
 
 use operator_shell::{Operator, Scope, Shell, prometheus};
-use reconcile_core::pace::{LoopGuard, Priority};
+use reconcile_core::{
+    object::Key,
+    pace::{LoopGuard, Priority},
+};
 
 use crate::{
     api, composite,
@@ -64,14 +67,7 @@ pub async fn run(shell: Shell, flags: Flags) -> Result<(), Error> {
         () = context.watches.ready() => synced.open(),
         () = shell.shutdown_requested() => return Ok(()),
     }
-    match context.store.empty_documents().await {
-        Ok(keys) => {
-            for key in keys {
-                context.queues.resources.add(key, Priority::Background);
-            }
-        }
-        Err(error) => tracing::warn!(%error, "cannot look for the state of deleted resources"),
-    }
+    queue_leftover_state(&context).await;
     let queues = context.queues.clone();
     let worker = |name, queue| shell.worker(name, queue).concurrency(WORKERS);
     let resources = worker(resource::CONTROLLER, queues.resources)
@@ -93,6 +89,21 @@ pub async fn run(shell: Shell, flags: Flags) -> Result<(), Error> {
         context.runners.sweep(&shell),
     );
     Ok(())
+}
+
+/// A crash between a resource's end and its record's leaves an empty record, which a pass removes.
+async fn queue_leftover_state(context: &Context) {
+    let watched = context.shell.shard().namespaces();
+    let is_watched =
+        |key: &Key| watched.is_empty() || watched.iter().any(|name| key.namespace() == Some(name));
+    match context.store.empty_documents().await {
+        Ok(keys) => {
+            for key in keys.into_iter().filter(is_watched) {
+                context.queues.resources.add(key, Priority::Background);
+            }
+        }
+        Err(error) => tracing::warn!(%error, "cannot look for the state of deleted resources"),
+    }
 }
 
 fn with<K, F>(

@@ -169,6 +169,8 @@ async fn assert_runners_hold_no_secret(home: &Scope) {
 
 /// Deletes the namespace, which can end only if every resource is deleted.
 async fn tear_down(bed: &Bed, release: &Release<'_>, ns: &Scope) {
+    // A namespace that has a running pod is not looked at again for half of its grace period.
+    wait_for_no_runner(ns).await;
     bed.delete("v1", "Namespace", ns.name()).await;
     bed.wait_until_gone("v1", "Namespace", ns.name()).await;
     bed.delete(API, "DoCompositeDefinition", "site").await;

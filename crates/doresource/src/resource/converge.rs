@@ -50,7 +50,7 @@ impl Work<'_, '_> {
                 Step::Adopt => {
                     self.adopt(facts.known_as.unwrap_or_default(), &desired).await.map(|()| true)
                 }
-                Step::Create | Step::Update => self.apply(step, &object, &desired).await,
+                Step::Create | Step::Update => Box::pin(self.apply(step, &object, &desired)).await,
                 Step::Retire => self.retire().await.map(|()| true),
                 Step::Refresh => {
                     let system = self.system();

@@ -1,5 +1,7 @@
 //! Killed at any point, the controller neither doubles a resource nor loses one silently.
 
+use std::process::Command;
+
 use serde_json::json;
 
 use crate::world::{API, EXTERNAL_NAME, PENDING, RESOURCE, World, id, object, resource};
@@ -115,41 +117,48 @@ async fn a_create_with_no_known_outcome_stops_until_a_person_answers() {
 }
 
 #[tokio::test]
-async fn a_runner_that_dies_during_a_replacement_doubles_nothing() {
+async fn the_runner_may_die_during_any_call_of_a_replacement() {
     let world = World::start().await;
-    let spec = |key| json!({"protect": false, "properties": {"key": key}});
-    let old = world.provision(resource("Item", "a", spec("1"))).await;
-    world.cloud.steer("all.hold-after-create", "");
-    world.apply(resource("Item", "a", spec("2"))).await;
-    world.cloud.wait_for_objects(2).await;
+    let spec = |key: &str| json!({"protect": false, "properties": {"key": key}});
+    let mut old = world.provision(resource("Item", "a", spec("first"))).await;
+    for step in ["diff", "create", "after-create", "delete", "after-delete"] {
+        let (call, hold) = (step.trim_start_matches("after-"), format!("all.hold-{step}"));
+        let calls = world.cloud.count(call);
+        world.cloud.steer(&hold, "");
+        world.apply(resource("Item", "a", spec(step))).await;
+        world.cloud.wait_for(call, calls + 1).await;
+        if call != step {
+            world.cloud.wait_for_objects(1 + usize::from(call == "create")).await;
+        }
+        kill_runner(&world, &world.cloud.of(call)[calls]["pid"].to_string()).await;
+        world.cloud.release(&hold);
+        if call == "create" {
+            world.reason("a", "Synced", "CreatePending").await;
+            let made = world.cloud.ids().into_iter().find(|other| other != id(&old));
+            assert_eq!(made.is_some(), step == "after-create");
+            world.annotate("a", if made.is_some() { EXTERNAL_NAME } else { PENDING }, made).await;
+        }
+        old = world.synced("a").await;
+        assert_eq!(world.cloud.ids(), [id(&old)], "{step}");
+        assert_eq!(world.cloud.object(id(&old))["key"], step);
+    }
+}
 
-    // The runner is the plugin's ancestor that our own controller started.
-    let parent = |pid: &str| {
-        std::fs::read_to_string(format!("/proc/{pid}/status"))
-            .unwrap()
-            .lines()
-            .find_map(|line| line.strip_prefix("PPid:"))
-            .unwrap()
-            .trim()
-            .to_owned()
+/// Kills the plugin's ancestor that our own controller started, and waits for the plugin to end.
+async fn kill_runner(world: &World, plugin: &str) {
+    let field = |pid: &str, name: &str| {
+        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+        Some(status.lines().find_map(|line| line.strip_prefix(name))?.trim().to_owned())
     };
-    let plugin = world.cloud.of("create")[1]["pid"].to_string();
-    let mut ancestors = std::iter::successors(Some(plugin.clone()), |pid| Some(parent(pid)));
-    let runner = ancestors.find(|pid| parent(pid) == world.controller.id().to_string()).unwrap();
-    assert!(
-        std::process::Command::new("sh")
-            .args(["-c", "kill -9 \"$@\"", "sh", &runner])
-            .status()
-            .unwrap()
-            .success()
-    );
-    world.cloud.release("all.hold-after-create");
-    world.reason("a", "Synced", "CreatePending").await;
-
-    let new = world.cloud.ids().into_iter().find(|other| other != id(&old)).unwrap();
-    world.annotate("a", EXTERNAL_NAME, new.as_str()).await;
-    assert_eq!(id(&world.synced("a").await), new);
-    assert_eq!((world.cloud.ids(), world.cloud.count("create")), (vec![new], 2));
+    let mut ancestors = std::iter::successors(Some(plugin.to_owned()), |pid| field(pid, "PPid:"));
+    let runner =
+        ancestors.find(|pid| field(pid, "PPid:") == Some(world.controller.id().to_string()));
+    let kill = Command::new("sh").args(["-c", "kill -9 $0", &runner.unwrap()]).status();
+    assert!(kill.unwrap().success());
+    reconcile_testkit::eventually("the plugin to end with its runner", || async {
+        field(plugin, "State:").filter(|state| !state.starts_with('Z')).map_or(Ok(()), Err)
+    })
+    .await;
 }
 
 #[tokio::test]
