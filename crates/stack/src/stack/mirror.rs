@@ -6,7 +6,6 @@ use serde_json::json;
 use super::Pass;
 use crate::{
     api::{UpdateType, WrittenSecret, names},
-    children::Children,
     error::Halt,
     lookup::Holder,
     outputs::Outputs,
@@ -45,13 +44,7 @@ impl Pass<'_> {
         }
         let recorded = self.status.written_secret.as_ref().map(|written| written.receipt.as_str());
         let mut receipts = Receipts::parse(recorded.unwrap_or_default());
-        let mut children = Children {
-            owner: self.stack,
-            applier: &cx.applier,
-            laws: &cx.stacks.laws,
-            guard: &self.memo.guard,
-            receipts: &mut receipts,
-        };
+        let mut children = self.children(&mut receipts);
         let labels =
             json!({names::STACK_COMPONENT_LABEL: "stack", names::STACK_LABEL: self.stack.name()});
         let secret = json!({"metadata": {"name": wanted.name, "labels": labels}, "data": outputs.plain_data(&wanted.outputs)});

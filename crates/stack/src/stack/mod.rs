@@ -21,6 +21,7 @@ use kube::Client;
 use operator_shell::Next;
 use phase::{Obstacle, Phase, Stall, Waiting};
 use reconcile_core::{
+    apply::Receipts,
     finalize,
     object::{Key, Object},
     pace::LoopGuard,
@@ -31,6 +32,7 @@ use tokio::time::Instant;
 use crate::{
     Error,
     api::{CurrentUpdate, ReclaimPolicy, StackSpec, StackStatus, names},
+    children::Children,
     clock,
     context::{Context, Memos, again_after, condition, part},
     error::{Explain, Halt},
@@ -122,6 +124,17 @@ impl<'a> Pass<'a> {
 
     fn wake_after(&mut self, delay: Option<Duration>) {
         self.wake = clock::sooner(self.wake, delay);
+    }
+
+    fn children<'p>(&'p self, receipts: &'p mut Receipts) -> Children<'p> {
+        let Context { applier, stacks, .. } = self.cx();
+        Children {
+            owner: self.stack,
+            applier,
+            laws: &stacks.laws,
+            guard: &self.memo.guard,
+            receipts,
+        }
     }
 
     async fn run(mut self) -> Result<Next, Error> {

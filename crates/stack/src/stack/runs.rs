@@ -24,7 +24,6 @@ use crate::{
         CurrentUpdate, Failure, FailureReason, Purpose, UpdateSpec, UpdateStatus, UpdateType,
         has_changes, kinds, names,
     },
-    children::Children,
     clock,
     context::{condition, holds, part},
     error::{Explain, Halt},
@@ -149,13 +148,7 @@ impl Pass<'_> {
         self.lookup.note(&kinds::workspace(), self.stack.name());
         let mut receipts =
             Receipts::parse(self.status.workspace_receipt.as_deref().unwrap_or_default());
-        let mut children = Children {
-            owner: self.stack,
-            applier: &cx.applier,
-            laws: &cx.stacks.laws,
-            guard: &self.memo.guard,
-            receipts: &mut receipts,
-        };
+        let mut children = self.children(&mut receipts);
         let workspace =
             children.apply(&cx.workspaces.objects, workspace).await.explain(decide::refusal)?;
         self.status.workspace_receipt = Some(receipts.to_string());

@@ -5,15 +5,16 @@
 //! time, or learns that its agent is gone. It never starts it twice.
 
 mod decide;
+mod facts;
 mod report;
 mod secret;
 
 use std::{sync::Arc, time::Duration};
 
 use decide::{Stand, Wait};
-use jiff::Timestamp;
+pub use facts::*;
 use kube::Client;
-use operator_shell::{Next, flags::duration};
+use operator_shell::Next;
 use reconcile_core::{
     finalize,
     object::{Key, Object},
@@ -24,11 +25,9 @@ use stack_agent::{ClientError, protocol::Outcome};
 
 use crate::{
     Error,
-    api::{
-        CurrentUpdate, Failure, FailureReason, UpdateSpec, UpdateStatus, UpdateType, kinds, names,
-    },
+    api::{Failure, FailureReason, UpdateSpec, UpdateStatus, UpdateType, kinds, names},
     clock,
-    context::{Context, again_after, condition, holds, part},
+    context::{Context, again_after, part},
     error::{Explain, Halt},
     events::{Events, Reason},
     host::{Agent, Presence, refusal},
@@ -40,51 +39,6 @@ use crate::{
 };
 
 const CALL_RETRY: Duration = Duration::from_secs(5);
-
-pub fn is_complete(update: &Object) -> bool {
-    holds(update, "Complete")
-}
-
-pub fn is_started(update: &Object) -> bool {
-    holds(update, "Progressing")
-}
-
-pub fn workspace_key(update: &Object) -> Key {
-    owner::sibling(update, update["spec"]["workspaceName"].as_str().unwrap_or_default())
-}
-
-/// What its Stack recorded on it.
-pub fn run_of(update: &Object) -> Option<CurrentUpdate> {
-    serde_json::from_str(update.annotation(names::RUN_ANNOTATION)?).ok()
-}
-
-/// What is left of a complete Update's time to live, if it has one.
-pub fn time_left(update: &Object, now: Timestamp) -> Option<Duration> {
-    let ttl = duration(update["spec"]["ttlAfterCompleted"].as_str()?).ok()?;
-    Some(clock::until(Some(since(update, "Complete")?), ttl, now))
-}
-
-fn since(update: &Object, kind: &str) -> Option<Timestamp> {
-    condition(update, kind)["lastTransitionTime"].as_str()?.parse().ok()
-}
-
-/// The index term of the Updates that a Stack owns.
-pub fn of_stack(uid: &str) -> String {
-    format!("stack {uid}")
-}
-
-/// The index term of a Workspace's unfinished Updates.
-pub fn pending_in(workspace: &Key) -> String {
-    format!("pending {workspace}")
-}
-
-pub fn terms(update: &Object) -> Vec<String> {
-    let stack = owner::of_kind(update, &kinds::stack()).map(|(_, uid)| of_stack(uid));
-    stack
-        .into_iter()
-        .chain((!is_complete(update)).then(|| pending_in(&workspace_key(update))))
-        .collect()
-}
 
 pub struct Controller {
     cx: Arc<Context>,

@@ -27,13 +27,7 @@ async fn a_destroy_needs_neither_the_source_nor_the_config_and_backs_off_while_i
     rig.assert_quiet_since(mark).await;
 
     rig.remove("thing.fail-delete");
-    rig.patch_status(
-        V1,
-        "Stack",
-        "dev",
-        json!({"lastUpdate": {"lastResyncTime": "2020-01-01T00:00:00Z"}}),
-    )
-    .await;
+    rig.backdate("dev").await;
     rig.wait_until_gone(V1, "Stack", "dev").await;
     assert!(!rig.path("thing").exists() && !rig.state().is_empty());
     for (version, kind) in [(AUTO, "Update"), (AUTO, "Workspace")] {

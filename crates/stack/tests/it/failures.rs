@@ -27,13 +27,7 @@ async fn a_failing_stack_names_the_resource_stalls_and_starts_afresh_on_a_new_re
     rig.assert_quiet_since(mark).await;
 
     // A stalled Stack is slow, but has not stopped for good.
-    rig.patch_status(
-        V1,
-        "Stack",
-        "dev",
-        json!({"lastUpdate": {"lastResyncTime": "2020-01-01T00:00:00Z"}}),
-    )
-    .await;
+    rig.backdate("dev").await;
     rig.until(|stack| last(stack)["failures"] == 4).await;
 
     rig.program(rig.thing("two")).await;

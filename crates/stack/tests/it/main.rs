@@ -3,6 +3,7 @@
 #![expect(clippy::unwrap_used, clippy::expect_used, reason = "a test fails by panicking")]
 
 mod approval;
+mod chart;
 mod crashes;
 mod deletion;
 mod failures;

@@ -49,6 +49,8 @@ impl Rig {
     /// The controller has rights in its namespace only, and may read the CRDs.
     pub async fn spawn(cluster: Cluster, pulumi: Pulumi, flags: &[&str]) -> Self {
         let (ns, user) = (cluster.namespace("stack").await, cluster.user("stack").await);
+        // One wait may span several runs of the CLI.
+        let ns = ns.with_deadline(3 * reconcile_testkit::DEADLINE);
         ns.grant(&user, json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}])).await;
         let crds =
             json!([{"apiGroups": ["apiextensions.k8s.io"], "resources": ["*"], "verbs": ["get"]}]);
@@ -131,6 +133,12 @@ impl Rig {
 
     pub async fn request(&self, value: &str) {
         self.annotate("pulumi.com/reconciliation-request", value).await;
+    }
+
+    /// Puts a Stack's last run long in the past, so that every timer that counts from it is due.
+    pub async fn backdate(&self, name: &str) {
+        let long_ago = json!({"lastUpdate": {"lastResyncTime": "2020-01-01T00:00:00Z"}});
+        self.patch_status(V1, "Stack", name, long_ago).await;
     }
 
     pub async fn until(&self, holds: impl Fn(&Value) -> bool) -> Value {

@@ -24,15 +24,14 @@ async fn a_succeeded_stack_is_ready_and_then_writes_nothing() {
     assert_eq!(condition(&update, "Failed")["reason"], "UpdateSucceeded");
     assert_eq!(rig.get(V1, "Program", "app").await["status"]["artifact"]["revision"], "1");
 
-    // Their last runs are long past, so a timer that should not exist would fire at once.
-    let long_ago = json!({"lastUpdate": {"lastResyncTime": "2020-01-01T00:00:00Z"}});
     for (name, seconds) in [("zero", 0), ("sixty", 60)] {
         rig.stack(name, json!({"stack": name, "resyncFrequencySeconds": seconds})).await;
         rig.wait_for(V1, "Stack", name, is_ready).await;
     }
     let mark = rig.settle().await;
     for name in ["dev", "zero", "sixty"] {
-        rig.patch_status(V1, "Stack", name, long_ago.clone()).await;
+        // A timer that should not exist would now fire.
+        rig.backdate(name).await;
         for (version, kind) in [(V1, "Stack"), (AUTO, "Workspace")] {
             rig.patch(version, kind, name, json!({"metadata": {"labels": {"team": "a"}}})).await;
         }
@@ -75,13 +74,7 @@ async fn fifty_timed_resyncs_stay_ready_and_leave_one_secret() {
     let mut versions = api.watch(&params, version).await.unwrap().boxed();
 
     for run in 2..=51 {
-        rig.patch_status(
-            V1,
-            "Stack",
-            "dev",
-            json!({"lastUpdate": {"lastResyncTime": "2020-01-01T00:00:00Z"}}),
-        )
-        .await;
+        rig.backdate("dev").await;
         loop {
             let event =
                 tokio::time::timeout(reconcile_testkit::DEADLINE, versions.next()).await.unwrap();

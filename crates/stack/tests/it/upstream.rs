@@ -23,7 +23,7 @@ fn documents(folder: &str) -> Vec<Value> {
 ",
         )
     });
-    documents.filter(|text| text.contains("pulumi.com/")).flat_map(parse_yaml).collect()
+    documents.filter(|text| !text.contains("<REDACTED")).flat_map(parse_yaml).collect()
 }
 
 fn contains(whole: &Value, part: &Value) -> bool {
