@@ -13,7 +13,7 @@ pub(super) fn select(operand: &Type, field: &Name, access: Access) -> Checked {
         Type::Dyn | Type::Unconstrained => Type::Dyn,
         Type::Map(_, value) => Type::clone(value),
         Type::Object(schema) => {
-            match schema.property(name).or_else(|| schema.property(&unescape(name))) {
+            match schema.field(name).or_else(|| schema.property(&unescape(name))) {
                 Some(property) => Type::from_schema(property),
                 None if schema.allows_unknown_fields() => Type::Dyn,
                 None => return Err(unknown_field(field, schema.property_names())),

@@ -162,6 +162,11 @@ impl Schema {
 
     /// The schema of the value under `key`, in an object or a map.
     pub(crate) fn member(&self, key: &str) -> Option<&Schema> {
-        self.property(key).or_else(|| self.additional_properties())
+        self.additional_properties().or_else(|| self.field(key))
+    }
+
+    /// The property with this JSON name, which an inferred status declares in its escaped form.
+    pub(crate) fn field(&self, name: &str) -> Option<&Schema> {
+        self.property(name).or_else(|| self.property(&escape::escape(name)?))
     }
 }

@@ -4,14 +4,14 @@ use serde_json::{Map, Value, json};
 
 use crate::limits::with_stack;
 use crate::schema::escape::escape;
-use crate::{Schema, Type};
+use crate::{Schema, SchemaKind, Type};
 
 impl Type {
     /// The structural OpenAPI schema for a status field that holds results of this type.
     ///
-    /// It has every property and type that kro infers, so that replacing kro's CRD breaks nothing.
-    /// It adds what kro's schema would prune: a property such as `namespace` appears under its own
-    /// name as well as kro's escaped one, and open objects preserve unknown fields.
+    /// It declares the properties that kro infers and no others, since kro refuses to drop one when
+    /// it takes a CRD back. So `namespace` appears as `__namespace__`, and an object that has such
+    /// a field, or one that kro cannot name or type, keeps it as an unknown field.
     pub fn status_schema(&self) -> Value {
         infer(self, false)
     }
@@ -42,40 +42,27 @@ fn container(kind: &str, keyword: &str, content: Value) -> Value {
 
 fn object(schema: &Schema) -> Value {
     let mut properties = Map::new();
+    let mut keeps_unknown = schema.allows_unknown_fields();
     for (name, property) in schema.properties() {
-        let inferred = infer(&Type::from_schema(property), true);
-        if let Some(escaped) = escape(name).filter(|escaped| escaped != name) {
-            // No value is ever stored under this name: it only keeps kro's property.
-            properties.insert(escaped, alias(&Type::from_schema(property)));
-        }
-        properties.insert(name.to_owned(), inferred);
+        let declared = escape(name).filter(|_| is_typed(property));
+        keeps_unknown |= declared.as_deref() != Some(name);
+        properties.extend(declared.map(|name| (name, infer(&Type::from_schema(property), true))));
     }
     let mut inferred = if properties.is_empty() {
         json!({"type": "object"})
     } else {
         container("object", "properties", properties.into())
     };
-    if schema.allows_unknown_fields() {
+    if keeps_unknown {
         inferred["x-kubernetes-preserve-unknown-fields"] = true.into();
     }
     inferred
 }
 
-/// What kro infers under an escaped name: the same shape, with escaped names only.
-fn alias(of: &Type) -> Value {
-    with_stack(|| match of {
-        Type::List(element) => container("array", "items", alias(element)),
-        Type::Map(_, value) => container("object", "additionalProperties", alias(value)),
-        Type::Object(schema) => {
-            let escaped =
-                |(name, property)| Some((escape(name)?, alias(&Type::from_schema(property))));
-            let properties: Map<_, _> = schema.properties().filter_map(escaped).collect();
-            if properties.is_empty() {
-                json!({"type": "object"})
-            } else {
-                container("object", "properties", properties.into())
-            }
-        }
-        scalar => infer(scalar, true),
-    })
+/// Whether kro gives a property a type, without which it leaves the property out.
+fn is_typed(mut schema: &Schema) -> bool {
+    while let Some(items) = schema.items() {
+        schema = items;
+    }
+    !matches!(schema.kind(), SchemaKind::Any | SchemaKind::Quantity)
 }

@@ -124,13 +124,32 @@ fn status_schemas_mirror_types() {
 }
 
 #[test]
-fn a_status_object_has_kros_escaped_names_and_the_real_ones() {
-    let properties = &Type::from_schema(&app_schema()).status_schema()["properties"];
-    for name in ["namespace", "__namespace__"] {
-        assert_eq!(properties[name], json!({"type": "string"}));
+fn a_status_object_declares_only_what_kro_does_and_keeps_the_rest() {
+    let source = Schema::from_openapi(&json!({"type": "object", "properties": {
+        "namespace": {"type": "string"},
+        "max-size": {"type": "integer"},
+        "created": {"type": "string", "format": "date-time"},
+        "3d": {"type": "boolean"},
+        "any": {"x-kubernetes-preserve-unknown-fields": true},
+        "anys": {"type": "array", "items": {"x-kubernetes-preserve-unknown-fields": true}},
+    }}));
+    assert_eq!(
+        Type::from_schema(&source).status_schema(),
+        json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": {
+            "__namespace__": {"type": "string"},
+            "max__dash__size": {"type": "integer"},
+            "created": {"x-kubernetes-preserve-unknown-fields": true},
+        }})
+    );
+}
+
+#[test]
+fn an_outer_graph_reads_a_status_object_by_its_real_names() {
+    let status = Schema::from_openapi(&Type::from_schema(&app_schema()).status_schema());
+    let mut declarations = graph_cel::Declarations::new();
+    declarations.insert("status", Type::from_schema(&status));
+    for (source, expected) in [("status.namespace", Type::String), ("status.`max-size`", Type::Int)]
+    {
+        assert_eq!(crate::support::parse(source).check(&declarations), Ok(expected));
     }
-    for name in ["max-size", "max__dash__size"] {
-        assert_eq!(properties[name], json!({"type": "integer"}));
-    }
-    assert_eq!(properties["created"], json!({"x-kubernetes-preserve-unknown-fields": true}));
 }
