@@ -128,6 +128,7 @@ pub struct Status {
     pub conditions: Vec<Condition>,
     /// Why the state is `ERROR`, which the author's conditions may not show.
     pub faults: Vec<String>,
+    authored: bool,
 }
 
 impl Status {
@@ -156,11 +157,13 @@ impl Status {
             } else {
                 Vec::new()
             },
+            authored: false,
         };
         let previous = previous_conditions(instance);
         let looks_authored =
             || !previous.is_empty() && previous.iter().all(|c| c.r#type != MANAGED);
         if authored.unwrap_or_else(looks_authored) {
+            status.authored = true;
             status.use_authors_conditions(instance, evaluation, &previous);
         }
         status
@@ -208,7 +211,17 @@ impl Status {
     pub fn to_value(&self) -> Value {
         let mut fields = self.fields.clone();
         fields.insert("state".to_owned(), self.phase.as_str().into());
-        fields.insert("conditions".to_owned(), json!(self.conditions));
+        let conditions = self.conditions.iter().map(|condition| {
+            let mut condition = json!(condition);
+            // As in kro, a reason or message that the author did not give is absent.
+            if self.authored
+                && let Some(fields) = condition.as_object_mut()
+            {
+                fields.retain(|_, value| *value != "");
+            }
+            condition
+        });
+        fields.insert("conditions".to_owned(), conditions.collect());
         Value::Object(fields)
     }
 }

@@ -164,6 +164,7 @@ resources:
         (kinds(&app), &condition(&app, "Happy")["status"]),
         (vec![json!("Happy"), json!("Ready")], &json!("True"))
     );
+    assert_eq!(condition(&app, "Happy").get("message"), None);
 
     // Without its input a condition keeps its value, and the generation that it speaks of.
     world.instance("Authored", json!({"note": "no mood"})).await;
