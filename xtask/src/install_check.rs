@@ -82,6 +82,8 @@ async fn runs_alone(home: &Path, program: &str) -> Result<()> {
     let mut command = command();
     // By default, webhooks are served on every interface.
     command.env("WEBHOOK_BIND_ADDRESS", "127.0.0.1:0");
+    // In a cluster, stack's chart supplies these.
+    command.env("AGENT_IMAGE", "agent").env("POD_SA_NAME", "default");
     let mut controller = Controller::spawn(command, &cluster.admin_user(program).await);
     controller.wait_until_ready().await;
     let status = controller.stop().await;

@@ -8,9 +8,10 @@ use crate::rig::{Rig, UP, assert_contains, request};
 
 fn deployment(cluster: &Cluster, selector: &str, refresh: bool) -> RunRequest {
     let labels = json!({"app": selector});
+    // There is no node to run its pods, and a deletion that is not awaited must be immediate.
+    let annotations = json!({"pulumi.com/skipAwait": "true", "pulumi.com/deletionPropagationPolicy": "background"});
     let properties = json!({
-        // There is no node to run its pods.
-        "metadata": {"name": "web", "namespace": "default", "annotations": {"pulumi.com/skipAwait": "true"}},
+        "metadata": {"name": "web", "namespace": "default", "annotations": annotations},
         "spec": {
             "replicas": 0,
             "selector": {"matchLabels": labels},
