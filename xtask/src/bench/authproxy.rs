@@ -131,11 +131,14 @@ pub async fn churn(bench: &Bench) -> Result<()> {
     let (audit, api, largest) = (cluster.audit(), ns.api(API, KIND).await, Cell::new(0));
     let mark = audit.settle(&user).await;
     let measure_every_version = async {
-        let mut version = "0".to_owned();
+        let first = api.get("db").await?;
+        let mut version = first.metadata.resource_version.unwrap_or_default();
         loop {
             let mut events = api.watch(&WatchParams::default(), &version).await?.boxed();
             while let Some(event) = events.next().await {
-                if let WatchEvent::Added(db) | WatchEvent::Modified(db) = event? {
+                let event = event?;
+                ensure!(!matches!(event, WatchEvent::Error(_)), "the watch failed: {event:?}");
+                if let WatchEvent::Modified(db) = event {
                     largest.set(largest.get().max(json!(db).to_string().len()));
                     version = db.metadata.resource_version.unwrap_or_default();
                 }
@@ -166,6 +169,8 @@ pub async fn churn(bench: &Bench) -> Result<()> {
             wait_for_pods(&ns, 3_000).await["status"]["workloads"] == 3_000,
             "the totals are wrong"
         );
+
+        ensure!(largest.get() > 0, "no version of the object was measured");
 
         let settled = audit.settle(&user).await;
         tokio::time::sleep(Duration::from_secs(10)).await;
