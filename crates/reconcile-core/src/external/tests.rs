@@ -68,13 +68,13 @@ async fn a_crash_at_any_save_never_leads_to_a_blind_second_create() {
         [(0, 0, Step::Create), (1, 1, Step::Recover), (2, 1, Step::Rest)]
     {
         let mut ledger = Memory { saves_left, ..holding(None) };
-        let mut sent = 0;
+        let mut requests = 0;
         let send = async {
-            sent += 1;
+            requests += 1;
             Attempt::<_, ()>::Done("a")
         };
         assert_eq!(create(&mut ledger, 1, send).await.is_ok(), next == Step::Rest);
-        assert_eq!((sent, ledger.record.next(&Facts::default())), (sends, next));
+        assert_eq!((requests, ledger.record.next(&Facts::default())), (sends, next));
     }
 }
 
