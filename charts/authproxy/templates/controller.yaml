@@ -37,7 +37,7 @@ clusterRules:
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch{{ if ne (toString $config.repairBudget) "0" }}, delete{{ end }}]}
   - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets, replicasets], verbs: [get, list, watch, patch]}
   - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [get, list, watch]}
-  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   {{- range .Values.rbac.ownerKinds }}
   - {apiGroups: [{{ quote .apiGroup }}], resources: {{ toJson .resources }}, verbs: [get, list, watch, patch]}
   {{- end }}

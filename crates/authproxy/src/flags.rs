@@ -1,11 +1,13 @@
-//! The controller's own flags.
+//! The command line.
 
-use operator_shell::webhook::WebhookFlags;
+use operator_shell::{Operator, webhook::WebhookFlags};
+
+use crate::api;
 
 /// The flags that `authproxy-controller` has besides those of every controller.
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Proxies")]
-pub struct Flags {
+pub(crate) struct Flags {
     /// Move every AuthProxyWorkload that names no image to this one, rolling its workloads. Without it, each keeps the
     /// image that it has, and a new one gets this release's
     #[arg(long, value_name = "IMAGE", value_parser = image)]
@@ -31,6 +33,19 @@ impl Flags {
             .filter(|name| !name.is_empty())
             .collect()
     }
+}
+
+/// Describes `authproxy-controller`, with the defaults of the Cloud SQL Auth Proxy Operator.
+pub(crate) fn operator() -> Operator {
+    Operator::new("authproxy", env!("CARGO_PKG_VERSION"))
+        .about("Injects the Cloud SQL Auth Proxy into the pods that AuthProxyWorkloads select")
+        .default_value("leader-election-id", "76941ffa.cloud.google.com")
+        .default_value("metrics-bind-address", ":8080")
+        .default_value("health-probe-bind-address", ":8081")
+        .default_value("webhook-service", "cloud-sql-proxy-operator-webhook-service")
+        // The webhook may need a read for each pod of a burst, within the API server's timeout.
+        .default_value("client-burst", "500")
+        .crds(|| vec![api::crd()])
 }
 
 fn image(text: &str) -> Result<String, &'static str> {

@@ -1,5 +1,5 @@
 //! The `authproxy-controller` binary.
 
 fn main() -> std::process::ExitCode {
-    authproxy::operator().run(authproxy::control)
+    authproxy::main()
 }

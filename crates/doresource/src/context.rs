@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use kube::api::ObjectMeta;
 use operator_shell::{Next, Shell};
 use reconcile_core::{
     object::{Key, Object},
@@ -52,12 +51,7 @@ impl Context {
     /// objects, because references and profiles cross shards.
     pub fn ours(&self, watched: &Watched, key: &Key) -> Option<Object> {
         watched.cache.get(key).filter(|object| {
-            let metadata = ObjectMeta {
-                namespace: object.namespace().map(Into::into),
-                labels: serde_json::from_value(object["metadata"]["labels"].clone()).ok(),
-                ..ObjectMeta::default()
-            };
-            object.namespace().is_none() || self.shell.shard().contains(&metadata)
+            object.namespace().is_none() || self.shell.shard().contains(object)
         })
     }
 

@@ -10,6 +10,7 @@
 
 mod api;
 mod compiler;
+mod control;
 mod definition;
 mod flags;
 mod instance;
@@ -18,9 +19,12 @@ mod metrics;
 mod names;
 mod serving;
 mod sources;
-mod start;
 
 pub use api::crds;
 pub use instance::prepare_children;
 pub use kinds::{KindResolver, ResolveError};
-pub use start::run;
+
+/// Runs `graph-instance-controller` with this process's arguments.
+pub fn main() -> std::process::ExitCode {
+    flags::operator().run(control::control)
+}

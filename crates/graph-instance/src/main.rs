@@ -1,5 +1,5 @@
-//! The `graph-instance-controller` program.
+//! The `graph-instance-controller` binary.
 
 fn main() -> std::process::ExitCode {
-    graph_instance::run()
+    graph_instance::main()
 }

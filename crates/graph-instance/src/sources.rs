@@ -109,10 +109,6 @@ pub fn newest_revision<'a>(definition: &Object, newest_first: &'a [Object]) -> O
         .filter(|newest| !newest.is_terminating() && revision_number(newest) >= last_issued)
 }
 
-pub fn is_adopted(revision: &Object, definition: &Object) -> bool {
-    revision.controller().is_some_and(|owner| owner["uid"] == definition.uid())
-}
-
 /// Whether `crd` is for the kind that `definition` declares.
 pub fn declares(definition: &Object, crd: &Object) -> bool {
     let schema = &definition["spec"]["schema"];

@@ -10,7 +10,10 @@ use kube::{
     runtime::{WatchStreamExt, reflector::ObjectRef, watcher},
 };
 use operator_shell::{Next, Operator, Shell};
-use reconcile_core::pace::{Priority, Queue};
+use reconcile_core::{
+    object::Object,
+    pace::{Priority, Queue},
+};
 
 #[derive(clap::Args)]
 struct Flags {
@@ -38,7 +41,7 @@ async fn control(shell: Shell, flags: Flags) -> Result<(), operator_shell::Error
     tokio::spawn(watch.default_backoff().for_each(move |event| {
         match event {
             Ok(watcher::Event::InitApply(source) | watcher::Event::Apply(source))
-                if shard.contains(&source.metadata) =>
+                if shard.contains(&Object::new(serde_json::json!(source))) =>
             {
                 queue.add(ObjectRef::from_obj(&source), Priority::Fresh);
             }

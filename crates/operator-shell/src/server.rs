@@ -3,7 +3,7 @@
 mod access;
 mod tls;
 
-use std::{convert::Infallible, net::SocketAddr, sync::Arc, time::Duration};
+use std::{collections::VecDeque, convert::Infallible, net::SocketAddr, sync::Arc, time::Duration};
 
 use access::Access;
 use http::{HeaderValue, Request, Response, StatusCode, header::CONTENT_TYPE};
@@ -17,7 +17,7 @@ use tokio::{
     task::JoinSet,
     time::{sleep, timeout},
 };
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::{
     Error,
@@ -25,7 +25,7 @@ use crate::{
     readiness::Readiness,
 };
 
-/// Per endpoint. Further connections wait to be accepted.
+/// Per endpoint. One more closes the oldest, so that idle connections cannot keep the kubelet out.
 const MAX_CONNECTIONS: usize = 64;
 /// Each connection serves one request, and must be done within this.
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(20);
@@ -88,12 +88,8 @@ async fn listen(
 
 async fn accept(listener: TcpListener, endpoint: Endpoint) {
     let endpoint = Arc::new(endpoint);
-    let mut connections = JoinSet::new();
+    let mut connections: VecDeque<AbortOnDropHandle<_>> = VecDeque::new();
     loop {
-        while connections.try_join_next().is_some() {}
-        if connections.len() >= MAX_CONNECTIONS {
-            connections.join_next().await;
-        }
         let stream = match listener.accept().await {
             Ok((stream, _)) => stream,
             Err(error) => {
@@ -102,8 +98,12 @@ async fn accept(listener: TcpListener, endpoint: Endpoint) {
                 continue;
             }
         };
+        connections.retain(|connection| !connection.is_finished());
+        if connections.len() >= MAX_CONNECTIONS {
+            connections.pop_front();
+        }
         let endpoint = Arc::clone(&endpoint);
-        connections.spawn(timeout(CONNECTION_TIMEOUT, async move {
+        let connection = tokio::spawn(timeout(CONNECTION_TIMEOUT, async move {
             let Endpoint::Metrics { secure: Some((tls, _)), .. } = &*endpoint else {
                 return endpoint.serve(stream).await;
             };
@@ -112,6 +112,7 @@ async fn accept(listener: TcpListener, endpoint: Endpoint) {
                 Err(error) => tracing::debug!(%error, "TLS handshake failed"),
             }
         }));
+        connections.push_back(AbortOnDropHandle::new(connection));
     }
 }
 

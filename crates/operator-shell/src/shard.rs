@@ -4,7 +4,7 @@ mod selector;
 
 use std::fmt;
 
-use kube::{api::ObjectMeta, runtime::watcher};
+use reconcile_core::object::Object;
 pub(crate) use selector::LabelSelector;
 use sha2::{Digest, Sha256};
 
@@ -36,7 +36,7 @@ impl Shard {
     }
 
     /// Whether neither flag narrows the work.
-    pub fn is_everything(&self) -> bool {
+    pub(crate) fn is_everything(&self) -> bool {
         self.namespaces.is_empty() && self.selector.is_none()
     }
 
@@ -50,22 +50,14 @@ impl Shard {
         self.selector.as_ref().map(LabelSelector::as_str)
     }
 
-    /// A watcher configuration with [`label_selector`](Self::label_selector) set.
-    pub fn watcher_config(&self) -> watcher::Config {
-        watcher::Config {
-            label_selector: self.label_selector().map(String::from),
-            ..watcher::Config::default()
-        }
-    }
-
     /// Whether an object is in the shard. A cluster-scoped object is in no shard that lists namespaces.
-    pub fn contains(&self, object: &ObjectMeta) -> bool {
-        let listed = object.namespace.as_ref().is_some_and(|name| self.namespaces.contains(name));
+    pub fn contains(&self, object: &Object) -> bool {
+        let listed = self.namespaces.iter().any(|name| object.namespace() == Some(name));
         (listed || self.namespaces.is_empty())
             && self
                 .selector
                 .as_ref()
-                .is_none_or(|selector| selector.matches(object.labels.as_ref()))
+                .is_none_or(|selector| selector.matches(|key| object.label(key)))
     }
 
     /// Names the shard's Lease. Replicas of different releases must agree on it, so it may never change.
@@ -145,10 +137,10 @@ mod tests {
 
     #[test]
     fn an_object_must_match_both_flags() {
-        let object = |namespace: Option<&str>, tier: &str| ObjectMeta {
-            namespace: namespace.map(String::from),
-            labels: Some([("tier".into(), tier.into())].into()),
-            ..ObjectMeta::default()
+        let object = |namespace: Option<&str>, tier: &str| {
+            Object::new(
+                serde_json::json!({"metadata": {"namespace": namespace, "labels": {"tier": tier}}}),
+            )
         };
         let narrow = shard("a", "tier=web").unwrap();
         assert!(narrow.contains(&object(Some("a"), "web")));

@@ -4,7 +4,7 @@ use std::{fmt, hash::Hash, net::SocketAddr, sync::Arc};
 
 use kube::Client;
 use prometheus::Registry;
-use reconcile_core::{fingerprint, pace::Queue};
+use reconcile_core::{fingerprint, object::Kind, pace::Queue, watch::Watch};
 use tokio::sync::OnceCell;
 use tokio_util::{
     sync::CancellationToken,
@@ -124,6 +124,16 @@ impl Shell {
         &self.0.shard
     }
 
+    /// A watch of `kind` in this replica's namespaces, whatever the labels: for children, and for what is referred to.
+    pub fn watch(&self, kind: Kind) -> Watch {
+        Watch::new(self.client(), kind).namespaces(self.shard().namespaces())
+    }
+
+    /// A watch of just those objects of `kind` that this replica reconciles.
+    pub fn watch_shard(&self, kind: Kind) -> Watch {
+        self.shard().label_selector().into_iter().fold(self.watch(kind), Watch::labels)
+    }
+
     /// This replica's leadership of `scope`. Without `--leader-elect` it always leads.
     pub fn leadership(&self, scope: Scope) -> &Leadership {
         self.0.elections.leadership(scope)
@@ -193,6 +203,11 @@ impl Shell {
     /// Resolves once shutdown has begun. Leadership and the clients last until the controller's body has returned.
     pub fn shutdown_requested(&self) -> impl Future<Output = ()> + Send + 'static + use<> {
         self.0.shutdown.clone().cancelled_owned()
+    }
+
+    /// Runs a part of start-up that may wait for ever, such as for caches. `None` means that shutdown came first.
+    pub async fn unless_shutdown<T>(&self, start: impl Future<Output = T>) -> Option<T> {
+        self.0.shutdown.run_until_cancelled(start).await
     }
 
     /// Begins a graceful shutdown, as SIGTERM does.

@@ -26,6 +26,12 @@ pub enum Next {
     RequeueAfter(Duration),
 }
 
+impl From<Option<Duration>> for Next {
+    fn from(delay: Option<Duration>) -> Self {
+        delay.map_or(Self::Done, Self::RequeueAfter)
+    }
+}
+
 /// Reconciles the keys of one queue. Made by [`Shell::worker`].
 #[must_use = "a worker does nothing until it is run"]
 pub struct Worker<K> {
@@ -63,6 +69,16 @@ impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Worker<K> {
         self.concurrency = concurrency.max(1);
         self.series.set_concurrency(self.concurrency);
         self
+    }
+
+    /// Like [`run`](Self::run), for an `async fn(Arc<S>, K)` or a method that takes `self: Arc<Self>`.
+    pub async fn run_with<S, F, E>(self, state: Arc<S>, reconcile: fn(Arc<S>, K) -> F)
+    where
+        S: Send + Sync + 'static,
+        F: Future<Output = Result<Next, E>> + Send + 'static,
+        E: Into<BoxError> + 'static,
+    {
+        self.run(move |key| reconcile(Arc::clone(&state), key)).await;
     }
 
     /// Calls `reconcile` for each key that the queue gives, until shutdown. Start it once the caches have synced.

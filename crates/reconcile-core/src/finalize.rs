@@ -36,7 +36,7 @@ pub async fn add(
     finalizer: &str,
 ) -> Result<Option<Object>, ApiError> {
     let wanted = |current: &Object| {
-        let missing = !current.is_terminating() && !current.finalizers().any(|f| f == finalizer);
+        let missing = !current.is_terminating() && !current.has_finalizer(finalizer);
         missing.then(|| current.finalizers().chain([finalizer]).map(str::to_owned).collect())
     };
     Ok(edit(objects, object, wanted).await?.filter(|held| !held.is_terminating()))
@@ -49,7 +49,7 @@ pub async fn add(
 pub async fn remove(objects: &Objects, object: &Object, finalizer: &str) -> Result<(), ApiError> {
     let wanted = |current: &Object| {
         let others = current.finalizers().filter(|name| *name != finalizer).map(str::to_owned);
-        current.finalizers().any(|name| name == finalizer).then(|| others.collect())
+        current.has_finalizer(finalizer).then(|| others.collect())
     };
     edit(objects, object, wanted).await.map(drop)
 }

@@ -7,6 +7,7 @@
 //! | [`apply`] | Server-side apply that sends nothing when nothing would change |
 //! | [`prune`] | Deleting only what we provably applied, and ordered teardown |
 //! | [`status`] | Stable conditions, bounded lists, and no write when nothing changed |
+//! | [`events`] | Events that are counted in place when they repeat |
 //! | [`external`] | The lifecycle of things outside the cluster, with no blind create or delete |
 //! | [`finalize`] | Finalizers that survive conflicts and terminating namespaces |
 //! | [`pace`] | A priority queue, backoff, and a guard against write loops |
@@ -17,6 +18,7 @@
 //! a `k8s-openapi` version feature in your binary.
 
 pub mod apply;
+pub mod events;
 pub mod external;
 pub mod finalize;
 pub mod fingerprint;

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use kube::{Client, api::ObjectMeta};
+use kube::Client;
 use operator_shell::{Laws, Next, Shard};
 use parking_lot::Mutex;
 use reconcile_core::{
@@ -37,6 +37,7 @@ pub struct Context {
     pub key: fingerprint::Key,
     pub shard: Shard,
     pub max_artifact_bytes: Option<i64>,
+    pub max_checkout_bytes: Option<i64>,
 }
 
 impl Context {
@@ -47,8 +48,7 @@ impl Context {
             return Ok(true);
         }
         let Some((stack, _)) = owner::of_kind(object, &kinds::stack()) else {
-            let metadata = ObjectMeta::deserialize(&object["metadata"]);
-            return Ok(metadata.is_ok_and(|metadata| self.shard.contains(&metadata)));
+            return Ok(self.shard.contains(object));
         };
         Ok(self.stacks.cache.get(&stack).is_some() || self.stacks.live(&stack).await?.is_none())
     }

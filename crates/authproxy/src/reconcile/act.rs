@@ -1,20 +1,13 @@
 //! The writes to objects other than the AuthProxyWorkload itself.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-
-use k8s_openapi::api::core::v1::ObjectReference;
-use kube::runtime::events::{Event, EventType};
 use reconcile_core::{
-    object::{ApiError, Key, Object, Objects},
+    object::{ApiError, Object, Objects},
     pace::Fight,
 };
 use serde_json::json;
 
 use super::Reconciler;
-use crate::{api::GROUP, member::Member, proxy::Proxy, stamp};
-
-/// The API's limit on the text of an Event.
-const NOTE_BYTES: usize = 1024;
+use crate::{member::Member, proxy::Proxy, stamp};
 
 /// Why a write was not made.
 #[derive(Debug)]
@@ -59,14 +52,12 @@ impl Reconciler {
             let writers = workload.template.iter().flat_map(|template| &template.writers);
             writers.filter(|writer| *writer != crate::FIELD_MANAGER).cloned().collect()
         };
-        let intent = BuildHasherDefault::<DefaultHasher>::default().hash_one((object.uid(), value));
-        self.guard
-            .admit(&subject, intent, rivals)
-            .inspect_err(|fight| self.laws.slowed(fight))
-            .map_err(Setback::Contested)?;
-
         let patch = json!({"spec": {"template": {"metadata": {"annotations": {stamp::key(object.name()): value}}}}});
-        objects.update(&target, patch).await.inspect_err(|_| self.guard.refund(&subject))?;
+        self.guard
+            .attempt(&subject, (object.uid(), value), rivals, objects.update(&target, patch))
+            .await
+            .inspect_err(|fight| self.laws.slowed(fight))
+            .map_err(Setback::Contested)??;
         tracing::info!(workload = subject, stamp = value, "started a rollout");
         self.rollouts.inc();
         Ok(())
@@ -86,31 +77,8 @@ impl Reconciler {
             "Deleted pod {}, which was failing without the proxy, so that its replacement gets it",
             pod.name
         );
-        tracing::info!("{note}");
-        self.warn(object, "PodDeleted", &note).await;
+        self.events.warn(object, "PodDeleted", &note).await;
         Ok(())
-    }
-
-    /// Records an Event. Losing one is no reason to fail a pass.
-    pub(super) async fn warn(&self, object: &Object, reason: &str, note: &str) {
-        let event = Event {
-            type_: EventType::Warning,
-            reason: reason.into(),
-            note: Some(note[..note.floor_char_boundary(NOTE_BYTES)].into()),
-            action: "Reconcile".into(),
-            secondary: None,
-        };
-        let reference = ObjectReference {
-            api_version: Some(format!("{GROUP}/v1")),
-            kind: Some("AuthProxyWorkload".into()),
-            namespace: object.namespace().map(Into::into),
-            name: Some(object.name().into()),
-            uid: Some(object.uid().into()),
-            ..ObjectReference::default()
-        };
-        if let Err(error) = self.events.publish(&event, &reference).await {
-            tracing::warn!(%error, reason, "cannot record an Event");
-        }
     }
 
     /// The cached object behind `member`, whose version guards the write, if it still has the same summary.
@@ -120,7 +88,7 @@ impl Reconciler {
         member: &Member,
     ) -> Result<(Objects, Object), Setback> {
         let objects = self.world.objects(&member.kind).ok_or(Setback::Stale)?;
-        let cached = objects.get(&Key::new(object.namespace(), &member.name)).await?;
+        let cached = objects.get(&object.sibling(&member.name)).await?;
         let same = cached.filter(|cached| Member::from_trimmed(cached).as_ref() == Some(member));
         Ok((objects, same.ok_or(Setback::Stale)?))
     }
@@ -131,6 +99,6 @@ fn subject(object: &Object, workload: &Member) -> String {
         "the annotation {} of {} {}",
         stamp::key(object.name()),
         workload.kind,
-        Key::new(object.namespace(), &workload.name)
+        object.sibling(&workload.name)
     )
 }

@@ -14,16 +14,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-use kube::{core::ObjectMeta, runtime::events::Recorder};
 use operator_shell::{Laws, Next, Shard, Shell, metrics, prometheus::IntCounter};
 use parking_lot::Mutex;
 use reconcile_core::{
+    events::Events,
     finalize,
     object::{ApiError, Key, Object},
     pace::LoopGuard,
     status,
 };
-use serde::Deserialize;
 use serde_json::Value;
 
 pub(crate) use self::decide::Policy;
@@ -61,7 +60,7 @@ pub(crate) struct Reconciler {
     shard: Shard,
     guard: LoopGuard,
     last_status_write: Mutex<HashMap<Key, Instant>>,
-    events: Recorder,
+    events: Events,
     laws: Laws,
     rollouts: IntCounter,
     repairs: IntCounter,
@@ -95,7 +94,7 @@ impl Reconciler {
             shard: shell.shard().clone(),
             guard: LoopGuard::default(),
             last_status_write: Mutex::default(),
-            events: Recorder::new(shell.client(), "authproxy-controller".into()),
+            events: Events::new(shell.client(), crate::FIELD_MANAGER),
             laws: shell.laws(CONTROLLER),
             rollouts: actions.with_label_values(&["rollout"]),
             repairs: actions.with_label_values(&["repair"]),
@@ -107,10 +106,7 @@ impl Reconciler {
             return Ok(Next::RequeueAfter(rest));
         }
         let specs = self.world.specs();
-        let in_shard = |object: &Object| {
-            ObjectMeta::deserialize(&object["metadata"])
-                .is_ok_and(|meta| self.shard.contains(&meta))
-        };
+        let in_shard = |object: &Object| self.shard.contains(object);
         let Some(object) = specs.get(&key).await?.filter(in_shard) else { return Ok(Next::Done) };
         let remainder = if object.is_terminating() {
             self.tear_down(&object).await?
@@ -119,9 +115,7 @@ impl Reconciler {
         } else {
             Remainder::default()
         };
-        remainder
-            .error
-            .map_or(Ok(remainder.again_after.map_or(Next::Done, Next::RequeueAfter)), Err)
+        remainder.error.map_or(Ok(remainder.again_after.into()), Err)
     }
 
     async fn converge(&self, object: &Object) -> Result<Remainder, Error> {
@@ -188,7 +182,7 @@ impl Reconciler {
     /// Tells the workloads to drop the proxy, and lets the object go without waiting for them.
     async fn tear_down(&self, object: &Object) -> Result<Remainder, Error> {
         let mut remainder = Remainder::default();
-        if !object.finalizers().any(|finalizer| finalizer == FINALIZER) {
+        if !object.has_finalizer(FINALIZER) {
             return Ok(remainder);
         }
         let proxy = Proxy::read(object);
@@ -232,14 +226,12 @@ impl Reconciler {
 
     /// Writes the status if it has changed, with an Event for a new problem. Says whether it had changed.
     async fn report(&self, object: &Object, status: Value, ready: &Finding) -> Result<bool, Error> {
-        let outcome = status::write(&self.world.specs(), object, status).await?;
-        self.laws.status(outcome);
-        if !matches!(outcome, status::Outcome::Written { .. }) {
+        if !self.laws.report(&self.world.specs(), object, status).await?.is_written() {
             return Ok(false);
         }
         self.last_status_write.lock().insert(object.key(), Instant::now());
         if ready.needs_attention() && !ready.is_known_to(object) {
-            self.warn(object, &ready.reason(), &ready.message).await;
+            self.events.warn(object, &ready.reason(), &ready.message).await;
         }
         Ok(true)
     }

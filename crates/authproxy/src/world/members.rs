@@ -84,10 +84,7 @@ impl World {
 
     /// The objects of a watched kind, to write to.
     pub fn objects(&self, kind: &Kind) -> Option<Objects> {
-        Some(
-            Objects::cached(self.client.clone(), &self.cache(kind)?)
-                .managed_by(crate::FIELD_MANAGER),
-        )
+        Some(self.cache(kind)?.objects().managed_by(crate::FIELD_MANAGER))
     }
 
     /// One cached object. A miss does not prove absence.

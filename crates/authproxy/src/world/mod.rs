@@ -13,7 +13,7 @@ use parking_lot::RwLock;
 use reconcile_core::{
     object::{ApiError, Key, Kind as ApiKind, Objects},
     pace::{Priority, Queue},
-    watch::{Cache, Change, Origin, Watch},
+    watch::{Cache, Change, Origin, Watch, drop_managed_fields},
 };
 
 use self::custom::CustomKinds;
@@ -45,7 +45,8 @@ impl World {
                 .namespaces(namespaces)
                 // The status that our predecessor left can take a megabyte.
                 .page_size(20)
-                .trim(|object| object["metadata"]["managedFields"] = serde_json::Value::Null)
+                .trim(drop_managed_fields)
+                .managed_by(crate::FIELD_MANAGER)
                 .on_change(move |change| {
                     if let Some(world) = handle.wait().upgrade() {
                         world.spec_changed(change);
@@ -82,7 +83,7 @@ impl World {
 
     /// The AuthProxyWorkloads themselves, with our own writes visible at once.
     pub fn specs(&self) -> Objects {
-        Objects::cached(self.client.clone(), &self.specs).managed_by(crate::FIELD_MANAGER)
+        self.specs.objects()
     }
 
     pub fn proxies(&self, namespace: &str) -> Proxies {

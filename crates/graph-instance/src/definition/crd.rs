@@ -106,14 +106,11 @@ fn decide(definition: &Object, live: &Object, desired: Value, earlier: &CrdMetad
 }
 
 fn progress(crd: &Object) -> Installation {
-    let conditions = || crd["status"]["conditions"].as_array().into_iter().flatten();
-    let find = |kind: &str, status: &str| {
-        conditions().find(|c| c["type"] == kind && c["status"] == status)
-    };
-    if let Some(refusal) = find("NamesAccepted", "False") {
+    let refusal = crd.condition("NamesAccepted");
+    if refusal["status"] == "False" {
         let why = refusal["message"].as_str().unwrap_or_default();
         Installation::Refused(format!("the names of CRD {} were not accepted: {why}", crd.name()))
-    } else if find("Established", "True").is_some() {
+    } else if crd.condition("Established")["status"] == "True" {
         Installation::Established
     } else {
         Installation::Pending

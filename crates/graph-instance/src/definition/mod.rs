@@ -77,7 +77,8 @@ impl Definitions {
         }
     }
 
-    pub async fn reconcile(&self, name: &str) -> Result<Next, Error> {
+    pub async fn reconcile(self: Arc<Self>, name: String) -> Result<Next, Error> {
+        let name = name.as_str();
         self.release_deleted_revisions(name).await?;
         let Some(definition) = self.sources.definition(name) else {
             self.compiler.forget(name);
@@ -95,9 +96,7 @@ impl Definitions {
         let result = self.advance(&definition, &mut findings).await;
         if let Some(status) = report::status(&definition, &findings) {
             let state = status.state.clone();
-            self.laws.status(
-                status::write(&self.objects, &definition, serde_json::json!(status)).await?,
-            );
+            self.laws.report(&self.objects, &definition, serde_json::json!(status)).await?;
             self.metrics.definition_state(name, definition["status"]["state"].as_str(), &state);
         }
         result
@@ -113,7 +112,7 @@ impl Definitions {
                 // A definition that was recreated invalid still serves its last good revision.
                 self.adopt_revisions(definition).await?;
                 let retry = rejection.lacks_kind.then(|| self.compiler.retry_missing_after());
-                return Ok(retry.map_or(Next::Done, Next::RequeueAfter));
+                return Ok(retry.into());
             }
             Err(error) => {
                 findings.lookup_failure = Some(error.to_string());
@@ -146,7 +145,7 @@ impl Definitions {
 
     /// Instances are not waited for: they go on being finalized for as long as their CRD exists.
     async fn finalize(&self, definition: &Object) -> Result<(), ApiError> {
-        if !definition.finalizers().any(|finalizer| finalizer == FINALIZER) {
+        if !definition.has_finalizer(FINALIZER) {
             return Ok(());
         }
         let started = Instant::now();

@@ -4,16 +4,16 @@ use graph_compiler::revision_name;
 use reconcile_core::{
     finalize,
     object::{ApiError, Object},
-    status::{self, Conditions, Truth},
+    status::{Conditions, Truth},
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{Definitions, Error};
 use crate::{
     api::GraphStatus,
     compiler::{self, Program},
     names::{FINALIZER, VERSION, label, label_value},
-    sources::{is_adopted, newest_revision, revision_number},
+    sources::{newest_revision, revision_number},
 };
 
 impl Definitions {
@@ -48,7 +48,7 @@ impl Definitions {
                     label::REVISION_HASH: hash,
                 },
                 "finalizers": [FINALIZER],
-                "ownerReferences": [owner_reference(definition)],
+                "ownerReferences": [definition.controller_reference()],
             },
             "spec": {
                 "revision": number,
@@ -68,8 +68,9 @@ impl Definitions {
     /// Claims the revisions of an earlier definition of the same name.
     pub(super) async fn adopt_revisions(&self, definition: &Object) -> Result<(), ApiError> {
         for revision in self.live_revisions(definition.name()) {
-            if !is_adopted(&revision, definition) {
-                let patch = json!({"metadata": {"ownerReferences": [owner_reference(definition)]}});
+            if !revision.is_controlled_by(definition) {
+                let patch =
+                    json!({"metadata": {"ownerReferences": [definition.controller_reference()]}});
                 self.revisions.update(&revision, patch).await?;
             }
         }
@@ -113,7 +114,7 @@ impl Definitions {
             }
             conditions.summarize("Ready", "Ready");
             report.conditions = conditions.into_vec();
-            self.laws.status(status::write(&self.revisions, &revision, json!(report)).await?);
+            self.laws.report(&self.revisions, &revision, json!(report)).await?;
         }
         Ok(())
     }
@@ -129,14 +130,4 @@ impl Definitions {
     fn live_revisions(&self, name: &str) -> Vec<Object> {
         self.sources.revisions_of(name).into_iter().filter(|r| !r.is_terminating()).collect()
     }
-}
-
-fn owner_reference(definition: &Object) -> Value {
-    json!({
-        "apiVersion": definition["apiVersion"],
-        "kind": definition["kind"],
-        "name": definition.name(),
-        "uid": definition.uid(),
-        "controller": true,
-    })
 }

@@ -57,6 +57,7 @@ impl Children {
         let (routes, queue) = (Arc::clone(&self.routes), self.queue.clone());
         let cache = Watch::new(self.client.clone(), kind.clone())
             .labels(PART_OF_LABEL)
+            .managed_by(manager::OTHER)
             .index(|object| set_of(object).into_iter().collect())
             .on_change(move |change| wake(change, &routes, &queue))
             .start();
@@ -72,8 +73,7 @@ impl Pass<'_> {
     pub(super) fn children(&mut self, kind: &Kind) -> (Arc<Cache>, Objects) {
         let held = self.holdings.caches.entry(kind.clone());
         let cache = held.or_insert_with(|| self.shared.children.cache(kind));
-        let objects = Objects::cached(self.shared.client.clone(), cache).managed_by(manager::OTHER);
-        (Arc::clone(cache), objects)
+        (Arc::clone(cache), cache.objects())
     }
 }
 

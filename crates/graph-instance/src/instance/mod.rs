@@ -26,6 +26,7 @@ use kube::Client;
 use operator_shell::{Laws, Next, Shell};
 use reconcile_core::{
     apply::Applier,
+    events::Events,
     fingerprint,
     object::{ApiError, MAX_DEPTH, Object},
     pace::{Fight, Queue},
@@ -92,7 +93,8 @@ pub struct Instances {
     resync: Option<Duration>,
     /// A shard that lists namespaces has no cluster-scoped instances.
     namespaced_only: bool,
-    condition_events: bool,
+    /// Present if changes of conditions are to be announced.
+    events: Option<Events>,
     condition_metrics: bool,
 }
 
@@ -126,12 +128,15 @@ impl Instances {
             laws: shell.laws(CONTROLLER),
             resync: (flags.resync_seconds > 0).then(|| Duration::from_secs(flags.resync_seconds)),
             namespaced_only: !shell.shard().namespaces().is_empty(),
-            condition_events: shell.feature_enabled(gate::CONDITION_EVENTS),
+            events: shell
+                .feature_enabled(gate::CONDITION_EVENTS)
+                .then(|| Events::new(shell.client(), "graph-instance")),
             condition_metrics: shell.feature_enabled(gate::CONDITION_METRICS),
         }
     }
 
-    pub async fn reconcile(&self, key: &InstanceKey) -> Result<Next, Error> {
+    pub async fn reconcile(self: Arc<Self>, key: InstanceKey) -> Result<Next, Error> {
+        let key = &key;
         let Some(served) = self.serving.served(&key.crd) else { return Ok(Next::Done) };
         let in_shard = !self.namespaced_only || key.key.namespace().is_some();
         let Some(instance) = served.cache.get(&key.key).filter(|_| in_shard) else {
@@ -145,7 +150,8 @@ impl Instances {
         // Before anything is read, so that no change can fall between the read and the watch.
         holdings.subscriptions.push(self.children.subscribe(set.id(), key));
         let memory = served.memory(&instance);
-        let mut pass = Pass { shared: self, served: &served, key, memory, instance, set, holdings };
+        let mut pass =
+            Pass { shared: &self, served: &served, key, memory, instance, set, holdings };
         let result = pass.run().await;
         pass.memory.hold(pass.holdings);
         let failed = !matches!(result, Ok(_) | Err(Error::Children(_)));
@@ -196,8 +202,7 @@ impl Pass<'_> {
             latest.for_each(|delay| self.shared.queue.add_after(self.key.clone(), delay));
             return Err(if walked { Error::Children(failure) } else { Error::Unfinished(failure) });
         }
-        let next = report.again_after.into_iter().chain(self.shared.resync).min();
-        Ok(next.map_or(Next::Done, Next::RequeueAfter))
+        Ok(report.again_after.into_iter().chain(self.shared.resync).min().into())
     }
 
     async fn converge(&mut self, release: &Release) -> Result<Report, Halt> {

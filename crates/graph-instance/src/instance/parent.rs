@@ -1,9 +1,6 @@
 //! The instance's own metadata: what we write there, and what counts as an input.
 
-use std::{
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
-    sync::Arc,
-};
+use std::sync::Arc;
 
 use reconcile_core::{apply, object::Object, prune::ID_LABEL};
 use serde_json::{Value, json};
@@ -70,7 +67,7 @@ impl Pass<'_> {
             label::DEFINITION_ID: release.definition_uid,
             label::DEFINITION_NAME: release.definition_name,
         });
-        let claimed = self.instance.finalizers().any(|finalizer| finalizer == FINALIZER)
+        let claimed = self.instance.has_finalizer(FINALIZER)
             && is_subset(&labels, &self.instance["metadata"]["labels"]);
         if !claimed {
             self.amend(manager::LABELLER, json!({"finalizers": [FINALIZER], "labels": labels}))
@@ -82,11 +79,10 @@ impl Pass<'_> {
     /// Applies `metadata` to the instance as `manager`.
     pub(super) async fn amend(&mut self, manager: &str, metadata: Value) -> Result<(), Halt> {
         let subject = format!("the metadata that {manager} keeps on this instance");
-        let intent = BuildHasherDefault::<DefaultHasher>::new().hash_one(&metadata);
-        self.memory.guard.admit(&subject, intent, Vec::new).map_err(Halt::Slowed)?;
         let fields = json!({"metadata": metadata});
-        let amended = apply::amend(&self.served.objects, &self.instance, manager, fields).await;
-        let amended = amended.inspect_err(|_| self.memory.guard.refund(&subject))?;
+        let write = apply::amend(&self.served.objects, &self.instance, manager, fields);
+        let attempt = self.memory.guard.attempt(&subject, &metadata, Vec::new, write).await;
+        let amended = attempt.map_err(Halt::Slowed)??;
         // A pass must not mix two versions of the spec, or create children for a dying instance.
         let same_wish = |amended: &Object| amended.generation() == self.instance.generation();
         self.instance = amended.filter(same_wish).ok_or(Halt::Superseded)?;

@@ -114,15 +114,16 @@ impl Pass<'_> {
 
     fn unwanted(&self, labelled: Vec<Member>, walk: &Walk) -> Vec<Member> {
         let desired = Desired::complete(&walk.children);
-        let is_unwanted =
-            |member: &Member| !self.set.unwanted([member.object.clone()], &desired).is_empty();
-        labelled.into_iter().filter(is_unwanted).collect()
+        labelled
+            .into_iter()
+            .filter(|member| self.set.is_unwanted(&member.object, &desired))
+            .collect()
     }
 
     fn may_remove(&self, object: &Object, fights: &mut Vec<Fight>) -> bool {
         let writes = matches!(self.set.judge(object), Verdict::Delete | Verdict::Release);
         let held =
-            writes.then(|| self.memory.guard.admit(&unwanted_subject(object), 0, Vec::new).err());
+            writes.then(|| self.memory.guard.admit(&unwanted_subject(object), (), Vec::new).err());
         let Some(fight) = held.flatten() else { return true };
         self.shared.laws.slowed(&fight);
         fights.push(fight);
@@ -162,4 +163,15 @@ fn identity(object: &Object) -> (&str, &str, Key) {
 
 fn unwanted_subject(object: &Object) -> String {
     format!("{object}, which is no longer wanted,")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_compiler_writes_the_deletion_policy_that_the_pruner_reads() {
+        assert_eq!(
+            graph_compiler::DELETION_POLICY_ANNOTATION,
+            reconcile_core::prune::DELETION_POLICY_ANNOTATION
+        );
+    }
 }

@@ -1,12 +1,6 @@
 //! Publishes a pass's report: one status write, then the Events and metrics that follow from it.
 
-use k8s_openapi::{api::core::v1::Event, apimachinery::pkg::apis::meta::v1::Condition};
-use reconcile_core::{
-    fingerprint::Fingerprint,
-    object::{Kind, Object, Objects},
-    status::{self, Budget, Outcome},
-};
-use serde_json::{Value, json};
+use reconcile_core::status::{self, Budget, Outcome};
 
 use super::{
     Error, Pass,
@@ -43,8 +37,7 @@ impl Pass<'_> {
             }
             Ok(outcome) => outcome,
         };
-        self.shared.laws.status(outcome);
-        if matches!(outcome, Outcome::Written { .. }) {
+        if outcome.is_written() {
             self.announce(&status).await;
         }
         if self.shared.condition_metrics {
@@ -57,7 +50,7 @@ impl Pass<'_> {
     async fn write_status(&self, status: &Status) -> Result<Outcome, status::Error> {
         let mut value = status.to_value();
         Budget::new(STATUS_BYTES).fit(&mut value)?;
-        status::write(&self.served.objects, &self.instance, value).await
+        self.shared.laws.report(&self.served.objects, &self.instance, value).await
     }
 
     async fn announce(&self, status: &Status) {
@@ -70,48 +63,23 @@ impl Pass<'_> {
         for fault in &status.faults {
             tracing::warn!(fault, "the instance is in error");
         }
-        if !self.shared.condition_events {
-            return;
-        }
-        let events = Objects::new(self.shared.client.clone(), Kind::of::<Event>());
+        let Some(events) = &self.shared.events else { return };
         let previous = previous_conditions(&self.instance);
         for condition in &status.conditions {
             let old = previous
                 .iter()
                 .find(|old| old.r#type == condition.type_)
                 .map(|old| old.status.as_str());
-            if old != Some(&condition.status)
-                && let Err(error) = events.create(&transition(&self.instance, old, condition)).await
-            {
-                tracing::warn!(%error, "an Event was lost");
+            if old == Some(&condition.status) {
+                continue;
+            }
+            let step =
+                format!("{} -> {}: {}", old.unwrap_or("none"), condition.status, condition.reason);
+            if condition.status == "True" {
+                events.note(&self.instance, &condition.type_, &step).await;
+            } else {
+                events.warn(&self.instance, &condition.type_, &step).await;
             }
         }
     }
-}
-
-fn transition(instance: &Object, old: Option<&str>, new: &Condition) -> Value {
-    let identity = json!([instance.uid(), instance.resource_version(), new.type_]);
-    let now = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
-    json!({
-        "apiVersion": "v1",
-        "kind": "Event",
-        "metadata": {
-            "name": Fingerprint::default().with("transition", &identity).name(instance.name()),
-            "namespace": instance.namespace().unwrap_or("default"),
-        },
-        "involvedObject": {
-            "apiVersion": instance["apiVersion"],
-            "kind": instance["kind"],
-            "namespace": instance.namespace(),
-            "name": instance.name(),
-            "uid": instance.uid(),
-        },
-        "type": if new.status == "True" { "Normal" } else { "Warning" },
-        "reason": new.type_,
-        "message": format!("{} -> {}: {}", old.unwrap_or("none"), new.status, new.reason),
-        "source": {"component": "graph-instance"},
-        "count": 1,
-        "firstTimestamp": now,
-        "lastTimestamp": now,
-    })
 }

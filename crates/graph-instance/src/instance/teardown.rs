@@ -14,7 +14,7 @@ use crate::{
 
 impl Pass<'_> {
     pub(super) async fn tear_down(&mut self, release: Option<&Release>) -> Result<Report, Halt> {
-        if !self.instance.finalizers().any(|finalizer| finalizer == FINALIZER) {
+        if !self.instance.has_finalizer(FINALIZER) {
             return Err(Halt::Superseded);
         }
         let program = release.map(|release| &*release.program);

@@ -21,7 +21,7 @@ use crate::{
     kinds::ResolveError,
     metrics::Metrics,
     names::label_value,
-    sources::{Sources, Wake, declares, is_adopted, newest_revision, revision_number},
+    sources::{Sources, Wake, declares, newest_revision, revision_number},
 };
 
 const CONCURRENCY: usize = 4;
@@ -155,7 +155,8 @@ impl Serving {
     async fn mandate(&self, definition: &Object) -> Result<(Mandate, bool), ResolveError> {
         let name = definition.name();
         let revisions = self.sources.revisions_of(name);
-        let newest = newest_revision(definition, &revisions).filter(|r| is_adopted(r, definition));
+        let newest =
+            newest_revision(definition, &revisions).filter(|r| r.is_controlled_by(definition));
         let compiled = match newest {
             Some(found) => {
                 self.compiler.compile(name, found, &found["spec"]["snapshot"]["spec"]).await?

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use reconcile_core::{
     object::{ApiError, Key, Kind, Object, Objects},
     pace::{Priority, Queue},
-    watch::{Cache, Change, Origin, Watch},
+    watch::{Cache, Change, Origin},
 };
 
 use crate::{
@@ -94,17 +94,15 @@ impl Served {
         let kind = established_kind(crd)?;
         let name: Arc<str> = crd.name().into();
         let memories = Memories::default();
-        let mut watch = Watch::new(shell.client(), kind.clone())
-            .namespaces(shell.shard().namespaces())
-            .on_change(on_change(Arc::clone(&name), queue.clone(), Arc::clone(&memories)));
-        if let Some(selector) = shell.shard().label_selector() {
-            watch = watch.labels(selector);
-        }
-        let cache = watch.start();
+        let cache = shell
+            .watch_shard(kind.clone())
+            .managed_by(manager::OTHER)
+            .on_change(on_change(Arc::clone(&name), queue.clone(), Arc::clone(&memories)))
+            .start();
         Some(Self {
             name,
             owner: crd.label(label::DEFINITION_NAME)?.to_owned(),
-            objects: Objects::cached(shell.client(), &cache).managed_by(manager::OTHER),
+            objects: cache.objects(),
             cache,
             metrics: Arc::new(metrics.of_kind(&kind)),
             crd_uid: crd.uid().to_owned(),
@@ -189,8 +187,7 @@ fn on_change(crd: Arc<str>, queue: Queue<InstanceKey>, memories: Memories) -> im
 
 /// The kind that `crd` serves, once it is established.
 fn established_kind(crd: &Object) -> Option<Kind> {
-    let conditions = crd["status"]["conditions"].as_array()?;
-    conditions.iter().find(|c| c["type"] == "Established" && c["status"] == "True")?;
+    (crd.condition("Established")["status"] == "True").then_some(())?;
     let spec = &crd["spec"];
     let version = spec["versions"].as_array()?.iter().find(|version| version["storage"] == true)?;
     Some(Kind::new(

@@ -4,7 +4,13 @@ use std::{collections::HashSet, fmt, sync::Arc};
 
 use parking_lot::Mutex;
 use prometheus::{HistogramVec, IntCounterVec, Registry};
-use reconcile_core::{apply, pace::Fight, prune, status};
+use reconcile_core::{
+    apply,
+    object::{Object, Objects},
+    pace::Fight,
+    prune, status,
+};
+use serde_json::Value;
 
 use super::{BYTES, as_sample, counter, histogram};
 
@@ -86,6 +92,21 @@ impl Laws {
             Slowed => self.count_loop(applied.fight.as_ref().map_or(&[], |fight| &fight.rivals)),
             _ => self.wrote("object", "skipped"),
         }
+    }
+
+    /// Ends a pass: writes `status` if it has changed, and records that. Over [`status::MAX_BYTES`], the messages of its
+    /// conditions are shortened first.
+    ///
+    /// # Errors
+    /// If the status is still too large, or the request fails.
+    pub async fn report(
+        &self,
+        objects: &Objects,
+        object: &Object,
+        mut status: Value,
+    ) -> Result<status::Outcome, status::Error> {
+        status::Budget::new(status::MAX_BYTES).fit(&mut status)?;
+        status::write(objects, object, status).await.inspect(|outcome| self.status(*outcome))
     }
 
     /// Records a status write.

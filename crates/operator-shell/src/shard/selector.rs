@@ -1,10 +1,6 @@
 //! Label selectors in the API's text syntax, which kube can print but not read.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-    str::FromStr,
-};
+use std::{collections::BTreeSet, fmt, str::FromStr};
 
 use crate::flags::InvalidValue;
 
@@ -28,10 +24,10 @@ impl LabelSelector {
         &self.canonical
     }
 
-    pub fn matches(&self, labels: Option<&BTreeMap<String, String>>) -> bool {
+    pub fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
         self.requirements.iter().all(|Requirement { key, negated, values }| {
-            let value = labels.and_then(|labels| labels.get(key));
-            value.is_some_and(|value| values.as_ref().is_none_or(|values| values.contains(value)))
+            label(key)
+                .is_some_and(|value| values.as_ref().is_none_or(|values| values.contains(value)))
                 != *negated
         })
     }
@@ -115,7 +111,7 @@ mod tests {
 
     #[test]
     fn each_operator_has_one_spelling_and_the_api_meaning() {
-        let labels = BTreeMap::from([("a.io/k".to_owned(), "x".to_owned())]);
+        let label = |key: &str| (key == "a.io/k").then_some("x");
         for (text, canonical, with_label, without) in [
             (" a.io/k ", "a.io/k", true, false),
             ("! a.io/k", "!a.io/k", false, true),
@@ -128,7 +124,7 @@ mod tests {
             let selector: LabelSelector = text.parse().unwrap();
             assert_eq!(selector.as_str(), canonical);
             assert_eq!(
-                (selector.matches(Some(&labels)), selector.matches(None)),
+                (selector.matches(label), selector.matches(|_| None)),
                 (with_label, without),
                 "{text}"
             );

@@ -35,7 +35,7 @@ pub use receipts::{Receipt, Receipts};
 pub use send::prepare;
 
 use crate::{
-    fingerprint,
+    fingerprint, managed,
     object::{ApiError, Object, Objects, Patch},
     pace::{Fight, LoopGuard},
     prune::ApplySet,
@@ -61,6 +61,15 @@ pub enum Error {
         /// The object.
         subject: String,
         /// The other set's id.
+        owner: String,
+    },
+    /// The name is taken by an object that is not the owner's, which was left alone.
+    #[error("cannot apply {subject}: it already exists, and does not belong to {owner}")]
+    #[non_exhaustive]
+    NotOurs {
+        /// The object.
+        subject: String,
+        /// The owner on whose behalf it was to be applied.
         owner: String,
     },
     /// A request failed.
@@ -122,6 +131,14 @@ impl Applier {
         self
     }
 
+    /// Whether `owner` controls `object`, or nothing does and this field manager applied it, as after
+    /// a deletion that orphaned it.
+    pub fn may_control(&self, owner: &Object, object: &Object) -> bool {
+        object.is_controlled_by(owner)
+            || (object.controller().is_none()
+                && !managed::applied_by(object, &self.manager).is_null())
+    }
+
     /// Prepares to apply `manifest`, which needs a name, and a namespace if its kind has them.
     pub fn apply<'a>(&'a self, objects: &'a Objects, manifest: Value) -> Apply<'a> {
         Apply {
@@ -130,6 +147,7 @@ impl Applier {
             manifest,
             receipts: None,
             set: None,
+            owner: None,
             guard: None,
             adapt: None,
             salt: "",
@@ -148,6 +166,7 @@ pub struct Apply<'a> {
     manifest: Value,
     receipts: Option<&'a Receipts>,
     set: Option<&'a ApplySet>,
+    owner: Option<&'a Object>,
     guard: Option<&'a LoopGuard>,
     adapt: Option<Adapt<'a>>,
     salt: &'a str,
@@ -165,6 +184,14 @@ impl<'a> Apply<'a> {
     /// is refused. Record its kind and namespace in the parent's inventory first.
     pub fn member_of(mut self, set: &'a ApplySet) -> Self {
         self.set = Some(set);
+        self
+    }
+
+    /// Puts the object in the namespace of `owner` and under its control, so that the garbage
+    /// collector removes it with the owner. An existing object that the owner
+    /// [may not control](Applier::may_control) is refused.
+    pub fn controlled_by(mut self, owner: &'a Object) -> Self {
+        self.owner = Some(owner);
         self
     }
 

@@ -70,16 +70,21 @@ impl Apply<'_> {
     /// - It never writes to an object that it has not looked at: a create fails if the name is
     ///   taken, and an update carries the UID. After such a failure it reads the object from the
     ///   server and decides again, so a stale cache costs a request but does no harm.
-    /// - Creating an object that the cache lacks takes one request, with no read.
+    /// - Creating an object that the cache lacks takes one request, with no read, unless it is
+    ///   [`controlled_by`](Self::controlled_by) an owner.
     /// - A Secret's `stringData` is folded into `data`, so its keys can be pruned and repaired.
     /// - If it is cancelled, the write may or may not have happened. Applying again is safe.
     ///
     /// # Errors
-    /// If the manifest is unusable, the object belongs to another set, or a request fails.
+    /// If the manifest is unusable, the object is someone else's, or a request fails.
     pub async fn send(mut self) -> Result<Applied, Error> {
         let key = self.prepare()?;
         let subject = format!("{} {key}", self.objects.kind().name());
         let mut live = self.objects.get(&key).await?;
+        // A cache that is filtered by our labels lacks exactly the objects that must be refused.
+        if live.is_none() && self.owner.is_some() && self.objects.is_cached(&key) {
+            live = self.objects.get_live(&key).await?;
+        }
         let mut attempts = 1;
         loop {
             let error = match self.attempt(&key, &subject, live.as_ref()).await {
@@ -104,6 +109,16 @@ impl Apply<'_> {
 
     fn prepare(&mut self) -> Result<Key, Error> {
         self.confidential |= is_secret(self.objects.kind());
+        if let Some(owner) = self.owner {
+            let given =
+                self.manifest["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+            let others = given.filter(|reference| reference["uid"] != owner.uid()).cloned();
+            let references = others.chain([owner.controller_reference()]).collect();
+            json::set(&mut self.manifest, &["metadata", "ownerReferences"], references);
+            if let Some(namespace) = owner.namespace() {
+                json::set(&mut self.manifest, &["metadata", "namespace"], namespace.into());
+            }
+        }
         prepare(&mut self.manifest, self.objects.kind(), self.set)
     }
 
@@ -142,8 +157,7 @@ impl Apply<'_> {
         if let Some(guard) = self.guard {
             let manager = &self.applier.manager;
             let rivals = || live.map(|l| managed::rivals(l, manager, &request)).unwrap_or_default();
-            let brief = u64::from_be_bytes(std::array::from_fn(|index| intent[index]));
-            if let Err(fight) = guard.admit(subject, brief, rivals) {
+            if let Err(fight) = guard.admit(subject, intent, rivals) {
                 return Ok(Applied { fight: Some(fight), ..settled(Outcome::Slowed, live, None) });
             }
         }
@@ -159,6 +173,9 @@ impl Apply<'_> {
     }
 
     fn check_owner(&self, subject: &str, live: &Object) -> Result<(), Error> {
+        if let Some(owner) = self.owner.filter(|owner| !self.applier.may_control(owner, live)) {
+            return Err(Error::NotOurs { subject: subject.to_owned(), owner: owner.to_string() });
+        }
         match self.set.zip(live.label(PART_OF_LABEL)) {
             Some((set, owner)) if owner != set.id() => {
                 Err(Error::ForeignSet { subject: subject.to_owned(), owner: owner.to_owned() })

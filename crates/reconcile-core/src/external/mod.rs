@@ -14,29 +14,22 @@
 //!   It has no place for inputs, so teardown cannot come to depend on a Secret.
 //!
 //! ```
-//! use reconcile_core::external::{Attempt, Facts, Identified, Record, Step};
+//! use reconcile_core::external::{Attempt, Facts, Record, Step};
 //!
-//! #[derive(Clone)]
-//! struct Bucket(String);
-//!
-//! impl Identified for Bucket {
-//!     fn id(&self) -> &str {
-//!         &self.0
-//!     }
-//! }
-//!
-//! let mut record = Record::<Bucket, &str>::default();
+//! let mut record = Record::<String, &str>::default();
 //! assert_eq!(record.next(&Facts::default()), Step::Create);
 //! record.intent = Some("request 1");
 //! record.settle(Attempt::Unknown("timed out"));
 //! assert_eq!(record.next(&Facts::default()), Step::Recover);
 //! ```
 
+mod annotation;
 mod lifecycle;
 mod record;
 #[cfg(test)]
 mod tests;
 
+pub use annotation::AnnotationLedger;
 pub use lifecycle::{Ledger, System, create, delete_current, refresh, retire, tear_down};
 pub use record::{Facts, Policy, Record, Step};
 
@@ -44,6 +37,13 @@ pub use record::{Facts, Policy, Record, Step};
 pub trait Identified {
     /// What the outside system calls it. States with one id describe one thing.
     fn id(&self) -> &str;
+}
+
+/// For a thing of which only the id is recorded.
+impl Identified for String {
+    fn id(&self) -> &str {
+        self
+    }
 }
 
 /// What a read found out.

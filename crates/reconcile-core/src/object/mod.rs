@@ -18,11 +18,13 @@
 mod error;
 mod kind;
 mod objects;
+mod owners;
 pub(crate) mod parse;
 
 use std::{fmt, ops::Deref, sync::Arc};
 
-use serde::{Serialize, de::DeserializeOwned};
+use base64::{Engine, engine::general_purpose::STANDARD};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use error::ApiError;
@@ -86,14 +88,6 @@ impl Object {
         Self { value: Arc::new(value), truncated: false }
     }
 
-    /// Converts from a typed resource.
-    ///
-    /// # Errors
-    /// If the resource cannot be written as JSON.
-    pub fn from_typed(resource: &impl Serialize) -> Result<Self, serde_json::Error> {
-        serde_json::to_value(resource).map(Self::new)
-    }
-
     /// Converts to a typed resource.
     ///
     /// # Errors
@@ -120,6 +114,11 @@ impl Object {
     /// Its namespace and name.
     pub fn key(&self) -> Key {
         Key::of(&self.value)
+    }
+
+    /// The key of another object in its namespace.
+    pub fn sibling(&self, name: &str) -> Key {
+        Key::new(self.namespace(), name)
     }
 
     /// `metadata.name`.
@@ -162,14 +161,25 @@ impl Object {
         self.metadata_list("finalizers").iter().filter_map(Value::as_str)
     }
 
+    /// Whether it carries this finalizer.
+    pub fn has_finalizer(&self, finalizer: &str) -> bool {
+        self.finalizers().any(|name| name == finalizer)
+    }
+
     /// Whether deletion has been requested.
     pub fn is_terminating(&self) -> bool {
         !self.metadata("deletionTimestamp").is_null()
     }
 
-    /// The owner reference marked as the controller.
-    pub fn controller(&self) -> Option<&Value> {
-        self.metadata_list("ownerReferences").iter().find(|owner| owner["controller"] == true)
+    /// The entry of `status.conditions` with this type, or `null`.
+    pub fn condition(&self, kind: &str) -> &Value {
+        let mut conditions = self.value["status"]["conditions"].as_array().into_iter().flatten();
+        conditions.find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
+    }
+
+    /// One entry of a Secret's data, decoded.
+    pub fn secret_entry(&self, key: &str) -> Option<Vec<u8>> {
+        STANDARD.decode(self.value["data"][key].as_str()?).ok()
     }
 
     pub(crate) fn metadata_list(&self, field: &str) -> &[Value] {

@@ -229,6 +229,11 @@ impl Objects {
         Ok(Kind::discover(&self.client, &self.kind.group_kind(), None).await?.is_none())
     }
 
+    /// Whether [`get`](Self::get) answers from the cache.
+    pub(crate) fn is_cached(&self, key: &Key) -> bool {
+        self.cache.as_ref().is_some_and(|cache| cache.answers_for(key))
+    }
+
     /// Hides `object` from the cache until the watch reports it gone.
     pub(crate) fn forget(&self, object: &Object) {
         if let Some(cache) = &self.cache {

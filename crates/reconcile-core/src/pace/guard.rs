@@ -1,6 +1,11 @@
 //! Noticing that the same object is written again and again.
 
-use std::{collections::HashMap, fmt, time::Duration};
+use std::{
+    collections::HashMap,
+    fmt,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash},
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -83,17 +88,34 @@ struct Records {
 }
 
 impl LoopGuard {
-    /// Asks leave to write or delete `subject`, and counts it if given. `intent` stands for the
-    /// content of the write. `rivals` names the other field managers, and is called only on a repeat.
+    /// Polls `write` if it is [admitted](Self::admit), and [refunds](Self::refund) it if it fails.
+    ///
+    /// # Errors
+    /// The fight, if the write must wait. The inner result is the write's own.
+    pub async fn attempt<T, E>(
+        &self,
+        subject: &str,
+        intent: impl Hash,
+        rivals: impl FnOnce() -> Vec<String>,
+        write: impl Future<Output = Result<T, E>>,
+    ) -> Result<Result<T, E>, Fight> {
+        self.admit(subject, intent, rivals)?;
+        Ok(write.await.inspect_err(|_| self.refund(subject)))
+    }
+
+    /// Asks leave to write or delete `subject`, and counts it if given. `intent` is the content of
+    /// the write, of which only a hash is kept, in memory. `rivals` names the other field managers,
+    /// and is called only on a repeat.
     ///
     /// # Errors
     /// The fight, if the write must wait.
     pub fn admit(
         &self,
         subject: &str,
-        intent: u64,
+        intent: impl Hash,
         rivals: impl FnOnce() -> Vec<String>,
     ) -> Result<(), Fight> {
+        let intent = BuildHasherDefault::<DefaultHasher>::new().hash_one(intent);
         let now = Instant::now();
         let mut records = self.0.lock();
         records.sweep(now);
@@ -222,8 +244,11 @@ mod tests {
             advance(Duration::from_secs(3)).await;
         }
         for _ in 0..100 {
-            assert_eq!(admit(&guard, 0), Ok(()));
-            guard.refund("ConfigMap a/b");
+            let refused = async { Err::<(), _>("refused") };
+            assert_eq!(
+                guard.attempt("ConfigMap a/b", 0, Vec::new, refused).await,
+                Ok(Err("refused"))
+            );
         }
     }
 }

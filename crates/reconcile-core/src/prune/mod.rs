@@ -141,17 +141,19 @@ impl ApplySet {
         }
     }
 
-    /// Those of `labelled` that the pass does not want, to hand to [`remove`](Self::remove). It is
-    /// empty if `desired` is incomplete.
+    /// Whether `object` carries the set's label and the pass does not want it, so that it is one to
+    /// hand to [`remove`](Self::remove). Nothing is unwanted while `desired` is incomplete.
+    pub fn is_unwanted(&self, object: &Object, desired: &Desired) -> bool {
+        object.label(PART_OF_LABEL) == Some(&self.id)
+            && desired.0.as_ref().is_some_and(|wanted| !wanted.contains(object.uid()))
+    }
+
+    /// Those of `labelled` that [are unwanted](Self::is_unwanted).
     pub fn unwanted(
         &self,
         labelled: impl IntoIterator<Item = Object>,
         desired: &Desired,
     ) -> Vec<Object> {
-        let Some(wanted) = &desired.0 else { return Vec::new() };
-        let is_unwanted = |object: &Object| {
-            object.label(PART_OF_LABEL) == Some(&self.id) && !wanted.contains(object.uid())
-        };
-        labelled.into_iter().filter(is_unwanted).collect()
+        labelled.into_iter().filter(|object| self.is_unwanted(object, desired)).collect()
     }
 }

@@ -128,7 +128,7 @@ impl Conditions {
 }
 
 /// Cuts text to at most `bytes`, marking the cut.
-pub(super) fn shorten(text: &str, bytes: usize) -> String {
+pub(crate) fn shorten(text: &str, bytes: usize) -> String {
     const MARK: &str = "...";
     if text.len() <= bytes {
         return text.to_owned();

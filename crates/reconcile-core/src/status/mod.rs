@@ -25,6 +25,7 @@ mod conditions;
 use serde_json::{Value, json};
 
 pub use bounded::{Bounded, Budget};
+pub(crate) use conditions::shorten;
 pub use conditions::{Conditions, Truth};
 
 use crate::{
@@ -71,6 +72,13 @@ pub enum Outcome {
     },
     /// The object is gone, or another has taken its name.
     Gone,
+}
+
+impl Outcome {
+    /// Whether the status changed.
+    pub fn is_written(self) -> bool {
+        matches!(self, Self::Written { .. })
+    }
 }
 
 /// Replaces the whole status of `object`, unless it already has this one.

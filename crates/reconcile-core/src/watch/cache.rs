@@ -9,7 +9,7 @@ use super::{
     Watch, follow,
     store::{Packed, Store},
 };
-use crate::object::{ApiError, Key, Kind, Object};
+use crate::object::{ApiError, Key, Kind, Object, Objects};
 
 /// `None` until the first list has either succeeded or failed.
 pub(super) type Health = Option<Result<(), ApiError>>;
@@ -49,7 +49,8 @@ impl Shared {
 /// A running [`Watch`]. Clones share it, and it stops with the last of them.
 ///
 /// It may lag behind the server, but never behind writes made through
-/// [`Objects::cached`](crate::object::Objects::cached).
+/// [`objects`](Self::objects) or
+/// [`Objects::cached`].
 #[derive(Clone)]
 pub struct Cache {
     shared: Arc<Shared>,
@@ -79,6 +80,12 @@ impl Cache {
     /// The kind that it holds.
     pub fn kind(&self) -> &Kind {
         &self.shared.watch.kind
+    }
+
+    /// Its objects, to read through the cache and to write with the watch's client.
+    pub fn objects(&self) -> Objects {
+        let Watch { client, manager, .. } = &self.shared.watch;
+        manager.iter().copied().fold(Objects::cached(client.clone(), self), Objects::managed_by)
     }
 
     /// Waits until the first list has succeeded or failed. Once it has succeeded, this returns at

@@ -9,11 +9,7 @@
 //!
 //! # async fn run(client: kube::Client) -> Result<(), reconcile_core::object::ApiError> {
 //! let queue = Queue::default();
-//! let wake = queue.clone();
-//! let cache = Watch::new(client, Kind::of::<ConfigMap>())
-//!     .labels("app=shop")
-//!     .on_change(move |change| wake.add(change.object().key(), change.priority()))
-//!     .start();
+//! let cache = Watch::new(client, Kind::of::<ConfigMap>()).labels("app=shop").waking(&queue).start();
 //! cache.synced().await?;
 //! let work = queue.next().await;
 //! println!("{:?}", cache.get(work.key()));
@@ -33,8 +29,8 @@ pub use cache::Cache;
 pub use feed::{Feed, Notice};
 
 use crate::{
-    object::{Kind, Object},
-    pace::Priority,
+    object::{Key, Kind, Object},
+    pace::{Priority, Queue},
 };
 
 type Trim = Box<dyn Fn(&mut Value) + Send + Sync>;
@@ -50,6 +46,7 @@ pub struct Watch {
     labels: Option<String>,
     fields: Option<String>,
     page_size: u32,
+    manager: Option<&'static str>,
     trim: Option<Trim>,
     index: Option<Index>,
     handler: Option<Handler>,
@@ -65,6 +62,7 @@ impl Watch {
             labels: None,
             fields: None,
             page_size: 250,
+            manager: None,
             trim: None,
             index: None,
             handler: None,
@@ -99,6 +97,12 @@ impl Watch {
         self
     }
 
+    /// Sets the field manager of writes through [`Cache::objects`], other than applies.
+    pub fn managed_by(mut self, manager: &'static str) -> Self {
+        self.manager = Some(manager);
+        self
+    }
+
     /// Cuts each object down before it is stored. It must keep `name`, `namespace`, `uid` and
     /// `resourceVersion`, and also `managedFields` if the cache serves apply or prune.
     pub fn trim(mut self, trim: impl Fn(&mut Value) + Send + Sync + 'static) -> Self {
@@ -119,9 +123,45 @@ impl Watch {
         self
     }
 
+    /// A handler that queues each object that changes, other than by our own write, so that a pass
+    /// which fails after writing still backs off. An object that is gone leaves the queue.
+    pub fn waking(self, queue: &Queue<Key>) -> Self {
+        let queue = queue.clone();
+        self.on_change(move |change| match change.after() {
+            None => queue.retire(&change.object().key()),
+            Some(_) if change.is_only_ours() => {}
+            Some(object) => queue.add(object.key(), change.priority()),
+        })
+    }
+
+    /// A handler that queues the owner, if it is among `owners`, of each object that someone else
+    /// changes or that goes.
+    pub fn waking_owner(self, owners: &Cache, queue: &Queue<Key>) -> Self {
+        let (owners, queue) = (owners.clone(), queue.clone());
+        self.on_change(move |change| {
+            if change.origin() == Origin::Echo {
+                return;
+            }
+            for version in change.before().iter().chain([change.object()]) {
+                if let Some((owner, _)) = version.owner_of_kind(owners.kind())
+                    && owners.get(&owner).is_some()
+                {
+                    queue.add(owner, change.priority());
+                }
+            }
+        })
+    }
+
     /// Starts watching, on the current Tokio runtime.
     pub fn start(self) -> Cache {
         Cache::start(self)
+    }
+}
+
+/// A [`Watch::trim`] for caches that serve neither apply nor prune.
+pub fn drop_managed_fields(object: &mut Value) {
+    if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+        metadata.remove("managedFields");
     }
 }
 
@@ -167,6 +207,13 @@ impl Change<'_> {
     /// How it came to be known.
     pub fn origin(&self) -> Origin {
         self.origin
+    }
+
+    /// A write of ours that changed nothing returns someone else's version, so an echo is checked.
+    fn is_only_ours(&self) -> bool {
+        let wish = |object: &Object| (object.generation(), object.is_terminating());
+        self.origin == Origin::Echo
+            && self.before().is_some_and(|old| wish(&old) == wish(self.object))
     }
 
     /// The backlog found at start-up waits behind fresh changes.

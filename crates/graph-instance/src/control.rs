@@ -1,0 +1,71 @@
+//! Wires the watches to the loops, and runs them.
+
+use std::sync::Arc;
+
+use operator_shell::{Scope, Shell, prometheus};
+use reconcile_core::pace::{Backoff, Queue};
+
+use crate::{
+    compiler::Compiler,
+    definition::{self, Definitions},
+    flags::Flags,
+    instance::{self, Instances},
+    kinds::KindResolver,
+    metrics::Metrics,
+    names::gate,
+    serving::Serving,
+    sources::{Sources, Wake},
+};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Shell(#[from] operator_shell::Error),
+    #[error("cannot register metrics: {0}")]
+    Metrics(#[from] prometheus::Error),
+}
+
+/// Runs the controller until shutdown.
+pub async fn control(shell: Shell, flags: Flags) -> Result<(), Error> {
+    let ready = shell.readiness_gate("caches");
+    let metrics = Arc::new(Metrics::new(shell.registry())?);
+    let wake = Wake::default();
+    let instance_queue = Queue::new(Backoff::new(flags.first_retry, flags.longest_retry));
+
+    let mut options = graph_compiler::Options::default();
+    options.allow_omit = shell.feature_enabled(gate::OMIT);
+    options.max_collection_size = flags.max_collection_size;
+    options.max_dimensions = flags.max_dimensions;
+    let resolver = KindResolver::new(shell.client());
+    let compiler = Arc::new(Compiler::new(resolver, options, Arc::clone(&metrics)));
+
+    let sources = Arc::new(Sources::start(&shell.client(), &compiler, &wake).await);
+    let key = shell.fingerprint_key().await?;
+    let serving = Arc::new(Serving::new(
+        shell.clone(),
+        Arc::clone(&sources),
+        Arc::clone(&compiler),
+        wake.clone(),
+        instance_queue.clone(),
+        Arc::clone(&metrics),
+    ));
+    serving.warm_up().await;
+    tokio::spawn(Arc::clone(&serving).run());
+
+    let instances =
+        Arc::new(Instances::new(&shell, &flags, key, Arc::clone(&serving), &instance_queue));
+    let definitions =
+        Arc::new(Definitions::new(&shell, &flags, sources, compiler, serving, metrics));
+    let definition_worker = shell
+        .worker(definition::CONTROLLER, wake.definitions)
+        .scope(Scope::Cluster)
+        .concurrency(flags.definition_workers);
+    let instance_worker =
+        shell.worker(instance::CONTROLLER, instance_queue).concurrency(flags.instance_workers);
+    ready.open();
+    tokio::join!(
+        definition_worker.run_with(definitions, Definitions::reconcile),
+        instance_worker.run_with(instances, Instances::reconcile),
+    );
+    Ok(())
+}
