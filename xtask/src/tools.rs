@@ -1,5 +1,6 @@
 //! `cargo xtask tools`
 
+use pulumi_testkit::programs;
 use reconcile_testkit::tools::{self, Tool};
 
 #[derive(clap::Args)]
@@ -15,7 +16,7 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<()> {
     let mut wanted = if args.all { Tool::ALL } else { Tool::STANDARD }.to_vec();
     if args.pulumi {
-        wanted.extend(Tool::PULUMI_SUITE);
+        wanted.extend(programs::PULUMI_SUITE);
     }
     let folder = tools::install(&wanted)?;
     println!("{}", folder.display());

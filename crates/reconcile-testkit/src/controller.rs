@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::ops::{Deref, DerefMut};
+use std::path::Path;
 use std::process::Command;
 
 use crate::{Metrics, OrFail, Port, Process, User, eventually};
@@ -30,9 +31,8 @@ impl Controller {
     /// free loopback ports. For a program without those flags, use [`Process::spawn`].
     pub fn spawn(mut command: Command, user: &User) -> Self {
         let (metrics, health) = (Port::reserve(), Port::reserve());
-        withhold_collector(&mut command, std::env::vars_os().map(|(name, _)| name));
+        prepare(&mut command, user.kubeconfig());
         command
-            .env("KUBECONFIG", user.kubeconfig())
             .arg(format!("--metrics-bind-address={}", metrics.address()))
             .arg(format!("--health-probe-bind-address={}", health.address()));
         Self { process: Process::spawn(command), metrics, health }
@@ -85,6 +85,12 @@ impl DerefMut for Controller {
     fn deref_mut(&mut self) -> &mut Process {
         &mut self.process
     }
+}
+
+/// Points a controller at a cluster, and at nothing else.
+pub(crate) fn prepare(command: &mut Command, kubeconfig: &Path) {
+    withhold_collector(command, std::env::vars_os().map(|(name, _)| name));
+    command.env("KUBECONFIG", kubeconfig);
 }
 
 /// Keeps the user's `OTEL_*` settings from sending a test's spans off this machine. The test's own stay.

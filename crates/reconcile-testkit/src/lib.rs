@@ -1,5 +1,8 @@
 //! A real Kubernetes control plane for tests, with request counting.
 //!
+//! [`laws`] checks any controller binary against seven laws, and [`explore`] injects faults into
+//! any scenario. A test of your own looks like this:
+//!
 //! ```no_run
 //! use reconcile_testkit::{Cluster, Controller};
 //! use serde_json::json;
@@ -33,11 +36,12 @@ mod audit;
 mod cluster;
 mod control_plane;
 mod controller;
+pub mod explore;
+pub mod laws;
 mod metrics;
 mod pki;
 mod port;
 mod process;
-mod pulumi;
 mod sandbox;
 mod scope;
 pub mod tools;
@@ -55,11 +59,14 @@ pub use controller::Controller;
 pub use metrics::Metrics;
 pub use port::Port;
 pub use process::Process;
-pub use pulumi::Pulumi;
 pub use scope::{Scope, condition, crd, parse_yaml};
 pub use user::User;
 pub use wait::{DEADLINE, eventually, eventually_within};
 pub use webhook::Webhook;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
 
 /// `prefix`, a dash and eight random lower-case letters.
 pub fn unique(prefix: &str) -> String {

@@ -1,8 +1,14 @@
 //! A throwaway certificate authority.
 
+use std::sync::Arc;
+
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, IsCa, KeyPair,
 };
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use rustls::{RootCertStore, ServerConfig};
 
 use crate::OrFail;
 
@@ -35,6 +41,26 @@ impl Authority {
             params.distinguished_name.push(DnType::OrganizationName, group);
         }
         self.sign(&params)
+    }
+
+    /// A server for `host` that admits only this authority's clients.
+    pub fn mutual_tls(&self, host: &str) -> ServerConfig {
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let mut roots = RootCertStore::empty();
+        roots.add(self.0.der().clone()).or_fail("trust an authority");
+        let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
+        let identity = self.server(&[host]);
+        let certificate = CertificateDer::from_pem_slice(identity.certificate.as_bytes());
+        let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes());
+        ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .or_fail("choose TLS versions")
+            .with_client_cert_verifier(clients.build().or_fail("verify clients"))
+            .with_single_cert(
+                vec![certificate.or_fail("read a certificate")],
+                key.or_fail("read a key"),
+            )
+            .or_fail("configure TLS")
     }
 
     fn sign(&self, params: &CertificateParams) -> Identity {

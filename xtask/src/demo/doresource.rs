@@ -4,7 +4,8 @@ use std::fs;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use reconcile_testkit::{Controller, Pulumi};
+use pulumi_testkit::Pulumi;
+use reconcile_testkit::Controller;
 use serde_json::{Value, json};
 
 use super::{Demo, step};

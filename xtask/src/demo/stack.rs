@@ -4,7 +4,8 @@ use std::fs;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use reconcile_testkit::{Controller, Pulumi, Scope, condition};
+use pulumi_testkit::Pulumi;
+use reconcile_testkit::{Controller, Scope, condition};
 use serde_json::{Value, json};
 
 use super::{Demo, show_requests, step};

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use pulumi_testkit::programs;
 use reconcile_testkit::tools::Tool;
 
 use super::{git, program::rust};
@@ -58,7 +59,7 @@ pub const IMAGES: &[Image] = &[
         role: Role::Fixture(Some("authproxy")),
         program: "e2e-proxy",
         build: |program, profile| rust("e2e", program, profile),
-        companions: &[Tool::CLOUD_SQL_PROXY],
+        companions: &[programs::CLOUD_SQL_PROXY],
         extras: nothing,
     },
     Image {
@@ -77,7 +78,7 @@ pub const IMAGES: &[Image] = &[
         role: Role::Fixture(Some("stack")),
         program: "e2e-fixture",
         build: |program, profile| rust("e2e", program, profile),
-        companions: &[Tool::PULUMI, Tool::PULUMI_YAML, Tool::PULUMI_FIXTURE],
+        companions: &[programs::PULUMI, programs::PULUMI_YAML, programs::PULUMI_FIXTURE],
         extras: |_| git::files(),
     },
     Image {
@@ -93,7 +94,7 @@ pub const IMAGES: &[Image] = &[
         role: Role::Workload,
         program: "doresource-runner",
         build: |program, profile| rust("doresource-runner", program, profile),
-        companions: &[Tool::PULUMI, Tool::PULUMI_YAML],
+        companions: &[programs::PULUMI, programs::PULUMI_YAML],
         extras: nothing,
     },
     Image {
@@ -101,7 +102,7 @@ pub const IMAGES: &[Image] = &[
         role: Role::Fixture(Some("doresource")),
         program: "doresource-runner",
         build: |program, profile| rust("doresource-runner", program, profile),
-        companions: &[Tool::PULUMI, Tool::PULUMI_YAML, Tool::PULUMI_FIXTURE],
+        companions: &[programs::PULUMI, programs::PULUMI_YAML, programs::PULUMI_FIXTURE],
         extras: nothing,
     },
     Image {

@@ -1,5 +1,6 @@
 //! Reads and writes objects of any kind as JSON values.
 
+mod everything;
 mod setup;
 mod waits;
 
@@ -158,16 +159,7 @@ impl Scope {
     pub async fn list_labelled(&self, api_version: &str, kind: &str, selector: &str) -> Vec<Value> {
         let collection = self.collection(api_version, kind, self.namespace.as_deref()).await;
         let list = self.send(collection.list(&ListParams::default().labels(selector))).await;
-        let Value::Array(mut items) = list.or_fail(format_args!("list {kind}"))["items"].take()
-        else {
-            return Vec::new();
-        };
-        // Built-in kinds leave these out of a list's items.
-        for item in &mut items {
-            item["apiVersion"] = api_version.into();
-            item["kind"] = kind.into();
-        }
-        items
+        items(list.or_fail(format_args!("list {kind}")), api_version, kind)
     }
 
     /// Sends a JSON merge patch, and returns the result.
@@ -235,6 +227,16 @@ impl Scope {
         self.kinds.lock().await.insert(key, kind.clone());
         kind
     }
+}
+
+fn items(mut list: Value, api_version: &str, kind: &str) -> Vec<Value> {
+    let Value::Array(mut items) = list["items"].take() else { return Vec::new() };
+    // Built-in kinds leave these out of a list's items.
+    for item in &mut items {
+        item["apiVersion"] = api_version.into();
+        item["kind"] = kind.into();
+    }
+    items
 }
 
 fn found(result: kube::Result<Value>) -> kube::Result<Option<Value>> {

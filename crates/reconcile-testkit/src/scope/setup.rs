@@ -56,13 +56,18 @@ impl Scope {
     pub async fn apply_yaml(&self, yaml: &str) -> Vec<Value> {
         let mut applied = Vec::new();
         for object in parse_yaml(yaml) {
-            applied.push(if object["kind"] == CRD_KIND {
-                self.install_crd(object).await
-            } else {
-                self.apply(object).await
-            });
+            applied.push(self.install(object).await);
         }
         applied
+    }
+
+    /// Applies an object, and waits for it if it is a CRD.
+    pub(crate) async fn install(&self, object: Value) -> Value {
+        if object["kind"] == CRD_KIND {
+            self.install_crd(object).await
+        } else {
+            self.apply(object).await
+        }
     }
 
     /// Applies a CRD, and waits until it is established and discovery lists its served versions.

@@ -1,6 +1,4 @@
 //! Installs pinned, checksummed programs from conda-forge into a per-user cache.
-//! Programs that it lacks are built, when first needed, from the Go modules in `xtask/tools`, with
-//! the `go` on `PATH` or else a pinned one.
 //!
 //! Any number of threads and processes may install at once: each package is fetched once, and an
 //! interrupted install leaves nothing that a later one trusts. Progress goes to standard error.
@@ -12,7 +10,6 @@
 //! | `FIXPOINT_CONDA_CHANNEL` | A mirror of conda-forge. The checksums still apply |
 //! | `XDG_CACHE_HOME` | The cache is `fixpoint/tools` under it, by default under `~/.cache` |
 
-mod go;
 mod package;
 mod pins;
 
@@ -41,10 +38,8 @@ pub enum Error {
     Download { url: String, source: io::Error },
     #[error("{url} has SHA-256 {actual}, not the pinned {expected}; nothing was installed from it")]
     Checksum { url: String, expected: &'static str, actual: String },
-    #[error("{program} is built with Go: put `go` 1.26 or later on PATH (https://go.dev/dl)")]
-    NoGo { program: &'static str, source: io::Error },
-    #[error("cannot build {program}:\n{log}")]
-    Build { program: &'static str, log: String },
+    #[error("cannot provide {program}")]
+    Custom { program: &'static str, source: Box<dyn std::error::Error + Send + Sync> },
     #[error("cannot install into {path}")]
     Io { path: PathBuf, source: io::Error },
 }
@@ -98,14 +93,15 @@ fn locate(tool: Tool, cache: &Path) -> Result<PathBuf, Error> {
     if let Some(program) = folder.map(|folder| folder.join(tool.name())).filter(|p| p.is_file()) {
         return Ok(program);
     }
-    let package = match tool.origin {
-        Origin::Conda(package) => package,
-        Origin::Go(recipe) => return go::ensure(tool.name(), *recipe, cache),
-    };
-    if !is_pinned_platform() {
-        return Err(Error::UnsupportedPlatform(tool));
+    match tool.origin {
+        Origin::Custom(provide) => provide(tool.name(), cache)
+            .map_err(|source| Error::Custom { program: tool.name(), source }),
+        _ if !is_pinned_platform() => Err(Error::UnsupportedPlatform(tool)),
+        Origin::Conda(package) => {
+            Ok(package::ensure(package, &package.programs(), &channel(), cache)?.join(tool.name()))
+        }
+        Origin::Go => Ok(package::ensure(pins::GO, &["go/"], &channel(), cache)?.join("go/bin/go")),
     }
-    Ok(package::ensure(package, &package.programs(), &channel(), cache)?.join(tool.name()))
 }
 
 fn is_pinned_platform() -> bool {

@@ -1,6 +1,7 @@
 //! The programs that can be installed, and the exact packages that they come from.
 
-use super::go::{Recipe, StandIn};
+use std::error::Error;
+use std::path::{Path, PathBuf};
 
 /// A conda-forge package for `linux-64`.
 #[derive(Clone, Copy, Debug)]
@@ -42,38 +43,6 @@ pub(super) const GO: Package = Package {
     sha256: "79ca91d63d14f0eb151a6e3e199b880e277e8485083f7001321b6c3178f877da",
 };
 
-const PULUMI: Recipe = Recipe {
-    module: "pulumi",
-    package: "github.com/pulumi/pulumi/pkg/v3/cmd/pulumi",
-    version: Some("github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v3.277.0"),
-    stand_in: None,
-};
-const PULUMI_YAML: Recipe = Recipe {
-    module: "pulumi-plugins",
-    package: "github.com/pulumi/pulumi-yaml/cmd/pulumi-language-yaml",
-    version: Some("github.com/pulumi/pulumi-yaml/pkg/version.Version=v1.25.0"),
-    stand_in: None,
-};
-const PULUMI_FIXTURE: Recipe =
-    Recipe { module: "pulumi-plugins", package: "./fixture", version: None, stand_in: None };
-const PULUMI_KUBERNETES: Recipe = Recipe {
-    module: "pulumi-plugins",
-    package: "./kubernetes",
-    version: Some("github.com/pulumi/pulumi-kubernetes/provider/v4/pkg/version.Version=v4.24.0"),
-    stand_in: Some(StandIn {
-        placeholder: "kubernetes/schema.json",
-        dependency: "github.com/pulumi/pulumi-kubernetes/provider/v4",
-        file: "cmd/pulumi-resource-kubernetes/schema.json",
-    }),
-};
-
-const CLOUD_SQL_PROXY: Recipe = Recipe {
-    module: "cloud-sql-proxy",
-    package: "github.com/GoogleCloudPlatform/cloud-sql-proxy/v2",
-    version: None,
-    stand_in: None,
-};
-
 /// A program with a pinned version.
 #[derive(Clone, Copy, Debug)]
 pub struct Tool {
@@ -84,8 +53,11 @@ pub struct Tool {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Origin {
     Conda(Package),
-    Go(&'static Recipe),
+    Go,
+    Custom(Provide),
 }
+
+type Provide = fn(&str, &Path) -> Result<PathBuf, Box<dyn Error + Send + Sync>>;
 
 impl Tool {
     /// The API server's store.
@@ -108,28 +80,14 @@ impl Tool {
     pub const HELM: Self = Self::conda("helm", HELM);
     /// The checker for GitHub workflows.
     pub const ACTIONLINT: Self = Self::conda("actionlint", ACTIONLINT);
-    /// The Pulumi CLI. Built with Go.
-    pub const PULUMI: Self = Self::go("pulumi", &PULUMI);
-    /// Pulumi's host for YAML programs. Built with Go.
-    pub const PULUMI_YAML: Self = Self::go("pulumi-language-yaml", &PULUMI_YAML);
-    /// A Pulumi provider that fails, waits and records calls on demand. Built with Go;
-    /// `xtask/tools/pulumi-plugins/fixture/main.go` says how to steer it.
-    pub const PULUMI_FIXTURE: Self = Self::go("pulumi-resource-fixture", &PULUMI_FIXTURE);
-    /// Pulumi's Kubernetes provider. Built with Go.
-    pub const PULUMI_KUBERNETES: Self = Self::go("pulumi-resource-kubernetes", &PULUMI_KUBERNETES);
-    /// The Cloud SQL Auth Proxy. Built with Go. Left to itself it calls Google's servers, so start it
-    /// only as `e2e/src/proxy/main.rs` does.
-    pub const CLOUD_SQL_PROXY: Self = Self::go("cloud-sql-proxy", &CLOUD_SQL_PROXY);
-
-    /// The Pulumi CLI and its plugins, which it finds on `PATH`.
-    pub const PULUMI_SUITE: &[Self] =
-        &[Self::PULUMI, Self::PULUMI_YAML, Self::PULUMI_FIXTURE, Self::PULUMI_KUBERNETES];
+    /// The Go toolchain, for building a [custom](Self::custom) tool.
+    pub const GO: Self = Self { name: "go", origin: Origin::Go };
 
     /// A control plane and its clients.
     pub const STANDARD: &[Self] =
         &[Self::ETCD, Self::API_SERVER, Self::CONTROLLER_MANAGER, Self::KUBECTL, Self::HELM];
 
-    /// Every tool that is downloaded ready to run.
+    /// Every tool but [`GO`](Self::GO).
     pub const ALL: &[Self] = &[
         Self::ETCD,
         Self::API_SERVER,
@@ -143,18 +101,21 @@ impl Tool {
         Self::ACTIONLINT,
     ];
 
-    const fn conda(name: &'static str, package: Package) -> Self {
-        Self { name, origin: Origin::Conda(package) }
+    /// A program of your own choosing. Unless a variable points to one, `provide` gets its name
+    /// and the cache folder, and returns its path. It may be called by several processes at once.
+    pub const fn custom(name: &'static str, provide: Provide) -> Self {
+        Self { name, origin: Origin::Custom(provide) }
     }
 
-    const fn go(name: &'static str, recipe: &'static Recipe) -> Self {
-        Self { name, origin: Origin::Go(recipe) }
+    const fn conda(name: &'static str, package: Package) -> Self {
+        Self { name, origin: Origin::Conda(package) }
     }
 
     pub(super) fn package_file(self) -> Option<&'static str> {
         match self.origin {
             Origin::Conda(package) => Some(package.file),
-            Origin::Go(_) => None,
+            Origin::Go => Some(GO.file),
+            Origin::Custom(_) => None,
         }
     }
 

@@ -6,14 +6,23 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use aws_lc_rs::digest;
+use reconcile_testkit::tools::{self, Tool};
 
-use super::{Error, at, package, pins};
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Error {
+    #[error("it is built with Go: put `go` 1.26 or later on PATH (https://go.dev/dl)")]
+    NoGo(#[source] Box<dyn std::error::Error + Send + Sync>),
+    #[error("Go failed:\n{0}")]
+    Build(String),
+    #[error("cannot use {path}")]
+    Io { path: PathBuf, source: io::Error },
+}
 
 /// Inlining and debug information cost much build time, and tests need neither.
 const FLAGS: [&str; 4] =
     ["-mod=readonly", "-trimpath", "-buildvcs=false", "-gcflags=all=-l -dwarf=false"];
 
-/// How to build one program.
+/// How to build one program. Its `Debug` form is part of the key under which the build is kept.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Recipe {
     /// The folder under `xtask/tools` whose `go.mod` and `go.sum` pin it.
@@ -34,7 +43,7 @@ pub(super) struct StandIn {
 }
 
 /// Returns the program's path under `cache`, building it unless these very sources were built.
-pub(super) fn ensure(name: &'static str, recipe: Recipe, cache: &Path) -> Result<PathBuf, Error> {
+pub(super) fn ensure(name: &str, recipe: Recipe, cache: &Path) -> Result<PathBuf, Error> {
     let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../xtask/tools");
     let sources = sources.join(recipe.module).canonicalize().map_err(at(&sources))?;
     let folder = cache.join(format!("{name}-{}", key(recipe, &sources).map_err(at(&sources))?));
@@ -54,27 +63,26 @@ pub(super) fn ensure(name: &'static str, recipe: Recipe, cache: &Path) -> Result
     let _ = writeln!(io::stderr(), "{name}: building with Go, once; this can take minutes");
     let partial = folder.join(".partial");
     let version = recipe.version.map(|version| format!(" -X {version}")).unwrap_or_default();
-    let mut build = go(cache)?;
+    let mut build = go()?;
     build.arg("build").args(FLAGS).arg(format!("-ldflags=-s -w{version}")).arg("-o").arg(&partial);
     if let Some(stand_in) = recipe.stand_in {
-        build.arg("-overlay").arg(overlay(name, stand_in, &sources, &folder, cache)?);
+        build.arg("-overlay").arg(overlay(stand_in, &sources, &folder)?);
     }
-    run(name, build.arg(recipe.package), &sources)?;
+    run(build.arg(recipe.package), &sources)?;
     fs::rename(partial, &program).map_err(at(&folder))?;
     Ok(program)
 }
 
 /// The user's Go if there is one, and else the pinned one.
-fn go(cache: &Path) -> Result<Command, Error> {
-    if Command::new("go").arg("version").output().is_ok() || !super::is_pinned_platform() {
+fn go() -> Result<Command, Error> {
+    if Command::new("go").arg("version").output().is_ok() {
         return Ok(Command::new("go"));
     }
-    pinned_go(cache)
+    pinned_go()
 }
 
-fn pinned_go(cache: &Path) -> Result<Command, Error> {
-    let root = package::ensure(pins::GO, &["go/"], &super::channel(), cache)?.join("go");
-    let mut go = Command::new(root.join("bin/go"));
+fn pinned_go() -> Result<Command, Error> {
+    let mut go = Command::new(tools::path(Tool::GO).map_err(|error| Error::NoGo(error.into()))?);
     // A module may ask for a later patch release, which Go then fetches and verifies itself.
     go.env_remove("GOROOT").env("GOTOOLCHAIN", "auto");
     Ok(go)
@@ -96,16 +104,10 @@ fn key(recipe: Recipe, sources: &Path) -> io::Result<String> {
     Ok(hex::encode(&hash.finish().as_ref()[..6]))
 }
 
-fn overlay(
-    name: &'static str,
-    stand_in: StandIn,
-    sources: &Path,
-    into: &Path,
-    cache: &Path,
-) -> Result<PathBuf, Error> {
-    run(name, go(cache)?.args(["mod", "download", stand_in.dependency]), sources)?;
+fn overlay(stand_in: StandIn, sources: &Path, into: &Path) -> Result<PathBuf, Error> {
+    run(go()?.args(["mod", "download", stand_in.dependency]), sources)?;
     let query = ["list", "-m", "-f", "{{.Dir}}", stand_in.dependency];
-    let dependency = run(name, go(cache)?.args(query), sources)?;
+    let dependency = run(go()?.args(query), sources)?;
     let replace = serde_json::json!({"Replace": {
         stand_in.placeholder: format!("{}/{}", dependency.trim_end(), stand_in.file),
     }});
@@ -114,15 +116,19 @@ fn overlay(
     Ok(path)
 }
 
-fn run(name: &'static str, go: &mut Command, sources: &Path) -> Result<String, Error> {
+fn run(go: &mut Command, sources: &Path) -> Result<String, Error> {
     // Without cgo the program is static, so it runs in any image.
     let output = go.current_dir(sources).env("CGO_ENABLED", "0").env("GOWORK", "off").output();
-    let output = output.map_err(|source| Error::NoGo { program: name, source })?;
+    let output = output.map_err(|source| Error::NoGo(source.into()))?;
     if !output.status.success() {
         let log = String::from_utf8_lossy(&output.stderr).into_owned();
-        return Err(Error::Build { program: name, log });
+        return Err(Error::Build(log));
     }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {
+    |source| Error::Io { path: path.to_owned(), source }
 }
 
 #[cfg(test)]
@@ -135,8 +141,8 @@ mod tests {
         fs::write(sources.path().join("go.mod"), "module greeting\n\ngo 1.26\n").unwrap();
         fs::write(sources.path().join("main.go"), "package main\nfunc main() { print(42) }\n")
             .unwrap();
-        let mut go = pinned_go(&super::super::cache().unwrap()).unwrap();
-        run("greeting", go.arg("build").args(FLAGS), sources.path()).unwrap();
+        let mut go = pinned_go().unwrap();
+        run(go.arg("build").args(FLAGS), sources.path()).unwrap();
         assert_eq!(Command::new(sources.path().join("greeting")).output().unwrap().stderr, b"42");
     }
 }

@@ -1,13 +1,19 @@
-//! Real Pulumi, kept to a scratch folder.
+//! Real Pulumi for Fixpoint's tests, kept to a scratch folder.
+//!
+//! Like `reconcile-testkit`, it fails a test by panicking, with the cause.
+
+#![expect(clippy::panic, reason = "a test fails by panicking")]
+
+mod go;
+pub mod programs;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use programs::{PULUMI, PULUMI_FIXTURE, PULUMI_SUITE, PULUMI_YAML};
+use reconcile_testkit::tools::{self, Tool};
 use tempfile::TempDir;
-
-use crate::OrFail;
-use crate::tools::{self, Tool};
 
 /// A `file://` backend and a `PULUMI_HOME` of the test's own. Dropping it removes them.
 pub struct Pulumi {
@@ -18,19 +24,23 @@ pub struct Pulumi {
 impl Pulumi {
     /// The CLI, the YAML language and the fixture provider, built first if need be. Blocks.
     pub fn install() -> Self {
-        Self::with(&[Tool::PULUMI, Tool::PULUMI_YAML, Tool::PULUMI_FIXTURE])
+        Self::with(&[PULUMI, PULUMI_YAML, PULUMI_FIXTURE])
     }
 
     /// [`install`](Self::install), and the Kubernetes provider too.
     pub fn install_with_kubernetes() -> Self {
-        Self::with(Tool::PULUMI_SUITE)
+        Self::with(PULUMI_SUITE)
     }
 
     fn with(wanted: &[Tool]) -> Self {
-        let programs = tools::install(wanted).or_fail("install Pulumi");
-        let scratch = TempDir::with_prefix("pulumi-").or_fail("create a scratch folder");
-        fs::create_dir(scratch.path().join("backend")).or_fail("create the backend");
-        Self { programs, scratch }
+        Self::try_with(wanted).unwrap_or_else(|error| panic!("cannot install Pulumi: {error:#}"))
+    }
+
+    fn try_with(wanted: &[Tool]) -> anyhow::Result<Self> {
+        let programs = tools::install(wanted)?;
+        let scratch = TempDir::with_prefix("pulumi-")?;
+        fs::create_dir(scratch.path().join("backend"))?;
+        Ok(Self { programs, scratch })
     }
 
     /// A folder for the test's own files.

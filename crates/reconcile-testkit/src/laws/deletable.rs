@@ -1,0 +1,73 @@
+//! Law 4: teardown needs recorded state only.
+
+use serde_json::Value;
+
+use super::object::Id;
+use super::{Run, Verdict};
+
+pub(super) async fn check(run: &mut Run<'_>) -> Verdict {
+    run.create().await;
+    run.settle().await;
+    let things = run.things();
+    assert!(
+        run.subject.external.is_none() || !things.is_empty(),
+        "{} is ready, but `External` lists nothing",
+        run.id,
+    );
+    run.process().kill();
+    let before = run.id.find(&run.scope).await.unwrap_or_default();
+    let mut lacking = Vec::new();
+    for input in
+        run.inputs.iter().filter(|input| input["metadata"]["namespace"] == run.scope.name())
+    {
+        let id = Id::of(input);
+        id.destroy(&run.scope).await;
+        lacking.push(format!("{id} deleted"));
+    }
+    run.id.delete(&run.scope).await;
+
+    if let Some(unreachable) = run.unreachable() {
+        unreachable(&run.trial, true);
+        run.restart().await?;
+        let when = "deleted while the external system is unreachable";
+        let explained = run.wait(when, async || explains_or_goes(run, &before).await).await;
+        run.settle().await;
+        run.process().kill();
+        unreachable(&run.trial, false);
+        explained?;
+        if run.id.find(&run.scope).await.is_none() {
+            return Err(format!("{when}, {} went and left {:?} behind", run.id, run.things()));
+        }
+    }
+
+    if let Some(unreadable) = run.unreadable() {
+        unreadable(&run.trial, true);
+        lacking.push("the external system unreadable".to_owned());
+    }
+    lacking.push("the controller restarted".to_owned());
+    let when = format!("with {}", lacking.join(" and "));
+    run.restart().await?;
+    let gone = run.gone(&when).await;
+    if let Some(unreadable) = run.unreadable() {
+        unreadable(&run.trial, false);
+    }
+    gone?;
+    match run.things() {
+        left if left.is_empty() => {
+            Ok(format!("{when}, it went with {} external things", things.len()))
+        }
+        left => Err(format!("{when}, {} went and left {left:?} behind", run.id)),
+    }
+}
+
+async fn explains_or_goes(run: &Run<'_>, before: &Value) -> Verdict<()> {
+    let Some(object) = run.id.find(&run.scope).await else { return Ok(()) };
+    let warns = |event: &Value| {
+        event["type"] == "Warning" && event["involvedObject"]["uid"] == object["metadata"]["uid"]
+    };
+    if object["status"] != before["status"] || run.scope.list("v1", "Event").await.iter().any(warns)
+    {
+        return Ok(());
+    }
+    Err(format!("{} stays, and neither its status nor a Warning says why", run.id))
+}

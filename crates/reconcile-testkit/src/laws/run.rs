@@ -1,0 +1,231 @@
+//! A controller at work in a trial: the steps that the checks share.
+
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::time::{Instant, sleep};
+
+use super::external::Switch;
+use super::object::Id;
+use super::{Canary, Subject, Trial, Verdict};
+use crate::controller::prepare;
+use crate::sandbox::Sandbox;
+use crate::{Audit, Cluster, Controller, DEADLINE, Mark, OrFail, Process, Requests, Scope, User};
+
+const NAMESPACE_PREFIX: &str = "law-trial";
+const POLL: Duration = Duration::from_millis(50);
+/// How many silences a controller may interrupt after it has said that it is done.
+const SETTLING_ROUNDS: usize = 8;
+
+pub(super) struct Run<'a> {
+    pub subject: &'a Subject,
+    pub trial: Trial,
+    pub scope: Scope,
+    pub audit: Audit,
+    pub id: Id,
+    /// What the subject's Secret holds at first.
+    pub canary: Canary,
+    /// What was applied before the controller started, as the server returned it.
+    pub inputs: Vec<Value>,
+    user: User,
+    start: Mark,
+    controller: Running,
+}
+
+enum Running {
+    Probed(Controller),
+    Plain(Process),
+}
+
+impl<'a> Run<'a> {
+    /// Runs `check` in a new trial, and returns its verdict and the end of the controller's log.
+    pub async fn with(
+        subject: &'a Subject,
+        cluster: &Cluster,
+        check: impl AsyncFnOnce(&mut Self) -> Verdict,
+    ) -> (Verdict, String) {
+        let sandbox = Sandbox::new().or_fail("create a temporary folder");
+        let scope = cluster.namespace(NAMESPACE_PREFIX).await;
+        let trial = Trial::new(subject, scope.name(), sandbox.folder());
+        let mut run = Self::start(subject, cluster, scope, trial).await;
+        let verdict = Box::pin(check(&mut run)).await;
+        // The next trial's controller may watch the whole cluster.
+        run.process().kill();
+        run.id.destroy(&run.scope).await;
+        (verdict, run.process().log_tail())
+    }
+
+    async fn start(subject: &'a Subject, cluster: &Cluster, scope: Scope, trial: Trial) -> Self {
+        let canary = Canary::new();
+        let inputs = subject.install(&scope, &canary).await;
+        let (user, audit) = (cluster.admin_user("subject").await, cluster.audit());
+        let (start, mut command) = (audit.mark(), (subject.command)(&trial));
+        let controller = if subject.probes {
+            let mut controller = Controller::spawn(command, &user);
+            controller.wait_until_ready().await;
+            Running::Probed(controller)
+        } else {
+            prepare(&mut command, user.kubeconfig());
+            Running::Plain(Process::spawn(command))
+        };
+        let id = Id::of(&(subject.manifest)(0));
+        Self { subject, trial, scope, audit, id, canary, inputs, user, start, controller }
+    }
+
+    pub fn process(&mut self) -> &mut Process {
+        match &mut self.controller {
+            Running::Probed(controller) => controller,
+            Running::Plain(process) => process,
+        }
+    }
+
+    /// A scrape, which is empty for a controller without probes.
+    pub async fn metrics(&self) -> String {
+        match &self.controller {
+            Running::Probed(controller) => controller.metrics().await.to_string(),
+            Running::Plain(_) => String::new(),
+        }
+    }
+
+    /// Starts the controller again, and waits until it has asked for the object's kind.
+    pub async fn restart(&mut self) -> Verdict<()> {
+        self.process().kill();
+        let mark = self.audit.mark();
+        self.process().restart();
+        if let Running::Probed(controller) = &mut self.controller {
+            controller.wait_until_ready().await;
+        }
+        let (_, plural) = self.id.resource(&self.scope).await;
+        let looked = async || match self.requests_since(mark).await.resource(&plural).len() {
+            0 => Err(format!("the restarted controller has not asked for {plural}")),
+            _ => Ok(()),
+        };
+        wait(self.subject.patience.max(DEADLINE), looked).await
+    }
+
+    /// Creates the object at edit 0, and waits until it is ready. No law is at stake yet.
+    pub async fn create(&self) -> Value {
+        self.apply(0).await;
+        let ready = wait(self.subject.patience.max(DEADLINE), async || self.ready().await).await;
+        ready.unwrap_or_else(|seen| panic!("no law can be checked: {seen}"))
+    }
+
+    pub async fn apply(&self, edit: usize) {
+        self.scope.apply((self.subject.manifest)(edit)).await;
+    }
+
+    /// Applies an edit, and waits until the object is ready. `when` describes the occasion.
+    pub async fn edit(&self, edit: usize, when: &str) -> Verdict<Value> {
+        self.apply(edit).await;
+        self.wait(when, async || self.ready().await).await
+    }
+
+    /// Waits until the object, whose deletion was asked for, is gone.
+    pub async fn gone(&self, when: &str) -> Verdict<()> {
+        let gone = async || match self.id.find(&self.scope).await {
+            None => Ok(()),
+            Some(object) => Err(format!(
+                "{} is stuck on the finalizers {}, with the status {}",
+                self.id, object["metadata"]["finalizers"], object["status"],
+            )),
+        };
+        self.wait(when, gone).await
+    }
+
+    /// Polls `holds` for as long as the subject's patience lasts.
+    pub async fn wait<T>(&self, when: &str, holds: impl AsyncFn() -> Verdict<T>) -> Verdict<T> {
+        wait(self.subject.patience, holds).await.map_err(|seen| format!("{when}, {seen}"))
+    }
+
+    /// Waits for a pause in the controller's writes. If none comes, returns the last ones.
+    /// Only the first law minds that.
+    pub async fn settle(&self) -> Requests {
+        let mut writes = Requests::default();
+        for _ in 0..SETTLING_ROUNDS {
+            let mark = self.audit.mark();
+            sleep(self.subject.rest / 2).await;
+            writes = self.requests_since(mark).await.mutating();
+            if writes.is_empty() {
+                break;
+            }
+        }
+        writes
+    }
+
+    pub async fn requests(&self) -> Requests {
+        self.requests_since(self.start).await
+    }
+
+    /// The controller's requests, apart from any for what other trials left behind.
+    pub async fn requests_since(&self, mark: Mark) -> Requests {
+        self.audit.since(mark).await.by(&self.user).matching(|request| {
+            request.namespace == self.scope.name()
+                || !request.namespace.starts_with(NAMESPACE_PREFIX)
+        })
+    }
+
+    /// What the controller created in the namespace and still exists, but for Events and Leases.
+    pub async fn made(&self) -> Vec<Value> {
+        let objects = self.scope.everything().await;
+        let creates = self.requests().await.mutating().in_namespace(self.scope.name());
+        let creates = creates.matching(|request| request.code == Some(201));
+        let mut made = Vec::new();
+        for object in objects.into_iter().filter(|object| object["kind"] != "Event") {
+            let id = Id::of(&object);
+            let (group, plural) = id.resource(&self.scope).await;
+            // The audit log may lack a name that the server chose.
+            let generated = object["metadata"]["generateName"].is_string();
+            if creates.resource(&plural).iter().any(|create| {
+                create.group == group
+                    && (create.name == id.name || generated && create.name.is_empty())
+            }) {
+                made.push(object);
+            }
+        }
+        made
+    }
+
+    pub async fn children(&self) -> Vec<Value> {
+        self.made().await.into_iter().filter(|object| (self.subject.is_child)(object)).collect()
+    }
+
+    /// The ids of the external things.
+    pub fn things(&self) -> Vec<String> {
+        self.subject.external.iter().flat_map(|external| external.things(&self.trial)).collect()
+    }
+
+    /// The external system's journal.
+    pub fn calls(&self) -> Vec<String> {
+        self.subject.external.iter().flat_map(|external| external.calls(&self.trial)).collect()
+    }
+
+    pub fn unreadable(&self) -> Option<&'a Switch> {
+        self.subject.external.as_ref()?.unreadable.as_ref()
+    }
+
+    pub fn unreachable(&self) -> Option<&'a Switch> {
+        self.subject.external.as_ref()?.unreachable.as_ref()
+    }
+
+    async fn ready(&self) -> Verdict<Value> {
+        match self.id.find(&self.scope).await {
+            Some(object) if (self.subject.is_ready)(&object) => Ok(object),
+            Some(object) => Err(format!(
+                "{} is not ready at generation {}, with the status {}",
+                self.id, object["metadata"]["generation"], object["status"],
+            )),
+            None => Err(format!("{} is gone", self.id)),
+        }
+    }
+}
+
+async fn wait<T>(patience: Duration, holds: impl AsyncFn() -> Verdict<T>) -> Verdict<T> {
+    let started = Instant::now();
+    loop {
+        let waited = started.elapsed();
+        match holds().await {
+            Err(_) if waited < patience => sleep(POLL.max(waited / 10)).await,
+            verdict => return verdict.map_err(|seen| format!("{seen} (waited {patience:?})")),
+        }
+    }
+}
