@@ -3,6 +3,8 @@
 //! Each top-level subcommand is a module with a `Command` that has a `run`. They share the reading
 //! of files ([`input`]), the printing of objects ([`output`]) and of faults ([`report`]).
 
+mod connection;
+mod doctor;
 mod graph;
 mod input;
 mod output;
@@ -16,11 +18,11 @@ use self::report::{Finding, Report};
 
 const EXIT_CODES: &str = "Exit codes:
   0  Success
-  1  The files have faults
+  1  The files have faults, or `doctor` has findings
   2  The command could not run: a wrong argument, an unreadable file, an unreachable cluster
   3  `graph render` left out objects that depend on something unknown";
 
-/// Tools for the manifests that Fixpoint's controllers serve
+/// Examines a cluster's operators, and the manifests that Fixpoint's controllers serve
 #[derive(Parser)]
 #[command(name = "fixpoint", version, after_help = EXIT_CODES)]
 struct Cli {
@@ -32,6 +34,9 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Watch a cluster, without writing to it, and report what its operators get wrong
+    #[command(after_help = doctor::EXIT_CODES)]
+    Doctor(doctor::Command),
     /// Check, render and draw resource graph definitions
     #[command(subcommand, after_help = EXIT_CODES)]
     Graph(Box<graph::Command>),
@@ -46,6 +51,7 @@ fn main() -> ExitCode {
     let cli = Cli::parse();
     let mut report = Report::new(cli.report);
     let result = match cli.command {
+        Command::Doctor(command) => command.run(&mut report),
         Command::Graph(command) => command.run(&mut report),
         Command::Completions { shell } => {
             // `generate` panics if its writer fails, so it does not get standard output.

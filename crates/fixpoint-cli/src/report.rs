@@ -20,7 +20,7 @@ pub struct Flags {
     /// Exit with 1 if there is a warning
     #[arg(long, global = true)]
     deny_warnings: bool,
-    /// Say which files are read and which documents are passed over
+    /// Say what is read, what is passed over, and what is found along the way
     #[arg(long, short, global = true)]
     verbose: bool,
 }
@@ -114,10 +114,17 @@ impl Finding {
     }
 }
 
-/// Text from a file must not steer the terminal, or start a line that CI reads as a command.
-fn printable(text: &str) -> String {
-    let show = |c: char| if c.is_control() { c.escape_debug().collect() } else { String::from(c) };
+/// Text from a file or a cluster must not steer the terminal, or start a line that CI reads as a
+/// command.
+pub fn printable(text: &str) -> String {
+    let show = |c| if steers_terminal(c) { c.escape_debug().collect() } else { String::from(c) };
     text.chars().map(show).collect()
+}
+
+/// Control characters, and those that break a line or turn its direction.
+pub fn steers_terminal(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{061c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Prints findings as they come, and remembers what they mean for the exit code.
@@ -155,6 +162,11 @@ impl Report {
         if self.flags.verbose {
             self.add(&Finding::note(message));
         }
+    }
+
+    /// Counts faults that were printed elsewhere.
+    pub fn count_errors(&mut self, count: usize) {
+        self.errors += count;
     }
 
     pub fn errors(&self) -> usize {

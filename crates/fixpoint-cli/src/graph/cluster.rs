@@ -5,13 +5,12 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::{Context, Result};
 use graph_compiler::{Catalog, Gvk, KindInfo, Reference};
 use graph_instance::KindResolver;
-use kube::{
-    Client, Config,
-    config::{KubeConfigOptions, Kubeconfig},
-};
+use kube::Client;
 use reconcile_core::object::{Key, Kind, Object, Objects};
 use serde_json::Value;
 use tokio::runtime::Runtime;
+
+use crate::connection::Connection;
 
 const DEADLINE: Duration = Duration::from_mins(1);
 
@@ -41,24 +40,10 @@ impl Flags {
         if !self.cluster && self.kubeconfig.is_none() && self.context.is_none() {
             return Ok(None);
         }
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let config = runtime.block_on(self.config()).context("cannot use the kubeconfig")?;
-        let url = config.cluster_url.to_string();
-        let client = runtime.block_on(async { Client::try_from(config) });
-        let client = client.with_context(|| format!("cannot connect to {url}"))?;
+        let retries = true;
+        let Connection { client, url, runtime } =
+            Connection::open(self.kubeconfig.as_deref(), self.context.as_deref(), retries)?;
         Ok(Some(Cluster { client, url, runtime }))
-    }
-
-    async fn config(&self) -> Result<Config> {
-        let options =
-            KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        Ok(match (&self.kubeconfig, &self.context) {
-            (Some(path), _) => {
-                Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?
-            }
-            (None, Some(_)) => Config::from_kubeconfig(&options).await?,
-            (None, None) => Config::infer().await?,
-        })
     }
 }
 

@@ -4,6 +4,7 @@
 
 mod cluster;
 mod diagram;
+mod doctor;
 mod files;
 mod render;
 mod support;
