@@ -38,6 +38,9 @@ kubeAPI:
 flux:
   # The most that an artifact may hold. Empty means 100 MiB, and -1 no limit.
   maxUntarSizeBytes: ""
+git:
+  # The most that a checkout may take with its history. Empty means 2 GiB, and -1 no limit.
+  maxSizeBytes: ""
 
 serviceAccount:
   create: true

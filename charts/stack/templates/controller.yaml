@@ -29,7 +29,7 @@
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [get, list, watch]
-- apiGroups: [events.k8s.io]
+- apiGroups: [""]
   resources: [events]
   verbs: [create, patch]
 - apiGroups: [source.toolkit.fluxcd.io]
@@ -76,6 +76,7 @@ flags:
   leader-election-retry-period: {{ toJson ($values.leaderElection).retryPeriod }}
   kube-api-timeout: {{ toJson ($values.kubeAPI).timeout }}
   flux-max-untar-size-bytes: {{ toJson $limit }}
+  git-max-size-bytes: {{ toJson ($values.git).maxSizeBytes }}
   pod-sa-name: {{ toJson $account }}
   watch-namespaces: {{ $confined | ternary .Release.Namespace "" | toJson }}
 {{- if $values.rbac.createClusterRole }}

@@ -14,6 +14,8 @@ use crate::options::flag;
 use crate::{Cli, Error, Operation, Options, Report, Unsettled, events, report, state};
 
 const EXEC_AGENT: &str = concat!("fixpoint/", env!("CARGO_PKG_VERSION"));
+/// For one output. It leaves room for whatever the output is then put into, which must be read too.
+pub(crate) const MAX_DEPTH: usize = 64;
 
 /// One stack of a project. Every method fails if the CLI does.
 #[derive(Clone, Copy)]
@@ -98,15 +100,24 @@ impl<'a> Stack<'a> {
         }
     }
 
-    /// The stack's outputs, failing with [`Error::OutputsTooLarge`] beyond `max_bytes` of JSON.
-    pub async fn outputs(self, max_bytes: usize) -> Result<BTreeMap<String, Output>, Error> {
-        let masked = self.read_outputs(&["stack", "output", "--json"], max_bytes).await?;
+    /// The stack's outputs, failing with [`Error::OutputsTooLarge`] beyond `max_bytes` of JSON,
+    /// and with [`Error::TooDeep`] beyond 64 levels of nesting.
+    ///
+    /// Secret ones take a second, slower run of the CLI. With `expect_secrets` both run at once.
+    pub async fn outputs(
+        self,
+        max_bytes: usize,
+        expect_secrets: bool,
+    ) -> Result<BTreeMap<String, Output>, Error> {
+        let masked = self.read_outputs(&["stack", "output", "--json"], max_bytes);
+        let clear = self.read_outputs(&["stack", "output", "--json", "--show-secrets"], max_bytes);
         let is_secret = |value: &Value| value.to_string().contains("[secret]");
-        // Decrypting is slow, so it is done only if there is something to decrypt.
-        let clear = if masked.values().any(is_secret) {
-            self.read_outputs(&["stack", "output", "--json", "--show-secrets"], max_bytes).await?
+        let (masked, clear) = if expect_secrets {
+            tokio::try_join!(masked, clear)?
         } else {
-            masked.clone()
+            let masked = masked.await?;
+            let clear = if masked.values().any(is_secret) { clear.await? } else { masked.clone() };
+            (masked, clear)
         };
         let outputs = clear.into_iter().map(|(name, value)| {
             let secret = masked.get(&name).is_none_or(is_secret);
@@ -143,7 +154,13 @@ impl<'a> Stack<'a> {
         if answer.metadata()?.len() / 8 > max_bytes as u64 {
             return Err(Error::OutputsTooLarge(max_bytes));
         }
-        let outputs: BTreeMap<String, Value> = parse(answer).await?;
+        let outputs: BTreeMap<String, Value> = match decode(answer).await? {
+            Err(error) if error.to_string().starts_with("recursion limit") => Err(Error::TooDeep),
+            decoded => decoded.map_err(|error| malformed(&error)),
+        }?;
+        if outputs.values().any(|value| depth(value) > MAX_DEPTH) {
+            return Err(Error::TooDeep);
+        }
         let size: usize =
             outputs.iter().map(|(name, value)| name.len() + value.to_string().len()).sum();
         if size > max_bytes { Err(Error::OutputsTooLarge(max_bytes)) } else { Ok(outputs) }
@@ -164,12 +181,26 @@ impl<'a> Stack<'a> {
 pub(crate) async fn parse<T: DeserializeOwned + Send + 'static>(
     answer: std::fs::File,
 ) -> Result<T, Error> {
-    unblock(move || {
-        // The error's own text may quote a secret.
-        serde_json::from_reader(BufReader::new(answer))
-            .map_err(|error| io::Error::other(format!("unexpected JSON in line {}", error.line())))
-    })
-    .await
+    decode(answer).await?.map_err(|error| malformed(&error))
+}
+
+async fn decode<T: DeserializeOwned + Send + 'static>(
+    answer: std::fs::File,
+) -> Result<serde_json::Result<T>, Error> {
+    unblock(move || Ok(serde_json::from_reader(BufReader::new(answer)))).await
+}
+
+/// The error's own text may quote a secret.
+fn malformed(error: &serde_json::Error) -> Error {
+    io::Error::other(format!("unexpected JSON in line {}", error.line())).into()
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
 }
 
 async fn unblock<T: Send + 'static>(

@@ -15,7 +15,7 @@
 //! | init `fetch` | agent | `stack-agent init --target-dir /share/source` fills that folder and links `/share/workspace` to the project |
 //! | `pulumi` | the user's | `/share/agent serve --workspace /share/workspace --env-file /share/.env --tls-dir DIR --auth-mode kube --kube-audience NAME.NS --kube-workspace-namespace NS --kube-workspace-name NAME` |
 //!
-//! `init` reads `GIT_{URL,REVISION,DIR,SHALLOW,SSH_PRIVATE_KEY,KNOWN_HOSTS,USERNAME,PASSWORD,TOKEN}`,
+//! `init` reads `GIT_{URL,REVISION,DIR,SHALLOW,MAX_SIZE_BYTES,SSH_PRIVATE_KEY,KNOWN_HOSTS,USERNAME,PASSWORD,TOKEN}`,
 //! `GIT_GITHUB_APP_{ID,INSTALLATION_ID,PRIVATE_KEY}`, `FLUX_{URL,DIGEST,DIR,MAX_UNTAR_SIZE_BYTES}`,
 //! `LOCAL_DIR`, `PROJECT_{NAME,RUNTIME}` or `PROGRAM_FILE` (a `Pulumi.yaml` to copy). With none of
 //! them it does nothing, and the source may come with a request. When it fails, its termination

@@ -6,9 +6,9 @@ use reconcile_core::{
     object::{Key, Object, Objects},
     pace::LoopGuard,
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::{api::names::MANAGER, error::Halt, lookup::is_name, owner};
+use crate::{error::Halt, lookup::is_name};
 
 pub struct Children<'a> {
     pub owner: &'a Object,
@@ -25,22 +25,9 @@ impl Children<'_> {
         objects: &Objects,
         name: &str,
     ) -> Result<Option<Object>, Halt<String>> {
-        let (kind, key) = (objects.kind().name(), owner::sibling(self.owner, name));
-        if !is_name(name) {
-            return Err(Halt::Blocked(format!("{name:?} cannot be the name of a {kind}")));
-        }
-        // A cache that is filtered by our labels lacks exactly the objects that are not ours.
-        let found = match objects.get(&key).await.map_err(Halt::of_request)? {
-            None => objects.get_live(&key).await.map_err(Halt::of_request)?,
-            cached => cached,
-        };
-        match found {
-            Some(object) if !is_for(self.owner, &object) => Err(Halt::Blocked(format!(
-                "{kind} {name:?} already exists, and is not this {}'s",
-                self.owner["kind"].as_str().unwrap_or("object")
-            ))),
-            found => Ok(found),
-        }
+        let key = self.owner.sibling(usable(objects, name)?);
+        let found = objects.get_live(&key).await.map_err(Halt::of_request)?;
+        Ok(found.filter(|object| self.applier.may_control(self.owner, object)))
     }
 
     /// Applies `manifest` in the owner's namespace and under its control, unless a receipt shows that
@@ -48,14 +35,11 @@ impl Children<'_> {
     pub async fn apply(
         &mut self,
         objects: &Objects,
-        mut manifest: Value,
+        manifest: Value,
     ) -> Result<Object, Halt<String>> {
-        self.find(objects, Key::of(&manifest).name()).await?;
-        manifest["metadata"]["namespace"] = self.owner.namespace().into();
-        let references = json!({"metadata": {"ownerReferences": [owner::controller(self.owner)]}});
-        crate::merge::strategic(&mut manifest, &references);
-        let apply =
-            self.applier.apply(objects, manifest).unless(self.receipts).guarded_by(self.guard);
+        usable(objects, Key::of(&manifest).name())?;
+        let apply = self.applier.apply(objects, manifest).controlled_by(self.owner);
+        let apply = apply.unless(self.receipts).guarded_by(self.guard);
         let applied = apply.send().await.map_err(|error| match error {
             apply::Error::Api(error) => Halt::of_request(error),
             other => Halt::Blocked(other.to_string()),
@@ -71,9 +55,7 @@ impl Children<'_> {
     }
 }
 
-/// Whether `owner` controls the object, or nothing does and this operator applied it.
-fn is_for(owner: &Object, object: &Object) -> bool {
-    let mut managers = object["metadata"]["managedFields"].as_array().into_iter().flatten();
-    let ours = |entry: &Value| entry["manager"] == MANAGER && entry["operation"] == "Apply";
-    owner::controls(owner, object) || (object.controller().is_none() && managers.any(ours))
+fn usable<'a>(objects: &Objects, name: &'a str) -> Result<&'a str, Halt<String>> {
+    let refusal = || format!("{name:?} cannot be the name of a {}", objects.kind().name());
+    Some(name).filter(|name| is_name(name)).ok_or_else(|| Halt::Blocked(refusal()))
 }

@@ -1,28 +1,21 @@
 //! What the four controllers share.
 
-use std::{collections::HashMap, time::Duration};
+use std::collections::HashMap;
 
-use kube::Client;
-use operator_shell::{Laws, Next, Shard};
+use operator_shell::{Laws, Shard};
 use parking_lot::Mutex;
 use reconcile_core::{
     apply::Applier,
     fingerprint,
-    object::{Key, Object, Objects},
+    object::{Key, MAX_DEPTH, Object, Objects},
     pace::{Priority, Queue},
-    status::{self, Budget, Conditions},
+    status::Conditions,
     watch::Cache,
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::json;
 
-use crate::{
-    Error,
-    api::{kinds, names::MANAGER},
-    host::Host,
-    lookup::Feeds,
-    owner,
-};
+use crate::{Error, api::kinds, host::Host, lookup::Feeds};
 
 pub struct Context {
     pub stacks: Store,
@@ -47,7 +40,7 @@ impl Context {
         if self.shard.label_selector().is_none() {
             return Ok(true);
         }
-        let Some((stack, _)) = owner::of_kind(object, &kinds::stack()) else {
+        let Some((stack, _)) = object.owner_of_kind(&kinds::stack()) else {
             return Ok(self.shard.contains(object));
         };
         Ok(self.stacks.cache.get(&stack).is_some() || self.stacks.live(&stack).await?.is_none())
@@ -64,14 +57,8 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn new(
-        client: Client,
-        cache: Cache,
-        queue: Queue<Key>,
-        laws: Laws,
-        status_manager: &'static str,
-    ) -> Self {
-        let objects = Objects::cached(client, &cache).managed_by(MANAGER);
+    pub fn new(cache: Cache, queue: Queue<Key>, laws: Laws, status_manager: &'static str) -> Self {
+        let objects = cache.objects();
         Self { status: objects.clone().managed_by(status_manager), objects, cache, queue, laws }
     }
 
@@ -106,10 +93,7 @@ impl Store {
         if let Some(conditions) = conditions {
             status["conditions"] = json!(conditions.into_vec());
         }
-        Budget::new(status::MAX_BYTES).fit(&mut status)?;
-        let outcome = status::write(&self.status, object, status).await?;
-        self.laws.status(outcome);
-        Ok(matches!(outcome, status::Outcome::Written { .. }))
+        Ok(self.laws.report(&self.status, object, status).await?.is_written())
     }
 }
 
@@ -123,18 +107,15 @@ pub fn part<T: DeserializeOwned + Default>(
     Ok(part.unwrap_or_default())
 }
 
-/// A condition of the object, or `null`.
-pub fn condition<'a>(object: &'a Object, kind: &str) -> &'a serde_json::Value {
-    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
-    conditions.find(|condition| condition["type"] == kind).unwrap_or(&serde_json::Value::Null)
+/// # Errors
+/// If parts of the object were too deep to read. Running what is left would deploy something else.
+pub fn whole(object: &Object) -> Result<(), String> {
+    let fault = || format!("{object} is nested more than {MAX_DEPTH} levels deep");
+    if object.is_truncated() { Err(fault()) } else { Ok(()) }
 }
 
 pub fn holds(object: &Object, kind: &str) -> bool {
-    condition(object, kind)["status"] == "True"
-}
-
-pub fn again_after(delay: Option<Duration>) -> Next {
-    delay.map_or(Next::Done, Next::RequeueAfter)
+    object.condition(kind)["status"] == "True"
 }
 
 /// What a controller remembers of each object between passes. Losing it costs only a repeated

@@ -9,12 +9,12 @@ use k8s_openapi::{
     api::core::v1::Secret,
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
-use operator_shell::Shell;
+use operator_shell::{Leadership, Scope, Shell};
 use reconcile_core::{
     apply::Applier,
     object::{Key, Kind, Objects},
     pace::{Priority, Queue},
-    watch::{Change, Watch},
+    watch::{Change, Watch, drop_managed_fields},
 };
 use serde_json::Value;
 
@@ -25,7 +25,7 @@ use crate::{
     host::Host,
     lookup::Feeds,
     metrics::Gauges,
-    owner, program,
+    program,
     readers::Readers,
     stack, update, workspace,
 };
@@ -37,10 +37,8 @@ use crate::{
 pub async fn control(shell: Shell, flags: Flags) -> Result<(), Error> {
     let synced = shell.readiness_gate("caches");
     Host::check(&flags)?;
-    let (cx, wiring) = tokio::select! {
-        started = start(&shell, &flags) => started?,
-        () = shell.shutdown_requested() => return Ok(()),
-    };
+    let Some(started) = shell.unless_shutdown(start(&shell, &flags)).await else { return Ok(()) };
+    let (cx, wiring) = started?;
     synced.open();
 
     let stacks =
@@ -54,12 +52,11 @@ pub async fn control(shell: Shell, flags: Flags) -> Result<(), Error> {
     let worker = |name, store: &Store| {
         shell.worker(name, store.queue.clone()).concurrency(flags.max_concurrent_reconciles)
     };
-    let shared = cx.clone();
     tokio::join!(
-        worker("stack", &cx.stacks).run(move |key| stacks.clone().reconcile(key)),
-        worker("program", &cx.programs).run(move |key| program::reconcile(shared.clone(), key)),
-        worker("workspace", &cx.workspaces).run(move |key| workspaces.clone().reconcile(key)),
-        worker("update", &cx.updates).run(move |key| updates.clone().reconcile(key)),
+        worker("stack", &cx.stacks).run_with(stacks, stack::Controller::reconcile),
+        worker("program", &cx.programs).run_with(cx.clone(), program::reconcile),
+        worker("workspace", &cx.workspaces).run_with(workspaces, workspace::Controller::reconcile),
+        worker("update", &cx.updates).run_with(updates, update::Controller::reconcile),
     );
     cx.host.shut_down().await;
     Ok(())
@@ -68,22 +65,21 @@ pub async fn control(shell: Shell, flags: Flags) -> Result<(), Error> {
 async fn start(shell: &Shell, flags: &Flags) -> Result<(Arc<Context>, Arc<Wiring>), Error> {
     await_crds(shell).await;
     let (client, shard, key) = (shell.client(), shell.shard(), shell.fingerprint_key().await?);
-    let wiring = Arc::new(Wiring::new(Gauges::register(shell.registry())?));
-    let watch = |kind, handle: fn(&Wiring, &Change<'_>)| {
+    let leadership = shell.leadership(Scope::Shard).clone();
+    let wiring = Arc::new(Wiring::new(Gauges::register(shell.registry())?, leadership));
+    let wired = |watch: Watch, handle: fn(&Wiring, &Change<'_>)| {
         let wiring = wiring.clone();
-        let watch = Watch::new(client.clone(), kind).namespaces(shard.namespaces());
-        watch.on_change(move |change| handle(&wiring, change))
+        watch.managed_by(MANAGER).on_change(move |change| handle(&wiring, change))
     };
     let store = |watch: Watch, queue: &Queue<Key>, name, manager| {
-        Store::new(client.clone(), watch.start(), queue.clone(), shell.laws(name), manager)
+        Store::new(watch.start(), queue.clone(), shell.laws(name), manager)
     };
-    let mut stacks = watch(kinds::stack(), Wiring::stack).trim(drop_managers);
-    if let Some(selector) = shard.label_selector() {
-        stacks = stacks.labels(selector);
-    }
-    let programs = watch(kinds::program(), Wiring::program).trim(drop_managers).page_size(50);
-    let workspaces = watch(kinds::workspace(), Wiring::workspace);
-    let updates = watch(kinds::update(), Wiring::update).trim(drop_managers).index(update::terms);
+    let stacks = wired(shell.watch_shard(kinds::stack()), Wiring::stack).trim(drop_managed_fields);
+    let programs = wired(shell.watch(kinds::program()), Wiring::program);
+    let programs = programs.trim(drop_managed_fields).page_size(50);
+    let workspaces = wired(shell.watch(kinds::workspace()), Wiring::workspace);
+    let updates = wired(shell.watch(kinds::update()), Wiring::update);
+    let updates = updates.trim(drop_managed_fields).index(update::terms);
     let audience = vec![wiring.stack_readers.clone(), wiring.workspace_readers.clone()];
     let hosted = wiring.clone();
     let cx = Arc::new(Context {
@@ -116,6 +112,7 @@ async fn start(shell: &Shell, flags: &Flags) -> Result<(Arc<Context>, Arc<Wiring
         key,
         shard: shard.clone(),
         max_artifact_bytes: flags.flux_max_untar_size_bytes,
+        max_checkout_bytes: flags.git_max_size_bytes,
     });
     let _ = wiring.cx.set(Arc::downgrade(&cx));
     for store in [&cx.stacks, &cx.programs, &cx.workspaces, &cx.updates] {
@@ -163,12 +160,6 @@ async fn await_crds(shell: &Shell) {
     }
 }
 
-fn drop_managers(object: &mut Value) {
-    if let Some(metadata) = object["metadata"].as_object_mut() {
-        metadata.remove("managedFields");
-    }
-}
-
 /// Which change wakes whom.
 struct Wiring {
     stacks: Queue<Key>,
@@ -178,12 +169,13 @@ struct Wiring {
     stack_readers: Readers,
     workspace_readers: Readers,
     gauges: Gauges,
+    leadership: Leadership,
     /// Set before any pass runs. Until then every object is queued anyway.
     cx: OnceLock<Weak<Context>>,
 }
 
 impl Wiring {
-    fn new(gauges: Gauges) -> Self {
+    fn new(gauges: Gauges, leadership: Leadership) -> Self {
         let (stacks, workspaces) = (Queue::default(), Queue::default());
         Self {
             stack_readers: Readers::new(stacks.clone()),
@@ -193,6 +185,7 @@ impl Wiring {
             programs: Queue::default(),
             updates: Queue::default(),
             gauges,
+            leadership,
             cx: OnceLock::new(),
         }
     }
@@ -200,18 +193,18 @@ impl Wiring {
     fn stack(&self, change: &Change<'_>) {
         let stack = change.object();
         self.gauges.stack(change);
-        self.stacks.add(stack.key(), change.priority());
+        self.wake(&self.stacks, |cx| &cx.stacks, stack.key(), change.priority());
         self.stack_readers.changed(&kinds::stack(), stack.key());
         // It may just have entered this shard, or left Updates that still carry its finalizer.
         if change.after().is_none() || change.before().is_none() {
-            self.workspaces.add(stack.key(), Priority::Background);
+            self.wake(&self.workspaces, |cx| &cx.workspaces, stack.key(), Priority::Background);
             self.wake_updates(&update::of_stack(stack.uid()), Priority::Background);
         }
     }
 
     fn program(&self, change: &Change<'_>) {
         self.gauges.program(change);
-        self.programs.add(change.object().key(), change.priority());
+        self.wake(&self.programs, |cx| &cx.programs, change.object().key(), change.priority());
         for readers in [&self.stack_readers, &self.workspace_readers] {
             readers.changed(&kinds::program(), change.object().key());
         }
@@ -224,20 +217,44 @@ impl Wiring {
 
     fn update(&self, change: &Change<'_>) {
         let update = change.object();
-        self.updates.add(update.key(), change.priority());
-        if let Some((stack, _)) = owner::of_kind(update, &kinds::stack()) {
-            self.stacks.add(stack, change.priority());
+        self.wake(&self.updates, |cx| &cx.updates, update.key(), change.priority());
+        if let Some((stack, _)) = update.owner_of_kind(&kinds::stack()) {
+            self.wake(&self.stacks, |cx| &cx.stacks, stack, change.priority());
         }
         if !update::is_complete(update) || change.before().is_some_and(|u| !update::is_complete(&u))
         {
-            self.workspaces.add(update::workspace_key(update), change.priority());
+            self.wake(
+                &self.workspaces,
+                |cx| &cx.workspaces,
+                update::workspace_key(update),
+                change.priority(),
+            );
         }
     }
 
     /// The workspace, or what hosts its agent, has changed.
     fn host(&self, workspace: Key, priority: Priority) {
         self.wake_updates(&update::pending_in(&workspace), priority);
-        self.workspaces.add(workspace, priority);
+        self.wake(&self.workspaces, |cx| &cx.workspaces, workspace, priority);
+    }
+
+    /// For a key that is gone, the leader makes one more pass, to drop what it kept. A standby takes
+    /// nothing from its queues, so it would collect such keys without end.
+    fn wake(
+        &self,
+        queue: &Queue<Key>,
+        store: fn(&Context) -> &Store,
+        key: Key,
+        priority: Priority,
+    ) {
+        let is_gone = |cx: Arc<Context>| store(&cx).cache.get(&key).is_none();
+        if !self.leadership.is_leading()
+            && self.cx.get().and_then(Weak::upgrade).is_some_and(is_gone)
+        {
+            queue.retire(&key);
+        } else {
+            queue.add(key, priority);
+        }
     }
 
     fn wake_updates(&self, term: &str, priority: Priority) {

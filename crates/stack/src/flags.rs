@@ -29,6 +29,10 @@ pub struct Flags {
     /// The most that a Flux artifact may hold, in bytes. -1 lifts the limit [default: 100 MiB]
     #[arg(long, value_name = "BYTES", allow_negative_numbers = true)]
     pub flux_max_untar_size_bytes: Option<i64>,
+    /// The most that a git checkout may take with its history, in bytes. -1 lifts the limit
+    /// [default: 2 GiB]
+    #[arg(long, value_name = "BYTES", allow_negative_numbers = true)]
+    pub git_max_size_bytes: Option<i64>,
     /// Objects of each kind to reconcile at once. Runs in progress do not count
     #[arg(long, value_name = "COUNT", default_value_t = 25)]
     pub max_concurrent_reconciles: usize,

@@ -17,7 +17,6 @@ mod lookup;
 mod merge;
 mod metrics;
 mod outputs;
-mod owner;
 mod program;
 mod readers;
 mod stack;

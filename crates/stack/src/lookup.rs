@@ -5,7 +5,6 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::Client;
 use parking_lot::Mutex;
@@ -151,12 +150,12 @@ impl<'a> Lookup<'a> {
             let missing = Halt::Blocked(format!("{holder:?} {name:?} does not exist"));
             return if optional { Ok(BTreeMap::new()) } else { Err(missing) };
         };
-        let text = |stored: &str| match holder {
-            Holder::Secret => String::from_utf8(STANDARD.decode(stored).ok()?).ok(),
-            Holder::ConfigMap => Some(stored.to_owned()),
+        let text = |key: &str| match holder {
+            Holder::Secret => String::from_utf8(object.secret_entry(key)?).ok(),
+            Holder::ConfigMap => object["data"][key].as_str().map(str::to_owned),
         };
         let data = object["data"].as_object().into_iter().flatten();
-        Ok(data.filter_map(|(key, value)| Some((key.clone(), text(value.as_str()?)?))).collect())
+        Ok(data.filter_map(|(key, _)| Some((key.clone(), text(key)?))).collect())
     }
 
     /// One value. `None` if it is optional and missing.

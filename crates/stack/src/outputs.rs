@@ -52,10 +52,10 @@ impl Outputs {
 
     /// Reads an outputs Secret. If it does not say which keys are secret, all are.
     pub fn from_secret(secret: &Object) -> Self {
-        let decode = |text: &Value| String::from_utf8(STANDARD.decode(text.as_str()?).ok()?).ok();
+        let text = |key: &str| String::from_utf8(secret.secret_entry(key)?).ok();
         let data = secret["data"].as_object().into_iter().flatten();
         let values: BTreeMap<_, _> =
-            data.filter_map(|(key, text)| Some((key.clone(), decode(text)?))).collect();
+            data.filter_map(|(key, _)| Some((key.clone(), text(key)?))).collect();
         let listed =
             secret.annotation(SECRET_KEYS_ANNOTATION).map(serde_json::from_str::<Option<_>>);
         let secret = match listed {

@@ -6,7 +6,7 @@ use std::fs;
 use std::process::Command;
 
 use pulumi_driver::{Cli, Error, Operation, Options, Setting};
-use reconcile_testkit::Pulumi;
+use pulumi_testkit::Pulumi;
 use serde_json::{Value, json};
 
 fn project() -> (Pulumi, Cli) {

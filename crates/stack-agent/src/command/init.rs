@@ -13,7 +13,7 @@ use crate::source::Layout;
 #[derive(clap::Args)]
 #[command(after_help = "The source is the first of these whose first variable is set:
   PROJECT_NAME, PROJECT_RUNTIME
-  GIT_URL, GIT_REVISION, GIT_DIR, GIT_SHALLOW, and one of
+  GIT_URL, GIT_REVISION, GIT_DIR, GIT_SHALLOW, GIT_MAX_SIZE_BYTES, and one of
       GIT_SSH_PRIVATE_KEY, GIT_PASSWORD, GIT_KNOWN_HOSTS
       GIT_TOKEN
       GIT_GITHUB_APP_ID, GIT_GITHUB_APP_INSTALLATION_ID, GIT_GITHUB_APP_PRIVATE_KEY
@@ -56,17 +56,14 @@ fn source() -> Result<Option<Source>, Failure> {
             revision: variable("GIT_REVISION").unwrap_or_else(|| "HEAD".into()),
             dir: text("GIT_DIR"),
             shallow: text("GIT_SHALLOW") == "true",
+            max_bytes: number("GIT_MAX_SIZE_BYTES")?,
         })
     } else if let Some(url) = variable("FLUX_URL") {
-        let max_bytes = variable("FLUX_MAX_UNTAR_SIZE_BYTES").map(|text| text.trim().parse());
-        let max_bytes = max_bytes.transpose().map_err(|_| {
-            Failure::new(Reason::SourceInvalid, "FLUX_MAX_UNTAR_SIZE_BYTES is not a whole number")
-        })?;
         Source::Artifact(Artifact {
             url,
             digest: text("FLUX_DIGEST"),
             dir: text("FLUX_DIR"),
-            max_bytes,
+            max_bytes: number("FLUX_MAX_UNTAR_SIZE_BYTES")?,
         })
     } else if let Some(path) = variable("PROGRAM_FILE") {
         Source::Program(fs::read_to_string(&path).map_err(|error| {
@@ -106,6 +103,11 @@ fn git_auth() -> Option<GitAuth> {
 /// Empty counts as unset.
 fn variable(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn number(name: &str) -> Result<Option<i64>, Failure> {
+    let number = variable(name).map(|text| text.trim().parse()).transpose();
+    number.map_err(|_| Failure::new(Reason::SourceInvalid, format!("{name} is not a whole number")))
 }
 
 fn text(name: &str) -> String {

@@ -24,7 +24,7 @@ pub enum Reason {
     SourceAuthFailed,
     /// The artifact does not have its digest.
     DigestMismatch,
-    /// The artifact exceeds its limit.
+    /// The artifact or the checkout exceeds its limit.
     SourceTooLarge,
     /// The source is malformed, reaches outside its folder, or holds no project.
     SourceInvalid,
@@ -40,7 +40,7 @@ pub enum Reason {
     InvalidAccessToken,
     /// Someone else holds the stack's lock.
     UpdateConflict,
-    /// The plan is not in this workspace, or was made for another source or config.
+    /// The plan is lost, or was made for another source or config.
     PlanUnavailable,
     /// The operation ran, and failed.
     UpdateFailed,

@@ -30,6 +30,8 @@ pub const MAX_BODY_BYTES: usize = 16 << 20;
 pub const MAX_MESSAGE_BYTES: usize = 2048;
 /// The most that a stack's outputs may take as JSON, in bytes. No Secret holds more.
 pub const MAX_OUTPUT_BYTES: usize = 1 << 20;
+/// The largest packed plan of which an [`Outcome`] has a copy, in bytes. It fits in a Secret.
+pub const MAX_PLAN_BYTES: usize = 1_000_000;
 /// The most entries in any list of an [`Outcome`].
 pub const MAX_LISTED: usize = 20;
 /// How many finished runs an agent remembers.

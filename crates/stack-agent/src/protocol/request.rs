@@ -17,6 +17,8 @@ pub struct RunRequest {
     pub stack: String,
     /// What to do.
     pub operation: Operation,
+    /// The [copy](super::Outcome::plan_copy) of an up's plan, for a workspace that lacks it.
+    pub plan_copy: Option<Secret>,
     /// The operation's flags. Set `refresh` when retrying, so that what is gone is recreated.
     pub options: Options,
     /// What earlier runs may have left behind.

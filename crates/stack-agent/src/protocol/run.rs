@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Failure;
+use super::{Failure, Secret};
 
 /// An agent's description of itself.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,7 +48,7 @@ pub enum Phase {
     Running,
 }
 
-/// How a run ended. Only `outputs` holds secrets, and everything is bounded.
+/// How a run ended. Only `outputs` and `plan_copy` hold secrets, and everything is bounded.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
@@ -69,7 +69,9 @@ pub struct Outcome {
     pub changes: Vec<Change>,
     /// The id of the saved plan.
     pub plan: Option<String>,
-    /// After a successful up, all outputs. `None` if they are too large, which `warnings` says.
+    /// That plan in base64, unless it is too large. With it, another workspace can run the plan.
+    pub plan_copy: Option<Secret>,
+    /// After a successful up, all outputs. `None` if they are too large or deep, as `warnings` says.
     pub outputs: Option<BTreeMap<String, Output>>,
     /// URNs whose creation was cut short. They may exist without being in the state.
     pub pending_creates: Vec<String>,

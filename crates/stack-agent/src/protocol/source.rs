@@ -32,6 +32,8 @@ pub struct GitSource {
     pub dir: String,
     /// Fetch no history and no tags.
     pub shallow: bool,
+    /// The limit on its history and files together. By default 2 GiB; negative means none.
+    pub max_bytes: Option<i64>,
 }
 
 /// A repository, and how to be let in.

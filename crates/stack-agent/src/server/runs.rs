@@ -56,7 +56,7 @@ impl Runs {
             if path.extension().is_none_or(|extension| extension != "json") {
                 continue;
             }
-            let mut run: Run = serde_json::from_slice(&fs::read(path)?)?;
+            let mut run = read_record(&path)?;
             if run.outcome.is_none() {
                 let failure = Failure::new(Reason::Interrupted, "the agent died during the run");
                 let ended = Timestamp::now();
@@ -232,6 +232,15 @@ fn as_dead(run: &Run) -> Option<DeadRun> {
 
 fn file(dir: &Path, id: &str) -> PathBuf {
     dir.join(format!("{id}.json"))
+}
+
+/// A node that loses power may leave a record torn. Its run is then known only to have started.
+fn read_record(path: &Path) -> io::Result<Run> {
+    serde_json::from_slice(&fs::read(path)?).or_else(|_| {
+        let id = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let started = fs::metadata(path)?.modified()?.try_into().map_err(io::Error::other)?;
+        Ok(Run { id, started, phase: Phase::Fetching, outcome: None })
+    })
 }
 
 fn record(dir: &Path, run: &Run) -> io::Result<()> {

@@ -43,8 +43,7 @@ pub(super) async fn fetch(artifact: &Artifact, into: &Path) -> Result<(), Failur
     let (hasher, expected) = parse_digest(artifact.digest.trim())?;
     let url = Url::parse(&artifact.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or_else(|| invalid("the artifact's URL must be http:// or https://"))?;
-    let limit =
-        artifact.max_bytes.map_or(DEFAULT_MAX_BYTES, |max| max.try_into().unwrap_or(u64::MAX));
+    let limit = super::limit(artifact.max_bytes, DEFAULT_MAX_BYTES);
     let mut waits = RETRIES.into_iter();
     let (archive, actual) = loop {
         match (download(&url, hasher.clone(), limit, into).await, waits.next()) {

@@ -2,6 +2,7 @@
 
 mod artifact;
 pub mod git;
+mod quota;
 
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
@@ -89,6 +90,11 @@ impl Layout {
         }
         fs::write(self.marker(), identity)
     }
+}
+
+/// A source's `max_bytes` as a number, where negative means no limit.
+fn limit(max_bytes: Option<i64>, default: u64) -> u64 {
+    max_bytes.map_or(default, |max| max.try_into().unwrap_or(u64::MAX))
 }
 
 /// Differs when the files would. Credentials are no part of it.

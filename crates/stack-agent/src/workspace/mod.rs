@@ -14,6 +14,7 @@ use plans::{Basis, Plans};
 use pulumi_driver::{Cli, Error, Project, Redactor, Stack, Stop, Version};
 use settings::{Applied, Wanted};
 use tokio::sync::watch;
+use tokio::task::block_in_place;
 
 use crate::protocol::{
     DeadRun, Failure, MAX_OUTPUT_BYTES, Operation, Outcome, Output, Phase, ProjectInfo, Reason,
@@ -43,6 +44,8 @@ pub(crate) struct Workspace {
     installed: Option<(PathBuf, Option<String>)>,
     applied: BTreeMap<String, Applied>,
     plans: Plans,
+    /// Whether the outputs that were read last had a secret.
+    had_secret_outputs: bool,
 }
 
 /// The tools of one run.
@@ -53,15 +56,22 @@ struct Session<'a> {
 }
 
 impl Workspace {
-    /// Starts cold: what an earlier agent set up in `state_dir` is not trusted.
+    /// Starts cold: of what an earlier agent left in `state_dir`, only plans can be verified.
     pub fn open(layout: Layout, env_file: Option<PathBuf>, state_dir: &Path) -> io::Result<Self> {
-        let (settings_dir, plans_dir) = (state_dir.join("settings"), state_dir.join("plans"));
-        for dir in [&settings_dir, &plans_dir] {
-            let _ = fs::remove_dir_all(dir);
-            fs::create_dir_all(dir)?;
-        }
-        let (applied, plans) = (BTreeMap::new(), Plans::new(plans_dir));
-        Ok(Self { layout, env_file, settings_dir, version: None, installed: None, applied, plans })
+        let settings_dir = state_dir.join("settings");
+        let _ = fs::remove_dir_all(&settings_dir);
+        fs::create_dir_all(&settings_dir)?;
+        let (applied, plans) = (BTreeMap::new(), Plans::open(state_dir.join("plans.v1"))?);
+        Ok(Self {
+            layout,
+            env_file,
+            settings_dir,
+            version: None,
+            installed: None,
+            applied,
+            plans,
+            had_secret_outputs: false,
+        })
     }
 
     /// Does the job, noting in `outcome` what it learns on the way.
@@ -115,7 +125,7 @@ impl Workspace {
             self.applied.insert(name.clone(), applied);
         }
         let Some(settings) = self.applied.get(stack).cloned() else { return Ok(()) };
-        self.operate(&session, Basis { source: self.layout.current(), settings }, outcome).await
+        self.operate(&session, &settings, outcome).await
     }
 
     async fn fetch(&self, job: &Job) -> Result<(PathBuf, Project), Failure> {
@@ -161,14 +171,18 @@ impl Workspace {
     async fn operate(
         &mut self,
         session: &Session<'_>,
-        basis: Basis,
+        settings: &Applied,
         outcome: &mut Outcome,
     ) -> Result<(), Failure> {
         use pulumi_driver::Operation as Engine;
 
         let request = &session.job.request;
+        let basis = Basis { source: self.layout.current(), config: settings.config() };
         let plan = match &request.operation {
-            Operation::Up { plan: Some(id) } => Some(self.plans.find(id, &basis)?),
+            Operation::Up { plan: Some(id) } => {
+                block_in_place(|| self.plans.restore(id, request.plan_copy.as_ref(), &basis))?;
+                Some(self.plans.draft())
+            }
             Operation::Preview { save_plan: true } => Some(self.plans.draft()),
             _ => None,
         };
@@ -181,7 +195,7 @@ impl Workspace {
             Operation::Destroy { .. } => Engine::Destroy,
         };
         (session.job.enter)(Phase::Running);
-        let stack = session.cli.stack(&request.stack).with_settings(&basis.settings.file);
+        let stack = session.cli.stack(&request.stack).with_settings(&settings.file);
         let verdict = recovery::operate(session.job, stack, operation, outcome).await;
         session.scrub(outcome);
         if matches!(verdict, Err(Error::StackNotFound(_))) {
@@ -192,10 +206,11 @@ impl Workspace {
         match &request.operation {
             Operation::Up { plan } => {
                 self.plans.discard(plan.as_deref().unwrap_or_default());
-                read_outputs(stack, outcome).await.map_err(blame)?;
+                self.read_outputs(stack, outcome).await.map_err(blame)?;
             }
             Operation::Preview { save_plan: true } => {
-                outcome.plan = Some(self.plans.keep_draft(basis)?);
+                block_in_place(|| self.plans.keep_draft(&basis, outcome))
+                    .map_err(Failure::internal("keep the plan"))?;
             }
             Operation::Destroy { remove: true } => {
                 self.applied.remove(&request.stack);
@@ -205,19 +220,23 @@ impl Workspace {
         }
         Ok(())
     }
-}
 
-async fn read_outputs(stack: Stack<'_>, outcome: &mut Outcome) -> Result<(), Error> {
-    match stack.outputs(MAX_OUTPUT_BYTES).await {
-        Err(error @ Error::OutputsTooLarge(_)) => outcome.warnings.push(error.to_string()),
-        outputs => {
-            let outputs = outputs?.into_iter();
-            let outputs =
-                outputs.map(|(name, out)| (name, Output { value: out.value, secret: out.secret }));
-            outcome.outputs = Some(outputs.collect());
+    async fn read_outputs(&mut self, stack: Stack<'_>, outcome: &mut Outcome) -> Result<(), Error> {
+        match stack.outputs(MAX_OUTPUT_BYTES, self.had_secret_outputs).await {
+            Err(error @ (Error::OutputsTooLarge(_) | Error::TooDeep)) => {
+                outcome.warnings.push(error.to_string());
+            }
+            outputs => {
+                let outputs = outputs?;
+                self.had_secret_outputs = outputs.values().any(|output| output.secret);
+                let outputs = outputs
+                    .into_iter()
+                    .map(|(name, out)| (name, Output { value: out.value, secret: out.secret }));
+                outcome.outputs = Some(outputs.collect());
+            }
         }
+        Ok(())
     }
-    Ok(())
 }
 
 impl<'a> Session<'a> {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use pulumi_driver::{Error, Project, Setting, Stack, Version};
+use serde_json::{Value, json};
 
 use crate::protocol::StackSettings;
 
@@ -29,10 +30,13 @@ pub(super) struct Applied {
 }
 
 impl Applied {
-    /// Whether a program sees the same config under both. Credentials may differ.
-    pub fn same_config(&self, other: &Self) -> bool {
-        (&self.file, &self.base, &self.environments, &self.config)
-            == (&other.file, &other.base, &other.environments, &other.config)
+    /// What decides the config that a program sees, alike in every workspace. Credentials do not.
+    pub fn config(&self) -> Value {
+        let config =
+            self.config.iter().map(|set| json!([set.key, set.path, set.secret, set.value]));
+        let (stack, base) = (self.file.file_name(), self.base.as_ref().map(hex::encode));
+        let stack = stack.map(|name| name.to_string_lossy());
+        json!([stack, base, self.environments, config.collect::<Value>()])
     }
 
     /// The settings that turn this file into `next`, unless it must be made afresh.

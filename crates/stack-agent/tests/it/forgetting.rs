@@ -1,6 +1,7 @@
 //! What is gone is forgotten and made again. What cannot be reached is not.
 
-use reconcile_testkit::{Cluster, Pulumi};
+use pulumi_testkit::Pulumi;
+use reconcile_testkit::Cluster;
 use serde_json::{Value, json};
 use stack_agent::protocol::{Operation, Reason, RunRequest, Source};
 

@@ -30,7 +30,7 @@ fn token(token: &str) -> GitAuth {
 
 fn checkout(remote: &GitRemote, revision: &str, shallow: bool) -> RunRequest {
     let (remote, revision) = (remote.clone(), revision.into());
-    fetch(Source::Git(GitSource { remote, revision, dir: "/app".into(), shallow }))
+    fetch(Source::Git(GitSource { remote, revision, dir: "/app".into(), shallow, max_bytes: None }))
 }
 
 async fn refusal(remote: &GitRemote, reference: &str, reason: Reason) -> String {
@@ -59,8 +59,10 @@ async fn references_resolve_to_commits_and_stay_data() {
         ("--exit-code", &first),
         (&first.to_uppercase(), &first),
     ] {
-        assert_eq!(&resolve(&remote, reference).await.unwrap(), commit, "{reference}");
+        assert_eq!(&resolve(&remote, reference).await.unwrap().commit, commit, "{reference}");
     }
+    let tag = resolve(&remote, "v1").await.unwrap().tag;
+    assert_eq!(tag, Some(repository.git(&["rev-parse", "v1"])));
     for missing in ["topic", "", "*", "--upload-pack=false"] {
         assert_contains(
             &refusal(&remote, missing, Reason::SourceUnavailable).await,
@@ -132,6 +134,27 @@ async fn http_credentials_work_and_are_neither_shown_nor_kept() {
 }
 
 #[tokio::test]
+async fn a_checkout_beyond_its_limit_is_refused_and_the_last_one_stays() {
+    let rig = Rig::start().await;
+    let repository = Repository::create(rig.path("repository"));
+    let small = repository.commit("small");
+    // It packs to almost nothing, so only the checkout shows its size.
+    rig.write("repository/zeros", &"0".repeat(2 << 20));
+    let large = repository.commit("large");
+    let remote = remote(&repository.over_http(LOGINS, true).await, token("t0ken"));
+    let within = |revision: &str, max_bytes| {
+        let (remote, revision, dir) = (remote.clone(), revision.into(), "app".into());
+        fetch(Source::Git(GitSource { remote, revision, dir, shallow: true, max_bytes }))
+    };
+    rig.succeed(&within(&small, Some(1 << 20))).await;
+    let failure = rig.fail(&within(&large, Some(1 << 20)), Reason::SourceTooLarge).await;
+    assert_eq!(failure.message, "the checkout exceeds its limit of 1048576 bytes");
+    assert_contains(&rig.read("agent/workspace/Pulumi.yaml"), "small");
+    assert!(!rig.path("agent/.staging").exists());
+    assert_eq!(rig.succeed(&within(&large, Some(-1))).await.project.unwrap().name, "large");
+}
+
+#[tokio::test]
 async fn credentials_do_not_follow_a_redirect_to_another_server() {
     let scratch = tempfile::tempdir().unwrap();
     let repository = Repository::create(scratch.path().join("repository"));
@@ -156,7 +179,7 @@ async fn ssh_needs_the_right_key_and_a_known_host() {
         remote(&url, GitAuth::Ssh { private_key: key.into(), password, known_hosts })
     };
     let as_pasted = with(key.replace('\n', "\r\n").trim(), Some("open sesame\n"), &host);
-    assert_eq!(resolve(&as_pasted, "main").await.unwrap(), commit);
+    assert_eq!(resolve(&as_pasted, "main").await.unwrap().commit, commit);
     assert_eq!(
         rig.succeed(&checkout(&as_pasted, &commit, true)).await.project.unwrap().name,
         "first"
@@ -210,7 +233,7 @@ async fn a_github_app_key_is_exchanged_for_a_token() {
             GitAuth::GitHubApp { app_id, installation_id, private_key: key.into(), api_url },
         )
     };
-    assert_eq!(resolve(&app("7\n", "42\n", &pem), "main").await.unwrap(), commit);
+    assert_eq!(resolve(&app("7\n", "42\n", &pem), "main").await.unwrap().commit, commit);
     for wrong in [app("8", "42", &pem), app("7", "../42", &pem), app("7", "42", "not a key")] {
         assert_contains(&refusal(&wrong, "main", Reason::SourceAuthFailed).await, "GitHub");
     }

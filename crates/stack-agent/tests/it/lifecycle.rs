@@ -89,6 +89,12 @@ async fn a_restarted_agent_fails_the_run_that_it_lost_and_releases_its_lock() {
     rig.relaunch("agent").await;
     assert_eq!(rig.outcome("lost").await.failure.unwrap().reason, Reason::Interrupted);
     assert!(rig.succeed(&up).await.released_lock);
+
+    // As after a loss of power.
+    rig.agent.kill().await.unwrap();
+    rig.write("agent/.agent/runs.v1/torn.json", "");
+    rig.relaunch("agent").await;
+    assert_eq!(rig.outcome("torn").await.failure.unwrap().reason, Reason::Interrupted);
 }
 
 #[tokio::test]

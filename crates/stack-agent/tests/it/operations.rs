@@ -3,7 +3,7 @@
 use serde_json::json;
 use stack_agent::protocol::{MAX_MESSAGE_BYTES, Operation, ProjectInfo, Reason, Source};
 
-use crate::rig::{Rig, UP, assert_contains, from_source, plain, request, script};
+use crate::rig::{Rig, UP, assert_contains, from_source, plain, request, script, secret};
 
 const THING: &str = "urn:pulumi:dev::demo::fixture:index:Thing::thing";
 
@@ -67,6 +67,34 @@ async fn only_the_saved_plan_may_run() {
 }
 
 #[tokio::test]
+async fn a_plan_outlives_its_agent_and_its_copy_its_workspace_and_it_binds_the_up() {
+    let mut rig = Rig::start().await;
+    let value = json!({"fn::join": [" ", ["${token}", {"fn::readFile": rig.path("input")}]]});
+    let mut up = rig.thing(Operation::Preview { save_plan: true }, json!({"value": value}));
+    up.setup.stacks[0].config = vec![secret("token", "hunter22")];
+    rig.write("input", "other");
+    let other = rig.succeed(&up).await;
+    rig.write("input", "planned");
+    let preview = rig.succeed(&up).await;
+    up.operation = Operation::Up { plan: preview.plan };
+
+    rig.agent.kill().await.unwrap();
+    rig.relaunch("agent").await;
+    rig.write("input", "changed since");
+    assert_contains(&rig.fail(&up, Reason::UpdateFailed).await.message, "violates plan");
+    rig.write("input", "planned");
+
+    rig.relaunch("another").await;
+    assert_contains(&rig.fail(&up, Reason::PlanUnavailable).await.message, "was lost");
+    up.plan_copy = other.plan_copy;
+    assert_contains(&rig.fail(&up, Reason::PlanUnavailable).await.message, "was altered");
+    assert_eq!(rig.read("thing.calls"), "");
+    up.plan_copy = preview.plan_copy;
+    rig.succeed(&up).await;
+    assert_eq!(rig.read("thing"), "hunter22 planned");
+}
+
+#[tokio::test]
 async fn a_failure_names_its_resource_bounded_and_redacted() {
     let rig = Rig::start().await;
     rig.write("thing.fail-create", &format!("login hunter22 refused {}", "é".repeat(100_000)));
@@ -102,12 +130,22 @@ async fn a_missing_stack_is_created_only_when_allowed() {
 }
 
 #[tokio::test]
-async fn oversize_outputs_are_reported_and_do_not_fail_the_run() {
+async fn oversize_or_deep_outputs_are_reported_and_do_not_fail_the_run() {
     let rig = Rig::start().await;
     let big = json!({"variables": {"a": "x".repeat(1100)}, "outputs": {"big": vec!["${a}"; 1000]}});
     let outcome = rig.succeed(&request(UP, big)).await;
     assert_eq!(outcome.outputs, None);
     assert_eq!(outcome.warnings, ["the outputs exceed 1048576 bytes"]);
+
+    // The first could be read here but not within an answer, and the second not at all.
+    for depth in [125, 140] {
+        let wrap = |level| (format!("v{level}"), json!([format!("${{v{}}}", level + 1)]));
+        let mut variables: serde_json::Value = (0..depth).map(wrap).collect();
+        variables[format!("v{depth}")] = "core".into();
+        let deep = json!({"variables": variables, "outputs": {"deep": "${v0}"}});
+        let outcome = rig.succeed(&request(UP, deep)).await;
+        assert_eq!(outcome.warnings, ["the outputs are nested more than 64 levels deep"]);
+    }
 }
 
 /// The pinned CLI is neither old nor has a language with dependencies, so a script stands in.

@@ -5,7 +5,8 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use reconcile_testkit::{DEADLINE, Pulumi, eventually, unique};
+use pulumi_testkit::Pulumi;
+use reconcile_testkit::{DEADLINE, eventually, unique};
 use serde_json::{Value, json};
 use stack_agent::protocol::{
     ConfigItem, ConfigValue, Failure, Operation, Outcome, Reason, RunRequest, Setup, Source,

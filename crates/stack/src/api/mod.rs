@@ -52,6 +52,9 @@ pub mod names {
     /// On an outputs Secret: its secret keys, as a sorted JSON array.
     pub const SECRET_KEYS_ANNOTATION: &str = "pulumi.com/secrets";
 
+    /// In the Secret that holds an SSH key: the host keys to trust.
+    pub const KNOWN_HOSTS_KEY: &str = "known_hosts";
+
     pub const STACK_COMPONENT_LABEL: &str = "pulumi.com/component";
     pub const STACK_LABEL: &str = "pulumi.com/stack-name";
     pub const COMPONENT_LABEL: &str = "auto.pulumi.com/component";

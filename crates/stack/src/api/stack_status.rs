@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Changes, Failure, ProjectInfo, UpdateType, schema};
+use super::{Changes, DeadRun, Failure, ProjectInfo, UpdateType, schema};
 
 /// What has run, what is running, and what came of it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -39,6 +39,9 @@ pub struct StackStatus {
     pub current_update: Option<CurrentUpdate>,
     /// The last finished run, other than a plan or a drift check.
     pub last_update: Option<LastUpdate>,
+    /// Runs of any purpose that died, and whose lock no later run has got past.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub dead_runs: Vec<DeadRun>,
     /// The plan that waits for approval.
     pub plan: Option<Plan>,
     /// The last drift check.
@@ -144,7 +147,7 @@ pub struct Plan {
     pub id: String,
     /// The Update that made it.
     pub update: String,
-    /// Its name in the workspace.
+    /// Its name in the workspace, and the end of the name of the Secret that holds a copy.
     pub saved_as: String,
     /// Digests of the inputs that it was made from. If any changes, a new plan replaces it.
     pub fingerprint: String,

@@ -73,7 +73,7 @@ pub struct UpdateSpec {
 
     /// Only report what a refresh would find.
     pub preview_only: bool,
-    /// Keep a preview's plan in the workspace, and name it in `status.plan`.
+    /// Save a preview's plan, and name it in `status.plan`. A copy lasts as long as this Update.
     pub save_plan: bool,
     /// Hold an up to this saved plan.
     pub plan: Option<String>,
@@ -169,7 +169,7 @@ pub struct Failure {
     /// Resources whose creation was interrupted, and that may exist although the state lacks them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub pending_creates: Vec<String>,
-    /// Runs that died, and may have left a lock.
+    /// This run, if it died and may have left a lock.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub dead_runs: Vec<DeadRun>,
 }

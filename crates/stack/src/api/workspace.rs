@@ -116,6 +116,12 @@ pub struct ProjectInfo {
     pub runtime: String,
 }
 
+impl From<stack_agent::protocol::ProjectInfo> for ProjectInfo {
+    fn from(project: stack_agent::protocol::ProjectInfo) -> Self {
+        Self { name: project.name, runtime: project.runtime }
+    }
+}
+
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ServiceTemplate {
@@ -193,6 +199,8 @@ pub struct WorkspaceStatus {
     pub address: Option<String>,
     /// The version of its Pulumi CLI.
     pub pulumi_version: Option<String>,
+    /// The project that it holds.
+    pub project_info: Option<ProjectInfo>,
     /// The agent that was last set up.
     pub agent: Option<AgentIdentity>,
     /// Keyed digests of the objects last applied for it, which spare writes while they hold.

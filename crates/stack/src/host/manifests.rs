@@ -8,7 +8,7 @@ use super::tokens::audience;
 use crate::{
     api::{
         KeySelector, WorkspaceSpec,
-        names::{COMPONENT_LABEL, WORKSPACE_LABEL},
+        names::{COMPONENT_LABEL, KNOWN_HOSTS_KEY, WORKSPACE_LABEL},
     },
     merge::{self, without_empty},
 };
@@ -26,6 +26,7 @@ pub struct Extras<'a> {
     pub agent_pull_policy: &'a str,
     pub certificate: &'a str,
     pub max_artifact_bytes: Option<i64>,
+    pub max_checkout_bytes: Option<i64>,
     /// Whether `flux` names a Program, whose text is then in the agent's Secret.
     pub program: bool,
 }
@@ -199,8 +200,13 @@ fn source_env(spec: &WorkspaceSpec, extras: &Extras<'_>) -> Vec<Value> {
     } else if let Some(git) = &spec.git {
         let auth = git.auth.clone().unwrap_or_default();
         let app = auth.github_app.as_ref();
-        let secrets: [(&str, Option<&KeySelector>); 7] = [
+        let hosts = auth.ssh_private_key.as_ref().map(|key| KeySelector {
+            optional: true,
+            ..KeySelector::new(&key.name, KNOWN_HOSTS_KEY)
+        });
+        let secrets: [(&str, Option<&KeySelector>); 8] = [
             ("GIT_SSH_PRIVATE_KEY", auth.ssh_private_key.as_ref()),
+            ("GIT_KNOWN_HOSTS", hosts.as_ref()),
             ("GIT_USERNAME", auth.username.as_ref()),
             ("GIT_PASSWORD", auth.password.as_ref()),
             ("GIT_TOKEN", auth.token.as_ref()),
@@ -219,6 +225,7 @@ fn source_env(spec: &WorkspaceSpec, extras: &Extras<'_>) -> Vec<Value> {
         plain
             .into_iter()
             .chain(git.shallow.then(|| text("GIT_SHALLOW", "true")))
+            .chain(extras.max_checkout_bytes.map(|n| text("GIT_MAX_SIZE_BYTES", &n.to_string())))
             .chain(secrets)
             .collect()
     } else if extras.program {
@@ -247,6 +254,7 @@ mod tests {
             agent_pull_policy: "Never",
             certificate: "pem",
             max_artifact_bytes: None,
+            max_checkout_bytes: Some(7),
             program: false,
         };
         let spec = serde_json::from_value(spec.clone()).unwrap();
@@ -272,7 +280,21 @@ mod tests {
             ["bootstrap", "fetch", "npm-install"]
         );
         assert_eq!(init[1]["env"][1], json!({"name": "GIT_REVISION", "value": "$$(X)"}));
+        assert_eq!(init[1]["env"][3], json!({"name": "GIT_MAX_SIZE_BYTES", "value": "7"}));
         assert_eq!(init[2]["env"], json!([{"name": "PULUMI_ENV", "value": "/share/.env"}]));
+    }
+
+    #[test]
+    fn fetch_gets_the_host_keys_that_are_kept_beside_the_ssh_key() {
+        let git = json!({"url": "u", "auth": {"sshPrivateKey": {"name": "git", "key": "id"}}});
+        let template = json!({"spec": {"initContainers": [{"name": "fetch"}]}});
+        let pod = build(&json!({"git": git, "podTemplate": template})).0;
+        let env = pod["spec"]["initContainers"][1]["env"].as_array().unwrap();
+        let hosts = env.iter().find(|variable| variable["name"] == "GIT_KNOWN_HOSTS").unwrap();
+        assert_eq!(
+            hosts["valueFrom"]["secretKeyRef"],
+            json!({"name": "git", "key": "known_hosts", "optional": true})
+        );
     }
 
     #[test]

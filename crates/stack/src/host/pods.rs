@@ -2,7 +2,6 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use k8s_openapi::api::{
     apps::v1::StatefulSet,
     core::v1::{Pod, Secret, Service},
@@ -11,9 +10,10 @@ use kube::Api;
 use operator_shell::Shell;
 use reconcile_core::{
     apply,
+    events::Events,
     object::{Key, Kind, Object, Objects},
     pace::Priority,
-    watch::{Cache, Watch},
+    watch::Cache,
 };
 use serde_json::{Value, json};
 use stack_agent::{Identity, PORT};
@@ -32,7 +32,7 @@ use crate::{
     },
     children::Children,
     error::{Explain, Halt},
-    events::{self, Events},
+    events,
     lookup::is_name,
     workspace::{Reason, Unready},
 };
@@ -67,8 +67,8 @@ impl Pods {
     ) -> Self {
         let watch = |kind| {
             let changed = changed.clone();
-            Watch::new(shell.client(), kind)
-                .namespaces(shell.shard().namespaces())
+            shell
+                .watch(kind)
                 .labels(format!("{COMPONENT_LABEL}=workspace"))
                 .page_size(100)
                 .on_change(move |change| {
@@ -85,8 +85,7 @@ impl Pods {
         for cache in &caches {
             cache.ready().await;
         }
-        let [objects, sets, services] =
-            caches.each_ref().map(|cache| Objects::cached(shell.client(), cache));
+        let [objects, sets, services] = caches.each_ref().map(Cache::objects);
         let [cache, ..] = caches;
         let accounts = Api::namespaced(shell.client(), shell.namespace());
         Self {
@@ -131,6 +130,7 @@ impl Pods {
             agent_pull_policy: &self.flags.agent_image_pull_policy,
             certificate: &certificate,
             max_artifact_bytes: self.flags.flux_max_untar_size_bytes,
+            max_checkout_bytes: self.flags.git_max_size_bytes,
             program: needs.program.is_some(),
         };
         let (set, revision) = manifests::stateful_set(&workspace, spec, &extras);
@@ -151,7 +151,7 @@ impl Pods {
                     self.sets.delete(&set).await?;
                 }
                 let note = "the StatefulSet is recreated, as a field that cannot change had to";
-                needs.events.publish(children.owner, events::Reason::Migrated, note).await;
+                events::Reason::Migrated.publish(needs.events, children.owner, note).await;
                 return Err(Reason::RollingUpdate.because(note));
             }
             applied => applied.explain(refused)?,
@@ -177,9 +177,7 @@ impl Pods {
         let workspace = children.owner.key();
         let name = manifests::secret_name(&workspace);
         let existing = children.find(&self.secrets, &name).await?;
-        let entry = |key: &str| {
-            String::from_utf8(STANDARD.decode(existing.as_ref()?["data"][key].as_str()?).ok()?).ok()
-        };
+        let entry = |key: &str| String::from_utf8(existing.as_ref()?.secret_entry(key)?).ok();
         let stored = entry("tls.crt").zip(entry("tls.key"));
         let stored = stored.map(|(certificate, key)| Identity { certificate, key: key.into() });
         let identity = stored

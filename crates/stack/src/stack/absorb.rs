@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::{
     api::{
-        CurrentUpdate, Drift, Failure, FailureReason, LastUpdate, Plan, Purpose, RunState,
+        CurrentUpdate, DeadRun, Drift, Failure, FailureReason, LastUpdate, Plan, Purpose, RunState,
         StackStatus, UpdateStatus, UpdateType,
     },
     outputs::Outputs,
@@ -43,9 +43,13 @@ pub fn absorb(status: &mut StackStatus, run: CurrentUpdate, finished: Finished, 
     status.current_update = None;
     status.run_count = Some(status.run_count.unwrap_or_default().saturating_add(1));
     // A failed run may have created resources too, and their destroy must not need the source.
-    if let Some(project) = &finished.status.project_info {
+    // A preview of another project must not turn that destroy away from what is deployed.
+    if let Some(project) = &finished.status.project_info
+        && (finished.kind == UpdateType::Up || status.project_info.is_none())
+    {
         status.project_info = Some(project.clone());
     }
+    note_dead_runs(&mut status.dead_runs, &finished);
     let failed = finished.status.failure.is_some();
     match run.purpose {
         Purpose::DriftCheck => {
@@ -81,6 +85,19 @@ pub fn absorb(status: &mut StackStatus, run: CurrentUpdate, finished: Finished, 
             }
             status.last_update = Some(record(status.last_update.as_ref(), run, finished, now));
         }
+    }
+}
+
+/// Only a success that took the lock shows that theirs are gone. A preview takes none, a drift check
+/// does, and a failure may have come before the run could look.
+fn note_dead_runs(known: &mut Vec<DeadRun>, finished: &Finished) {
+    match &finished.status.failure {
+        Some(failure) => known.extend(failure.dead_runs.iter().cloned()),
+        None if finished.kind != UpdateType::Preview => known.clear(),
+        None => {}
+    }
+    while known.len() > DEAD_RUNS_KEPT {
+        known.remove(1);
     }
 }
 
@@ -126,13 +143,7 @@ fn record(
         changes,
         ..LastUpdate::default()
     };
-    if let Some(mut failure) = failure {
-        // Their locks may still be there: this run may have failed before it could look.
-        let inherited = earlier.and_then(|earlier| earlier.failure.as_ref());
-        failure.dead_runs.splice(0..0, inherited.into_iter().flat_map(|f| f.dead_runs.clone()));
-        if failure.dead_runs.len() > DEAD_RUNS_KEPT {
-            failure.dead_runs.remove(1);
-        }
+    if let Some(failure) = failure {
         last.state = RunState::Failed;
         last.failures = failures;
         last.message = message.unwrap_or_default();
@@ -186,6 +197,39 @@ mod tests {
         assert_eq!(json!(status.outputs), json!({"url": 1}));
         take(&mut status, "a", success(UpdateType::Up, None, None));
         assert!(status.outputs.is_empty() && status.outputs_secret.is_none());
+    }
+
+    #[test]
+    fn only_an_up_changes_which_project_a_destroy_is_for() {
+        let mut status = StackStatus::default();
+        let mut project_after = |kind, name: &str| {
+            let mut finished = Finished::lost("u", kind);
+            let project = crate::api::ProjectInfo { name: name.into(), runtime: "yaml".into() };
+            finished.status.project_info = Some(project);
+            take(&mut status, "a", finished);
+            status.project_info.clone().unwrap().name
+        };
+        assert_eq!(project_after(UpdateType::Preview, "first"), "first");
+        assert_eq!(project_after(UpdateType::Up, "deployed"), "deployed");
+        assert_eq!(project_after(UpdateType::Preview, "proposed"), "deployed");
+    }
+
+    #[test]
+    fn the_first_and_the_latest_dead_runs_are_kept_until_a_run_gets_the_lock() {
+        let mut status = StackStatus::default();
+        for host in 0..8 {
+            let (mut died, time) =
+                (Finished::lost("u", UpdateType::Refresh), Timestamp::UNIX_EPOCH);
+            let dead = DeadRun { host: host.to_string(), start_time: time, end_time: time };
+            died.status.failure.as_mut().unwrap().dead_runs.push(dead);
+            absorb(&mut status, run("a", Purpose::DriftCheck), died, time);
+        }
+        take(&mut status, "a", success(UpdateType::Preview, None, None));
+        take(&mut status, "a", Finished::lost("u", UpdateType::Up));
+        let hosts: String = status.dead_runs.iter().map(|run| run.host.as_str()).collect();
+        assert_eq!(hosts, "04567");
+        take(&mut status, "a", success(UpdateType::Up, None, None));
+        assert_eq!(status.dead_runs, []);
     }
 
     #[test]

@@ -57,8 +57,7 @@ pub fn decide(
     };
     // A failure may come from a state that no longer matches the world. New inputs get one plain
     // try first, since they may be what a refresh would need.
-    let interrupted =
-        last.and_then(|last| last.failure.as_ref()).is_some_and(|f| !f.dead_runs.is_empty());
+    let interrupted = last.is_some_and(|last| !last.succeeded()) && !status.dead_runs.is_empty();
     let refresh =
         spec.refresh || (!spec.preview && (matches!(cause, Cause::Retry(_)) || interrupted));
     let checks_drift = cause == Cause::DriftCheck;

@@ -7,7 +7,7 @@ use reconcile_core::fingerprint::Fingerprint;
 use serde_json::json;
 
 use crate::{
-    api::{LastUpdate, StackSpec, StackStatus, UpdateType},
+    api::{FailureReason, LastUpdate, StackSpec, StackStatus, UpdateType},
     clock::{GoDuration, until},
 };
 
@@ -166,10 +166,9 @@ pub fn period(spec: &StackSpec) -> Option<Duration> {
     Some(Duration::from_secs(seconds).max(SHORTEST_PERIOD))
 }
 
-/// How long after a failed run the next one starts, unless `retryLimit` is spent. A destroy is
-/// retried for ever: nothing else would release the Stack.
+/// How long after a failed run the next one starts, unless `retryLimit` is spent.
 pub fn retry_delay(spec: &StackSpec, last: &LastUpdate) -> Option<Duration> {
-    if last.kind != UpdateType::Destroy && spec.retry_limit.is_some_and(|n| last.failures >= n) {
+    if !is_always_retried(last) && spec.retry_limit.is_some_and(|n| last.failures >= n) {
         return None;
     }
     let seconds = u64::try_from(spec.retry_max_backoff_duration_seconds).ok().filter(|s| *s > 0);
@@ -183,10 +182,17 @@ pub fn retry_delay(spec: &StackSpec, last: &LastUpdate) -> Option<Duration> {
 pub fn is_stalled(spec: &StackSpec, last: &LastUpdate) -> bool {
     let transient = last.failure.as_ref().is_some_and(|failure| failure.reason.is_transient());
     match spec.retry_limit {
-        _ if last.kind == UpdateType::Destroy => false,
+        _ if is_always_retried(last) => false,
         Some(limit) => last.failures >= limit,
         None => last.failures >= PROMPT_RETRIES && !transient,
     }
+}
+
+/// Nothing but a destroy would release its Stack. And an up whose plan was lost has not been tried:
+/// its retry only makes another plan.
+fn is_always_retried(last: &LastUpdate) -> bool {
+    let reason = last.failure.as_ref().map(|failure| failure.reason);
+    last.kind == UpdateType::Destroy || reason == Some(FailureReason::PlanLost)
 }
 
 #[cfg(test)]

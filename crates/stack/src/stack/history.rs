@@ -13,7 +13,7 @@ use crate::{
     clock,
     context::holds,
     lookup::is_name,
-    owner, update,
+    update,
 };
 
 const DEFAULT_LIMIT: u32 = 10;
@@ -60,15 +60,12 @@ fn is_last(update: &Object, status: &StackStatus) -> bool {
 /// Of Updates in [`rank`]'s order, those to delete, oldest first.
 fn expired(ranked: &[Object], in_use: usize, limit: usize, now: Timestamp) -> Vec<&Object> {
     let idle = &ranked[in_use..];
-    // Each Update has its own time to live, so one that has outlived it counts as old beyond any limit.
-    let age = |update: &Object| {
-        update::time_left(update, now).filter(Duration::is_zero).map(|_| Duration::MAX)
-    };
-    Retention::newest(limit.saturating_sub(in_use)).younger_than(Duration::MAX).expired(
-        idle,
-        age,
-        |_| false,
-    )
+    let surplus =
+        Retention::newest(limit.saturating_sub(in_use)).expired(idle, |_| None, |_| false);
+    // Each Update has a time to live of its own, so there is no one age to give the retention.
+    let within_limit = idle[..idle.len() - surplus.len()].iter().rev();
+    let outlived = |update: &&Object| update::time_left(update, now) == Some(Duration::ZERO);
+    surplus.into_iter().chain(within_limit.filter(outlived)).collect()
 }
 
 impl Pass<'_> {
@@ -117,7 +114,7 @@ impl Pass<'_> {
         let held = updates.iter().filter(|update| {
             update::is_complete(update)
                 && !unabsorbed.contains(&Some(update.name()))
-                && update.finalizers().any(|name| name == FINALIZER)
+                && update.has_finalizer(FINALIZER)
         });
         let held: Vec<&Object> = held.filter(|_| coming.is_none()).collect();
         if held.len().max(doomed.len()) > BATCH {
@@ -146,8 +143,9 @@ impl Pass<'_> {
             let unrecorded = holds(update, "Failed").then(|| update::secret_name(update.name()));
             let name = secret_of(update).or(unrecorded.as_deref());
             if let Some(name) = name.filter(|name| is_name(name) && !spared.contains(name))
-                && let Some(secret) = cx.secrets.get_live(&owner::sibling(update, name)).await?
-                && (owner::controls(self.stack, &secret) || owner::owns(update, &secret))
+                && let Some(secret) = cx.secrets.get_live(&update.sibling(name)).await?
+                && (secret.is_controlled_by(self.stack)
+                    || secret.owners().any(|owner| owner["uid"] == update.uid()))
             {
                 cx.secrets.delete(&secret).await?;
             }

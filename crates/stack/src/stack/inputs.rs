@@ -22,6 +22,7 @@ use crate::{
         Artifact, FluxSource, GitCredentials, GitHubApp, KeySelector, ProjectInfo, Ref, kinds,
         names,
     },
+    context::whole,
     error::{Explain, Halt},
     lookup::Holder,
     merge::without_empty,
@@ -35,7 +36,7 @@ type Step<T> = Result<T, Halt<Obstacle>>;
 pub struct Poll {
     asked: Fingerprint,
     at: Instant,
-    answer: Result<String, Failure>,
+    answer: Result<git::Resolved, Failure>,
 }
 
 impl Pass<'_> {
@@ -53,6 +54,7 @@ impl Pass<'_> {
         if let Some(project) = self.project_for_destroy() {
             return Ok((inputs, json!({"projectInfo": project})));
         }
+        whole(self.stack).map_err(|fault| Halt::Blocked(Obstacle::invalid(fault)))?;
         let source = self.source(&mut inputs).await?;
         self.referenced_values(&mut inputs).await?;
         Ok((inputs, source))
@@ -93,9 +95,10 @@ impl Pass<'_> {
             let missing = || {
                 Obstacle(Stall::SourceUnavailable, format!("there is no Program {:?}", named.name))
             };
-            let artifact = program::artifact(
-                &self.cx().programs.cache.get(&key).ok_or_else(|| Halt::Blocked(missing()))?,
-            );
+            let found =
+                self.cx().programs.cache.get(&key).ok_or_else(|| Halt::Blocked(missing()))?;
+            whole(&found).map_err(|fault| Halt::Blocked(Obstacle::invalid(fault)))?;
+            let artifact = program::artifact(&found);
             // A Program that is deleted and made again may have the same generation.
             inputs.referenced = inputs.referenced.clone().with("program", &json!(artifact.digest));
             (artifact, String::new())
@@ -171,7 +174,12 @@ impl Pass<'_> {
         if period.is_some() || poll.answer.is_err() {
             self.wake_after(Some(left(&poll)));
         }
-        self.memo.poll.insert(poll).answer.clone().map_err(|failure| {
+        // Upstream's operator records an annotated tag's own hash, which is no other revision.
+        let recorded = self.status.last_update.as_ref().map(|last| &last.last_attempted_commit);
+        let revision = |found: git::Resolved| {
+            found.tag.filter(|tag| Some(tag) == recorded).unwrap_or(found.commit)
+        };
+        self.memo.poll.insert(poll).answer.clone().map(revision).map_err(|failure| {
             let stall = if failure.reason == Reason::SourceUnavailable {
                 Stall::SourceUnavailable
             } else {

@@ -12,7 +12,6 @@ use crate::{
         names,
     },
     merge::{self, without_empty},
-    owner,
 };
 
 const SOURCES: [&str; 4] = ["git", "flux", "local", "projectInfo"];
@@ -101,11 +100,13 @@ pub fn update(
     workspace: &Object,
     (order, run): (&Order, &CurrentUpdate),
 ) -> Result<Value, String> {
-    let failure = status.last_update.as_ref().and_then(|last| last.failure.as_ref());
-    let recovery = failure.map(|failure| Recovery {
-        dead_runs: failure.dead_runs.clone(),
-        clear_pending_creates: spec.clear_pending_creates && order.kind == UpdateType::Up,
-    });
+    let retries = status.last_update.as_ref().is_some_and(|last| !last.succeeded());
+    let recovery = Recovery {
+        dead_runs: status.dead_runs.clone(),
+        clear_pending_creates: spec.clear_pending_creates
+            && retries
+            && order.kind == UpdateType::Up,
+    };
     let destroys = order.kind == UpdateType::Destroy;
     let own = without_empty(json!({
         "ttlAfterCompleted": "24h0m0s",
@@ -115,12 +116,14 @@ pub fn update(
         "refresh": (!destroys).then_some(order.refresh),
         "runProgram": destroys.then_some(spec.run_program),
         "timeoutSeconds": spec.run_timeout_seconds,
-        "recovery": recovery.filter(|recovery| *recovery != Recovery::default()),
+        "recovery": Some(recovery).filter(|recovery| *recovery != Recovery::default()),
     }));
     let mut update =
         templated(stack, &run.name, own, spec.update_template.as_ref(), "updateTemplate")?;
     let mut finalizers = update["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
     finalizers.push(names::FINALIZER.into());
+    let mut co_owner = stack.controller_reference();
+    co_owner["controller"].take();
     // No template may change what runs, or where: the Stack records the result as this run's.
     let fixed = json!({
         "apiVersion": "auto.pulumi.com/v1alpha1",
@@ -129,7 +132,7 @@ pub fn update(
             "namespace": stack.namespace(),
             "annotations": {names::RUN_ANNOTATION: json!(run).to_string()},
             "finalizers": finalizers,
-            "ownerReferences": [owner::controller(workspace), owner::reference(stack)],
+            "ownerReferences": [workspace.controller_reference(), co_owner],
         },
         "spec": {
             "workspaceName": workspace.name(),

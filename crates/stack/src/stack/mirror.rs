@@ -9,7 +9,6 @@ use crate::{
     error::Halt,
     lookup::Holder,
     outputs::Outputs,
-    owner,
 };
 
 impl Pass<'_> {
@@ -23,7 +22,7 @@ impl Pass<'_> {
         if let Some(written) = self.status.written_secret.as_ref().filter(renamed) {
             let secret = self.lookup.object(&Holder::Secret.kind(), &written.name).await?;
             if let Some(secret) =
-                secret.filter(|s| s.uid() == written.uid && owner::controls(self.stack, s))
+                secret.filter(|s| s.uid() == written.uid && s.is_controlled_by(self.stack))
             {
                 cx.secrets.delete(&secret).await.map_err(Halt::of_request)?;
             }

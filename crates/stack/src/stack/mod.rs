@@ -22,6 +22,7 @@ use operator_shell::Next;
 use phase::{Obstacle, Phase, Stall, Waiting};
 use reconcile_core::{
     apply::Receipts,
+    events::Events,
     finalize,
     object::{Key, Object},
     pace::LoopGuard,
@@ -34,11 +35,10 @@ use crate::{
     api::{CurrentUpdate, ReclaimPolicy, StackSpec, StackStatus, names},
     children::Children,
     clock,
-    context::{Context, Memos, again_after, condition, part},
+    context::{Context, Memos, part},
     error::{Explain, Halt},
-    events::{Events, Reason},
+    events::Reason,
     lookup::Lookup,
-    owner,
     readers::Readers,
 };
 
@@ -98,7 +98,7 @@ impl Controller {
             Some(stack) if !stack.is_terminating() => {
                 finalize::add(&self.cx.stacks.objects, &stack, names::FINALIZER).await?
             }
-            stack => stack.filter(|stack| stack.finalizers().any(|name| name == names::FINALIZER)),
+            stack => stack.filter(|stack| stack.has_finalizer(names::FINALIZER)),
         };
         let Some(stack) = stack else { return Ok(Next::Done) };
         let pass = Pass {
@@ -159,7 +159,7 @@ impl<'a> Pass<'a> {
         }
         self.report(&phase).await?;
         self.sweep(None).await?;
-        Ok(again_after(self.wake))
+        Ok(Next::from(self.wake))
     }
 
     async fn advance(&mut self) -> Result<Verdict, Halt<Obstacle>> {
@@ -171,7 +171,7 @@ impl<'a> Pass<'a> {
             return Ok(Verdict::Released);
         }
         // Until this goes, the garbage collector would delete any Workspace made for the destroy.
-        if self.stack.finalizers().any(|name| name == "foregroundDeletion") {
+        if self.stack.has_finalizer("foregroundDeletion") {
             let message = "waiting for its dependents to be collected".to_owned();
             return Ok(Verdict::Stays(Phase::Reconciling(Waiting::StackProcessing, message)));
         }
@@ -205,7 +205,7 @@ impl<'a> Pass<'a> {
         let workspaces = &self.cx().workspaces;
         if self.spec.workspace_reclaim_policy == Some(ReclaimPolicy::Delete)
             && let Some(workspace) = workspaces.cache.get(&self.stack.key())
-            && owner::controls(self.stack, &workspace)
+            && workspace.is_controlled_by(self.stack)
             && !workspace.is_terminating()
         {
             workspaces.objects.delete(&workspace).await?;
@@ -225,7 +225,7 @@ impl<'a> Pass<'a> {
         if let Phase::Stalled(Obstacle(stall, message)) = phase {
             self.wake_after((*stall != Stall::UpdateFailed).then_some(RECHECK));
             if *stall == Stall::SpecInvalid
-                && condition(self.stack, "Stalled")["message"] != **message
+                && self.stack.condition("Stalled")["message"] != **message
             {
                 self.events.push((Reason::StackConfigInvalid, message.clone()));
             }
@@ -240,7 +240,7 @@ impl<'a> Pass<'a> {
         phase::write_findings(&self.status, &mut conditions);
         self.cx().stacks.report(self.stack, &self.status, Some(conditions)).await?;
         for (reason, note) in std::mem::take(&mut self.events) {
-            self.controller.events.publish(self.stack, reason, &note).await;
+            reason.publish(&self.controller.events, self.stack, &note).await;
         }
         Ok(())
     }

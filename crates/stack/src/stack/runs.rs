@@ -25,11 +25,11 @@ use crate::{
         has_changes, kinds, names,
     },
     clock,
-    context::{condition, holds, part},
+    context::{holds, part},
     error::{Explain, Halt},
     events::Reason,
     outputs::Outputs,
-    owner, update,
+    update,
     workspace::readiness,
 };
 
@@ -41,14 +41,14 @@ impl Pass<'_> {
     pub(super) async fn settle_runs(&mut self) -> Result<Option<CurrentUpdate>, Error> {
         let updates = &self.controller.cx.updates;
         loop {
-            let own = |update: &Object| owner::owns(self.stack, update);
+            let own =
+                |update: &Object| update.owners().any(|owner| owner["uid"] == self.stack.uid());
             let (run, update) = if let Some(run) = self.status.current_update.clone() {
-                let update = updates.confirmed(&owner::sibling(self.stack, &run.name)).await?;
+                let update = updates.confirmed(&self.stack.sibling(&run.name)).await?;
                 (run, update.filter(own))
             } else {
                 // It was created, but the status that would have said so was never written.
-                let next =
-                    owner::sibling(self.stack, &manifests::next_update(self.stack, &self.status));
+                let next = self.stack.sibling(&manifests::next_update(self.stack, &self.status));
                 let update = updates.cache.get(&next).filter(own);
                 let Some(run) = update.as_ref().and_then(update::run_of) else { return Ok(None) };
                 (run, update)
@@ -87,13 +87,13 @@ impl Pass<'_> {
             (part(update, "spec")?, part(update, "status")?);
         if status.failure.is_none() && holds(update, "Failed") {
             // Upstream's operator records a failure in the condition only.
-            let reason = FailureReason::deserialize(&condition(update, "Failed")["reason"])
+            let reason = FailureReason::deserialize(&update.condition("Failed")["reason"])
                 .unwrap_or_default();
             status.failure = Some(Failure { reason, ..Failure::default() });
         }
         status.outputs = status.outputs.filter(|name| !name.is_empty());
         let secret = match status.outputs.as_ref().filter(|name| crate::lookup::is_name(name)) {
-            Some(name) => self.cx().secrets.get_live(&owner::sibling(update, name)).await?,
+            Some(name) => self.cx().secrets.get_live(&update.sibling(name)).await?,
             None => None,
         };
         let outputs = secret.as_ref().map(Outputs::from_secret);
@@ -174,7 +174,15 @@ impl Pass<'_> {
         if decide::is_routine(self.stack, &self.status, run) {
             return Phase::Ready;
         }
-        Phase::Reconciling(Waiting::StackProcessing, format!("Update {} is in progress", run.name))
+        let update = self.cx().updates.cache.get(&self.stack.sibling(&run.name));
+        let trouble = update.as_ref().filter(|update| update::is_started(update));
+        let trouble =
+            trouble.and_then(|update| update.condition("Progressing")["message"].as_str());
+        let message = match trouble.unwrap_or_default() {
+            "" => format!("Update {} is in progress", run.name),
+            trouble => format!("Update {} has started, but {trouble}", run.name),
+        };
+        Phase::Reconciling(Waiting::StackProcessing, message)
     }
 
     async fn create(&self, update: &Value) -> Result<(), Halt<Obstacle>> {

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use operator_shell::flags::duration;
 use reconcile_core::object::Object;
-use stack_agent::protocol::{self, Operation, Options, Outcome, RunRequest, Setup};
+use stack_agent::protocol::{self, Operation, Options, Outcome, RunRequest, Secret, Setup};
 
 use crate::{
     api::{DeadRun, Failure, FailureReason, ProjectInfo, UpdateSpec, UpdateStatus, UpdateType},
@@ -25,6 +25,8 @@ pub enum Wait {
 pub enum Stand {
     Waiting(Wait, String),
     Running,
+    /// It was started, and its agent cannot be asked about it. That does not mean that it has ended.
+    OutOfReach(Reason),
     /// The agent finished the run. It failed if the status has a `failure`.
     Finished,
     /// It failed with no result from an agent.
@@ -72,7 +74,7 @@ pub fn is_hopeless(workspace: Option<&Object>, stack_has_moved_on: bool) -> bool
     stack_has_moved_on || workspace.is_none_or(lost)
 }
 
-pub fn request(spec: &UpdateSpec, setup: Setup) -> RunRequest {
+pub fn request(spec: &UpdateSpec, setup: Setup, plan_copy: Option<Secret>) -> RunRequest {
     let operation = match spec.kind {
         UpdateType::Up => Operation::Up { plan: spec.plan.clone() },
         UpdateType::Preview => Operation::Preview { save_plan: spec.save_plan },
@@ -107,6 +109,7 @@ pub fn request(spec: &UpdateSpec, setup: Setup) -> RunRequest {
         setup,
         stack: spec.stack_name.clone(),
         operation,
+        plan_copy,
         options,
         recovery,
         timeout_seconds,
@@ -119,7 +122,7 @@ pub fn record(status: &mut UpdateStatus, outcome: Outcome, now: Timestamp) {
         |(operation, count): (String, u64)| (operation, count.try_into().unwrap_or(i64::MAX));
     status.end_time = Timestamp::from_second(outcome.ended.as_second()).ok();
     status.permalink = outcome.permalink;
-    status.project_info = outcome.project.map(|p| ProjectInfo { name: p.name, runtime: p.runtime });
+    status.project_info = outcome.project.map(ProjectInfo::from).or(status.project_info.take());
     status.changes = outcome.counts.into_iter().map(count).collect();
     status.resources =
         outcome.changes.iter().map(|change| format!("{} {}", change.op, change.urn)).collect();

@@ -9,8 +9,7 @@ use reconcile_core::object::{Key, Object};
 use crate::{
     api::{CurrentUpdate, kinds, names},
     clock,
-    context::{condition, holds},
-    owner,
+    context::holds,
 };
 
 pub fn is_complete(update: &Object) -> bool {
@@ -22,7 +21,7 @@ pub fn is_started(update: &Object) -> bool {
 }
 
 pub fn workspace_key(update: &Object) -> Key {
-    owner::sibling(update, update["spec"]["workspaceName"].as_str().unwrap_or_default())
+    update.sibling(update["spec"]["workspaceName"].as_str().unwrap_or_default())
 }
 
 /// What its Stack recorded on it.
@@ -38,7 +37,7 @@ pub fn time_left(update: &Object, now: Timestamp) -> Option<Duration> {
 
 /// When a condition last changed.
 pub fn since(update: &Object, kind: &str) -> Option<Timestamp> {
-    condition(update, kind)["lastTransitionTime"].as_str()?.parse().ok()
+    update.condition(kind)["lastTransitionTime"].as_str()?.parse().ok()
 }
 
 /// The index term of the Updates that a Stack owns.
@@ -52,7 +51,7 @@ pub fn pending_in(workspace: &Key) -> String {
 }
 
 pub fn terms(update: &Object) -> Vec<String> {
-    let stack = owner::of_kind(update, &kinds::stack()).map(|(_, uid)| of_stack(uid));
+    let stack = update.owner_of_kind(&kinds::stack()).map(|(_, uid)| of_stack(uid));
     stack
         .into_iter()
         .chain((!is_complete(update)).then(|| pending_in(&workspace_key(update))))

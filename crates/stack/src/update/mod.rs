@@ -6,6 +6,7 @@
 
 mod decide;
 mod facts;
+mod plan;
 mod report;
 mod secret;
 
@@ -16,24 +17,27 @@ pub use facts::*;
 use kube::Client;
 use operator_shell::Next;
 use reconcile_core::{
+    events::Events,
     finalize,
     object::{Key, Object},
     status::Conditions,
 };
 pub use secret::name_for as secret_name;
+use serde::Deserialize;
 use stack_agent::{ClientError, protocol::Outcome};
 
 use crate::{
     Error,
-    api::{Failure, FailureReason, UpdateSpec, UpdateStatus, UpdateType, kinds, names},
+    api::{
+        Failure, FailureReason, ProjectInfo, UpdateSpec, UpdateStatus, UpdateType, kinds, names,
+    },
     clock,
-    context::{Context, again_after, part},
+    context::{Context, part},
     error::{Explain, Halt},
-    events::{Events, Reason},
+    events::Reason,
     host::{Agent, Presence, refusal},
     lookup::Lookup,
     outputs::Outputs,
-    owner,
     waiters::Waiters,
     workspace::{self, Unready, readiness},
 };
@@ -70,7 +74,7 @@ impl Controller {
         if !self.cx.is_ours(&update).await? {
             return Ok(Next::Done);
         }
-        let stack = match owner::of_kind(&update, &kinds::stack()) {
+        let stack = match update.owner_of_kind(&kinds::stack()) {
             Some((key, uid)) => {
                 self.cx.stacks.confirmed(&key).await?.filter(|stack| stack.uid() == uid)
             }
@@ -93,16 +97,16 @@ impl Controller {
 
     async fn retire(&self, update: &Object) -> Result<Next, Error> {
         let updates = &self.cx.updates.objects;
-        if update.finalizers().any(|name| name == names::FINALIZER) {
+        if update.has_finalizer(names::FINALIZER) {
             finalize::remove(updates, update, names::FINALIZER).await?;
             return Ok(Next::Done);
         }
         let left = time_left(update, clock::now()).filter(|_| !update.is_terminating());
         if left != Some(Duration::ZERO) {
-            return Ok(again_after(left));
+            return Ok(Next::from(left));
         }
         updates.delete(update).await?;
-        self.events.publish(update, Reason::UpdateExpired, "its time to live has passed").await;
+        Reason::UpdateExpired.publish(&self.events, update, "its time to live has passed").await;
         Ok(Next::Done)
     }
 }
@@ -113,9 +117,9 @@ impl Pass<'_> {
         let step = if started { self.follow().await } else { self.begin().await };
         let (mut stand, retry) = match step.unblocked()? {
             Ok(stand) => (stand, None),
-            Err(Unready(_, why)) if started => {
+            Err(Unready(reason, why)) if started => {
                 tracing::debug!(why, "cannot ask about the run");
-                (Stand::Running, Some(CALL_RETRY))
+                (Stand::OutOfReach(reason), Some(CALL_RETRY))
             }
             Err(Unready(_, why)) => (Stand::Waiting(Wait::TransientFailure, why), Some(CALL_RETRY)),
         };
@@ -128,7 +132,7 @@ impl Pass<'_> {
             }
         }
         self.report(&stand).await?;
-        Ok(again_after(retry))
+        Ok(Next::from(retry))
     }
 
     /// Chooses the agent. The pass that the status write causes hands it the run.
@@ -157,6 +161,10 @@ impl Pass<'_> {
             return Err(Error::Stale.into());
         }
         self.status.agent = Some(agent.identity);
+        // Recorded first: a run that is lost with its pod may leave resources to destroy.
+        self.status.project_info = self.workspace.as_ref().and_then(|workspace| {
+            ProjectInfo::deserialize(&workspace["status"]["projectInfo"]).ok()
+        });
         self.status.start_time = Some(clock::now());
         self.status.message.clone_from(&self.spec.message);
         Ok(Stand::Running)
@@ -224,7 +232,8 @@ impl Pass<'_> {
             Ok(setup) => setup,
             Err(Unready(_, why)) => return never_ran(FailureReason::UpdateFailed, why),
         };
-        match client.start(self.update.uid(), &decide::request(&self.spec, setup)).await {
+        let copy = plan::copy(cx, self.update, &self.spec).await?;
+        match client.start(self.update.uid(), &decide::request(&self.spec, setup, copy)).await {
             Ok(run) => Ok(Ok(run.id)),
             Err(ClientError::Busy(other)) => Ok(Ok(other)),
             Err(ClientError::Protocol(why)) => never_ran(FailureReason::Unknown, why),
@@ -265,9 +274,17 @@ impl Pass<'_> {
             }
             None if has_outputs => {
                 self.status.outputs_omitted =
-                    vec!["together they are too large for a Secret".to_owned()];
+                    vec!["they are too large for a Secret, or nested too deeply".to_owned()];
             }
             None => {}
+        }
+        // A plan that changes nothing waits for no one.
+        if let Some(saved) = outcome.plan.as_deref().zip(outcome.plan_copy.as_ref())
+            && outcome.changed() > 0
+            && let Err(why) =
+                plan::keep(&self.controller.cx, self.update, &self.spec, saved).await.unblocked()?
+        {
+            outcome.warnings.push(format!("the plan will not outlive its pod: {why}"));
         }
         decide::record(&mut self.status, outcome, clock::now());
         Ok(Stand::Finished)
@@ -296,7 +313,7 @@ impl Pass<'_> {
                 Some(_) => (Reason::UpdateFailed, self.status.message.clone().unwrap_or_default()),
                 None => (Reason::UpdateSucceeded, format!("{} succeeded", self.spec.kind)),
             };
-            events.publish(self.update, reason, &note).await;
+            reason.publish(events, self.update, &note).await;
         }
         Ok(())
     }

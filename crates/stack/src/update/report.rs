@@ -15,6 +15,15 @@ pub fn conditions(stand: &Stand, status: &UpdateStatus, conditions: &mut Conditi
             conditions.set("Progressing", Truth::True, "Progressing", "");
             return unfinished(conditions);
         }
+        // The error's own text varies from try to try, and the status must not follow that.
+        Stand::OutOfReach(reason) => {
+            let message = format!(
+                "its agent is out of reach ({reason:?}), and may still be running it. If the pod \
+                 is lost for good, delete it"
+            );
+            conditions.set("Progressing", Truth::True, "Progressing", &message);
+            return unfinished(conditions);
+        }
         Stand::Finished => ("Complete", "Updated"),
         Stand::Abandoned(..) => ("Failed", "Failed"),
     };

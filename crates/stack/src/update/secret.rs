@@ -9,7 +9,6 @@ use crate::{
     error::Halt,
     merge,
     outputs::Outputs,
-    owner,
 };
 
 const LABEL_BYTES: usize = 63;
@@ -30,10 +29,9 @@ pub async fn keep(
 ) -> Result<String, Halt<String>> {
     let (keeper, own_name) = (stack.unwrap_or(update), name_for(update.name()));
     let fits = async |name: &str| {
-        let secret =
-            cx.secrets.get_live(&owner::sibling(update, name)).await.map_err(Halt::of_request)?;
+        let secret = cx.secrets.get_live(&update.sibling(name)).await.map_err(Halt::of_request)?;
         let fits = |secret: Object| {
-            owner::controls(keeper, &secret)
+            secret.is_controlled_by(keeper)
                 && !secret.is_terminating()
                 && Outputs::from_secret(&secret) == *outputs
         };
@@ -49,7 +47,7 @@ pub async fn keep(
         "name": own_name,
         "namespace": update.namespace(),
         "labels": {COMPONENT_LABEL: "update", UPDATE_LABEL: label},
-        "ownerReferences": [owner::controller(keeper)],
+        "ownerReferences": [keeper.controller_reference()],
     });
     let mut secret = outputs.to_secret();
     merge::strategic(&mut secret, &json!({"metadata": metadata}));

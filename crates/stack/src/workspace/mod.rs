@@ -12,6 +12,7 @@ use operator_shell::Next;
 use prepare::{Attempts, Progress};
 use reconcile_core::{
     apply::Receipts,
+    events::Events,
     fingerprint::Fingerprint,
     object::{Key, Object},
     pace::LoopGuard,
@@ -25,9 +26,9 @@ use crate::{
     Error,
     api::{WorkspaceSpec, WorkspaceStatus},
     children::Children,
-    context::{Context, Memos, again_after, part},
+    context::{Context, Memos, part, whole},
     error::{Explain, Halt},
-    events::{self, Events},
+    events,
     host::{Agent, Needs, Presence, fetches_in_pod, refusal},
     lookup::Lookup,
     readers::Readers,
@@ -119,6 +120,7 @@ impl Pass<'_> {
         if self.workspace.is_terminating() {
             return Err(Reason::Deleting.because("it is being deleted"));
         }
+        whole(self.workspace).map_err(|fault| Reason::SpecInvalid.because(fault))?;
         self.ensure_host(pending.iter().any(update::is_started)).await?;
         let endpoint = match cx.host.locate(&key).await? {
             Presence::Listening(endpoint) => endpoint,
@@ -180,9 +182,10 @@ impl Pass<'_> {
             Progress::Done(outcome) => {
                 cx.host.mark_initialized(self.workspace).await?;
                 for warning in &outcome.warnings {
-                    events.publish(self.workspace, events::Reason::PulumiWarning, warning).await;
+                    events::Reason::PulumiWarning.publish(events, self.workspace, warning).await;
                 }
                 self.status.pulumi_version = outcome.pulumi_version;
+                self.status.project_info = outcome.project.map(Into::into);
                 self.status.agent = Some(agent.identity);
                 Ok(())
             }
@@ -221,9 +224,9 @@ impl Pass<'_> {
                 .then_some((events::Reason::StackInitializationFailure, why.as_str())),
         };
         if let Some((reason, note)) = event {
-            events.publish(self.workspace, reason, note).await;
+            reason.publish(events, self.workspace, note).await;
         }
-        Ok(again_after(match refusals {
+        Ok(Next::from(match refusals {
             0 => reason.and_then(|reason| {
                 self.memo.attempts.pause().or(reason.stalls().then_some(STALL_RETRY))
             }),

@@ -7,8 +7,8 @@ use stack_agent::protocol::{
 
 use super::{Reason, Unready, env};
 use crate::{
-    api::{ArchiveSource, ConfigItem, GitCredentials, KeySelector, WorkspaceSpec, kinds},
-    context::Context,
+    api::{ArchiveSource, ConfigItem, GitCredentials, KeySelector, WorkspaceSpec, kinds, names},
+    context::{Context, whole},
     error::{Explain, Halt},
     host::Host,
     lookup::{Holder, Lookup},
@@ -100,6 +100,7 @@ pub async fn source(
             revision: git.commit().to_owned(),
             dir: git.dir.clone(),
             shallow: git.shallow,
+            max_bytes: cx.max_checkout_bytes,
         })
     } else if let Some(flux) = &spec.flux {
         if let Some(text) = program_text(cx, lookup, flux)? {
@@ -125,7 +126,10 @@ pub fn program_text(
         return Err(Reason::SpecInvalid.because(format!("Program {named} is in another namespace")));
     }
     match cx.programs.cache.get(&named).filter(|program| program.generation() == Some(generation)) {
-        Some(program) => Ok(Some(program::project_file(&program))),
+        Some(program) => {
+            whole(&program).map_err(|fault| Reason::SourceInvalid.because(fault))?;
+            Ok(Some(program::project_file(&program)))
+        }
         None => Err(Reason::SourceUnavailable
             .because(format!("there is no Program {:?} at generation {generation}", named.name()))),
     }
@@ -151,7 +155,7 @@ pub async fn git_auth(
         auth.ssh_private_key.as_ref().zip(read(lookup, auth.ssh_private_key.as_ref()).await?)
     {
         let known_hosts =
-            lookup.entries(Holder::Secret, &at.name, true).await?.remove("known_hosts");
+            lookup.entries(Holder::Secret, &at.name, true).await?.remove(names::KNOWN_HOSTS_KEY);
         return Ok(Some(GitAuth::Ssh { private_key: key.into(), password, known_hosts }));
     }
     if let Some(token) = read(lookup, auth.token.as_ref()).await? {

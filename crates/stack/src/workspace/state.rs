@@ -7,10 +7,7 @@ use reconcile_core::{
 use serde::Deserialize;
 use stack_agent::protocol::{self, Failure};
 
-use crate::{
-    context::{condition, holds},
-    error::Halt,
-};
+use crate::{context::holds, error::Halt};
 
 /// Why a Workspace is not ready. Each variant's name is its condition reason.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -86,7 +83,7 @@ impl Unready {
 /// Why it is not ready.
 pub fn readiness(workspace: &Object) -> Result<(), Unready> {
     let current = workspace["status"]["observedGeneration"].as_i64() == workspace.generation();
-    let ready = condition(workspace, "Ready");
+    let ready = workspace.condition("Ready");
     if workspace.is_terminating() {
         Err(Unready(Reason::Deleting, "it is being deleted".to_owned()))
     } else if current && holds(workspace, "Ready") {

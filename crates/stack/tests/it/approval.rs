@@ -3,7 +3,7 @@
 use reconcile_testkit::condition;
 use serde_json::{Value, json};
 
-use crate::rig::{Rig, assert_mentions, is_ready, last};
+use crate::rig::{Rig, assert_mentions, count, is_ready, last};
 
 const APPROVAL: &str = "fixpoint.dev/approved-plan";
 
@@ -18,7 +18,7 @@ async fn next_plan(rig: &Rig, earlier: &str) -> String {
 async fn only_the_approved_plan_runs() {
     let mut rig = Rig::start().await;
     rig.program(rig.thing("one")).await;
-    rig.stack("dev", json!({"requireApproval": true, "retryMaxBackoffDurationSeconds": 1})).await;
+    rig.stack("dev", json!({"requireApproval": true, "retryLimit": 0})).await;
     let first = next_plan(&rig, "").await;
     let plan = rig.until(|_| true).await["status"]["plan"].clone();
     assert_eq!(plan["changes"], json!({"create": 2}));
@@ -39,16 +39,27 @@ async fn only_the_approved_plan_runs() {
     rig.request("nothing to approve").await;
     rig.ready_after(5).await;
 
-    // A plan does not outlive its agent, and neither does its approval.
     rig.program(rig.thing("three")).await;
-    let lost = next_plan(&rig, &second).await;
-    rig.agent().kill().await.unwrap();
-    rig.annotate(APPROVAL, &lost).await;
-    let remade = next_plan(&rig, &lost).await;
-    assert_eq!(rig.read("thing"), "two");
-    rig.annotate(APPROVAL, &remade).await;
-    rig.ready_after(9).await;
+    let third = next_plan(&rig, &second).await;
+    rig.lose_workspace().await;
+    rig.annotate(APPROVAL, &third).await;
+    assert_eq!(count(&rig.ready_after(7).await), 7, "a plan outlives its workspace");
     assert_eq!(rig.read("thing"), "three");
+
+    // With its copy gone too, a new plan needs a new approval. `retryLimit` does not stop it.
+    rig.program(rig.thing("four")).await;
+    let lost = next_plan(&rig, &third).await;
+    let saved = rig.until(|_| true).await["status"]["plan"]["savedAs"].clone();
+    rig.delete("v1", "Secret", &format!("dev-plan-{}", saved.as_str().unwrap())).await;
+    rig.lose_workspace().await;
+    rig.annotate(APPROVAL, &lost).await;
+    rig.says("dev", "Reconciling", "RetryingAfterFailure", "was lost with its workspace").await;
+    rig.backdate("dev").await;
+    let remade = next_plan(&rig, &lost).await;
+    assert_eq!(rig.read("thing"), "three");
+    rig.annotate(APPROVAL, &remade).await;
+    rig.ready_after(11).await;
+    assert_eq!(rig.read("thing"), "four");
 }
 
 #[tokio::test]

@@ -29,7 +29,8 @@ fn deployment(objects: &[Value]) -> &Value {
 fn upstreams_values_give_upstreams_names_and_flags_that_the_controller_takes() {
     let values = "nameOverride=pulumi-kubernetes-operator,image.registry=example.com,image.tag=v2,\
         imagePullSecrets=,deploymentStrategy=Recreate,controller.advertisedAddress=x,\
-        controller.logFormat=json,flux.maxUntarSizeBytes=-1,serviceMonitor.enabled=true";
+        controller.logFormat=json,flux.maxUntarSizeBytes=-1,git.maxSizeBytes=5000000000,\
+        serviceMonitor.enabled=true";
     let objects = render(values).unwrap();
     let deployment = deployment(&objects);
     assert_eq!(
@@ -43,6 +44,7 @@ fn upstreams_values_give_upstreams_names_and_flags_that_the_controller_takes() {
         r#"{"name":"AGENT_IMAGE","value":"example.com/fixpoint/stack:v2"}"#,
     );
     assert_mentions(&manager["args"], "--flux-max-untar-size-bytes=-1");
+    assert_mentions(&manager["args"], "--git-max-size-bytes=5000000000");
 
     let flags = manager["args"].as_array().unwrap().iter().map(|flag| flag.as_str().unwrap());
     let parsed = Command::new(PROGRAM)

@@ -82,14 +82,10 @@ async fn a_status_that_has_fallen_behind_starts_no_run_twice() {
 #[tokio::test]
 async fn losing_the_agent_mid_run_fails_the_run_releases_its_lock_and_retries() {
     let mut rig = mid_run(json!({"retryMaxBackoffDurationSeconds": 1})).await;
-    // As with a lost pod, nothing of the agent is left to say what happened.
-    rig.controller.pause();
-    rig.agent().kill().await.unwrap();
-    std::fs::remove_dir_all(rig.folder("dev")).unwrap();
-    rig.remove("thing.hold-create");
     let locks = rig.path("backend/.pulumi/locks/organization/app/dev");
-    assert!(std::fs::read_dir(&locks).unwrap().next().is_some(), "the run left no lock");
-    rig.controller.resume();
+    assert!(std::fs::read_dir(&locks).unwrap().next().is_some(), "the run holds no lock");
+    rig.lose_workspace().await;
+    rig.remove("thing.hold-create");
 
     let stack = rig.ready_after(2).await;
     assert_eq!((count(&stack), rig.read("thing")), (2, "one".into()));
@@ -102,6 +98,34 @@ async fn losing_the_agent_mid_run_fails_the_run_releases_its_lock_and_retries() 
         .map(|update| condition(update, "Failed")["reason"].clone())
         .collect();
     assert!(reasons.contains(&json!("Aborted")), "{reasons:?}");
+}
+
+#[tokio::test]
+async fn the_lock_of_a_drift_check_that_is_lost_with_its_pod_is_released() {
+    let mut rig = Rig::start().await;
+    rig.write("thing.hold-read", "");
+    rig.deploy("one", json!({"driftDetection": {"intervalSeconds": 3600}})).await;
+    rig.backdate("dev").await;
+    rig.wait_for_calls("create\nread\n").await;
+    rig.lose_workspace().await;
+    rig.says("dev", "Drifted", "CheckFailed", "its workspace was lost").await;
+
+    rig.request("again").await;
+    let stack = rig.until(|stack| count(stack) == 3).await;
+    assert!(is_ready(&stack) && stack["status"]["deadRuns"].is_null(), "{stack:#}");
+    let run = rig.update(&stack, "lastUpdate").await;
+    assert_mentions(&run["status"]["warnings"], "released the lock of an interrupted run");
+}
+
+#[tokio::test]
+async fn a_first_run_that_is_lost_with_its_pod_has_recorded_what_a_destroy_needs() {
+    let mut rig = mid_run(json!({"retryLimit": 0, "destroyOnFinalize": true})).await;
+    rig.lose_workspace().await;
+    let stack = rig.says("dev", "Stalled", "UpdateFailed", "its workspace was lost").await;
+    assert_eq!(stack["status"]["projectInfo"], json!({"name": "app", "runtime": "yaml"}));
+    rig.delete(V1, "Program", "app").await;
+    rig.delete(V1, "Stack", "dev").await;
+    rig.wait_until_gone(V1, "Stack", "dev").await;
 }
 
 #[tokio::test]

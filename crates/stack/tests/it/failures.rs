@@ -43,7 +43,7 @@ async fn a_failing_stack_names_the_resource_stalls_and_starts_afresh_on_a_new_re
 async fn a_run_that_hangs_times_out_and_holds_no_worker() {
     let rig = Rig::with(
         crate::rig::cluster().await,
-        reconcile_testkit::Pulumi::install(),
+        pulumi_testkit::Pulumi::install(),
         &["--max-concurrent-reconciles=1"],
     )
     .await;

@@ -1,6 +1,7 @@
 //! Forget what is gone, with the real Kubernetes provider.
 
-use reconcile_testkit::{Port, Pulumi};
+use pulumi_testkit::Pulumi;
+use reconcile_testkit::Port;
 use serde_json::{Value, json};
 
 use crate::rig::{Rig, cluster, last};

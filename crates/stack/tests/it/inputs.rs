@@ -159,6 +159,30 @@ async fn a_spec_that_cannot_be_honoured_says_why_and_runs_nothing() {
 }
 
 #[tokio::test]
+async fn what_is_too_deep_to_read_whole_is_not_run_in_part() {
+    let rig = Rig::start().await;
+    let deep = (0..130).fold(json!("core"), |inner, _| json!([inner]));
+    // The testkit's own client could not read the answers.
+    let (client, namespace) = (rig.cluster.client(), rig.name().to_owned());
+    let send = async |plural: &str, name: &str, patch: Value| {
+        let path = format!("/apis/{V1}/namespaces/{namespace}/{plural}/{name}");
+        let request =
+            http::Request::patch(path).header("content-type", "application/merge-patch+json");
+        let request = request.body(patch.to_string().into_bytes()).unwrap();
+        client.request_text(request).await.unwrap();
+    };
+    rig.deploy("one", json!({})).await;
+    send("programs", "app", json!({"program": {"outputs": {"deep": deep}}})).await;
+    let stack =
+        rig.says("dev", "Stalled", "SpecInvalid", "app is nested more than 127 levels").await;
+    assert_eq!(count(&stack), 1);
+
+    send("stacks", "dev", json!({"spec": {"config": {"deep": deep}}})).await;
+    rig.controller.wait_for_log("dev is nested more than 127 levels").await;
+    assert_eq!(rig.updates().await.len(), 1);
+}
+
+#[tokio::test]
 async fn a_stack_name_that_looks_like_a_flag_is_a_name() {
     let rig = Rig::start().await;
     rig.deploy("one", json!({"stack": "--help"})).await;

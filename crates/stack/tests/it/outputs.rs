@@ -63,7 +63,7 @@ async fn what_only_looks_like_ours_is_neither_written_nor_deleted() {
         "dev",
         "Stalled",
         "SpecInvalid",
-        r#"Secret "taken" already exists, and is not this Stack's"#,
+        "taken: it already exists, and does not belong to Stack",
     )
     .await;
     for name in ["mine", "renamed"] {

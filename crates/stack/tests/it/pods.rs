@@ -1,11 +1,12 @@
 //! What pod mode applies. The end-to-end suite runs the pods.
 
-use reconcile_testkit::{Pulumi, condition};
+use pulumi_testkit::Pulumi;
+use reconcile_testkit::condition;
 use serde_json::{Value, json};
 
 use crate::{
     rig::{AUTO, PROGRAM, Rig, V1, cluster, secret_ref},
-    take_over::synced_by_upstream,
+    take_over::{synced_by_upstream, true_since_now, update},
 };
 
 const SET: &str = "dev-workspace";
@@ -67,6 +68,28 @@ async fn the_pod_is_admitted_as_restricted_outlives_config_edits_and_is_repaired
         reads.resource("secrets").verb("list").iter().all(|list| list.uri.ends_with("limit=1")),
         "{reads}"
     );
+}
+
+#[tokio::test]
+async fn a_run_that_is_out_of_reach_says_so_and_fails_only_once_its_pod_is_gone() {
+    let mut rig = start().await;
+    rig.program(rig.thing("one")).await;
+    let stack = rig.stack("dev", json!({"retryLimit": 0})).await;
+    let pod = rig.wait_until_exists("v1", "Pod", "dev-workspace-0").await;
+    rig.controller.kill();
+    let owners = (stack, rig.get(AUTO, "Workspace", "dev").await);
+    let agent = json!({"instance": "i", "host": "dev-workspace-0", "pod": pod["metadata"]["uid"]});
+    let started = [true_since_now("Progressing", "Progressing")];
+    update(&rig, &owners, "dev-1", true, json!({"agent": agent, "conditions": started})).await;
+    let run = json!({"currentUpdate": {"name": "dev-1", "generation": 1, "commit": "1"}});
+    rig.patch_status(V1, "Stack", "dev", run).await;
+    rig.restart().await;
+
+    rig.says("dev", "Reconciling", "StackProcessing", "its agent is out of reach").await;
+    let mark = rig.settle().await;
+    rig.assert_quiet_since(mark).await;
+    rig.delete("v1", "Pod", "dev-workspace-0").await;
+    rig.wait_for_condition(AUTO, "Update", "dev-1", "Failed", "True").await;
 }
 
 #[tokio::test]

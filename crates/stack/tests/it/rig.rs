@@ -3,7 +3,8 @@
 use std::{fs, future::ready, ops::Deref, path::PathBuf, process::Command, time::Duration};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use reconcile_testkit::{Cluster, Controller, Mark, Pulumi, Scope, User, condition, eventually};
+use pulumi_testkit::Pulumi;
+use reconcile_testkit::{Cluster, Controller, Mark, Scope, User, condition, eventually};
 use serde_json::{Value, json};
 use stack_agent::LocalAgent;
 use tokio::sync::OnceCell;
@@ -182,6 +183,14 @@ impl Rig {
 
     pub fn agent(&self) -> LocalAgent {
         LocalAgent::attach(&self.folder("dev")).unwrap().expect("a running agent")
+    }
+
+    /// As with a lost pod, nothing of the agent of `dev` is left. The controller sees none of it.
+    pub async fn lose_workspace(&mut self) {
+        self.controller.pause();
+        self.agent().kill().await.unwrap();
+        fs::remove_dir_all(self.folder("dev")).unwrap();
+        self.controller.resume();
     }
 
     /// The text of the state of the stack `dev`.

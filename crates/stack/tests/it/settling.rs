@@ -62,6 +62,33 @@ async fn a_succeeded_stack_is_ready_and_then_writes_nothing() {
 }
 
 #[tokio::test]
+async fn edits_that_race_with_every_write_of_a_run_cause_no_second_run() {
+    let rig = Rig::start().await;
+    rig.program(rig.thing("one")).await;
+    rig.stack("dev", json!({})).await;
+    let edit = async {
+        for round in 0.. {
+            let labels = json!({"metadata": {"labels": {"round": round.to_string()}}});
+            rig.patch(V1, "Stack", "dev", labels.clone()).await;
+            for kind in ["Workspace", "Update"] {
+                for object in rig.list(AUTO, kind).await {
+                    let name = object["metadata"]["name"].as_str().unwrap();
+                    rig.patch(AUTO, kind, name, labels.clone()).await;
+                }
+            }
+            tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+        }
+    };
+    tokio::select! {
+        _ = rig.ready_after(1) => {}
+        () = edit => unreachable!(),
+    }
+    let mark = rig.settle().await;
+    rig.assert_quiet_since(mark).await;
+    assert_eq!((rig.updates().await.len(), rig.read("thing.calls")), (1, "create\n".into()));
+}
+
+#[tokio::test]
 async fn fifty_timed_resyncs_stay_ready_and_leave_one_secret() {
     let rig = Rig::start().await;
     rig.program(json!({"outputs": {"value": "steady"}})).await;
@@ -129,10 +156,34 @@ async fn a_reclaimed_workspace_leaves_no_agent_and_comes_back_for_the_next_run()
 }
 
 #[tokio::test]
+async fn a_standby_keeps_nothing_of_objects_that_have_come_and_gone() {
+    let (cluster, pulumi) = (crate::rig::cluster().await, pulumi_testkit::Pulumi::install());
+    let mut rig = Rig::with(cluster, pulumi, &["--leader-elect"]).await;
+    rig.wait_until_exists("coordination.k8s.io/v1", "Lease", "operator.pulumi.com").await;
+    rig.controller.kill();
+    let held = json!({"spec": {"holderIdentity": "another", "leaseDurationSeconds": 3600}});
+    rig.patch("coordination.k8s.io/v1", "Lease", "operator.pulumi.com", held).await;
+    rig.restart().await;
+    let queued = async |keys: f64| {
+        reconcile_testkit::eventually("the queues' depth", || async {
+            let depth = rig.controller.metrics().await.sum("workqueue_depth", &[]);
+            if depth == Some(keys) { Ok(()) } else { Err(format!("{depth:?}")) }
+        })
+        .await;
+    };
+    rig.program(rig.thing("one")).await;
+    rig.stack("dev", json!({})).await;
+    queued(2.0).await;
+    rig.delete(V1, "Stack", "dev").await;
+    rig.delete(V1, "Program", "app").await;
+    queued(0.0).await;
+}
+
+#[tokio::test]
 async fn a_shard_runs_only_its_own_stacks_and_their_workspaces_follow_them() {
     let flags = ["--watch-label-selector=shard=blue"];
     let rig =
-        Rig::with(crate::rig::cluster().await, reconcile_testkit::Pulumi::install(), &flags).await;
+        Rig::with(crate::rig::cluster().await, pulumi_testkit::Pulumi::install(), &flags).await;
     rig.program(rig.thing("one")).await;
     let mark = rig.settle().await;
     rig.stack("dev", json!({})).await;

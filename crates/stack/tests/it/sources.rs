@@ -2,7 +2,8 @@
 
 use axum::{Router, routing::get};
 use flate2::{Compression, write::GzEncoder};
-use reconcile_testkit::{Pulumi, crd};
+use pulumi_testkit::Pulumi;
+use reconcile_testkit::crd;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -43,6 +44,18 @@ async fn a_branch_is_followed_over_http_and_a_bad_credential_heals() {
     assert_eq!(last(&stack)["lastSuccessfulCommit"], repository.git(&["rev-parse", "HEAD"]));
     assert_eq!((count(&stack), &stack["status"]["outputs"]["value"]), (2, &json!("second")));
     assert_eq!(last(&stack)["changedInputs"], json!(["revision"]));
+}
+
+#[tokio::test]
+async fn a_checkout_beyond_the_limit_is_named() {
+    let flags = ["--git-max-size-bytes=10000"];
+    let rig = Rig::with(cluster().await, Pulumi::install(), &flags).await;
+    let repository = Repository::create(rig.path("repository"));
+    let commit = repository.commit("app");
+    let url = repository.over_http(&["git:token"], true).await;
+    rig.secret("git", json!({"accessToken": "token"})).await;
+    rig.stack("dev", json!({"projectRepo": url, "commit": commit, "gitAuthSecret": "git"})).await;
+    rig.says("dev", "Stalled", "SourceUnavailable", "exceeds its limit of 10000 bytes").await;
 }
 
 #[tokio::test]

@@ -4,11 +4,12 @@ use futures::{StreamExt, stream};
 use reconcile_testkit::{condition, eventually};
 use serde_json::{Value, json};
 
+use crate::git_servers::Repository;
 use crate::rig::{AUTO, FINALIZER, Rig, V1, count, is_ready, last, owned_by, secret_ref};
 
 const UPSTREAM: &str = "pulumi-kubernetes-operator";
 
-fn true_since_now(kind: &str, reason: &str) -> Value {
+pub fn true_since_now(kind: &str, reason: &str) -> Value {
     let now = jiff::Timestamp::from_second(jiff::Timestamp::now().as_second()).unwrap();
     json!({"type": kind, "status": "True", "reason": reason, "message": "", "lastTransitionTime": now})
 }
@@ -47,7 +48,7 @@ pub async fn synced_by_upstream(rig: &Rig) -> (Value, Value) {
     (stack, upstream.patch_status(AUTO, "Workspace", "dev", status).await)
 }
 
-async fn update(
+pub async fn update(
     rig: &Rig,
     (stack, workspace): &(Value, Value),
     name: &str,
@@ -114,6 +115,27 @@ async fn a_synced_stack_is_not_rerun_and_its_backlog_is_cleared_gradually() {
     rig.secret("login", json!({"password": "second"})).await;
     assert_eq!(last(&rig.ready_after(1).await)["changedInputs"], json!(["secretsRef.password"]));
     assert!(rig.get(AUTO, "Workspace", "dev").await["spec"]["podTemplate"].is_null());
+}
+
+#[tokio::test]
+async fn a_stack_synced_to_an_annotated_tag_is_not_rerun() {
+    let mut rig = Rig::start().await;
+    rig.controller.kill();
+    let repository = Repository::create(rig.path("repository"));
+    repository.commit("app");
+    repository.git(&["tag", "--annotate", "--message=v1", "v1"]);
+    let url = repository.over_http(&["git:token"], true).await;
+    rig.secret("git", json!({"accessToken": "token"})).await;
+    let spec = json!({"projectRepo": url, "branch": "refs/tags/v1", "repoDir": "app", "gitAuthSecret": "git"});
+    rig.stack("dev", spec).await;
+    let tag = repository.git(&["rev-parse", "v1"]);
+    let ran = json!({"name": "dev-last", "type": "up", "generation": 1, "state": "succeeded", "lastAttemptedCommit": tag});
+    rig.patch_status(V1, "Stack", "dev", json!({"lastUpdate": ran})).await;
+    rig.restart().await;
+    assert_eq!(count(&rig.ready_after(0).await), 0);
+
+    rig.request("again").await;
+    assert_eq!(last(&rig.ready_after(1).await)["changedInputs"], json!(["request"]));
 }
 
 #[tokio::test]

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use reconcile_testkit::{Cluster, Pulumi, parse_yaml};
+use pulumi_testkit::Pulumi;
+use reconcile_testkit::{Cluster, parse_yaml};
 use serde_json::{Value, json};
 
 use crate::rig::{Rig, cluster, count, is_ready};
