@@ -47,6 +47,8 @@ policy:
   requireProviderRef: false
   # Objects may name a Secret of the release's namespace only if its annotation fixpoint.dev/granted-to lists theirs.
   requireSecretGrant: false
+  # Hold up the deletion of a DoProvider or DoProviderConfig until no resource names it.
+  protectProfiles: false
 
 # A volume that runners share, so that each plugin is downloaded once.
 pluginCache:

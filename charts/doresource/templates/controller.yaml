@@ -53,6 +53,7 @@ flags:
   runner-image-pull-secrets: {{ join "," $pullSecrets | toJson }}
   require-provider-ref: {{ $values.policy.requireProviderRef }}
   require-secret-grant: {{ $values.policy.requireSecretGrant }}
+  protect-profiles: {{ $values.policy.protectProfiles }}
   {{- if $values.pluginCache.enabled }}
   plugin-cache-pvc: {{ include "doresource.claim" . | toJson }}
   plugin-cache-mount-path: {{ toJson $values.pluginCache.mountPath }}
@@ -62,14 +63,13 @@ namespaceRules:
 - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, patch, delete]}
 {{- include "doresource.runnerRules" . }}
 clusterRules:
-- {apiGroups: [do.pulumi.com], resources: [doproviders], verbs: [get, list, watch]}
-- {apiGroups: [do.pulumi.com], resources: [docompositedefinitions], verbs: [get, list, watch, patch]}
+- {apiGroups: [do.pulumi.com], resources: [doproviders, docompositedefinitions], verbs: [get, list, watch, patch]}
 - {apiGroups: [do.pulumi.com], resources: [doproviders/status, docompositedefinitions/status], verbs: [patch]}
 - {apiGroups: [do.pulumi.com], resources: [docompositedefinitions/finalizers], verbs: [update]}
 - {apiGroups: [do.pulumi.com], resources: [docompositedefinitionrevisions], verbs: [get, list, watch, create, delete]}
 - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, list, watch, create, update, patch, delete]}
 - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions/status], verbs: [patch]}
-- {apiGroups: [""], resources: [events], verbs: [create]}
+- {apiGroups: [""], resources: [events], verbs: [create, patch]}
 {{- if $values.watchNamespaces }}
 # A revision or a generated CRD is removed only if no namespace at all uses it.
 - {apiGroups: [do.pulumi.com], resources: [docomposites], verbs: [list]}

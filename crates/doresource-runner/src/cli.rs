@@ -32,9 +32,10 @@ pub struct Serve {
     /// `PULUMI_HOME`, else a folder in the work folder]
     #[arg(long, value_name = "FOLDER", env = "DOPLANE_PLUGIN_CACHE")]
     pub plugin_cache: Option<PathBuf>,
-    /// Read-only folder of plugins that is searched before the cache. It need not exist
+    /// Read-only folder of plugins that is searched before the cache. It need not exist, and
+    /// the flag may be repeated
     #[arg(long, value_name = "FOLDER", env = "DOPLANE_BAKED_PLUGINS")]
-    pub baked_plugins: Option<PathBuf>,
+    pub baked_plugins: Vec<PathBuf>,
     /// The Pulumi CLI, for components and source plugins
     #[arg(long, value_name = "PROGRAM", default_value = "pulumi")]
     pub pulumi_bin: PathBuf,

@@ -1,6 +1,6 @@
 //! Which package and credentials serve an object, and whether it may use them.
 
-use doresource_runner::protocol::Credentials;
+use doresource_runner::protocol::{Credentials, is_local};
 use reconcile_core::object::{Key, Object};
 use serde::{Deserialize, Serialize};
 
@@ -180,11 +180,9 @@ impl Context {
 
     fn profile(&self, namespace: &str, named: &ProviderRef) -> Result<Profile, Fault> {
         let found = match named.kind {
-            ProviderKind::DoProvider => {
-                self.watches.providers.cache.get(&Key::new(None, &named.name))
-            }
+            ProviderKind::DoProvider => self.watches.providers.get(&Key::new(None, &named.name)),
             ProviderKind::DoProviderConfig => {
-                self.watches.configs.cache.get(&Key::new(Some(namespace), &named.name))
+                self.watches.configs.get(&Key::new(Some(namespace), &named.name))
             }
         };
         let missing = || {
@@ -239,16 +237,6 @@ fn allows(patterns: &[String], token: &str) -> bool {
         pattern == "*" || pattern == token || lower == module || under
     };
     patterns.is_empty() || patterns.iter().any(matches)
-}
-
-fn is_local(package: &str) -> bool {
-    package.starts_with(['/', '.']) || package.starts_with("file:")
-}
-
-/// Whether the package names one version. Git and path forms count as doing so.
-pub fn is_pinned(package: &str) -> bool {
-    let sources = ["github.com/", "gitlab.com/", "bitbucket.org/", "git://", "https://"];
-    package.contains('@') || is_local(package) || sources.iter().any(|s| package.starts_with(s))
 }
 
 #[cfg(test)]

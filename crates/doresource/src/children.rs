@@ -4,7 +4,10 @@
 //! we know, so they can be compared directly; and they are replaced whole, so that properties which
 //! doplane or a person wrote do not linger.
 
-use reconcile_core::object::{Key, Object};
+use reconcile_core::{
+    object::{Key, Object},
+    watch::Cache,
+};
 use serde_json::{Map, Value, json};
 
 use crate::{
@@ -12,8 +15,7 @@ use crate::{
     context::Context,
     fault::{Fault, Reason},
     resource::annotations,
-    values::{go_json, short_hash},
-    watches::Watched,
+    values::go_json,
 };
 
 const LIFECYCLE: [&str; 3] = [names::PAUSED, names::POLL_INTERVAL, names::RECONCILE_REQUESTED_AT];
@@ -28,35 +30,11 @@ pub struct Child {
     pub external_name: Option<String>,
 }
 
-pub fn owner_reference(parent: &Object) -> Value {
-    json!({
-        "apiVersion": parent["apiVersion"],
-        "kind": parent["kind"],
-        "name": parent.name(),
-        "uid": parent.uid(),
-        "controller": true,
-        "blockOwnerDeletion": true,
-    })
-}
-
-pub fn is_controlled_by(object: &Object, parent: &Object) -> bool {
-    object.controller().is_some_and(|owner| owner["uid"] == parent.uid())
-}
-
-/// Stands for the content of a write in the loop guard, and never leaves memory.
-pub fn intent(content: &Value) -> u64 {
-    u64::from_str_radix(&short_hash(content.to_string(), 16), 16).unwrap_or_default()
-}
-
 impl Context {
     /// The child if it exists. One that the parent does not control is never adopted.
-    pub fn child_of(
-        watched: &Watched,
-        parent: &Object,
-        name: &str,
-    ) -> Result<Option<Object>, Fault> {
-        match watched.cache.get(&Key::new(parent.namespace(), name)) {
-            Some(other) if !is_controlled_by(&other, parent) => Err(Reason::ApplyFailed
+    pub fn child_of(cache: &Cache, parent: &Object, name: &str) -> Result<Option<Object>, Fault> {
+        match cache.get(&parent.sibling(name)) {
+            Some(other) if !other.is_controlled_by(parent) => Err(Reason::ApplyFailed
                 .because(format!("{other} exists, and is not controlled by {parent}"))),
             ours => Ok(ours),
         }
@@ -65,14 +43,14 @@ impl Context {
     /// Brings a child in line, with no request if it already is.
     pub async fn apply_child(
         &self,
-        watched: &Watched,
+        cache: &Cache,
         parent: &Object,
         child: &Child,
     ) -> Result<Object, Fault> {
-        let kind = watched.cache.kind();
-        let live = Self::child_of(watched, parent, &child.name)?;
+        let kind = cache.kind();
+        let live = Self::child_of(cache, parent, &child.name)?;
         let blank = || {
-            let metadata = json!({"namespace": parent.namespace(), "name": child.name, "ownerReferences": [owner_reference(parent)]});
+            let metadata = json!({"namespace": parent.namespace(), "name": child.name, "ownerReferences": [parent.controller_reference()]});
             Object::new(
                 json!({"apiVersion": kind.api_version(), "kind": kind.name(), "metadata": metadata}),
             )
@@ -89,19 +67,20 @@ impl Context {
         }
         let subject = format!("{} {}", kind.name(), Key::of(&wanted));
         let content = json!([wanted["spec"], wanted["metadata"]["annotations"][names::FORWARDED]]);
-
-        self.guard.admit(&subject, intent(&content), Vec::new).map_err(|fight| {
-            self.shell.laws(crate::composite::CONTROLLER).slowed(&fight);
-            Reason::ApplyFailed.because(fight)
-        })?;
-        let written = match live {
-            Some(_) => watched.objects.replace(&wanted).await,
-            None => watched.objects.create(&wanted).await,
+        let write = async {
+            match live {
+                Some(_) => cache.objects().replace(&wanted).await,
+                None => cache.objects().create(&wanted).await,
+            }
         };
-        written.map_err(|error| {
-            self.guard.refund(&subject);
-            Fault::from(error).during(Reason::ApplyFailed)
-        })
+        let written =
+            self.guard.attempt(&subject, content.to_string(), Vec::new, write).await.map_err(
+                |fight| {
+                    self.shell.laws(crate::composite::CONTROLLER).slowed(&fight);
+                    Reason::ApplyFailed.because(fight)
+                },
+            )?;
+        written.map_err(|error| Fault::from(error).during(Reason::ApplyFailed))
     }
 }
 

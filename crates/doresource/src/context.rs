@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use operator_shell::{Next, Shell};
 use reconcile_core::{
+    events::Events,
     object::{Key, Object},
     pace::LoopGuard,
-    status::{self, Conditions, Truth},
+    status::{Conditions, Truth},
+    watch::Cache,
 };
 use serde::{Serialize, de::DeserializeOwned};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{
-    events::Events,
     fault::{Fault, Reason},
     flags::{Flags, RunnerMode},
     lanes::Lanes,
@@ -22,7 +23,7 @@ use crate::{
     store::Store,
     timers::Timers,
     typed::Registry,
-    watches::{Queues, Watched, Watches},
+    watches::{Queues, Watches},
 };
 
 pub struct Context {
@@ -49,22 +50,21 @@ pub struct Context {
 impl Context {
     /// The object, if it exists and is this replica's to reconcile. Caches also hold other shards'
     /// objects, because references and profiles cross shards.
-    pub fn ours(&self, watched: &Watched, key: &Key) -> Option<Object> {
-        watched.cache.get(key).filter(|object| {
-            object.namespace().is_none() || self.shell.shard().contains(object)
-        })
+    pub fn ours(&self, cache: &Cache, key: &Key) -> Option<Object> {
+        cache
+            .get(key)
+            .filter(|object| object.namespace().is_none() || self.shell.shard().contains(object))
     }
 
     /// Writes a status, if it has changed.
     pub async fn report(
         &self,
         controller: &'static str,
-        watched: &Watched,
+        cache: &Cache,
         object: &Object,
         status: &(impl Serialize + Sync),
     ) -> Result<(), Fault> {
-        let outcome = status::write(&watched.objects, object, json!(status)).await?;
-        self.shell.laws(controller).status(outcome);
+        self.shell.laws(controller).report(&cache.objects(), object, json!(status)).await?;
         Ok(())
     }
 
@@ -109,15 +109,9 @@ pub fn status_of<T: DeserializeOwned + Default>(object: &Object) -> T {
     T::deserialize(&object["status"]).unwrap_or_default()
 }
 
-/// The entry of `status.conditions` with this type, or `Null`.
-pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
-    let mut all = object["status"]["conditions"].as_array().into_iter().flatten();
-    all.find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
-}
-
 /// Whether a condition is `True` for the object's present generation.
 pub fn holds(object: &Object, kind: &str) -> bool {
-    let condition = condition(object, kind);
+    let condition = object.condition(kind);
     condition["status"] == "True" && condition["observedGeneration"].as_i64() == object.generation()
 }
 

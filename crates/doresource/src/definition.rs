@@ -11,7 +11,7 @@ use reconcile_core::{
 
 use crate::{
     api::{ApiVersionStatus, CompositeApi, DefinitionStatus, DoCompositeDefinitionSpec, names},
-    context::{Context, condition, count, spec_of, status_of},
+    context::{Context, count, spec_of, status_of},
     fault::{Fault, Reason},
     typed::{self, Source, crd},
 };
@@ -23,10 +23,10 @@ const BACKSTOP: Duration = Duration::from_secs(30);
 
 pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Fault> {
     let definitions = &context.watches.definitions;
-    let Some(definition) = definitions.cache.get(&key) else { return Ok(Next::Done) };
+    let Some(definition) = definitions.get(&key) else { return Ok(Next::Done) };
     let mut status: DefinitionStatus = status_of(&definition);
     let mut conditions = Conditions::of(&definition);
-    status.composites = count(context.watches.composites.cache.indexed_keys(key.name()).len());
+    status.composites = count(context.watches.composites.indexed_keys(key.name()).len());
 
     let outcome = match spec_of::<DoCompositeDefinitionSpec>(&definition) {
         Ok(spec) if definition.is_terminating() => {
@@ -88,14 +88,14 @@ async fn serve(
     let wanted = crd::for_composite(definition.name(), spec, api)
         .map_err(|problem| Reason::InvalidSchema.because(problem))?;
     // The server refuses the same schema every time.
-    let last = condition(definition, SERVED);
+    let last = definition.condition(SERVED);
     if last["reason"] == "InvalidSchema"
         && last["observedGeneration"].as_i64() == definition.generation()
     {
         conditions.keep(SERVED);
         return Ok(());
     }
-    if finalize::add(&context.watches.definitions.objects, definition, names::TYPED_API_FINALIZER)
+    if finalize::add(&context.watches.definitions.objects(), definition, names::TYPED_API_FINALIZER)
         .await?
         .is_none()
     {
@@ -103,10 +103,10 @@ async fn serve(
     }
     typed::serve(context, &wanted).await?;
 
-    let live = context.watches.crds.cache.get(&Key::of(&wanted));
+    let live = context.watches.crds.get(&Key::of(&wanted));
     if let Some(refusal) = live
         .as_ref()
-        .map(|live| condition(live, "NamesAccepted"))
+        .map(|live| live.condition("NamesAccepted"))
         .filter(|names| names["status"] == "False")
     {
         return Err(Reason::CRDConflict.because(refusal["message"].as_str().unwrap_or_default()));
@@ -117,8 +117,8 @@ async fn serve(
     else {
         return Ok(());
     };
-    served.watched.cache.synced().await?;
-    status.api_versions = versions_in_use(api, served.watched.cache.list(None));
+    served.cache.synced().await?;
+    status.api_versions = versions_in_use(api, served.cache.list(None));
     conditions.set(SERVED, Truth::True, "Served", &format!("{} is served", crd::name(api)));
     Ok(())
 }
@@ -129,10 +129,10 @@ async fn withdraw(
     definition: &Object,
     api: Option<&CompositeApi>,
 ) -> Result<(), Fault> {
-    if !definition.finalizers().any(|name| name == names::TYPED_API_FINALIZER) {
+    if !definition.has_finalizer(names::TYPED_API_FINALIZER) {
         return Ok(());
     }
-    let crds = &context.watches.crds.objects;
+    let crds = &context.watches.crds.objects();
     let is_ours = |crd: &Object| {
         crd.label(names::MANAGED_BY) == Some(names::DOPLANE)
             && Source::of(crd) == Some(Source::Composite(definition.name().into()))
@@ -155,7 +155,7 @@ async fn withdraw(
             .await;
     }
     Ok(finalize::remove(
-        &context.watches.definitions.objects,
+        &context.watches.definitions.objects(),
         definition,
         names::TYPED_API_FINALIZER,
     )

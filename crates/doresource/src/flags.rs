@@ -3,7 +3,9 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, ValueEnum};
-use operator_shell::flags::duration;
+use operator_shell::{Operator, flags::duration};
+
+use crate::api;
 
 /// Where providers run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -28,7 +30,6 @@ pub enum NamespaceMode {
 /// The flags of `doresource-controller`, beyond those that every controller has.
 #[derive(Clone, Debug, Args)]
 #[command(next_help_heading = "Runners")]
-#[non_exhaustive]
 pub struct Flags {
     /// Where providers run [default: pool in a cluster or with --runner-image, else exec]
     #[arg(long, value_name = "MODE")]
@@ -88,15 +89,35 @@ pub struct Flags {
     /// fixpoint.dev/granted-to lists theirs
     #[arg(long, help_heading = "Policy")]
     pub require_secret_grant: bool,
+    /// Hold up the deletion of a profile until no resource names it
+    #[arg(long, help_heading = "Policy")]
+    pub protect_profiles: bool,
 }
 
 impl Flags {
-    pub(crate) fn mode(&self) -> RunnerMode {
+    pub fn mode(&self) -> RunnerMode {
         let in_cluster = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
             && std::env::var_os("POD_NAMESPACE").is_some();
         let pods = in_cluster || self.runner_image.is_some();
         self.runner_mode.unwrap_or(if pods { RunnerMode::Pool } else { RunnerMode::Exec })
     }
+}
+
+/// The binary's name, defaults and CRDs. The Lease is doplane's, so that only one of the two acts.
+pub fn operator() -> Operator {
+    Operator::new("doresource", env!("CARGO_PKG_VERSION"))
+        .about("Manages Pulumi resources as Kubernetes objects")
+        .default_value("leader-election-id", "e2b1711b.pulumi.com")
+        .default_value("health-probe-bind-address", ":8081")
+        .default_value("metrics-secure", "true")
+        // A create takes eight requests, and a warm provider answers in milliseconds.
+        .default_value("client-qps", "500")
+        .default_value("client-burst", "1000")
+        .ignored_switch("enable-http2", "metrics are served over HTTP/1.1")
+        .ignored_flag("webhook-cert-path", "there are no webhooks")
+        .ignored_flag("webhook-cert-name", "there are no webhooks")
+        .ignored_flag("webhook-cert-key", "there are no webhooks")
+        .crds(api::crds)
 }
 
 fn whole_seconds(text: &str) -> Result<Duration, String> {

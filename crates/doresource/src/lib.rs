@@ -1,6 +1,6 @@
 //! Any Pulumi resource as a Kubernetes object, on doplane's manifests.
 //!
-//! [`api`] holds the kinds, and [`run`] reconciles them. Each kind has a module of its own, and the
+//! [`api`] holds the kinds, and `control` starts their reconcilers. Each kind has a module of its own, and the
 //! rest is shared: `binding` picks a package and credentials, `runners` finds the process or pod
 //! that runs the provider, `store` keeps what it returned, and `watches` says what to look at again.
 
@@ -9,9 +9,8 @@ mod binding;
 mod children;
 mod composite;
 mod context;
-mod controller;
+mod control;
 mod definition;
-mod events;
 mod fault;
 mod flags;
 mod lanes;
@@ -28,5 +27,16 @@ mod typed;
 mod values;
 mod watches;
 
-pub use controller::{Error, operator, run};
-pub use flags::{Flags, NamespaceMode, RunnerMode};
+use std::{env, process::ExitCode};
+
+use clap::Parser;
+use doresource_runner::cli::Serve;
+
+/// Runs `doresource-controller` with this process's arguments.
+pub fn main() -> ExitCode {
+    // Local runners are this same program, so that exec mode needs nothing else installed.
+    if env::args_os().nth(1).is_some_and(|first| first == "runner") {
+        return Serve::parse_from(env::args_os().skip(1)).run();
+    }
+    flags::operator().run(control::control)
+}

@@ -2,15 +2,16 @@
 
 use std::{sync::Arc, time::Duration};
 
+use doresource_runner::protocol::is_pinned;
 use operator_shell::Next;
 use reconcile_core::{
+    finalize,
     object::{Key, Object},
     status::{Conditions, Truth},
 };
 
 use crate::{
-    api::{PackageStatus, PluginStatus, Profile, ProfileStatus, ProviderKind},
-    binding::is_pinned,
+    api::{PackageStatus, PluginStatus, Profile, ProfileStatus, ProviderKind, names},
     context::{Context, count, holds, spec_of, status_of},
     fault::{Fault, Reason, compact},
     provider::Provider,
@@ -33,11 +34,11 @@ struct Check<'a> {
 }
 
 pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Fault> {
-    let (kind, controller, watched) = match key.namespace() {
+    let (kind, controller, cache) = match key.namespace() {
         None => (ProviderKind::DoProvider, PROVIDERS, &context.watches.providers),
         Some(_) => (ProviderKind::DoProviderConfig, CONFIGS, &context.watches.configs),
     };
-    let Some(object) = context.ours(watched, &key).filter(|object| !object.is_terminating()) else {
+    let Some(object) = protect(&context, controller, &key).await? else {
         context.rechecks.forget(&key);
         return Ok(Next::Done);
     };
@@ -60,7 +61,7 @@ pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Fault> {
     status.dependents = count(context.watches.users_of(&key).len());
     status.observed_generation = object.generation().unwrap_or_default();
     status.conditions = conditions.into_vec();
-    context.report(controller, watched, &object, &status).await?;
+    context.report(controller, cache, &object, &status).await?;
 
     if let Some(fault) =
         [schema, typed].into_iter().filter_map(Result::err).find(|fault| fault.reason.is_retried())
@@ -71,6 +72,34 @@ pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Fault> {
         context.rechecks.done(&key, RECHECK);
     }
     Ok(Next::RequeueAfter(context.rechecks.remaining(&key)))
+}
+
+/// Keeps the in-use finalizer as the flag wants it. Returns the profile unless it is being deleted.
+async fn protect(
+    context: &Context,
+    controller: &'static str,
+    key: &Key,
+) -> Result<Option<Object>, Fault> {
+    let cache = context.watches.profiles(key);
+    let Some(profile) = context.ours(cache, key) else { return Ok(None) };
+    let (objects, users) = (cache.objects(), context.watches.users_of(key).len());
+    if !context.flags.protect_profiles || (profile.is_terminating() && users == 0) {
+        finalize::remove(&objects, &profile, names::IN_USE_FINALIZER).await?;
+    } else if !profile.is_terminating() {
+        finalize::add(&objects, &profile, names::IN_USE_FINALIZER).await?;
+    } else if profile.has_finalizer(names::IN_USE_FINALIZER) {
+        let (mut status, mut conditions) =
+            (status_of::<ProfileStatus>(&profile), Conditions::of(&profile));
+        for kind in ["SchemaFetched", "PluginReady", "CredentialsReady", TYPED] {
+            conditions.keep(kind);
+        }
+        let blocked =
+            Reason::DeletionBlocked.because("deletion waits for the resources that name it");
+        context.fail(&profile, &mut conditions, "Ready", &blocked).await;
+        (status.dependents, status.conditions) = (count(users), conditions.into_vec());
+        context.report(controller, cache, &profile, &status).await?;
+    }
+    Ok(cache.get(key).filter(|profile| !profile.is_terminating()))
 }
 
 impl<'a> Check<'a> {
@@ -175,7 +204,7 @@ impl<'a> Check<'a> {
         if self.kind != ProviderKind::DoProvider || tokens.is_empty() {
             return Ok(());
         }
-        let crds = &self.context.watches.crds.cache;
+        let crds = &self.context.watches.crds;
         let all_served = || {
             tokens.iter().all(|token| {
                 crds.get(&Key::new(None, &crd::resource_crd_name(token)))

@@ -2,14 +2,11 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use doresource_runner::protocol::PackageSchema;
+use doresource_runner::protocol::{PackageSchema, is_pinned};
 use parking_lot::Mutex;
 use tokio::{sync::OnceCell, time::Instant};
 
-use crate::{
-    binding::{Binding, is_pinned},
-    fault::Fault,
-};
+use crate::{binding::Binding, fault::Fault};
 
 const PINNED: Duration = Duration::from_hours(24);
 const UNPINNED: Duration = Duration::from_mins(10);

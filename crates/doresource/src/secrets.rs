@@ -1,16 +1,18 @@
-//! Reading the Secrets that objects name. Only their metadata is watched.
+//! Reading the Secrets that objects name. The watch keeps only their identities.
 
 use std::collections::{BTreeMap, HashMap};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use parking_lot::Mutex;
-use reconcile_core::object::{Key, Object};
+use reconcile_core::{
+    object::{Key, Object},
+    watch::Cache,
+};
 use serde_json::{Value, json};
 
 use crate::{
     api::names,
     fault::{Fault, Reason},
-    watches::Watched,
 };
 
 /// Credentials are read for every operation, so the Secrets last read are kept while unchanged.
@@ -18,18 +20,18 @@ const REMEMBERED: usize = 128;
 const REMEMBERED_BYTES: usize = 64 * 1024;
 
 pub struct Secrets {
-    watched: Watched,
+    cache: Cache,
     recent: Mutex<HashMap<Key, Object>>,
 }
 
 impl Secrets {
-    pub fn new(watched: Watched) -> Self {
-        Self { watched, recent: Mutex::default() }
+    pub fn new(cache: Cache) -> Self {
+        Self { cache, recent: Mutex::default() }
     }
 
     /// The Secret's resource version, as far as the watch knows.
     pub fn version(&self, key: &Key) -> Option<String> {
-        self.watched.cache.get(key).map(|secret| secret.resource_version().to_owned())
+        self.cache.get(key).map(|secret| secret.resource_version().to_owned())
     }
 
     /// The whole Secret. `None` is confirmed absence.
@@ -40,7 +42,7 @@ impl Secrets {
         {
             return Ok(Some(known));
         }
-        let live = self.watched.objects.get_live(key).await?;
+        let live = self.cache.objects().get_live(key).await?;
         let mut recent = self.recent.lock();
         if recent.len() >= REMEMBERED {
             recent.clear();

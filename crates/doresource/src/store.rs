@@ -18,7 +18,6 @@ use serde_json::{Value, json};
 use crate::{
     api::names,
     fault::{Fault, Reason},
-    secrets,
     values::short_hash,
 };
 
@@ -47,7 +46,7 @@ impl Head {
     }
 
     fn further_parts(&self) -> Vec<String> {
-        let list = secrets::data(&self.0).remove("parts").unwrap_or_default();
+        let list = self.0.secret_entry("parts").unwrap_or_default();
         String::from_utf8_lossy(&list).split_whitespace().map(Into::into).collect()
     }
 }
@@ -65,15 +64,14 @@ impl Store {
             Reason::StateUnavailable
                 .because(format!("the state in Secret {}/{name} {problem}", self.namespace))
         };
-        let mut data = secrets::data(&head.0);
-        if data.remove("version") != Some(VERSION.to_string().into_bytes()) {
+        if head.0.secret_entry("version") != Some(VERSION.to_string().into_bytes()) {
             return Err(damaged("is in a format that this release does not know"));
         }
-        let mut packed = data.remove("state").unwrap_or_default();
+        let mut packed = head.0.secret_entry("state").unwrap_or_default();
         for part in head.further_parts() {
             let secret =
                 self.get(&part).await?.ok_or_else(|| damaged(&format!("lacks its part {part}")))?;
-            packed.extend(secrets::data(&secret).remove("state").unwrap_or_default());
+            packed.extend(secret.secret_entry("state").unwrap_or_default());
         }
         let mut document = Vec::new();
         let mut reader = GzDecoder::new(&packed[..]).take(MAX_BYTES as u64 + 1);

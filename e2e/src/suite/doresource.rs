@@ -15,6 +15,7 @@ const PACKAGE: &str = "fixture@1.0.0";
 const LEASE: &str = "e2b1711b.pulumi.com";
 const RUNNERS: &str = "fixpoint.dev/runner";
 const CANARY: &str = "canary-e2e-4b1d";
+const CHAIN: usize = 13;
 
 pub const SCENARIOS: &[Scenario] = &[
     scenario!(a_platform_api_works_in_pool_mode, needs_node),
@@ -25,7 +26,8 @@ pub const SCENARIOS: &[Scenario] = &[
 pub const BENCHMARKS: &[Scenario] = &[scenario!(pool_against_job)];
 
 async fn a_platform_api_works_in_pool_mode(bed: &Bed) {
-    let release = install(bed, &json!({"mode": "pool", "namespaceMode": "resource"})).await;
+    let runner = json!({"mode": "pool", "namespaceMode": "resource"});
+    let release = install(bed, &runner).await;
     let ns = bed.restricted_namespace("tenant").await;
     provision(bed, &ns, &ns).await;
     assert!(
@@ -40,11 +42,13 @@ async fn a_platform_api_works_in_pool_mode(bed: &Bed) {
     ns.create(resource("pair", json!({"type": "fixture:index:Pair", "properties": {"name": "p"}})))
         .await;
     ns.wait_for_condition(API, RESOURCE, "pair", "Ready", "True").await;
+    release.upgrade(with_open_metrics(values(bed, &runner))).await;
     tear_down(bed, &release, &ns).await;
 }
 
 async fn a_platform_api_works_in_job_mode(bed: &Bed) {
-    let release = install(bed, &json!({"mode": "job"})).await;
+    let release =
+        bed.install("doresource", with_open_metrics(values(bed, &json!({"mode": "job"})))).await;
     let ns = bed.restricted_namespace("tenant").await;
     provision(bed, &ns, &release.ns).await;
     crash_during_a_create(bed, &release, &ns).await;
@@ -67,13 +71,20 @@ fn values(bed: &Bed, runner: &Value) -> Value {
     })
 }
 
+/// The API server's proxy, through which tests scrape, passes on no token.
+fn with_open_metrics(mut values: Value) -> Value {
+    values["manager"]["args"] =
+        json!(["--leader-elect", "--metrics-bind-address=:8080", "--metrics-secure=false"]);
+    values
+}
+
 fn resource(name: &str, mut spec: Value) -> Value {
     spec["package"] = PACKAGE.into();
     json!({"apiVersion": API, "kind": RESOURCE, "metadata": {"name": name}, "spec": spec})
 }
 
-/// A typed API over a composite with a reference, and a resource with secrets in and out. None of
-/// them can be read back. `home` is where their runners run.
+/// A typed API over a composite with a reference, a resource with secrets in and out, and a chain.
+/// None of them can be read back. `home` is where their runners run.
 async fn provision(bed: &Bed, ns: &Scope, home: &Scope) {
     let secret = |name, data| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data});
     // These keep the Pulumi CLI from contacting anything.
@@ -91,9 +102,11 @@ async fn provision(bed: &Bed, ns: &Scope, home: &Scope) {
 
     let typed = format!("{GROUP}/v1alpha1");
     ns.create(json!({"apiVersion": typed, "kind": "Site", "metadata": {"name": "shop"}, "spec": {"team": "pay"}})).await;
+    let password =
+        json!([{"toPath": "password", "secretKeyRef": {"name": "login", "key": "password"}}]);
     let spec = json!({
         "type": token,
-        "valuesFrom": [{"toPath": "password", "secretKeyRef": {"name": "login", "key": "password"}}],
+        "valuesFrom": password,
         "writeConnectionSecretToRef": {"name": "connection"},
         "connectionDetails": [{"name": "password", "fromFieldPath": "status.outputs.password"}],
     });
@@ -114,7 +127,22 @@ async fn provision(bed: &Bed, ns: &Scope, home: &Scope) {
     assert_eq!(app["status"]["outputs"]["value"], db["status"]["outputs"]["arn"]);
     let connection = ns.wait_until_exists("v1", "Secret", "connection").await;
     assert_eq!(connection["data"], home.get("v1", "Secret", "login").await["data"]);
+
+    let mut references = json!([]);
+    for link in links() {
+        ns.create(resource(
+            &link,
+            json!({"type": token, "references": references, "valuesFrom": password}),
+        ))
+        .await;
+        ns.wait_for_condition(API, RESOURCE, &link, "Ready", "True").await;
+        references = json!([{"toPath": "value", "from": {"name": link, "fieldPath": "status.id"}}]);
+    }
     home.delete("v1", "Secret", "login").await;
+}
+
+fn links() -> impl DoubleEndedIterator<Item = String> {
+    (0..CHAIN).map(|at| format!("link-{at:02}"))
 }
 
 /// The runner finishes the create, and keeps its result for the next manager.
@@ -171,8 +199,17 @@ async fn assert_runners_hold_no_secret(home: &Scope) {
 async fn tear_down(bed: &Bed, release: &Release<'_>, ns: &Scope) {
     // A namespace that has a running pod is not looked at again for half of its grace period.
     wait_for_no_runner(ns).await;
+    let manager = &release.leader(LEASE).await;
+    let reads = async || {
+        release.scrape(manager).await.sum("doresource_operation_seconds_count", &[("verb", "read")])
+    };
+    let reads_before = reads().await;
     bed.delete("v1", "Namespace", ns.name()).await;
+    for link in links().rev() {
+        ns.wait_until_gone(API, RESOURCE, &link).await;
+    }
     bed.wait_until_gone("v1", "Namespace", ns.name()).await;
+    assert_eq!(reads().await, reads_before, "a resource was read during its deletion");
     bed.delete(API, "DoCompositeDefinition", "site").await;
     bed.wait_until_gone(API, "DoCompositeDefinition", "site").await;
     wait_for_no_runner(&release.ns).await;
@@ -180,12 +217,13 @@ async fn tear_down(bed: &Bed, release: &Release<'_>, ns: &Scope) {
         release.ns.list_labelled("v1", "Secret", "fixpoint.dev/state").await,
         [] as [Value; 0]
     );
-    let log =
-        log_of(&release.ns, &release.pods().await[0], "manager").await.expect("the manager's log");
-    assert!(
-        log.matches("Deleted fixture:index:Unreadable").count() == 3 && !log.contains(CANARY),
-        "{log}"
-    );
+    // The fixture deletes only what comes with its private state, and starts an id with the name.
+    let log = log_of(&release.ns, manager, "manager").await.expect("the manager's log");
+    let deleted: Vec<_> = log.split("Deleted fixture:index:Unreadable ").skip(1).collect();
+    let chain =
+        deleted.iter().filter(|id| id.starts_with("link-")).map(|id| &id[.."link-00".len()]);
+    assert!(chain.eq(links().rev()), "{log}");
+    assert!(deleted.len() == CHAIN + 3 && !log.contains(CANARY), "{log}");
     assert!(!log.contains("cannot list") && !log.contains("cannot watch"), "{log}");
 }
 

@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use futures::{StreamExt, stream};
-use reconcile_testkit::tools::{self, Tool};
-use reconcile_testkit::{Cluster, Controller, Pulumi, Scope};
+use pulumi_testkit::{Pulumi, programs};
+use reconcile_testkit::tools;
+use reconcile_testkit::{Cluster, Controller, Scope};
 use serde_json::{Value, json};
 
 use super::{Bench, figure, float, peak_megabytes};
@@ -32,12 +33,12 @@ pub async fn warm(bench: &Bench) -> Result<()> {
     let (controller, ns) = start(&cluster, Command::new(program), &pulumi).await;
     let inputs = pulumi.scratch().join("inputs.pp");
     std::fs::write(&inputs, "value = \"text\"\n")?;
-    let mut cli = Command::new(tools::path(Tool::PULUMI)?);
+    let mut cli = Command::new(tools::path(programs::PULUMI)?);
     // The package is a path, because the CLI would look a name up in Pulumi's registry.
     cli.envs(pulumi.env())
         .current_dir(pulumi.scratch())
         .args(["do", TOKEN, "--package"])
-        .arg(tools::path(Tool::PULUMI_FIXTURE)?);
+        .arg(tools::path(programs::PULUMI_FIXTURE)?);
     cli.args([
         "create",
         "--yes",

@@ -172,7 +172,7 @@ impl<'a> Direct<'a> {
     fn failure(&self, error: Error) -> Failure {
         let (code, unanswered) = match &error {
             Error::Refused { kind: Refusal::AlreadyExists, .. } => (Code::AlreadyExists, false),
-            Error::Refused { .. } => (Code::OperationFailed, false),
+            Error::Refused { kind, .. } => (Code::OperationFailed, *kind == Refusal::Inconclusive),
             Error::Malformed(_) => (Code::OutputParseFailed, true),
             Error::NotSent(_) => (Code::PluginFailed, false),
             _ => (Code::PluginFailed, true),

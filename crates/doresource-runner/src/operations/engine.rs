@@ -87,7 +87,9 @@ impl Run<'_> {
         let (stack, operation) = (self.cli.stack(STACK), &self.task.request.operation);
         let deploys = operation.inputs().is_some();
         // A source that is gone must not keep the component's parts from being deleted.
-        self.add_source().await.or_else(|failure| if deploys { Err(failure) } else { Ok(()) })?;
+        self.name_plugin(deploys)
+            .await
+            .or_else(|failure| if deploys { Err(failure) } else { Ok(()) })?;
         stack.create(Some("passphrase")).await.map_err(|error| self.failure(&error))?;
         if let Some(state) = operation.state() {
             let checkpoint = state.checkpoint.as_ref().ok_or_else(|| {
@@ -110,18 +112,31 @@ impl Run<'_> {
             pulumi_driver::Operation::Destroy
         };
         let (report, verdict) = stack.run(verb, &Options::default()).await;
+        if !deploys && verdict.is_err() && Instant::now() < self.task.deadline {
+            // Deleting a part that is already gone fails in no standard way. A refresh forgets it.
+            let refresh = pulumi_driver::Operation::Refresh { clear_pending_creates: false };
+            let _ = stack.run(refresh, &Options::default()).await;
+        }
         Ok(Ran::Engine(report, verdict))
     }
 
-    async fn add_source(&self) -> Result<(), Failure> {
-        let Some(plugin @ Plugin { source: Some(source), .. }) = self.plugin else { return Ok(()) };
-        if !Path::new(source).is_absolute() {
-            return self.cli.add_package(source).await.map_err(|error| self.failure(&error));
+    /// Tells the project where its plugin is, unless that is simply the program on `PATH`.
+    async fn name_plugin(&self, deploys: bool) -> Result<(), Failure> {
+        let Some(plugin) = self.plugin else { return Ok(()) };
+        let folder = plugin.source.as_ref().filter(|source| Path::new(source).is_absolute());
+        // Any other plugin is named in the checkpoint.
+        if !deploys && folder.is_none() {
+            return Ok(());
         }
-        // A folder needs only to be named, which works with every version of the YAML host.
-        let name = &self.task.in_time("the schema", plugin.catalog()).await?.name;
-        let plugins = json!({"providers": [{"name": name, "path": source}]});
-        describe(self.folder, &plugins).map_err(|error| failed(&error.into()))
+        let catalog = self.task.in_time("the schema", plugin.catalog()).await?;
+        let written = if let Some(path) = folder {
+            describe(self.folder, &json!({"providers": [{"name": catalog.name, "path": path}]}))
+        } else if plugin.program().is_none() || catalog.parameterization.is_some() {
+            fs::write(self.folder.join("package.yaml"), catalog.declaration().to_string())
+        } else {
+            Ok(())
+        };
+        written.map_err(|error| failed(&error.into()))
     }
 
     /// A source plugin's plain resource is protected like any other. A component's parts are not.

@@ -1,12 +1,11 @@
 //! What a user's inputs may not hold. The controller checks first; this is the last line.
 
-use pulumi_driver::provider::is_unknown;
 use serde_json::{Map, Value};
 
-use crate::protocol::{Code, Failure, Operation, Request, SIGNATURE_KEY, as_secret};
+use crate::protocol::{
+    Code, Failure, Operation, Request, SIGNATURE_KEY, as_secret, is_too_large, is_unknown,
+};
 
-/// Providers take numbers as doubles.
-const LARGEST_EXACT: u64 = 1 << 53;
 /// Leaves room for outputs, which nest inputs further.
 const MAX_DEPTH: usize = 80;
 
@@ -34,7 +33,6 @@ fn fields(values: &Map<String, Value>, path: &str, depth: usize) -> Result<(), F
 }
 
 fn value(given: &Value, path: &str, depth: usize) -> Result<(), Failure> {
-    let magnitude = given.as_u64().or(given.as_i64().map(i64::unsigned_abs));
     match given {
         _ if depth > MAX_DEPTH => Err(invalid(path, &format!("nests more than {MAX_DEPTH} deep"))),
         Value::Object(wrapper) if let Some(inner) = as_secret(given) => {
@@ -55,7 +53,7 @@ fn value(given: &Value, path: &str, depth: usize) -> Result<(), Failure> {
         Value::String(text) if is_unknown(text) => {
             Err(invalid(path, "is Pulumi's marker for an unknown value"))
         }
-        _ if magnitude.is_some_and(|it| it > LARGEST_EXACT) => {
+        Value::Number(number) if is_too_large(number) => {
             Err(invalid(path, "is an integer beyond 2^53, which a provider would round"))
         }
         _ => Ok(()),

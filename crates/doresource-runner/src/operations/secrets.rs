@@ -4,7 +4,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use pulumi_driver::Redactor;
 use serde_json::{Map, Value};
 
-use crate::protocol::{Request, SIGNATURE_KEY, State, as_secret, secret};
+use crate::protocol::{Request, SIGNATURE_KEY, State, as_secret, has_secret, secret};
 
 const MAX_MESSAGE_BYTES: usize = 4096;
 /// A credential is often a document. A word of this length in it is likely the key itself.
@@ -61,7 +61,7 @@ impl Secrets {
 /// values cannot do so itself.
 pub fn mark_like(known: &Map<String, Value>, values: &mut Map<String, Value>) {
     for (name, value) in values {
-        let Some(known) = known.get(name).filter(|known| holds_secret(known)) else { continue };
+        let Some(known) = known.get(name).filter(|known| has_secret(known)) else { continue };
         if value.is_null() || as_secret(value).is_some() {
             continue;
         }
@@ -74,14 +74,6 @@ pub fn mark_like(known: &Map<String, Value>, values: &mut Map<String, Value>) {
             (known, same) if known == same => {}
             _ => *value = secret(value.take()),
         }
-    }
-}
-
-fn holds_secret(value: &Value) -> bool {
-    match value {
-        Value::Array(items) => items.iter().any(holds_secret),
-        Value::Object(fields) => as_secret(value).is_some() || fields.values().any(holds_secret),
-        _ => false,
     }
 }
 

@@ -11,9 +11,9 @@ use std::{
 use flate2::bufread::MultiGzDecoder;
 use semver::Version;
 
-use super::{download, environment::entries, package::parse_version};
+use super::{download, environment::entries};
 use crate::{
-    protocol::{Code, Failure},
+    protocol::{Code, Failure, package::parse_version},
     unblock,
 };
 

@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::protocol::{
     Code, Failure, PropertySchema, ResourceSchema, SIGNATURE_KEY, as_secret, secret,
 };
+
+/// How the download URL of a plugin in a git repository starts.
+pub const GIT: &str = "git://";
 
 type Fields = BTreeMap<String, PropertySchema>;
 
@@ -23,6 +26,8 @@ pub struct Catalog {
     #[serde(default)]
     types: BTreeMap<String, ObjectType>,
     pub parameterization: Option<Parameterization>,
+    #[serde(rename = "pluginDownloadURL")]
+    pub download_url: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -58,6 +63,22 @@ impl Catalog {
             Failure::new(Code::SchemaFetchFailed, format!("the schema is unusable: {error}"))
         };
         parsed.await.map_err(unusable)
+    }
+
+    /// The file that tells a YAML program which plugin serves the package. `pulumi package add`
+    /// would write it too, but needs a newer YAML host, and a login for a private registry.
+    pub fn declaration(&self) -> Value {
+        let mut declaration =
+            json!({"packageDeclarationVersion": 1, "name": self.name, "version": self.version});
+        if let Some(Parameterization { base_provider: base, parameter }) = &self.parameterization {
+            declaration["parameterization"] =
+                json!({"name": self.name, "version": self.version, "value": parameter});
+            (declaration["name"], declaration["version"]) = (json!(base.name), json!(base.version));
+        }
+        if let Some(url) = self.download_url.as_ref().filter(|url| url.starts_with(GIT)) {
+            declaration["downloadUrl"] = json!(url);
+        }
+        declaration
     }
 
     /// Marks the values that `fields` call secret, at any depth.

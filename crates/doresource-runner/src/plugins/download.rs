@@ -7,8 +7,8 @@ use semver::Version;
 use serde::Deserialize;
 use tokio::io::{AsyncSeekExt, AsyncWrite, AsyncWriteExt};
 
-use super::{cache::program_name, package::parse_version};
-use crate::causes;
+use super::cache::program_name;
+use crate::{causes, protocol::package::parse_version};
 
 const OVERRIDES: &str = "PULUMI_PLUGIN_DOWNLOAD_URL_OVERRIDES";
 const MAX_ARCHIVE_BYTES: u64 = 2 << 30;

@@ -4,7 +4,6 @@ mod cache;
 mod catalog;
 mod download;
 mod environment;
-mod package;
 mod plugin;
 mod pool;
 mod registry;
@@ -20,7 +19,7 @@ pub use pool::Pool;
 pub struct Settings {
     /// The Pulumi home that plugins are installed into.
     pub cache: PathBuf,
-    pub baked: Option<PathBuf>,
+    pub baked: Vec<PathBuf>,
     pub scratch: PathBuf,
     pub pulumi: PathBuf,
     /// How long an unused plugin stays warm.

@@ -24,7 +24,7 @@ const PROOF_LIFE: Duration = Duration::from_mins(1);
 /// Dropping it stops its process.
 pub struct Plugin {
     pub environment: Arc<Environment>,
-    /// What `pulumi package add` takes, if the CLI needs that.
+    /// The folder or repository of a plugin that needs a language host.
     pub source: Option<String>,
     settings: Arc<Settings>,
     name: String,

@@ -13,12 +13,15 @@ use sha2::{Digest, Sha256};
 use super::{
     Catalog, Settings,
     cache::{self, SOURCE_MANIFEST, program_name},
+    catalog::GIT,
     download::Publisher,
     environment::entries,
-    package::{Package, is_name, parse_version},
     registry,
 };
-use crate::protocol::{Code, Credentials, Failure};
+use crate::protocol::{
+    Code, Credentials, Failure,
+    package::{Package, is_name, parse_version},
+};
 
 const NO_DOWNLOADS: &str = "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION";
 
@@ -29,7 +32,7 @@ pub struct Resolved {
     /// The plugin, if it runs without a language host.
     pub program: Option<PathBuf>,
     pub parameter: Option<Parameter>,
-    /// What `pulumi package add` takes, if the CLI needs that.
+    /// The folder or repository of a plugin that needs a language host.
     pub source: Option<String>,
     pub catalog: Option<Catalog>,
 }
@@ -62,7 +65,7 @@ async fn published(
     version: Option<Version>,
     credentials: &Credentials,
 ) -> Result<Resolved, Failure> {
-    let (entry, catalog) = registry::look_up(path, version.as_ref(), credentials).await?;
+    let (entry, mut catalog) = registry::look_up(path, version.as_ref(), credentials).await?;
     let unusable = |what| {
         Failure::new(
             Code::RegistryResolveFailed,
@@ -71,9 +74,9 @@ async fn published(
     };
     let version = parse_version(&entry.version).or(version).ok_or_else(|| unusable("version"))?;
     let url = entry.download_url.as_deref().filter(|url| !url.is_empty());
-    if let Some(repository) = url.and_then(|url| url.strip_prefix("git://")) {
-        let source = Some(format!("https://{repository}@{version}"));
-        return Ok(Resolved { source, catalog: Some(catalog), ..Resolved::default() });
+    (catalog.version, catalog.download_url) = (version.to_string(), url.map(Into::into));
+    if url.is_some_and(|url| url.starts_with(GIT)) {
+        return Ok(Resolved { catalog: Some(catalog), ..Resolved::default() });
     }
     let base = catalog.parameterization.as_ref().map(|it| &it.base_provider);
     let name = base.map_or(&catalog.name, |base| &base.name);
@@ -87,7 +90,6 @@ async fn published(
         let value = STANDARD.decode(&given.parameter).map_err(|_| unusable("parameter"))?;
         let package = Identity { name: catalog.name.clone(), version: version.to_string() };
         resolved.parameter = Some(Parameter { package, value });
-        resolved.source = Some(format!("{path}@{version}"));
     }
     Ok(Resolved { name: catalog.name.clone(), catalog: Some(catalog), ..resolved })
 }

@@ -65,7 +65,8 @@ pub struct Failure {
     /// the checkpoint of a component run that got part of the way.
     pub partial: Option<Box<State>>,
     /// Whether a mutating call was sent and no answer came: a crash, a lost connection or a
-    /// deadline. An error that the provider itself returned is an answer.
+    /// deadline. An error that the provider itself returned is an answer, unless its gRPC code says
+    /// that the call was cut short.
     pub indeterminate: bool,
 }
 

@@ -3,6 +3,7 @@
 //! Nothing here implements a `Debug` that shows property values or credentials.
 
 mod failure;
+pub(crate) mod package;
 mod properties;
 mod schema;
 
@@ -11,8 +12,11 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::{Deserialize, Serialize};
 
 pub use failure::{Code, Failure};
+pub use package::{is_local, is_pinned};
 pub use properties::Properties;
-pub use pulumi_driver::provider::{SIGNATURE_KEY, as_secret, secret};
+pub use pulumi_driver::provider::{
+    SIGNATURE_KEY, as_secret, has_secret, is_too_large, is_unknown, secret,
+};
 pub use schema::{PackageSchema, PropertySchema, ResourceSchema};
 
 /// The version of these types. A runner refuses calls in another.

@@ -114,7 +114,7 @@ fn settings(flags: &Serve, work_dir: &Path, scratch: &Scratch) -> io::Result<Set
     let is_bare = flags.pulumi_bin.components().count() == 1;
     Ok(Settings {
         cache: absolute(cache)?,
-        baked: flags.baked_plugins.as_ref().map(absolute).transpose()?,
+        baked: flags.baked_plugins.iter().map(absolute).collect::<Result<_, _>>()?,
         scratch: scratch.path().to_owned(),
         pulumi: if is_bare { flags.pulumi_bin.clone() } else { absolute(&flags.pulumi_bin)? },
         idle: Duration::from_secs(flags.plugin_idle_timeout),

@@ -13,7 +13,8 @@ use doresource_runner::{
     Client, Keys,
     protocol::{Credentials, Failure, Operation, Properties, Reply, Request, State},
 };
-use reconcile_testkit::{DEADLINE, Pulumi, eventually};
+use pulumi_testkit::Pulumi;
+use reconcile_testkit::{DEADLINE, eventually};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tokio::{

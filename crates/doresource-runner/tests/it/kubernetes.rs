@@ -5,7 +5,8 @@ use std::fs;
 use doresource_runner::protocol::{Code, Reply, Request, as_secret, secret};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{Api, DeleteParams, Patch, PatchParams};
-use reconcile_testkit::{Cluster, Pulumi};
+use pulumi_testkit::Pulumi;
+use reconcile_testkit::Cluster;
 use serde_json::json;
 
 use crate::harness::{CANARY, World, create, credentials, delete, import, read, update};

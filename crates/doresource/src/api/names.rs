@@ -3,6 +3,8 @@
 pub const FIELD_MANAGER: &str = "doplane";
 pub const FINALIZER: &str = "do.pulumi.com/finalizer";
 pub const TYPED_API_FINALIZER: &str = "do.pulumi.com/typed-api";
+/// On a profile, under `--protect-profiles`.
+pub const IN_USE_FINALIZER: &str = "fixpoint.dev/in-use";
 
 pub const EXTERNAL_NAME: &str = "crossplane.io/external-name";
 pub const CREATE_PENDING: &str = "crossplane.io/external-create-pending";

@@ -43,6 +43,10 @@ pub struct DoResourceSpec {
     /// The resource's inputs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub properties: Option<Json>,
+    /// Inputs that only a create sets. Later updates keep the values that the resource has, and
+    /// a change to them is not drift. Any other input overrides them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub init_provider: Option<Json>,
     /// Whether deleting this object deletes the resource.
     #[serde(default)]
     pub deletion_policy: DeletionPolicy,

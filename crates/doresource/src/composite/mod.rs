@@ -119,7 +119,7 @@ async fn apply(
         && Some(&old["spec"]["type"]) != child.spec.get("type")
         && !old.is_terminating()
     {
-        resources.objects.delete(&old).await?;
+        resources.objects().delete(&old).await?;
         context
             .events
             .note(
@@ -144,7 +144,7 @@ async fn prune(context: &Context, composite: &Object, wanted: &[Child]) -> Resul
         child.label(names::COMPOSITE) == Some(&label) && !is_wanted && !child.is_terminating()
     });
     for child in unwanted {
-        context.watches.resources.objects.delete(&child).await?;
+        context.watches.resources.objects().delete(&child).await?;
         context.shell.laws(CONTROLLER).pruned(reconcile_core::prune::Outcome::Deleted);
         context
             .events

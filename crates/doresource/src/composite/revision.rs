@@ -12,7 +12,6 @@ use crate::{
     api::{
         DoCompositeDefinitionRevisionSpec, DoCompositeDefinitionSpec, DoCompositeSpec, UpdatePolicy,
     },
-    children::owner_reference,
     context::{Context, spec_of},
     fault::{Fault, Reason},
     openapi,
@@ -26,7 +25,7 @@ pub async fn select(
     composite: &Object,
     spec: &DoCompositeSpec,
 ) -> Result<Object, Fault> {
-    let definition = context.watches.definitions.cache.get(&Key::new(None, &spec.definition));
+    let definition = context.watches.definitions.get(&Key::new(None, &spec.definition));
     let missing = || {
         Reason::DefinitionNotFound
             .because(format!("DoCompositeDefinition {} does not exist", spec.definition))
@@ -38,7 +37,7 @@ pub async fn select(
     let Some(pinned) = spec.revision_ref.as_ref().map(|pin| pin.name.as_str()).or(in_use) else {
         return Ok(newest);
     };
-    match context.watches.revisions.cache.get(&Key::new(None, pinned)) {
+    match context.watches.revisions.get(&Key::new(None, pinned)) {
         Some(revision) if revision["spec"]["definitionName"] == spec.definition => Ok(revision),
         Some(_) => Err(Reason::RevisionInvalid
             .because(format!("{pinned} is not a revision of {}", spec.definition))),
@@ -51,7 +50,7 @@ pub async fn select(
 /// The revision that equals the definition, made if the newest does not.
 async fn newest(context: &Context, definition: &Object) -> Result<Object, Fault> {
     let revisions = &context.watches.revisions;
-    let mut history: Vec<_> = revisions.cache.indexed(definition.name()).collect();
+    let mut history: Vec<_> = revisions.indexed(definition.name()).collect();
     let number = |revision: &Object| revision["spec"]["revision"].as_i64().unwrap_or_default();
     history.sort_by_key(|revision| Reverse(number(revision)));
     let wanted: DoCompositeDefinitionSpec = spec_of(definition)?;
@@ -62,7 +61,7 @@ async fn newest(context: &Context, definition: &Object) -> Result<Object, Fault>
         return Ok(newest.clone());
     }
     // A stale definition would be snapshotted after its successor, and roll composites back.
-    let live = context.watches.definitions.objects.get_live(&definition.key()).await?;
+    let live = context.watches.definitions.objects().get_live(&definition.key()).await?;
     if live.is_none_or(|live| {
         (live.uid(), live.generation()) != (definition.uid(), definition.generation())
     }) {
@@ -71,11 +70,11 @@ async fn newest(context: &Context, definition: &Object) -> Result<Object, Fault>
     let next = history.first().map_or(0, number).saturating_add(1);
     let revision = json!({
         "apiVersion": definition["apiVersion"],
-        "kind": revisions.cache.kind().name(),
-        "metadata": {"name": format!("{}-v{next}", definition.name()), "ownerReferences": [owner_reference(definition)]},
+        "kind": revisions.kind().name(),
+        "metadata": {"name": format!("{}-v{next}", definition.name()), "ownerReferences": [definition.controller_reference()]},
         "spec": {"definitionName": definition.name(), "revision": next, "definition": wanted},
     });
-    let created = revisions.objects.create(&revision).await?;
+    let created = revisions.objects().create(&revision).await?;
     history.insert(0, created.clone());
     if let Err(error) = prune(context, &history).await {
         tracing::warn!(%error, "old revisions are kept until the next is made");
@@ -88,13 +87,13 @@ async fn prune(context: &Context, history: &[Object]) -> Result<(), Fault> {
         return Ok(());
     }
     // Other shards' composites count too, so this cannot come from the cache.
-    let composites = context.watches.composites.objects.list_live(None, "").await?;
+    let composites = context.watches.composites.objects().list_live(None, "").await?;
     let pins = composites
         .iter()
         .flat_map(|c| [&c["spec"]["revisionRef"]["name"], &c["status"]["revision"]]);
     let in_use: HashSet<_> = pins.filter_map(Value::as_str).collect();
     for expired in HISTORY.expired(history, |_| None, |revision| in_use.contains(revision.name())) {
-        context.watches.revisions.objects.delete(expired).await?;
+        context.watches.revisions.objects().delete(expired).await?;
     }
     Ok(())
 }

@@ -3,13 +3,11 @@
 use std::collections::BTreeMap;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use reconcile_core::object::Key;
 use serde_json::{Value, json};
 
 use super::{Pass, record::Resource};
 use crate::{
     api::ConnectionDetail,
-    children::{intent, is_controlled_by, owner_reference},
     fault::{Fault, Reason},
     secrets,
     values::{self, FieldPath, marks},
@@ -20,10 +18,10 @@ type Data = BTreeMap<String, Vec<u8>>;
 impl Pass<'_> {
     pub async fn publish_connection(&self, resource: &Resource) -> Result<(), Fault> {
         let Some(named) = &self.spec.write_connection_secret_to_ref else { return Ok(()) };
-        let (context, key) = (self.context, Key::new(self.object.namespace(), &named.name));
+        let (context, key) = (self.context, self.object.sibling(&named.name));
         let failed = |problem: String| Reason::ConnectionSecretFailed.because(problem);
         let existing = context.secrets.read(&key).await?;
-        if existing.as_ref().is_some_and(|secret| !is_controlled_by(secret, &self.object)) {
+        if existing.as_ref().is_some_and(|secret| !secret.is_controlled_by(&self.object)) {
             return Err(failed(format!(
                 "Secret {key} exists, and is not controlled by this resource"
             )));
@@ -35,23 +33,24 @@ impl Pass<'_> {
             return Ok(());
         }
         let subject = format!("Secret {key}");
-        context
-            .guard
-            .admit(&subject, intent(&json!(data)), Vec::new)
-            .map_err(|fight| failed(fight.to_string()))?;
         let encoded: Value =
             data.iter().map(|(key, value)| (key.as_str(), STANDARD.encode(value))).collect();
-        let objects = &context.watches.secrets.objects;
-        let (written, reason) = if let Some(existing) = existing {
-            let mut edited = existing.into_value();
-            edited["data"] = encoded;
-            (objects.replace(&edited).await, "ConnectionSecretUpdated")
-        } else {
-            let metadata = json!({"namespace": key.namespace(), "name": key.name(), "ownerReferences": [owner_reference(&self.object)]});
+        let reason =
+            if existing.is_some() { "ConnectionSecretUpdated" } else { "ConnectionSecretCreated" };
+        let write = async {
+            let objects = &context.watches.secrets.objects();
+            if let Some(existing) = existing {
+                let mut edited = existing.into_value();
+                edited["data"] = encoded;
+                return objects.replace(&edited).await;
+            }
+            let owners = [self.object.controller_reference()];
+            let metadata = json!({"namespace": key.namespace(), "name": key.name(), "ownerReferences": owners});
             let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": encoded});
-            (objects.create(&secret).await, "ConnectionSecretCreated")
+            objects.create(&secret).await
         };
-        written.inspect_err(|_| context.guard.refund(&subject))?;
+        let written = context.guard.attempt(&subject, &data, Vec::new, write).await;
+        written.map_err(|fight| failed(fight.to_string()))??;
         context.events.note(&self.object, reason, &format!("wrote {subject}")).await;
         if !unresolved.is_empty() {
             let message = format!(

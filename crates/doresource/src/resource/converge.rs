@@ -1,6 +1,6 @@
 //! The steps for a resource that is wanted.
 
-use doresource_runner::protocol::{ResourceSchema, State};
+use doresource_runner::protocol::{Properties, ResourceSchema, State, is_pinned};
 use reconcile_core::{
     external::{self, Facts, Identified, Presence, Step},
     fingerprint::Fingerprint,
@@ -13,8 +13,6 @@ use super::{
 };
 use crate::{
     api::{DriftPolicy, names},
-    binding::is_pinned,
-    context::condition,
     fault::{Fault, Reason},
 };
 
@@ -40,17 +38,25 @@ impl Work<'_, '_> {
         facts.policy = annotations::policy(&self.pass.spec);
         facts.known_as = annotations::external_name(&object);
         facts.due = self.is_due(&object) && !took_over;
-        let mut fresh = took_over;
+        let (mut fresh, mut held) = (took_over, None);
         for _ in 0..MAX_STEPS {
-            facts.outdated =
-                self.ledger.current().is_some_and(|current| self.is_outdated(current, &desired));
+            facts.outdated = held.is_none()
+                && self.ledger.current().is_some_and(|current| self.is_outdated(current, &desired));
             let step = self.ledger.record().next(&facts);
             let exists = match step {
                 Step::Recover => self.recover().await.map(|()| true),
                 Step::Adopt => {
                     self.adopt(facts.known_as.unwrap_or_default(), &desired).await.map(|()| true)
                 }
-                Step::Create | Step::Update => Box::pin(self.apply(step, &object, &desired)).await,
+                Step::Create | Step::Update => match Box::pin(self.apply(step, &object, &desired))
+                    .await
+                {
+                    Err(fault) if !fault.reason.is_retried() && self.ledger.current().is_some() => {
+                        held = Some(fault);
+                        continue;
+                    }
+                    applied => applied,
+                },
                 Step::Retire => self.retire().await.map(|()| true),
                 Step::Refresh => {
                     let system = self.system();
@@ -60,7 +66,8 @@ impl Work<'_, '_> {
                     if fresh || facts.due {
                         self.pass.context.polls.done(&object.key(), self.pass.poll_interval());
                     }
-                    return self.at_rest(&desired);
+                    return held
+                        .map_or_else(|| self.at_rest(&desired), |fault| Ok(Outcome::Held(fault)));
                 }
             }?;
             if !exists {
@@ -97,11 +104,10 @@ impl Work<'_, '_> {
             approval: annotations::approval(object).map(Into::into),
             ..self.checked(desired).await?
         };
-        let inputs = validate::with_constants(&self.resource_schema().await?, desired.inputs()?);
         let applied = if step == Step::Create {
-            self.create(blank, inputs).await.map(|()| true)
+            self.create(blank, desired).await.map(|()| true)
         } else {
-            self.update(blank, inputs, desired).await
+            Box::pin(self.update(blank, desired)).await
         };
         if let Err(fault) = &applied
             && matches!(fault.reason, Reason::ValidationFailed | Reason::ReplacementRequired)
@@ -150,6 +156,7 @@ impl Work<'_, '_> {
     async fn retire(&mut self) -> Result<(), Fault> {
         let system = self.system();
         let Err(error) = external::retire(self.ledger, &system).await else { return Ok(()) };
+        system.keep_remains(self.ledger).await?;
         let (fault, old) = (Fault::from(error), self.ledger.record().retired.last());
         let id = old.and_then(Resource::public_id).unwrap_or_default();
         let message = format!("the replaced resource {id} is not yet deleted: {}", fault.message);
@@ -172,11 +179,21 @@ impl Work<'_, '_> {
         Ok(self.blank(&schema, desired))
     }
 
+    /// What to send for a create, or for an update of `existing`.
+    pub async fn inputs(
+        &self,
+        desired: &Desired,
+        existing: Option<&State>,
+    ) -> Result<Properties, Fault> {
+        Ok(validate::with_constants(&self.resource_schema().await?, desired.inputs(existing)?))
+    }
+
     pub fn blank(&self, schema: &ResourceSchema, desired: &Desired) -> Resource {
         Resource {
             name: self.pass.object.name().to_owned(),
             applied: Some(desired.digest().clone()),
             sensitive: desired.sensitive(),
+            create_only: desired.create_only(),
             declared: schema.properties.keys().cloned().collect(),
             ..Resource::default()
         }
@@ -214,7 +231,7 @@ impl Work<'_, '_> {
         // Only the provider can show that a failure of its own is over, also after a restart.
         let failed = ["ReadFailed", "OperationFailed"]
             .iter()
-            .any(|r| condition(object, "Synced")["reason"] == *r);
+            .any(|r| object.condition("Synced")["reason"] == *r);
         on_time || requested || failed
     }
 
@@ -266,7 +283,7 @@ impl Work<'_, '_> {
     async fn warn_once(&self, object: &Object) {
         let (events, package) = (&self.pass.context.events, &self.provider.binding.package);
         let seen = ["Synced", "Ready"].iter().any(|kind| {
-            condition(object, kind)["observedGeneration"].as_i64() == object.generation()
+            object.condition(kind)["observedGeneration"].as_i64() == object.generation()
         });
         if !seen && !is_pinned(package) {
             events

@@ -2,7 +2,7 @@
 
 use doresource_runner::{
     CallError,
-    protocol::{Failure, Operation, Properties, Recalled, Reply, State},
+    protocol::{Failure, Operation, Recalled, Reply, State},
 };
 use jiff::Timestamp;
 use reconcile_core::external::{self, Attempt, Identified, Presence};
@@ -10,6 +10,7 @@ use serde_json::Map;
 
 use super::{
     Work, annotations,
+    desired::Desired,
     record::{Intent, Resource, Trail, random_name},
 };
 use crate::{
@@ -20,7 +21,8 @@ use crate::{
 
 impl Work<'_, '_> {
     /// Creates the resource. If there is one already, the new one replaces it.
-    pub async fn create(&mut self, blank: Resource, inputs: Properties) -> Result<(), Fault> {
+    pub async fn create(&mut self, blank: Resource, desired: &Desired) -> Result<(), Fault> {
+        let inputs = self.inputs(desired, None).await?;
         // The outcome of an earlier create must be stamped before the next is.
         self.catch_up().await?;
         let (provider, record) = (self.provider, self.ledger.record());
@@ -34,7 +36,8 @@ impl Work<'_, '_> {
         let session = provider.connect(&tenant, "create", &key, during).await?;
         let stamp = annotations::next_stamp(&self.pass.object);
         let blank = Resource { stamp: Some(stamp), ..blank };
-        let trail = Trail { tenant, journal: session.journal.clone(), key: key.clone() };
+        let (runner, journal) = (session.address.clone(), session.journal.clone());
+        let trail = Trail { tenant, runner, journal, key: key.clone() };
         let pass = &mut *self.pass;
         let request = async {
             let marker =
@@ -149,13 +152,21 @@ impl Work<'_, '_> {
         blank: &Resource,
     ) -> Result<Attempt<Resource, Fault>, Fault> {
         let during = Reason::CreateFailed;
-        let session = self.provider.connect(&trail.tenant, "create", &trail.key, during).await?;
-        let recalled = if session.journal == trail.journal {
-            session.client.recall(&trail.key).await.map_err(|error| during.because(error))?
-        } else {
-            Recalled::Interrupted
+        let (provider, key) = (self.provider, &trail.key);
+        let session = match &trail.runner {
+            Some(address) => Box::pin(provider.context.runners.rejoin(address))
+                .await
+                .map_err(|error| during.because(error))?,
+            None => Some(provider.connect(&trail.tenant, "create", key, during).await?),
         };
-        self.provider.acknowledge_later(session, trail.key.clone());
+        let mut recalled = Recalled::Interrupted;
+        if let Some(session) = session {
+            if session.journal == trail.journal {
+                recalled =
+                    session.client.recall(key).await.map_err(|error| during.because(error))?;
+            }
+            provider.acknowledge_later(session, key.clone());
+        }
         Ok(match recalled {
             Recalled::Finished(reply) => attempt(*reply, blank, during),
             Recalled::NeverStarted => Attempt::Refused(during.because("it was never sent")),

@@ -1,10 +1,10 @@
 //! The inputs that are wanted: properties, then references, then Secrets.
 
-use doresource_runner::protocol::{Properties, secret};
+use doresource_runner::protocol::{Properties, State, has_secret, secret};
 use reconcile_core::fingerprint::Fingerprint;
 use serde_json::{Value, json};
 
-use super::record::Applied;
+use super::{initial::Initial, record::Applied};
 use crate::{
     api::{DoResourceSpec, Reference},
     fault::{Fault, Reason},
@@ -23,6 +23,7 @@ pub struct Desired {
     real: Value,
     /// As doplane would have sent them: masks and placeholders instead of secrets.
     public: Value,
+    initial: Initial,
     unavailable: Option<Fault>,
     digest: Applied,
 }
@@ -38,6 +39,7 @@ impl Desired {
         let mut desired = Self {
             real: literal.clone(),
             public: literal,
+            initial: Initial::default(),
             unavailable: None,
             digest: Applied::default(),
         };
@@ -69,7 +71,7 @@ impl Desired {
             let invalid = |error| reason.because(format!("{name}: {error}"));
             let path: Path = to_path.parse().map_err(invalid)?;
             let real = match real {
-                Ok(real) if marks::has_secret(&real) => {
+                Ok(real) if has_secret(&real) => {
                     fingerprint = fingerprint.with(&name, &real);
                     real
                 }
@@ -87,22 +89,31 @@ impl Desired {
             marks::check_plain(tree, &Path::default())
                 .map_err(|e| Reason::InvalidProperties.because(e))?;
         }
+        desired.initial = Initial::of(spec.init_provider.as_ref(), &desired.real)?;
+        let create_only = desired.create_only();
+        if !create_only.is_empty() {
+            fingerprint = fingerprint.with("initProvider", &json!(create_only));
+        }
         desired.digest.fingerprint = fingerprint.with("properties", &desired.public).to_string();
         Ok(desired)
     }
 
-    /// The inputs for a create or an update. Nothing else gets secret values out of this type.
-    pub fn inputs(&self) -> Result<Properties, Fault> {
-        self.unavailable.clone().map_or_else(|| Ok(self.known_inputs()), Err)
+    /// The inputs for a create, or for an update of `existing`.
+    pub fn inputs(&self, existing: Option<&State>) -> Result<Properties, Fault> {
+        self.unavailable.clone().map_or_else(|| Ok(self.initial.fill(&self.real, existing)), Err)
     }
 
     /// The best guess at the inputs of a resource that someone else made.
     pub fn known_inputs(&self) -> Properties {
-        Properties(self.real.as_object().cloned().unwrap_or_default())
+        self.initial.fill(&self.real, None)
+    }
+
+    pub fn create_only(&self) -> Vec<String> {
+        self.initial.paths()
     }
 
     pub fn revealed(&self) -> Value {
-        marks::revealed(&self.real)
+        marks::revealed(&self.known_inputs().0.into())
     }
 
     pub fn sensitive(&self) -> Vec<String> {
@@ -138,7 +149,7 @@ impl Desired {
         spec: &DoResourceSpec,
         secret_versions: Option<&str>,
     ) -> bool {
-        let mut unmasked = self.revealed();
+        let mut unmasked = marks::revealed(&self.real);
         for path in spec.values_from.iter().filter_map(|source| source.to_path.parse::<Path>().ok())
         {
             let _ = path.set(&mut unmasked, PLACEHOLDER.into());
@@ -173,7 +184,7 @@ fn expand(reference: &Reference, value: &Value) -> Value {
     let pieces =
         reference.template.split("$${value}").map(|piece| piece.replace("${value}", &text));
     let expanded = pieces.collect::<Vec<_>>().join("${value}").into();
-    if marks::has_secret(value) { secret(expanded) } else { expanded }
+    if has_secret(value) { secret(expanded) } else { expanded }
 }
 
 #[cfg(test)]
@@ -210,7 +221,7 @@ mod tests {
 
     #[test]
     fn secrets_reach_the_inputs_marked() {
-        let inputs = desired(secret("x".into()), Ok("".into())).inputs().unwrap();
+        let inputs = desired(secret("x".into()), Ok("".into())).inputs(None).unwrap();
         let expected =
             json!({"a": "<", "b": secret("${value}=x".into()), "c": {"d": secret("".into())}});
         assert_eq!(Value::Object(inputs.0), expected);
@@ -225,6 +236,6 @@ mod tests {
         assert!(differs(&desired(json!(1), Ok("two".into()))));
         assert!(!differs(&desired(json!(1), missing())));
         let changed = desired(json!(2), missing());
-        assert!(differs(&changed) && changed.inputs().is_err());
+        assert!(differs(&changed) && changed.inputs(None).is_err());
     }
 }

@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 use super::{CONTROLLER, Pass, desired::applied_hash};
 use crate::{
     api::{DoResourceStatus, Json, names},
-    context::{condition, status_of},
+    context::status_of,
     fault::{Fault, Reason},
     values::short_hash,
 };
@@ -35,13 +35,12 @@ impl Pass<'_> {
         let (jobs, versions) = (&self.context.watches.doplane_jobs, self.secret_versions());
         let owner = self.object.key().to_string();
         let Some(job) = jobs
-            .cache
             .list(None)
             .find(|job| !job.is_terminating() && is_for(job, &owner, versions.as_deref()))
         else {
             return Ok(false);
         };
-        let ended = |how| condition(&job, how)["status"] == "True";
+        let ended = |how| job.condition(how)["status"] == "True";
         if !ended("Complete") && !ended("Failed") {
             return Ok(true);
         }
@@ -73,7 +72,7 @@ impl Pass<'_> {
             }
             _ => {}
         }
-        jobs.objects.delete(&job).await?;
+        jobs.objects().delete(&job).await?;
         Ok(true)
     }
 

@@ -10,6 +10,7 @@ mod create;
 mod desired;
 mod drain;
 pub mod graph;
+mod initial;
 mod observe;
 mod record;
 mod report;
@@ -44,6 +45,8 @@ enum Outcome {
     /// The resource exists, and nothing is left to do. Holds the digest of its inputs if they
     /// have been applied.
     Synced(Option<String>),
+    /// The resource exists, and cannot be updated until someone changes something. Polls go on.
+    Held(Fault),
     /// The resource has vanished, and the next pass will make another.
     Vanished,
     /// The resource does not exist, and may not be created.
@@ -75,7 +78,7 @@ struct Work<'a, 'p> {
 pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Fault> {
     let Some(object) = context.ours(&context.watches.resources, &key) else {
         context.polls.forget(&key);
-        if context.watches.resources.cache.get(&key).is_none() {
+        if context.watches.resources.get(&key).is_none() {
             context.store.remove_if_empty(&key).await?;
         }
         return Ok(Next::Done);
@@ -100,9 +103,7 @@ pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Fault> {
 
 impl<'p> Pass<'p> {
     async fn run(&mut self, loaded: &mut Option<Ledger<'p>>) -> Result<Outcome, Fault> {
-        if self.object.is_terminating()
-            && !self.object.finalizers().any(|name| name == names::FINALIZER)
-        {
+        if self.object.is_terminating() && !self.object.has_finalizer(names::FINALIZER) {
             return Ok(Outcome::Released);
         }
         if let Some(cause) = annotations::paused_by(&self.object, &self.spec) {
@@ -116,7 +117,7 @@ impl<'p> Pass<'p> {
         }
         let (context, token) = (self.context, self.spec.token.clone());
         let binding = context.bind_resource(self.namespace(), &self.spec).await?;
-        match finalize::add(&context.watches.resources.objects, &self.object, names::FINALIZER)
+        match finalize::add(&context.watches.resources.objects(), &self.object, names::FINALIZER)
             .await?
         {
             Some(held) if held.generation() == self.object.generation() => self.object = held,
@@ -149,14 +150,14 @@ impl<'p> Pass<'p> {
         if !annotations.is_empty() {
             let patch = json!({"metadata": {"annotations": annotations}});
             self.object =
-                self.context.watches.resources.objects.update(&self.object, patch).await?;
+                self.context.watches.resources.objects().update(&self.object, patch).await?;
         }
         Ok(())
     }
 
     /// The object as the server has it.
     async fn live(&self) -> Result<Object, Fault> {
-        let live = self.context.watches.resources.objects.get_live(&self.object.key()).await?;
+        let live = self.context.watches.resources.objects().get_live(&self.object.key()).await?;
         live.filter(|live| live.uid() == self.object.uid())
             .ok_or_else(|| Reason::Conflict.because("the object is gone"))
     }
@@ -164,7 +165,7 @@ impl<'p> Pass<'p> {
 
 impl<'a> Work<'a, '_> {
     fn system(&self) -> System<'a> {
-        System { provider: self.provider, salt: self.ledger.salt().to_owned() }
+        System::new(self.provider, self.ledger)
     }
 
     /// Announces something done to the current resource.

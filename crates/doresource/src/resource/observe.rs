@@ -67,9 +67,7 @@ impl Pass<'_> {
     pub fn secret_versions(&self) -> Option<String> {
         let mut versions = String::new();
         for name in self.spec.values_from.iter().map(|source| &source.secret_key_ref.name) {
-            if let Some(version) =
-                self.context.secrets.version(&Key::new(self.object.namespace(), name))
-            {
+            if let Some(version) = self.context.secrets.version(&self.object.sibling(name)) {
                 let _ = write!(versions, "{name}={version};");
             }
         }
@@ -77,7 +75,7 @@ impl Pass<'_> {
     }
 
     pub fn sibling(&self, name: &str) -> Option<Object> {
-        self.context.watches.resources.cache.get(&Key::new(self.object.namespace(), name))
+        self.context.watches.resources.get(&self.object.sibling(name))
     }
 
     /// The value from the source's status, or from its stored state where status holds back.
@@ -128,7 +126,7 @@ impl Pass<'_> {
         let secret = if known { self.context.secrets.read(&key).await? } else { None };
         let Some(secret) = secret else { return missing("which does not exist") };
         secrets::check_access(&secret, self.namespace(), self.context.flags.require_secret_grant)?;
-        let Some(bytes) = secrets::data(&secret).remove(&source.key) else {
+        let Some(bytes) = secret.secret_entry(&source.key) else {
             return missing("which has no such key");
         };
         let binary = |_| {

@@ -13,6 +13,7 @@ use crate::{
     api::names,
     binding::{Binding, Tenant},
     fault::{Fault, Reason},
+    runners::Address,
     store::{Head, Store},
     values::marks::Echoes,
 };
@@ -41,6 +42,8 @@ pub struct Resource {
     pub approval: Option<String>,
     /// The properties that the last read found changed.
     pub drifted: Vec<String>,
+    /// The properties that came from `spec.initProvider`, whose changes are no drift.
+    pub create_only: Vec<String>,
     /// Corrections since a read last found no drift.
     pub corrections: u32,
     /// Outputs that doplane had masked, and whose real values are lost.
@@ -69,6 +72,8 @@ pub struct Intent {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Trail {
     pub tenant: Tenant,
+    /// `None` for a local runner, which is found by its tenant.
+    pub runner: Option<Address>,
     pub journal: String,
     pub key: String,
 }

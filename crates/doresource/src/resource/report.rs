@@ -87,21 +87,12 @@ pub(super) async fn report(
             conditions.set("Synced", Truth::False, &fault.reason.to_string(), &fault.message);
             Ok(Next::Done)
         }
+        Ok(Outcome::Held(fault)) => {
+            failed(context, object, &status, current, &fault, &mut conditions).await;
+            Ok(until_next_poll(context, object, &mut status))
+        }
         Err(fault) => {
-            context.fail(object, &mut conditions, "Synced", &fault).await;
-            if status.id.is_empty()
-                || object.is_terminating()
-                || current.is_some_and(|c| c.state.incomplete)
-            {
-                conditions.set(
-                    "Ready",
-                    Truth::False,
-                    &fault.reason.to_string(),
-                    "see the Synced condition",
-                );
-            } else if current.is_some() {
-                conditions.set("Ready", Truth::True, "Available", "the external resource exists");
-            }
+            failed(context, object, &status, current, &fault, &mut conditions).await;
             after(fault)
         }
     };
@@ -116,6 +107,26 @@ pub(super) async fn report(
     status.conditions.sort_by(|a, b| a.type_.cmp(&b.type_));
     context.report(CONTROLLER, &context.watches.resources, object, &status).await?;
     next
+}
+
+async fn failed(
+    context: &Context,
+    object: &Object,
+    status: &DoResourceStatus,
+    current: Option<&Resource>,
+    fault: &Fault,
+    conditions: &mut Conditions,
+) {
+    context.fail(object, conditions, "Synced", fault).await;
+    if status.id.is_empty()
+        || object.is_terminating()
+        || current.is_some_and(|c| c.state.incomplete)
+    {
+        let reason = fault.reason.to_string();
+        conditions.set("Ready", Truth::False, &reason, "see the Synced condition");
+    } else if current.is_some() {
+        conditions.set("Ready", Truth::True, "Available", "the external resource exists");
+    }
 }
 
 async fn synced(
@@ -138,6 +149,11 @@ async fn synced(
     }
     conditions.set("Synced", Truth::True, "Synced", message);
     status.observed_generation = object.generation().unwrap_or_default();
+    until_next_poll(context, object, status)
+}
+
+/// Also notes that any request for a read has been met.
+fn until_next_poll(context: &Context, object: &Object, status: &mut DoResourceStatus) -> Next {
     object
         .annotation(names::RECONCILE_REQUESTED_AT)
         .unwrap_or_default()

@@ -1,10 +1,15 @@
-//! Reading and deleting, which are given recorded state and never inputs.
+//! Reading and deleting. They are given the recorded state, and have no way to the spec or to the
+//! Secrets that it names. That state includes the inputs last applied, which providers ask for.
 
-use doresource_runner::protocol::{Operation, Reply};
+use doresource_runner::protocol::{Operation, Reply, State};
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use reconcile_core::external::{self, Identified, Presence};
 
-use super::record::Resource;
+use super::{
+    initial,
+    record::{Ledger, Resource},
+};
 use crate::{
     fault::{Fault, Reason},
     provider::{Provider, fault},
@@ -12,11 +17,29 @@ use crate::{
 };
 
 pub struct System<'a> {
-    pub provider: &'a Provider<'a>,
-    pub salt: String,
+    provider: &'a Provider<'a>,
+    salt: String,
+    /// What is left of a component whose deletion got part of the way.
+    remains: Mutex<Option<State>>,
 }
 
-impl System<'_> {
+impl<'a> System<'a> {
+    pub fn new(provider: &'a Provider<'a>, ledger: &Ledger<'_>) -> Self {
+        Self { provider, salt: ledger.salt().to_owned(), remains: Mutex::default() }
+    }
+
+    /// Stores what a failed deletion has left, so that the next does not trip over what is gone.
+    pub async fn keep_remains(self, ledger: &mut Ledger<'_>) -> Result<(), Fault> {
+        let Some(state) = self.remains.into_inner() else { return Ok(()) };
+        let edit = ledger.edit(|record| {
+            let mut all = record.current.iter_mut().chain(&mut record.retired);
+            if let Some(resource) = all.find(|resource| resource.id() == state.id) {
+                resource.state = state;
+            }
+        });
+        edit.await
+    }
+
     /// Looks for an existing resource. `blank` is what it will be, apart from its state.
     pub async fn import(&self, id: &str, blank: &Resource) -> Presence<Resource, Fault> {
         let operation = Operation::Import { id: id.to_owned() };
@@ -52,7 +75,11 @@ impl external::System for System<'_> {
         let operation = Operation::Delete { state: resource.state.clone() };
         match self.provider.mutate(key, &resource.name, operation, Reason::DeleteFailed).await? {
             Reply::Deleted => Ok(()),
-            other => {
+            mut other => {
+                if let Reply::Failed(failure) = &mut other {
+                    let id = resource.id().to_owned();
+                    *self.remains.lock() = failure.partial.take().map(|left| State { id, ..*left });
+                }
                 Err(fault(other, Reason::DeleteFailed, &resource.echoes())
                     .during(Reason::DeleteFailed))
             }
@@ -66,11 +93,11 @@ fn presence(
     during: Reason,
 ) -> Presence<Resource, Fault> {
     match reply {
-        Ok(Reply::Present { state, drifted }) => Presence::Present(Resource {
-            corrections: if drifted.is_empty() { 0 } else { known.corrections },
-            drifted,
-            ..known.with_state(state)
-        }),
+        Ok(Reply::Present { state, mut drifted }) => {
+            drifted.retain(|property| !initial::covers(&known.create_only, property));
+            let corrections = if drifted.is_empty() { 0 } else { known.corrections };
+            Presence::Present(Resource { drifted, corrections, ..known.with_state(state) })
+        }
         Ok(Reply::Absent) => Presence::Absent,
         Ok(Reply::Unreadable) => Presence::Unreadable,
         Ok(other) => Presence::Unreachable(fault(other, during, &known.echoes())),

@@ -50,7 +50,7 @@ impl<'p> Pass<'p> {
             })?;
         }
         // The emptied record goes once the object has, so a crash here repeats no delete.
-        finalize::remove(&context.watches.resources.objects, &self.object, names::FINALIZER)
+        finalize::remove(&context.watches.resources.objects(), &self.object, names::FINALIZER)
             .await?;
         Ok(Outcome::Released)
     }
@@ -128,7 +128,9 @@ impl Work<'_, '_> {
         let message =
             format!("Deleted {} {}", self.pass.spec.token, last.public_id().unwrap_or_default());
         let system = self.system();
-        external::tear_down(self.ledger, &system).await?;
+        let deleted = external::tear_down(self.ledger, &system).await;
+        system.keep_remains(self.ledger).await?;
+        deleted?;
         self.pass.context.events.note(&self.pass.object, "Deleted", &message).await;
         Ok(())
     }

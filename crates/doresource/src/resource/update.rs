@@ -1,6 +1,6 @@
 //! Changing a resource in place, or replacing it if its provider says so.
 
-use doresource_runner::protocol::{Operation, Properties, Reply, State};
+use doresource_runner::protocol::{Operation, Reply, State};
 use reconcile_core::external::{self, Identified};
 use serde_json::json;
 
@@ -13,13 +13,8 @@ use crate::{
 };
 
 impl Work<'_, '_> {
-    /// `wanted` is the resource as `inputs` would leave it. Returns `false` if it has vanished.
-    pub async fn update(
-        &mut self,
-        wanted: Resource,
-        inputs: Properties,
-        desired: &Desired,
-    ) -> Result<bool, Fault> {
+    /// `wanted` is the resource as `desired` would leave it. Returns `false` if it has vanished.
+    pub async fn update(&mut self, wanted: Resource, desired: &Desired) -> Result<bool, Fault> {
         let Some(current) = self.ledger.current().cloned() else { return Ok(false) };
         let is_correction =
             !desired.differs_from(current.applied.as_ref()) && !current.state.incomplete;
@@ -27,8 +22,8 @@ impl Work<'_, '_> {
         let key =
             short_hash(format!("{salt} update {version} {}", desired.digest().fingerprint), 32);
         let seed = format!("{salt} {}", current.id());
-        let operation =
-            Operation::Update { state: current.state.clone(), inputs: inputs.clone(), seed };
+        let inputs = self.inputs(desired, Some(&current.state)).await?;
+        let operation = Operation::Update { state: current.state.clone(), inputs, seed };
         let mut reply =
             self.provider.mutate(key, &current.name, operation, Reason::UpdateFailed).await?;
 
@@ -43,6 +38,7 @@ impl Work<'_, '_> {
                 sensitive: wanted.sensitive.iter().chain(echoed).cloned().collect(),
                 applied: wanted.applied.clone(),
                 declared: wanted.declared.clone(),
+                create_only: wanted.create_only.clone(),
                 drifted: Vec::new(),
                 corrections: if is_correction { current.corrections + 1 } else { 0 },
                 ..current.with_state(state)
@@ -60,7 +56,7 @@ impl Work<'_, '_> {
             }
             Reply::NeedsReplacement { paths, delete_first } => {
                 self.check_replaceable(&current, &wanted, paths)?;
-                return self.replace(wanted, inputs, *delete_first).await.map(|()| true);
+                return self.replace(wanted, desired, *delete_first).await.map(|()| true);
             }
             Reply::Failed(failure) => failure.partial.take(),
             _ => None,
@@ -86,7 +82,7 @@ impl Work<'_, '_> {
     async fn replace(
         &mut self,
         wanted: Resource,
-        inputs: Properties,
+        desired: &Desired,
         delete_first: bool,
     ) -> Result<(), Fault> {
         if delete_first {
@@ -95,7 +91,7 @@ impl Work<'_, '_> {
             deleted.map_err(|error| Fault::from(error).during(Reason::ReplaceFailed))?;
             self.note("Deleted").await;
         }
-        self.create(wanted, inputs).await
+        self.create(wanted, desired).await
     }
 
     fn check_replaceable(

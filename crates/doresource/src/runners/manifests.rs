@@ -7,7 +7,7 @@ use doresource_runner::{Keys, cli::PORT};
 use reconcile_core::object::{Key, Object};
 use serde_json::{Value, json};
 
-use crate::{api::names, flags::Flags};
+use crate::{api::names, flags::Flags, values::short_hash};
 
 pub const KEYS_FILE: &str = "keys.pem";
 const USER: u32 = 65532;
@@ -16,21 +16,43 @@ const JOB_PATIENCE: Duration = Duration::from_mins(5);
 /// How long a Job keeps the result of a mutation for a controller that is down.
 const JOB_MEMORY: Duration = Duration::from_hours(24);
 
+/// What a runner may do with the claim that holds the plugin cache.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CacheAccess {
+    None,
+    /// For a tenant's runner outside its own namespace, which must not plant a plugin for others.
+    Read,
+    Write,
+}
+
+/// Changes with every setting that shapes a pool pod.
+pub fn revision(flags: &Flags) -> String {
+    let shape = pool_pod(flags, &Key::new(None, ""), CacheAccess::Write);
+    let spec = &shape["spec"];
+    let fixed = json!([
+        spec["containers"],
+        spec["volumes"][2],
+        spec["imagePullSecrets"],
+        spec["terminationGracePeriodSeconds"]
+    ]);
+    short_hash(fixed.to_string(), 5)
+}
+
 /// A long-lived runner. A crashed container restarts on the same journal.
-pub fn pool_pod(flags: &Flags, key: &Key, with_cache: bool) -> Value {
+pub fn pool_pod(flags: &Flags, key: &Key, cache: CacheAccess) -> Value {
     let mut spec = pod_spec(
         flags,
         key,
-        with_cache,
+        cache,
         &[format!("--idle-timeout={}", flags.runner_idle_timeout.as_secs())],
     );
     spec["restartPolicy"] = "OnFailure".into();
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata(key, &labels("pool")), "spec": spec})
 }
 
-pub fn job(flags: &Flags, key: &Key, with_cache: bool, verb: &str) -> Value {
+pub fn job(flags: &Flags, key: &Key, cache: CacheAccess, verb: &str) -> Value {
     let arguments = ["--one-shot".to_owned(), format!("--idle-timeout={}", JOB_PATIENCE.as_secs())];
-    let mut spec = pod_spec(flags, key, with_cache, &arguments);
+    let mut spec = pod_spec(flags, key, cache, &arguments);
     spec["restartPolicy"] = "Never".into();
     let mut labels = labels("job");
     labels[names::VERB] = verb.into();
@@ -75,7 +97,7 @@ fn metadata(key: &Key, labels: &Value) -> Value {
     json!({"namespace": key.namespace(), "name": key.name(), "labels": labels})
 }
 
-fn pod_spec(flags: &Flags, key: &Key, with_cache: bool, extra: &[String]) -> Value {
+fn pod_spec(flags: &Flags, key: &Key, cache: CacheAccess, extra: &[String]) -> Value {
     let mut arguments = vec![
         format!("--listen=0.0.0.0:{PORT}"),
         format!("--keys=/var/run/doresource/{KEYS_FILE}"),
@@ -93,14 +115,19 @@ fn pod_spec(flags: &Flags, key: &Key, with_cache: bool, extra: &[String]) -> Val
         json!({"name": "keys", "mountPath": "/var/run/doresource", "readOnly": true}),
         json!({"name": "tmp", "mountPath": "/tmp"}),
     ];
-    if let Some(claim) = flags.plugin_cache_pvc.as_ref().filter(|_| with_cache) {
-        arguments.push(format!("--plugin-cache={}", flags.plugin_cache_mount_path));
+    let mut writable = "/tmp/pulumi-home";
+    if let Some(claim) = flags.plugin_cache_pvc.as_ref().filter(|_| cache != CacheAccess::None) {
+        let (path, read_only) = (&flags.plugin_cache_mount_path, cache == CacheAccess::Read);
+        if read_only {
+            arguments.push(format!("--baked-plugins={path}/plugins"));
+        } else {
+            writable = path;
+        }
         volumes
             .push(json!({"name": "plugin-cache", "persistentVolumeClaim": {"claimName": claim}}));
-        mounts.push(json!({"name": "plugin-cache", "mountPath": flags.plugin_cache_mount_path}));
-    } else {
-        arguments.push("--plugin-cache=/tmp/pulumi-home".to_owned());
+        mounts.push(json!({"name": "plugin-cache", "mountPath": path, "readOnly": read_only}));
     }
+    arguments.push(format!("--plugin-cache={writable}"));
     let pull_secrets: Vec<_> =
         flags.runner_image_pull_secrets.iter().map(|name| json!({"name": name})).collect();
     json!({
@@ -134,4 +161,44 @@ fn pod_spec(flags: &Flags, key: &Key, with_cache: bool, extra: &[String]) -> Val
         }],
         "volumes": volumes,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args, Command, FromArgMatches, Parser};
+    use doresource_runner::cli::Serve;
+
+    use super::*;
+
+    fn flags(given: &[&str]) -> Flags {
+        let command = Flags::augment_args(Command::new("").no_binary_name(true));
+        Flags::from_arg_matches(&command.get_matches_from(given)).unwrap()
+    }
+
+    #[test]
+    fn a_runner_that_may_only_read_the_cache_installs_elsewhere() {
+        let flags = flags(&["--plugin-cache-pvc=plugins", "--plugin-cache-mount-path=/cache"]);
+        let pod = pool_pod(&flags, &Key::new(None, "r"), CacheAccess::Read);
+        let container = &pod["spec"]["containers"][0];
+        assert_eq!(container["volumeMounts"][2]["readOnly"], true);
+        let arguments = container["args"].as_array().unwrap().iter().filter_map(Value::as_str);
+        let runner = Serve::parse_from(std::iter::once("runner").chain(arguments));
+        assert!(runner.baked_plugins.contains(&"/cache/plugins".into()));
+        assert_eq!(runner.plugin_cache, Some("/tmp/pulumi-home".into()));
+    }
+
+    #[test]
+    fn each_setting_of_a_pool_pod_makes_a_new_revision() {
+        let plain = revision(&flags(&[]));
+        assert_eq!(revision(&flags(&["--require-provider-ref"])), plain);
+        for setting in [
+            "runner-image=a",
+            "runner-image-pull-secrets=a",
+            "runner-timeout=1m",
+            "runner-idle-timeout=1m",
+            "plugin-cache-pvc=a",
+        ] {
+            assert_ne!(revision(&flags(&[&format!("--{setting}")])), plain, "{setting}");
+        }
+    }
 }

@@ -13,6 +13,7 @@ use operator_shell::{
 };
 use parking_lot::Mutex;
 use reconcile_core::object::{ApiError, Key, Object};
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use self::{local::Local, pods::Pods};
@@ -45,15 +46,47 @@ pub struct Session {
     pub client: Client,
     /// Names its journal.
     pub journal: String,
-    /// The Job to delete afterwards.
-    job: Option<Object>,
+    /// `None` for a local process.
+    pub address: Option<Address>,
+}
+
+/// The pool pod or Job that is a runner. It is stored with the intent to create.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Address {
+    is_job: bool,
+    namespace: String,
+    name: String,
+    uid: String,
+}
+
+impl Address {
+    fn of(runner: &Object) -> Self {
+        Self {
+            is_job: runner["kind"] == "Job",
+            namespace: runner.namespace().unwrap_or_default().to_owned(),
+            name: runner.name().to_owned(),
+            uid: runner.uid().to_owned(),
+        }
+    }
+
+    fn key(&self) -> Key {
+        Key::new(Some(&self.namespace), &self.name)
+    }
 }
 
 /// A long-lived runner.
 struct Link {
-    client: Client,
+    session: Session,
     /// Dropping it asks a local runner to finish and exit.
     _process: Option<tokio::process::Child>,
+}
+
+impl Session {
+    /// The same runner, if it still answers.
+    async fn renew(&self) -> Result<Self, Unavailable> {
+        Ok(Self { address: self.address.clone(), ..greet(self.client.clone()).await? })
+    }
 }
 
 #[derive(Default)]
@@ -85,7 +118,7 @@ impl Runners {
         flags: &Flags,
         namespace: &str,
         homes: &[String],
-    ) -> Result<Self, crate::Error> {
+    ) -> Result<Self, crate::control::Error> {
         let placement = match flags.mode() {
             RunnerMode::Exec => Placement::Local(Local::new(flags)),
             RunnerMode::Pool => Placement::Pool(Pods::new(shell, flags, namespace, homes)?),
@@ -114,16 +147,16 @@ impl Runners {
             Placement::Local(local) => Err(local),
         };
         let (asked, slot) = (Instant::now(), self.slot(tenant));
-        let known = slot.lock().await.link.as_ref().map(|link| link.client.clone());
-        if let Some(client) = known
-            && let Ok(session) = greet(client).await
+        let known = slot.lock().await.link.as_ref().map(|link| link.session.clone());
+        if let Some(known) = known
+            && let Ok(session) = known.renew().await
         {
             return Ok(session);
         }
         let mut slot = slot.lock().await;
         // Another caller may have replaced the runner meanwhile, or failed to.
         if let Some(link) = &slot.link
-            && let Ok(session) = greet(link.client.clone()).await
+            && let Ok(session) = link.session.renew().await
         {
             return Ok(session);
         }
@@ -140,8 +173,17 @@ impl Runners {
         };
         let (session, process) =
             started.inspect_err(|e| slot.failure = Some((Instant::now(), e.clone())))?;
-        slot.link = Some(Link { client: session.client.clone(), _process: process });
+        slot.link = Some(Link { session: session.clone(), _process: process });
         Ok(session)
+    }
+
+    /// The runner that an earlier controller used, if it still runs. An upgrade may have changed
+    /// where [`connect`](Self::connect) leads.
+    pub async fn rejoin(&self, address: &Address) -> Result<Option<Session>, Unavailable> {
+        match self.pods() {
+            Some(pods) => pods.rejoin(address).await,
+            None => Ok(None),
+        }
     }
 
     /// Says that an operation's result is safe, or of no use. A runner that misses this ends later.
@@ -151,15 +193,22 @@ impl Runners {
         {
             tracing::debug!(%error, "a result stays in its runner's journal");
         }
-        if let (Placement::Jobs(pods), Some(job)) = (&self.placement, session.job) {
+        if let (Some(pods), Some(job)) = (self.pods(), session.address.filter(|it| it.is_job)) {
             pods.remove_job(&job).await;
         }
     }
 
     /// Removes pool pods that have ended, until shutdown.
     pub async fn sweep(&self, shell: &Shell) {
-        if let Placement::Pool(pods) | Placement::Jobs(pods) = &self.placement {
+        if let Some(pods) = self.pods() {
             pods.sweep(shell).await;
+        }
+    }
+
+    fn pods(&self) -> Option<&Pods> {
+        match &self.placement {
+            Placement::Pool(pods) | Placement::Jobs(pods) => Some(pods),
+            Placement::Local(_) => None,
         }
     }
 
@@ -175,7 +224,7 @@ impl Runners {
 
 async fn greet(client: Client) -> Result<Session, Unavailable> {
     let hello = client.hello().await.map_err(|error| Unavailable(error.to_string()))?;
-    Ok(Session { client, journal: hello.journal, job: None })
+    Ok(Session { client, journal: hello.journal, address: None })
 }
 
 fn operations(shell: &Shell) -> prometheus::Result<HistogramVec> {

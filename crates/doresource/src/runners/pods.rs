@@ -14,13 +14,16 @@ use operator_shell::{Next, Shell};
 use reconcile_core::{
     object::{ApiError, Key, Kind, Object, Objects},
     pace::Queue,
-    watch::{Cache, Watch},
+    watch::{Cache, Watch, drop_managed_fields},
 };
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::{Session, Unavailable, greet, manifests};
-use crate::{api::names, context::condition, flags::Flags, secrets, watches::drop_managed_fields};
+use super::{
+    Address, Session, Unavailable, greet,
+    manifests::{self, CacheAccess},
+};
+use crate::{api::names, flags::Flags};
 
 /// Between looks at the pod cache, which cost no request.
 const GLANCE: Duration = Duration::from_millis(50);
@@ -44,9 +47,9 @@ impl Pods {
         flags: &Flags,
         namespace: &str,
         homes: &[String],
-    ) -> Result<Self, crate::Error> {
+    ) -> Result<Self, crate::control::Error> {
         if flags.runner_image.as_deref().unwrap_or_default().is_empty() {
-            return Err(crate::Error::NoRunnerImage);
+            return Err(crate::control::Error::NoRunnerImage);
         }
         let (ended, client) = (Queue::default(), shell.unfenced_client());
         let wake = ended.clone();
@@ -63,17 +66,18 @@ impl Pods {
                         .to_owned(),
                 ]
             })
-            .on_change(move |change| {
-                if let Some(pod) = change.after().filter(|pod| is_ended_pool_pod(pod)) {
-                    wake.add(pod.key(), change.priority());
-                }
+            .on_change(move |change| match change.after() {
+                Some(pod) if is_ended_pool_pod(pod) => wake.add(pod.key(), change.priority()),
+                Some(_) => {}
+                None => wake.retire(&change.object().key()),
             })
+            .managed_by(names::FIELD_MANAGER)
             .start();
         let objects = |kind| Objects::new(client.clone(), kind).managed_by(names::FIELD_MANAGER);
         Ok(Self {
             flags: flags.clone(),
             namespace: namespace.to_owned(),
-            objects: Objects::cached(client.clone(), &cache).managed_by(names::FIELD_MANAGER),
+            objects: cache.objects(),
             jobs: objects(Kind::of::<Job>()),
             secrets: objects(Kind::of::<Secret>()),
             claims: objects(Kind::of::<PersistentVolumeClaim>()),
@@ -83,22 +87,34 @@ impl Pods {
     }
 
     pub async fn pool(&self, key: &Key) -> Result<Session, Unavailable> {
-        // The name changes with the image, so an upgrade starts new runners and lets the old idle out.
-        let image = crate::values::short_hash(format!("{:?}", self.flags.runner_image), 5);
-        let key = Key::new(key.namespace(), &format!("{}-{image}", key.name()));
+        // An upgrade that changes the pod starts new runners, and lets the old idle out.
+        let name = format!("{}-{}", key.name(), manifests::revision(&self.flags));
         let manifest = |key: &Key, cache| manifests::pool_pod(&self.flags, key, cache);
-        Ok(self.reach(&self.objects, &key, &manifest).await?.0)
+        self.reach(&self.objects, &Key::new(key.namespace(), &name), &manifest).await
     }
 
     pub async fn job(&self, key: &Key, verb: &str) -> Result<Session, Unavailable> {
         let manifest = |key: &Key, cache| manifests::job(&self.flags, key, cache, verb);
-        let (session, job) = self.reach(&self.jobs, key, &manifest).await?;
-        Ok(Session { job: Some(job), ..session })
+        self.reach(&self.jobs, key, &manifest).await
+    }
+
+    /// The runner at `address`, if it still runs.
+    pub async fn rejoin(&self, address: &Address) -> Result<Option<Session>, Unavailable> {
+        self.cache.synced().await?;
+        let objects = if address.is_job { &self.jobs } else { &self.objects };
+        let live = objects.get_live(&address.key()).await?;
+        let Some(runner) =
+            live.filter(|it| it.uid() == address.uid && !has_ended(it) && !it.is_terminating())
+        else {
+            return Ok(None);
+        };
+        let answer = self.await_answer(&runner, Instant::now() + self.flags.runner_timeout).await;
+        answer.map_err(|error| Unavailable(format!("the runner {runner} {error}")))
     }
 
     /// Deletes a Job whatever its status has become. One that is missed expires.
-    pub async fn remove_job(&self, job: &Object) {
-        let identity = json!({"namespace": job.namespace(), "name": job.name(), "uid": job.uid()});
+    pub async fn remove_job(&self, job: &Address) {
+        let identity = json!({"namespace": job.namespace, "name": job.name, "uid": job.uid});
         if let Err(error) = self.jobs.delete(&Object::new(json!({"metadata": identity}))).await {
             tracing::debug!(%error, "a Job is left to expire");
         }
@@ -123,8 +139,8 @@ impl Pods {
         &self,
         objects: &Objects,
         key: &Key,
-        manifest: &(dyn Fn(&Key, bool) -> Value + Sync),
-    ) -> Result<(Session, Object), Unavailable> {
+        manifest: &(dyn Fn(&Key, CacheAccess) -> Value + Sync),
+    ) -> Result<Session, Unavailable> {
         self.cache.synced().await?;
         let deadline = Instant::now() + self.flags.runner_timeout;
         let mut replaced = false;
@@ -142,7 +158,7 @@ impl Pods {
                 && let Some(session) =
                     self.await_answer(&runner, deadline).await.map_err(|e| late(&e.0))?
             {
-                return Ok((session, runner));
+                return Ok(session);
             }
             if std::mem::replace(&mut replaced, true) {
                 return Err(late("ended before it answered"));
@@ -159,25 +175,32 @@ impl Pods {
         &self,
         objects: &Objects,
         key: &Key,
-        manifest: &(dyn Fn(&Key, bool) -> Value + Sync),
+        manifest: &(dyn Fn(&Key, CacheAccess) -> Value + Sync),
     ) -> Result<Object, Unavailable> {
-        let mut key = key.clone();
+        let (mut key, mut displaced) = (key.clone(), false);
         loop {
             if let Some(runner) = objects.get_live(&key).await? {
                 return Ok(runner);
             }
             let at_home = key.namespace() == Some(&self.namespace);
-            let with_cache = match &self.flags.plugin_cache_pvc {
-                Some(claim) => {
-                    at_home
-                        || self.claims.get_live(&Key::new(key.namespace(), claim)).await?.is_some()
+            let cache = match &self.flags.plugin_cache_pvc {
+                Some(_) if displaced => CacheAccess::Read,
+                Some(claim)
+                    if at_home
+                        || self
+                            .claims
+                            .get_live(&Key::new(key.namespace(), claim))
+                            .await?
+                            .is_some() =>
+                {
+                    CacheAccess::Write
                 }
-                None => false,
+                _ => CacheAccess::None,
             };
-            match objects.create(&manifest(&key, with_cache)).await {
+            match objects.create(&manifest(&key, cache)).await {
                 Err(error) if error.is_conflict() => sleep(GLANCE).await,
                 Err(error) if !at_home && error.is_namespace_terminating() => {
-                    key = Key::new(Some(&self.namespace), key.name());
+                    (key, displaced) = (Key::new(Some(&self.namespace), key.name()), true);
                 }
                 created => return Ok(created?),
             }
@@ -198,7 +221,12 @@ impl Pods {
                 Some(pod) => {
                     seen = true;
                     match try_pod(&pod, &keys).await? {
-                        Ok(session) => return Ok(Some(session)),
+                        Ok(session) => {
+                            return Ok(Some(Session {
+                                address: Some(Address::of(runner)),
+                                ..session
+                            }));
+                        }
                         Err(waiting) => why = waiting,
                     }
                 }
@@ -224,7 +252,7 @@ impl Pods {
             .await?;
         let ours =
             secret.filter(|secret| secret["metadata"]["ownerReferences"][0]["uid"] == runner.uid());
-        let pem = ours.and_then(|secret| secrets::data(&secret).remove(manifests::KEYS_FILE));
+        let pem = ours.and_then(|secret| secret.secret_entry(manifests::KEYS_FILE));
         Keys::from_pem(&String::from_utf8_lossy(&pem.unwrap_or_default()))
             .map_err(|error| unusable(&error))
     }
@@ -240,7 +268,7 @@ async fn try_pod(pod: &Object, keys: &Keys) -> Result<Result<Session, String>, U
         return Err(Unavailable(format!("cannot start: {reason}")));
     }
     let Some(ip) = pod["status"]["podIP"].as_str().and_then(|ip| ip.parse::<IpAddr>().ok()) else {
-        let unscheduled = condition(pod, "PodScheduled")["message"].as_str();
+        let unscheduled = pod.condition("PodScheduled")["message"].as_str();
         return Ok(Err(unscheduled.unwrap_or("its pod has no address").to_owned()));
     };
     let client =
@@ -252,7 +280,7 @@ fn has_ended(runner: &Object) -> bool {
     let phase = &runner["status"]["phase"];
     phase == "Succeeded"
         || phase == "Failed"
-        || ["Complete", "Failed"].iter().any(|end| condition(runner, end)["status"] == "True")
+        || ["Complete", "Failed"].iter().any(|end| runner.condition(end)["status"] == "True")
 }
 
 /// Labels prove nothing, so the pod must also have the name and keys that we gave it.

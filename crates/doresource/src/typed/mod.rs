@@ -31,7 +31,7 @@ pub async fn reconcile(
     TypedKey(kind, key): TypedKey,
 ) -> Result<Next, Fault> {
     let Some(served) = context.typed.get(&kind) else { return Ok(Next::Done) };
-    let Some(object) = context.ours(&served.watched, &key).filter(|o| !o.is_terminating()) else {
+    let Some(object) = context.ours(&served.cache, &key).filter(|o| !o.is_terminating()) else {
         return Ok(Next::Done);
     };
     let (status, next) = match converge(&context, &served.source, &object).await {
@@ -52,7 +52,7 @@ pub async fn reconcile(
         }
     };
     if !status.is_empty() {
-        context.report(CONTROLLER, &served.watched, &object, &status).await?;
+        context.report(CONTROLLER, &served.cache, &object, &status).await?;
     }
     next
 }

@@ -7,10 +7,10 @@ use parking_lot::Mutex;
 use reconcile_core::{
     object::{GroupKind, Key, Kind, Object},
     pace::{Priority, Queue},
-    watch::Watch,
+    watch::Cache,
 };
 
-use crate::{api::names, context::condition, watches::Watched};
+use crate::api::names;
 
 /// One object of a typed API.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -44,7 +44,7 @@ impl Source {
 #[derive(Clone)]
 pub struct Served {
     pub source: Source,
-    pub watched: Watched,
+    pub cache: Cache,
     crd_uid: String,
 }
 
@@ -69,7 +69,7 @@ impl Registry {
         for (kind, served) in
             self.served.lock().iter().filter(|(_, served)| served.source == *source)
         {
-            for key in served.watched.cache.keys() {
+            for key in served.cache.keys() {
                 self.objects.add(TypedKey(kind.clone(), key), Priority::Background);
             }
         }
@@ -86,29 +86,33 @@ impl Registry {
             }
             return;
         };
-        if known.is_some_and(|known| known.source == source && *known.watched.cache.kind() == kind)
-        {
+        if known.is_some_and(|known| known.source == source && *known.cache.kind() == kind) {
             return;
         }
         let (objects, definitions, counted) =
             (self.objects.clone(), self.definitions.clone(), source.clone());
         let changed = group_kind.clone();
-        let watch = Watch::new(self.shell.client(), kind)
-            .namespaces(self.shell.shard().namespaces())
-            .on_change(move |change| {
-                objects.add(TypedKey(changed.clone(), change.object().key()), change.priority());
+        let watch =
+            self.shell.watch(kind).managed_by(names::FIELD_MANAGER).on_change(move |change| {
+                let key = TypedKey(changed.clone(), change.object().key());
+                match change.after() {
+                    Some(_) => objects.add(key, change.priority()),
+                    None => objects.retire(&key),
+                }
                 if let Source::Composite(definition) = &counted {
                     definitions
                         .add_after(Key::new(None, definition), crate::watches::COUNTS_SETTLE);
                 }
             });
-        let watched = Watched::start(self.shell.client(), watch);
-        served.insert(group_kind, Served { source, watched, crd_uid: crd.uid().to_owned() });
+        served.insert(
+            group_kind,
+            Served { source, cache: watch.start(), crd_uid: crd.uid().to_owned() },
+        );
     }
 }
 
 pub fn is_established(crd: &Object) -> bool {
-    condition(crd, "Established")["status"] == "True"
+    crd.condition("Established")["status"] == "True"
 }
 
 pub fn storage_kind(crd: &Object) -> Kind {

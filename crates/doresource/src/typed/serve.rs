@@ -14,15 +14,15 @@ use crate::{
 pub async fn serve(context: &Context, wanted: &Value) -> Result<(), Fault> {
     let (crds, key) = (&context.watches.crds, Key::of(wanted));
     let owner = &wanted["metadata"]["annotations"][names::CRD_OWNER];
-    if crds.cache.get(&key).is_some_and(|live| is_current(&live, wanted)) {
+    if crds.get(&key).is_some_and(|live| is_current(&live, wanted)) {
         return Ok(());
     }
     let refused = |error: reconcile_core::object::ApiError| match error.code() {
         Some(400 | 422) => Reason::InvalidSchema.because(error),
         _ => error.into(),
     };
-    let Some(mut live) = crds.objects.get_live(&key).await? else {
-        return crds.objects.create(wanted).await.map(drop).map_err(refused);
+    let Some(mut live) = crds.objects().get_live(&key).await? else {
+        return crds.objects().create(wanted).await.map(drop).map_err(refused);
     };
     if live.label(names::MANAGED_BY) != Some(names::DOPLANE) {
         return Err(
@@ -43,7 +43,7 @@ pub async fn serve(context: &Context, wanted: &Value) -> Result<(), Fault> {
     let mut edited = live.into_value();
     edited["spec"] = wanted["spec"].clone();
     edited["metadata"]["annotations"][names::CRD_OWNER] = owner.clone();
-    crds.objects.replace(&edited).await.map(drop).map_err(refused)
+    crds.objects().replace(&edited).await.map(drop).map_err(refused)
 }
 
 /// How many objects the CRD has in all namespaces, by the server's word.
@@ -78,7 +78,7 @@ async fn drop_stored_versions(
         return Err(Reason::StoredVersionInUse.because(message));
     }
     // The storage version must be among the stored ones, so it moves first.
-    let crds = &context.watches.crds.objects;
+    let crds = &context.watches.crds.objects();
     let leaving = versions(live).iter().filter(|version| !is_kept(&&version["name"])).cloned().map(
         |mut version| {
             version["storage"] = false.into();

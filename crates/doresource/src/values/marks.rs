@@ -1,7 +1,7 @@
 //! Secret marks inside values, and the limits on what a user may send to a provider.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use doresource_runner::protocol::{SIGNATURE_KEY, as_secret, secret};
+use doresource_runner::protocol::{SIGNATURE_KEY, as_secret, is_too_large, is_unknown, secret};
 use serde_json::Value;
 
 use super::Path;
@@ -12,18 +12,6 @@ pub const MASK: &str = "[secret]";
 pub const MAX_DEPTH: usize = 32;
 /// A shorter secret turns up inside other text by chance, so only an exact match counts.
 const DISTINCTIVE_BYTES: usize = 6;
-/// Providers take numbers as doubles.
-const LARGEST_EXACT: u64 = 1 << 53;
-/// Providers read these strings as "not known yet".
-const UNKNOWNS: [&str; 7] = [
-    "04da6b54-80e4-46f7-96ec-b56ff0331ba9",
-    "1c4a061d-8072-4f0a-a4cb-0ff528b18fe7",
-    "3eeb2bf0-c639-47a8-9e75-3b44932eb421",
-    "6a19a0b0-7e62-4c92-b797-7f8e31da9cc2",
-    "dd056dcd-154b-4c76-9bd3-c8f88648b5ff",
-    "030794c1-ac77-496b-92df-f27374a8bd58",
-    "e48ece36-62e2-4504-bad9-02848725956a",
-];
 
 /// A copy of `value`, with each outermost part that `replacement` answers for replaced.
 pub fn rewrite(value: &Value, replacement: &impl Fn(&Value) -> Option<Value>) -> Value {
@@ -36,11 +24,6 @@ pub fn rewrite(value: &Value, replacement: &impl Fn(&Value) -> Option<Value>) ->
     })
 }
 
-/// Whether `test` holds for the value or any part of it.
-pub fn any(value: &Value, test: &impl Fn(&Value) -> bool) -> bool {
-    test(value) || parts(value).any(|part| any(part, test))
-}
-
 pub fn masked(value: &Value) -> Value {
     rewrite(value, &|part| as_secret(part).map(|_| MASK.into()))
 }
@@ -49,12 +32,8 @@ pub fn revealed(value: &Value) -> Value {
     rewrite(value, &|part| as_secret(part).map(revealed))
 }
 
-pub fn has_secret(value: &Value) -> bool {
-    any(value, &|part| as_secret(part).is_some())
-}
-
 pub fn has_mask(value: &Value) -> bool {
-    any(value, &|part| part == MASK)
+    value == MASK || parts(value).any(has_mask)
 }
 
 /// The non-empty strings in `value`, other than keys.
@@ -138,12 +117,10 @@ pub fn check_plain(value: &Value, at: &Path) -> Result<(), String> {
                 .enumerate()
                 .try_for_each(|(i, item)| check_plain(item, &at.index(i)));
         }
-        Value::Number(number)
-            if number.as_i128().is_some_and(|n| n.unsigned_abs() > LARGEST_EXACT.into()) =>
-        {
+        Value::Number(number) if is_too_large(number) => {
             "is an integer beyond 2^53, which a provider would round".into()
         }
-        Value::String(text) if UNKNOWNS.contains(&text.as_str()) => {
+        Value::String(text) if is_unknown(text) => {
             "is Pulumi's marker for an unknown value, which is not allowed".into()
         }
         _ => return Ok(()),
@@ -178,10 +155,11 @@ mod tests {
         let check = |value| check_plain(&json!({"a": [value]}), &Path::default());
         let deep = (0..MAX_DEPTH).fold(json!(1), |inner, _| json!([inner]));
         let asset = json!({SIGNATURE_KEY: "c44067f5952c0a294b673a41bacd8c17", "path": "/keys"});
-        let big = [json!(LARGEST_EXACT + 1), json!(-9_007_199_254_740_993_i64)];
-        for bad in [asset, secret(json!("s")), json!(UNKNOWNS[0]), deep].into_iter().chain(big) {
+        let big = [json!((1_u64 << 53) + 1), json!(-9_007_199_254_740_993_i64)];
+        let unknown = json!("04da6b54-80e4-46f7-96ec-b56ff0331ba9");
+        for bad in [asset, secret(json!("s")), unknown, deep].into_iter().chain(big) {
             assert!(check(bad).unwrap_err().starts_with("property a[0]"));
         }
-        assert_eq!(check(json!([LARGEST_EXACT, 1e300, null])), Ok(()));
+        assert_eq!(check(json!([1_u64 << 53, 1e300, null])), Ok(()));
     }
 }

@@ -8,11 +8,10 @@ use k8s_openapi::{
     api::{batch::v1::Job, core::v1::Secret},
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
-use kube::Client;
 use operator_shell::{Scope, Shell};
 use reconcile_core::{
-    object::{Key, Kind, Object, Objects},
-    watch::{Cache, Change, Watch},
+    object::{Key, Kind, Object},
+    watch::{Cache, Change, Watch, drop_managed_fields},
 };
 use serde_json::Value;
 
@@ -32,33 +31,19 @@ pub const COUNTS_SETTLE: Duration = Duration::from_secs(1);
 const DOPLANE_MUTATIONS: &str = "app.kubernetes.io/managed-by=doplane,!fixpoint.dev/runner,\
     do.pulumi.com/verb in (create,patch,delete,engine-up,engine-destroy)";
 
-/// A cache, and requests that keep it current.
-#[derive(Clone)]
-pub struct Watched {
-    pub cache: Cache,
-    pub objects: Objects,
-}
-
-impl Watched {
-    pub fn start(client: Client, watch: Watch) -> Self {
-        let cache = watch.start();
-        Self { objects: Objects::cached(client, &cache).managed_by(names::FIELD_MANAGER), cache }
-    }
-}
-
 #[derive(Clone)]
 pub struct Watches {
-    pub resources: Watched,
-    pub usages: Watched,
-    pub providers: Watched,
-    pub configs: Watched,
-    pub definitions: Watched,
-    pub revisions: Watched,
-    pub composites: Watched,
-    pub crds: Watched,
+    pub resources: Cache,
+    pub usages: Cache,
+    pub providers: Cache,
+    pub configs: Cache,
+    pub definitions: Cache,
+    pub revisions: Cache,
+    pub composites: Cache,
+    pub crds: Cache,
     /// Identities only.
-    pub secrets: Watched,
-    pub doplane_jobs: Watched,
+    pub secrets: Cache,
+    pub doplane_jobs: Cache,
 }
 
 impl Watches {
@@ -70,15 +55,16 @@ impl Watches {
         runners: &[String],
     ) -> Self {
         let tenants = shell.shard().namespaces();
-        let watch = |kind: Kind, handler: fn(&Waker, &Change<'_>)| {
+        let watch_for = |scope, kind: Kind, handler: fn(&Waker, &Change<'_>)| {
             let waker = Arc::clone(waker);
-            Watch::new(shell.client(), kind)
+            Watch::new(shell.client_for(scope), kind)
                 .namespaces(tenants)
+                .managed_by(names::FIELD_MANAGER)
                 .trim(drop_managed_fields)
                 .on_change(move |change| handler(&waker, change))
         };
-        let own = |watch| Watched::start(shell.client(), watch);
-        let shared = |watch| Watched::start(shell.client_for(Scope::Cluster), watch);
+        let own = |kind, handler| watch_for(Scope::Shard, kind, handler);
+        let shared = |kind, handler| watch_for(Scope::Cluster, kind, handler);
         let field = |pointer: &'static str| {
             move |object: &Object| {
                 Vec::from_iter(object.pointer(pointer).and_then(Value::as_str).map(Into::into))
@@ -91,29 +77,36 @@ impl Watches {
         let not_ours =
             format!("type!={},type!={}", names::STATE_SECRET_TYPE, names::KEYS_SECRET_TYPE);
         let watches = Self {
-            resources: own(watch(Kind::of::<DoResource>(), Waker::resource).index(resource_terms)),
-            usages: own(watch(Kind::of::<DoUsage>(), Waker::usage)
-                .index(|usage| vec![used(usage).to_string()])),
-            providers: shared(watch(Kind::of::<DoProvider>(), Waker::profile).index(profile_terms)),
-            configs: own(watch(Kind::of::<DoProviderConfig>(), Waker::profile).index(profile_terms)),
-            definitions: shared(watch(Kind::of::<DoCompositeDefinition>(), Waker::definition)),
-            revisions: own(watch(Kind::of::<DoCompositeDefinitionRevision>(), Waker::revision)
-                .index(field("/spec/definitionName"))),
-            composites: own(
-                watch(Kind::of::<DoComposite>(), Waker::composite).index(field("/spec/definition"))
-            ),
-            crds: shared(
-                watch(Kind::of::<CustomResourceDefinition>(), Waker::crd)
-                    .labels(names::MANAGED_BY_DOPLANE),
-            ),
-            secrets: own(watch(Kind::of::<Secret>(), Waker::secret)
+            resources: own(Kind::of::<DoResource>(), Waker::resource).index(resource_terms).start(),
+            usages: own(Kind::of::<DoUsage>(), Waker::usage)
+                .index(|usage| vec![used(usage).to_string()])
+                .start(),
+            providers: shared(Kind::of::<DoProvider>(), Waker::profile)
+                .index(profile_terms)
+                .start(),
+            configs: own(Kind::of::<DoProviderConfig>(), Waker::profile)
+                .index(profile_terms)
+                .start(),
+            definitions: shared(Kind::of::<DoCompositeDefinition>(), Waker::definition).start(),
+            revisions: own(Kind::of::<DoCompositeDefinitionRevision>(), Waker::revision)
+                .index(field("/spec/definitionName"))
+                .start(),
+            composites: own(Kind::of::<DoComposite>(), Waker::composite)
+                .index(field("/spec/definition"))
+                .start(),
+            crds: shared(Kind::of::<CustomResourceDefinition>(), Waker::crd)
+                .labels(names::MANAGED_BY_DOPLANE)
+                .start(),
+            secrets: own(Kind::of::<Secret>(), Waker::secret)
                 .namespaces(with_runners)
                 .fields(not_ours)
                 .page_size(50)
-                .trim(secrets::keep_identity)),
-            doplane_jobs: own(watch(Kind::of::<Job>(), Waker::doplane_job)
+                .trim(secrets::keep_identity)
+                .start(),
+            doplane_jobs: own(Kind::of::<Job>(), Waker::doplane_job)
                 .namespaces(runners)
-                .labels(DOPLANE_MUTATIONS)),
+                .labels(DOPLANE_MUTATIONS)
+                .start(),
         };
         waker.connect(watches.clone());
         watches
@@ -132,7 +125,7 @@ impl Watches {
             secrets,
             doplane_jobs,
         } = self;
-        for watched in [
+        for cache in [
             resources,
             usages,
             providers,
@@ -144,41 +137,40 @@ impl Watches {
             secrets,
             doplane_jobs,
         ] {
-            watched.cache.ready().await;
+            cache.ready().await;
         }
     }
 
+    /// The cache that holds a profile. A `DoProvider`'s key has no namespace.
+    pub fn profiles(&self, profile: &Key) -> &Cache {
+        if profile.namespace().is_some() { &self.configs } else { &self.providers }
+    }
+
     pub fn referrers(&self, resource: &Key) -> impl Iterator<Item = Object> + use<> {
-        self.resources.cache.indexed(&format!("source {resource}"))
+        self.resources.indexed(&format!("source {resource}"))
     }
 
     pub fn usages_of(&self, resource: &Key) -> impl Iterator<Item = Object> + use<> {
-        self.usages.cache.indexed(&resource.to_string())
+        self.usages.indexed(&resource.to_string())
     }
 
-    /// The resources that name a profile. A `DoProvider`'s key has no namespace.
+    /// The resources that name a profile.
     pub fn users_of(&self, profile: &Key) -> Vec<Key> {
-        self.resources.cache.indexed_keys(&format!("profile {profile}"))
+        self.resources.indexed_keys(&format!("profile {profile}"))
     }
 
     pub fn controlled_by(&self, parent: &Object) -> impl Iterator<Item = Object> + use<> {
         let namespace = parent.namespace().unwrap_or_default();
-        self.resources.cache.indexed(&format!("owner {namespace}/{}", parent.uid()))
+        self.resources.indexed(&format!("owner {namespace}/{}", parent.uid()))
     }
 
     pub fn providers_serving(&self, token: &str) -> Vec<Key> {
-        self.providers.cache.indexed_keys(&format!("type {token}"))
-    }
-}
-
-pub fn drop_managed_fields(object: &mut Value) {
-    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
-        metadata.remove("managedFields");
+        self.providers.indexed_keys(&format!("type {token}"))
     }
 }
 
 fn used(usage: &Object) -> Key {
-    Key::new(usage.namespace(), usage["spec"]["of"]["name"].as_str().unwrap_or_default())
+    usage.sibling(usage["spec"]["of"]["name"].as_str().unwrap_or_default())
 }
 
 fn profile_of(resource: &Object) -> Option<Key> {

@@ -2,16 +2,16 @@
 
 use std::sync::{Arc, OnceLock};
 
+use operator_shell::Leadership;
 use reconcile_core::{
     object::{GroupKind, Key, Object},
     pace::{Priority::Fresh, Queue},
-    watch::{Change, Origin},
+    watch::{Cache, Change, Origin},
 };
 
 use super::{COUNTS_SETTLE, Watches, profile_of, typed_resources, used};
 use crate::{
     api::names,
-    context::condition,
     resource::{annotations, graph},
     timers::Timers,
     typed::{Registry, Source, TypedKey},
@@ -29,7 +29,7 @@ pub struct Queues {
 
 impl Queues {
     pub fn wake_referrers(&self, watches: &Watches, resource: &Key) {
-        self.wake_resources(watches.resources.cache.indexed_keys(&format!("source {resource}")));
+        self.wake_resources(watches.resources.indexed_keys(&format!("source {resource}")));
     }
 
     fn wake_resources(&self, keys: impl IntoIterator<Item = Key>) {
@@ -41,7 +41,9 @@ impl Queues {
     }
 }
 
+/// It queues only what exists, since a standby replica takes nothing from its queues.
 pub struct Waker {
+    pub leadership: Leadership,
     pub queues: Queues,
     pub polls: Arc<Timers>,
     pub rechecks: Arc<Timers>,
@@ -57,6 +59,21 @@ fn differs(change: &Change<'_>, before: Option<&Object>, pointers: &[&str]) -> b
         pointers.iter().chain(&["/metadata/uid"]).any(|at| before.pointer(at) != after.pointer(at))
     };
     before.zip(change.after()).is_none_or(changed)
+}
+
+/// Queues an object for its own change, or drops it from the queue if it is gone.
+fn enqueue(queue: &Queue<Key>, change: &Change<'_>) {
+    match change.after() {
+        Some(object) => queue.add(object.key(), change.priority()),
+        None => queue.retire(&change.object().key()),
+    }
+}
+
+/// Queues an object whose count of users may have changed.
+fn recount(queue: &Queue<Key>, cache: &Cache, key: Key) {
+    if cache.get(&key).is_some() {
+        queue.add_after(key, COUNTS_SETTLE);
+    }
 }
 
 const SPEC: [&str; 3] = ["/metadata/generation", "/metadata/deletionTimestamp", "/metadata/labels"];
@@ -90,8 +107,14 @@ impl Waker {
         if nudged {
             self.polls.ask(key.clone());
         }
-        if respecified || nudged || answered {
-            self.queues.resources.add(key.clone(), change.priority());
+        if change.after().is_none() {
+            self.polls.forget(&key);
+        }
+        if change.after().is_none() && self.leadership.is_leading() {
+            // One more pass removes its emptied record.
+            self.queues.resources.add(key.clone(), Fresh);
+        } else if respecified || nudged || answered {
+            enqueue(&self.queues.resources, change);
         }
         let Some(watches) = self.others(change) else { return };
         if differs(
@@ -103,23 +126,24 @@ impl Waker {
         }
         let releases = respecified || object.is_terminating();
         for version in before.iter().chain([object]) {
-            let sources = graph::sources(version).map(|name| Key::new(key.namespace(), name));
+            let sources = graph::sources(version).map(|name| object.sibling(name));
             let waiting = |source: &Key| {
                 releases
                     && *source != key
-                    && watches.resources.cache.get(source).is_some_and(|s| s.is_terminating())
+                    && watches.resources.get(source).is_some_and(|s| s.is_terminating())
             };
             self.queues.wake_resources(sources.filter(waiting));
             if let Some(profile) = profile_of(version).filter(|_| respecified) {
-                self.queues.profiles(&profile).add_after(profile, COUNTS_SETTLE);
+                recount(self.queues.profiles(&profile), watches.profiles(&profile), profile);
             }
-            self.wake_controller(version);
+            self.wake_controller(watches, version);
         }
     }
 
     pub(super) fn usage(&self, change: &Change<'_>) {
-        if self.others(change).is_some() {
-            self.queues.wake_resources([used(change.object())]);
+        let resource = used(change.object());
+        if self.others(change).is_some_and(|watches| watches.resources.get(&resource).is_some()) {
+            self.queues.wake_resources([resource]);
         }
     }
 
@@ -128,7 +152,10 @@ impl Waker {
         if !differs(change, before.as_ref(), &[&SPEC[..], &["/metadata/annotations"]].concat()) {
             return;
         }
-        self.queues.profiles(&key).add(key.clone(), change.priority());
+        enqueue(self.queues.profiles(&key), change);
+        if change.after().is_none() {
+            self.rechecks.forget(&key);
+        }
         let Some(watches) = self.others(change) else { return };
         self.queues.wake_resources(watches.users_of(&key));
         for token in before.iter().chain([change.object()]).flat_map(typed_resources) {
@@ -138,7 +165,7 @@ impl Waker {
 
     pub(super) fn definition(&self, change: &Change<'_>) {
         if differs(change, change.before().as_ref(), &SPEC) {
-            self.queues.definitions.add(change.object().key(), change.priority());
+            enqueue(&self.queues.definitions, change);
             self.wake_composites(change, change.object().name());
         }
     }
@@ -152,15 +179,18 @@ impl Waker {
 
     pub(super) fn composite(&self, change: &Change<'_>) {
         let (object, before) = (change.object(), change.before());
-        if differs(change, before.as_ref(), &[&SPEC[..], &["/metadata/annotations"]].concat()) {
-            self.queues.composites.add(object.key(), change.priority());
-            for definition in
-                before.iter().chain([object]).filter_map(|c| c["spec"]["definition"].as_str())
-            {
-                self.queues.definitions.add_after(Key::new(None, definition), COUNTS_SETTLE);
-            }
+        let changed =
+            differs(change, before.as_ref(), &[&SPEC[..], &["/metadata/annotations"]].concat());
+        if changed {
+            enqueue(&self.queues.composites, change);
         }
-        self.wake_controller(object);
+        let Some(watches) = self.others(change) else { return };
+        for version in before.iter().chain([object]).filter(|_| changed) {
+            let definition =
+                Key::new(None, version["spec"]["definition"].as_str().unwrap_or_default());
+            recount(&self.queues.definitions, &watches.definitions, definition);
+        }
+        self.wake_controller(watches, object);
     }
 
     pub(super) fn crd(&self, change: &Change<'_>) {
@@ -168,7 +198,10 @@ impl Waker {
         let Some(watches) = self.others(change) else { return };
         match Source::of(change.object()) {
             Some(Source::Composite(definition)) => {
-                self.queues.definitions.add(Key::new(None, &definition), Fresh);
+                let definition = Key::new(None, &definition);
+                if watches.definitions.get(&definition).is_some() {
+                    self.queues.definitions.add(definition, Fresh);
+                }
             }
             Some(Source::Resource(token)) => {
                 for provider in watches.providers_serving(&token) {
@@ -182,7 +215,7 @@ impl Waker {
 
     pub(super) fn secret(&self, change: &Change<'_>) {
         let Some(watches) = self.others(change) else { return };
-        let (secret, resources) = (change.object(), &watches.resources.cache);
+        let (secret, resources) = (change.object(), &watches.resources);
         let may_use = |user: &Key| {
             [user.namespace(), Some(&self.runner_namespace)].contains(&secret.namespace())
         };
@@ -194,7 +227,7 @@ impl Waker {
         };
         for profile in [&watches.providers, &watches.configs]
             .into_iter()
-            .flat_map(|kind| kind.cache.indexed_keys(&term))
+            .flat_map(|kind| kind.indexed_keys(&term))
         {
             users.extend(watches.users_of(&profile));
             if may_use(&profile) {
@@ -209,9 +242,8 @@ impl Waker {
         if let Some(watches) = self.others(change).filter(|_| change.after().is_none()) {
             let stopped = watches
                 .resources
-                .cache
                 .list(None)
-                .filter(|r| condition(r, "Synced")["reason"] == "CreatePending");
+                .filter(|r| r.condition("Synced")["reason"] == "CreatePending");
             self.queues.wake_resources(stopped.map(|resource| resource.key()));
         }
     }
@@ -220,22 +252,23 @@ impl Waker {
         for key in self
             .others(change)
             .into_iter()
-            .flat_map(|watches| watches.composites.cache.indexed_keys(definition))
+            .flat_map(|watches| watches.composites.indexed_keys(definition))
         {
             self.queues.composites.add(key, Fresh);
         }
     }
 
-    fn wake_controller(&self, child: &Object) {
+    fn wake_controller(&self, watches: &Watches, child: &Object) {
         let Some(owner) = child.controller() else { return };
         let [api_version, kind, name] =
             ["apiVersion", "kind", "name"].map(|field| owner[field].as_str().unwrap_or_default());
-        let (group, key) =
-            (api_version.split('/').next().unwrap_or_default(), Key::new(child.namespace(), name));
-        if (group, kind) == ("do.pulumi.com", "DoComposite") {
+        let kind = GroupKind::new(api_version.split('/').next().unwrap_or_default(), kind);
+        let key = child.sibling(name);
+        let exists = |cache: &Cache| cache.get(&key).is_some();
+        if kind == watches.composites.kind().group_kind() && exists(&watches.composites) {
             self.queues.composites.add(key, Fresh);
-        } else {
-            self.queues.typed.add(TypedKey(GroupKind::new(group, kind), key), Fresh);
+        } else if self.typed.get(&kind).is_some_and(|served| exists(&served.cache)) {
+            self.queues.typed.add(TypedKey(kind, key), Fresh);
         }
     }
 }

@@ -29,6 +29,16 @@ fn mistakes() -> Vec<(Value, &'static str, &'static str)> {
             "InvalidProperties",
             "data[0] carries Pulumi's signature",
         ),
+        (
+            item(json!({"initProvider": {"data": asset}})),
+            "InvalidProperties",
+            "spec.initProvider: property data",
+        ),
+        (
+            item(json!({"initProvider": {"size": "large"}})),
+            "ValidationFailed",
+            "size must be of type integer",
+        ),
         (item(json!({"properties": "text"})), "InvalidProperties", "not an object"),
         (
             item(
@@ -76,7 +86,7 @@ fn mistakes() -> Vec<(Value, &'static str, &'static str)> {
             "component",
         ),
         (
-            object(RESOURCE, "", &json!({"type": "x:y:Z", "package": "./plugin"})),
+            object(RESOURCE, "", &json!({"type": "x:y:Z", "package": " ./plugin"})),
             "PackageNotAllowed",
             "./plugin",
         ),

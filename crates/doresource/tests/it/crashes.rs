@@ -117,6 +117,15 @@ async fn a_create_with_no_known_outcome_stops_until_a_person_answers() {
 }
 
 #[tokio::test]
+async fn a_create_that_the_provider_calls_cut_short_is_not_repeated() {
+    let world = World::start().await;
+    world.cloud.steer("all.abort-after-create", "");
+    world.apply(resource("Item", "a", json!({}))).await;
+    world.reason("a", "Synced", "CreatePending").await;
+    assert_eq!(world.cloud.mutations(), ["create"]);
+}
+
+#[tokio::test]
 async fn the_runner_may_die_during_any_call_of_a_replacement() {
     let world = World::start().await;
     let spec = |key: &str| json!({"protect": false, "properties": {"key": key}});

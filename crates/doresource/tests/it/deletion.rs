@@ -3,7 +3,9 @@
 use kube::api::DeleteParams;
 use serde_json::{Value, json};
 
-use crate::world::{API, RESOURCE, World, id, object, password_from, reference, resource, secret};
+use crate::world::{
+    API, RESOURCE, World, id, object, password_from, reason_of, reference, resource, secret,
+};
 
 #[tokio::test]
 async fn a_chain_of_unreadable_resources_goes_in_reverse_with_its_namespace() {
@@ -85,6 +87,30 @@ async fn what_is_already_gone_or_orphaned_needs_no_successful_delete() {
     world.wait_until_gone(API, RESOURCE, "kept").await;
     assert_eq!(world.cloud.ids(), [id(&kept)]);
     world.wait_for_no_state().await;
+}
+
+#[tokio::test]
+async fn a_protected_profile_goes_after_its_last_resource() {
+    const PROFILE: &str = "DoProviderConfig";
+    let mut world = World::with(&["--protect-profiles"]).await;
+    world.provision(resource("Item", "a", json!({}))).await;
+    world.delete(API, PROFILE, "cloud").await;
+    reason_of(&world, API, PROFILE, "cloud", "Ready", "DeletionBlocked").await;
+    world.respecify("a", json!({"properties": {"value": "still served"}})).await;
+    world.synced("a").await;
+    world.assert_quiet_restart().await;
+    world.destroy("a").await;
+    world.wait_until_gone(API, PROFILE, "cloud").await;
+}
+
+#[tokio::test]
+async fn an_unprotected_profile_sheds_the_finalizer_of_an_earlier_setting() {
+    let world = World::start().await;
+    world.provision(resource("Item", "a", json!({}))).await;
+    let held = json!({"metadata": {"finalizers": ["fixpoint.dev/in-use"]}});
+    world.patch(API, "DoProviderConfig", "cloud", held).await;
+    world.delete(API, "DoProviderConfig", "cloud").await;
+    world.wait_until_gone(API, "DoProviderConfig", "cloud").await;
 }
 
 #[tokio::test]

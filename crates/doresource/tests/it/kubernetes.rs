@@ -1,13 +1,14 @@
 //! Pulumi's own Kubernetes provider, on the test's cluster.
 
-use reconcile_testkit::{Pulumi, condition};
+use pulumi_testkit::Pulumi;
+use reconcile_testkit::condition;
 use serde_json::json;
 
 use crate::world::{RESOURCE, World, decoded, id, object, secret};
 
 #[tokio::test]
 async fn a_secret_with_a_generated_name_is_created_read_recreated_and_deleted() {
-    let world = World::with_tools(Pulumi::install_with_kubernetes(), &[]).await;
+    let world = World::with_tools(Pulumi::install_with_kubernetes(), &[], &[]).await;
     let kubeconfig = std::fs::read_to_string(world.cluster.kubeconfig()).unwrap();
     world
         .apply(secret(

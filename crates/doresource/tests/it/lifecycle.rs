@@ -1,7 +1,7 @@
 //! Creating, reading, changing and replacing.
 
 use reconcile_testkit::condition;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::world::{
     API, APPROVE, EXTERNAL_NAME, RESOURCE, World, annotated, id, reference, resource,
@@ -120,6 +120,31 @@ async fn drift_is_reported_then_corrected_on_request_but_not_for_ever() {
     }
     world.reason("a", "Drifted", "DriftNotConverging").await;
     assert_eq!(world.cloud.count("update"), 3);
+}
+
+#[tokio::test]
+async fn an_initial_value_is_set_by_each_create_and_then_left_alone() {
+    let world = World::start().await;
+    let spec = json!({"protect": false, "driftPolicy": "Correct", "initProvider": {"size": 1, "value": "overridden"}, "properties": {"value": "a"}});
+    let made = world.provision(resource("Item", "a", spec)).await;
+    let size_and_value = |resource: &Value| {
+        let object = world.cloud.object(id(resource));
+        json!([object["size"], object["value"]])
+    };
+    assert_eq!(size_and_value(&made), json!([1, "a"]));
+
+    let mut scaled = world.cloud.object(id(&made));
+    scaled["size"] = 5.into();
+    world.cloud.put(id(&made), &scaled);
+    assert!(condition(&world.poll("a").await, "Drifted").is_null());
+    world.respecify("a", json!({"initProvider": {"size": 2}})).await;
+    world.synced("a").await;
+    assert_eq!(world.cloud.count("check"), 1);
+
+    world.respecify("a", json!({"properties": {"value": "b"}})).await;
+    assert_eq!(size_and_value(&world.synced("a").await), json!([5, "b"]));
+    world.respecify("a", json!({"properties": {"key": "replace"}})).await;
+    assert_eq!(size_and_value(&world.synced("a").await), json!([2, "b"]));
 }
 
 #[tokio::test]
@@ -283,6 +308,8 @@ async fn a_component_keeps_its_text_and_the_state_of_a_failed_run() {
     assert_eq!(pair["status"]["outputs"]["token"], "[secret]");
     let ids = world.cloud.ids();
     assert_eq!((ids.len(), &world.cloud.object(&ids[0])["value"]), (2, &json!("${not.yaml}")));
+    // Deleting a part that is already gone fails, and must not fail for ever.
+    world.cloud.remove(&ids[0]);
     world.destroy("pair").await;
     assert!(world.cloud.ids().is_empty());
 }

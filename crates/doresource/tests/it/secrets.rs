@@ -1,17 +1,36 @@
 //! Secret values reach providers and Secrets, and nothing else.
 
-use reconcile_testkit::condition;
-use serde_json::json;
+use std::sync::Arc;
 
-use crate::world::{
-    API, RESOURCE, World, decoded, id, object, password_from, reference, resource, secret,
-};
+use axum::body::Bytes;
+use parking_lot::Mutex;
+use pulumi_testkit::Pulumi;
+use reconcile_testkit::{condition, laws::Canary};
+use serde_json::json;
+use tokio::net::TcpListener;
+
+use crate::world::{API, World, decoded, id, object, password_from, reference, resource, secret};
 
 const CANARY: &str = "canary-7f3a9b";
 
+/// The address of an OTLP receiver, and all that it gets. Protobuf leaves text as it is.
+async fn collect_traces() -> (String, Arc<Mutex<Vec<u8>>>) {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (url, traces) = (format!("http://{}", listener.local_addr().unwrap()), Arc::default());
+    let received: Arc<Mutex<Vec<u8>>> = Arc::clone(&traces);
+    let receive = move |body: Bytes| async move { received.lock().extend(body) };
+    tokio::spawn(async { axum::serve(listener, axum::Router::new().fallback(receive)).await });
+    (url, traces)
+}
+
 #[tokio::test]
 async fn a_canary_is_delivered_and_shows_up_nowhere_else() {
-    let world = World::start().await;
+    let (collector, traces) = collect_traces().await;
+    let exporting = [
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", collector.as_str()),
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf"),
+    ];
+    let mut world = World::with_tools(Pulumi::install(), &[], &exporting).await;
     world.apply(secret("login", &json!({"password": CANARY}))).await;
     let details = json!([
         {"name": "token", "fromFieldPath": "status.outputs.token"},
@@ -48,14 +67,20 @@ async fn a_canary_is_delivered_and_shows_up_nowhere_else() {
     );
     world.cloud.release("all.fail-read");
 
-    let mut public = vec![world.controller.metrics().await.to_string()];
-    public.push(json!(world.list(API, RESOURCE).await).to_string());
-    public.extend(world.states().await.iter().map(|state| state["metadata"].to_string()));
+    let canaries = [Canary::of(CANARY), Canary::of(&format!("token-of-{}", id(&db)))];
+    for (canary, scope) in canaries.iter().flat_map(|it| [(it, &world.ns), (it, &world.system)]) {
+        canary.assert_contained(scope, &world.controller).await;
+    }
     world.destroy("leaky").await;
     assert_eq!((world.cloud.count("create"), world.cloud.ids().len()), (3, 2));
-    public.extend([json!(world.list("v1", "Event").await).to_string(), world.controller.log()]);
-    for text in public {
-        assert!(!text.contains(CANARY) && !text.contains("token-of-"), "{text}");
+    canaries[0].assert_contained(&world.ns, &world.controller).await;
+
+    // Stopping flushes the spans.
+    world.controller.stop().await;
+    let traces = String::from_utf8_lossy(&traces.lock()).into_owned();
+    assert!(traces.contains("/doresources/leaky"), "{traces}");
+    for canary in canaries {
+        canary.assert_absent("a trace", &traces);
     }
 }
 
@@ -94,6 +119,22 @@ async fn only_a_rotation_causes_an_update_and_reads_need_no_secret() {
     let reads = world.cloud.count("read");
     assert_eq!(condition(&world.poll("db").await, "Synced")["status"], "True");
     assert_eq!((world.cloud.count("read"), world.cloud.count("update")), (reads + 1, 2));
+}
+
+#[tokio::test]
+async fn a_read_and_a_delete_get_the_recorded_state_and_nothing_from_the_secret() {
+    let world = World::start().await;
+    world.apply(secret("login", &json!({"password": "as-applied"}))).await;
+    let spec = json!({"managementPolicies": ["Observe", "Create", "Delete"], "valuesFrom": password_from("login")});
+    world.provision(resource("Item", "db", spec)).await;
+    world.apply(secret("login", &json!({"password": CANARY}))).await;
+    world.settle().await;
+    world.poll("db").await;
+    world.destroy("db").await;
+    for call in ["read", "delete"] {
+        assert_eq!(world.cloud.of(call)[0]["inputs"]["password"], "as-applied");
+    }
+    Canary::of(CANARY).assert_absent("a call", &json!(world.cloud.calls()).to_string());
 }
 
 #[tokio::test]

@@ -2,7 +2,8 @@
 
 use std::{fs, ops::Deref, process::Command, time::Duration};
 
-use reconcile_testkit::{Cluster, Controller, Mark, Pulumi, Scope, User, condition, unique};
+use pulumi_testkit::Pulumi;
+use reconcile_testkit::{Cluster, Controller, Mark, Scope, User, condition, unique};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
@@ -41,14 +42,14 @@ impl World {
     }
 
     pub async fn with(flags: &[&str]) -> Self {
-        Self::with_tools(Pulumi::install(), flags).await
+        Self::with_tools(Pulumi::install(), flags, &[]).await
     }
 
-    pub async fn with_tools(pulumi: Pulumi, flags: &[&str]) -> Self {
+    pub async fn with_tools(pulumi: Pulumi, flags: &[&str], env: &[(&str, &str)]) -> Self {
         static INSTALLED: OnceCell<()> = OnceCell::const_new();
         let cluster = Cluster::shared().await;
         INSTALLED.get_or_init(|| install_crds(&cluster)).await;
-        Self::on(cluster, pulumi, flags).await
+        Self::on(cluster, pulumi, flags, env).await
     }
 
     /// On a cluster of its own, whose garbage collector knows our kinds.
@@ -56,10 +57,10 @@ impl World {
         let cluster = Cluster::start().await;
         install_crds(&cluster).await;
         cluster.restart_controller_manager();
-        Self::on(cluster, Pulumi::install(), flags).await
+        Self::on(cluster, Pulumi::install(), flags, &[]).await
     }
 
-    async fn on(cluster: Cluster, pulumi: Pulumi, flags: &[&str]) -> Self {
+    async fn on(cluster: Cluster, pulumi: Pulumi, flags: &[&str], env: &[(&str, &str)]) -> Self {
         let (ns, system, user) = tokio::join!(
             cluster.namespace("tenant"),
             cluster.namespace("system"),
@@ -77,7 +78,8 @@ impl World {
         ]);
         command
             .args(["--watch-namespaces", ns.name(), "--pod-namespace", system.name()])
-            .args(flags);
+            .args(flags)
+            .envs(env.iter().copied());
         let mut controller = Controller::spawn(command, &user);
         ns.apply(secret("cloud", &json!({"FIXTURE_DIR": cloud.0}))).await;
         ns.apply(object(

@@ -12,14 +12,11 @@ fn words(words: &[&str], last: impl AsRef<OsStr>) -> Vec<OsString> {
     words.iter().map(Into::into).chain([last.as_ref().to_owned()]).collect()
 }
 
-#[expect(clippy::missing_errors_doc, reason = "each fails if the CLI does")]
 impl Cli {
-    /// Adds the package at `source` to the project.
-    pub async fn add_package(&self, source: &str) -> Result<(), Error> {
-        self.run(words(&["package", "add", "--"], source), b"").await
-    }
-
     /// The schema of the package at `source`, as JSON.
+    ///
+    /// # Errors
+    /// If the CLI fails.
     pub async fn package_schema(&self, source: &str) -> Result<Vec<u8>, Error> {
         let mut schema = Vec::new();
         self.query(words(&["package", "get-schema", "--"], source))

@@ -23,6 +23,9 @@ pub const STATUS: &str = "grpc-status";
 pub const OK: &str = "0";
 pub const UNIMPLEMENTED: &str = "12";
 const ALREADY_EXISTS: &str = "6";
+/// `Cancelled`, `DeadlineExceeded`, `Internal` and `DataLoss`. `Unknown` is left out, as every ordinary
+/// error of a provider has that code.
+const INCONCLUSIVE: [&str; 4] = ["1", "4", "13", "15"];
 /// The engine's own limit. Schemas reach tens of megabytes.
 pub const MAX_MESSAGE_BYTES: usize = 400 << 20;
 /// The state of a half-made resource arrives in a trailer.
@@ -100,6 +103,7 @@ fn verdict(trailers: &HeaderMap) -> Result<(), Error> {
         "" => return Err(Error::malformed("it has no status")),
         UNIMPLEMENTED => Refusal::Unimplemented,
         ALREADY_EXISTS => Refusal::AlreadyExists,
+        other if INCONCLUSIVE.contains(&other) => Refusal::Inconclusive,
         _ => Refusal::Other,
     };
     let mut lines = vec![percent_decode(field("grpc-message")).decode_utf8_lossy().into_owned()];

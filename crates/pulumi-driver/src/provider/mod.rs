@@ -20,7 +20,9 @@ use std::io;
 pub use calls::{Change, Checked, Diff, Identity, Parameter, Snapshot, Urn};
 pub use engine::ErrorLog;
 pub use process::Provider;
-pub use value::{MAX_DEPTH, Properties, SIGNATURE_KEY, as_secret, is_unknown, secret};
+pub use value::{
+    MAX_DEPTH, Properties, SIGNATURE_KEY, as_secret, has_secret, is_too_large, is_unknown, secret,
+};
 
 /// Why a call failed. Messages may hold secrets.
 #[derive(Debug, thiserror::Error)]
@@ -58,6 +60,8 @@ pub enum Refusal {
     Unimplemented,
     /// The identity is taken.
     AlreadyExists,
+    /// The call was cut short, or its answer was spoiled, so it may have been carried out.
+    Inconclusive,
     /// Any other code.
     Other,
 }

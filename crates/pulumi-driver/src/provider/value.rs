@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use prost::Message;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Number, Value, json};
 
 use super::Error;
 
@@ -14,7 +14,7 @@ pub const SIGNATURE_KEY: &str = "4dabf18193072939515e22adb298388d";
 pub const MAX_DEPTH: usize = 100;
 
 const SECRET_SIGNATURE: &str = "1b47061264138c4ac30d75fd1eb44270";
-const LARGEST_EXACT: f64 = 9_007_199_254_740_992.0;
+const LARGEST_EXACT: u64 = 1 << 53;
 const UNKNOWNS: [&str; 7] = [
     "04da6b54-80e4-46f7-96ec-b56ff0331ba9",
     "1c4a061d-8072-4f0a-a4cb-0ff528b18fe7",
@@ -40,9 +40,23 @@ pub fn as_secret(value: &Value) -> Option<&Value> {
     (value[SIGNATURE_KEY] == SECRET_SIGNATURE).then(|| &value["value"])
 }
 
+/// Whether `value` or any part of it is marked as secret.
+pub fn has_secret(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(has_secret),
+        Value::Object(fields) => as_secret(value).is_some() || fields.values().any(has_secret),
+        _ => false,
+    }
+}
+
 /// Whether providers read `text` as "not known yet". In an answer, such a value becomes null.
 pub fn is_unknown(text: &str) -> bool {
     UNKNOWNS.contains(&text)
+}
+
+/// Whether `number` is an integer beyond 2^53, which a provider would round to a double.
+pub fn is_too_large(number: &Number) -> bool {
+    number.as_i128().is_some_and(|whole| whole.unsigned_abs() > LARGEST_EXACT.into())
 }
 
 // Nested messages are declared as bytes, which is the same on the wire. With the usual types,
@@ -122,8 +136,14 @@ fn decode_value(encoded: Bytes, room: usize) -> Result<Value, Error> {
         Some(Kind::Text(text)) if !is_unknown(&text) => text.into(),
         None | Some(Kind::Null(_) | Kind::Text(_)) => Value::Null,
         Some(Kind::Bool(flag)) => flag.into(),
-        #[expect(clippy::cast_possible_truncation, reason = "the guard rules it out")]
-        Some(Kind::Number(whole)) if whole.fract() == 0.0 && whole.abs() <= LARGEST_EXACT => {
+        #[expect(
+            clippy::cast_possible_truncation,
+            clippy::cast_precision_loss,
+            reason = "both casts are exact"
+        )]
+        Some(Kind::Number(whole))
+            if whole.fract() == 0.0 && whole.abs() <= LARGEST_EXACT as f64 =>
+        {
             (whole as i64).into()
         }
         Some(Kind::Number(number)) => number.into(),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use semver::Version;
 
-use crate::protocol::{Code, Failure};
+use super::{Code, Failure};
 
 const GIT_PREFIXES: [&str; 5] =
     ["github.com/", "gitlab.com/", "bitbucket.org/", "git://", "https://"];
@@ -56,6 +56,19 @@ impl Package {
     }
 }
 
+/// Whether a runner would take `package` from its own files.
+pub fn is_local(package: &str) -> bool {
+    matches!(Package::parse(package), Ok(Package::Path(_)))
+}
+
+/// Whether `package` leaves a runner no choice of version. Git and path forms count as pinned.
+pub fn is_pinned(package: &str) -> bool {
+    !matches!(
+        Package::parse(package),
+        Ok(Package::Named { version: None, .. } | Package::Registry { version: None, .. })
+    )
+}
+
 pub fn parse_version(text: &str) -> Option<Version> {
     text.strip_prefix('v').unwrap_or(text).parse().ok()
 }
@@ -90,6 +103,13 @@ mod tests {
         );
         assert_eq!(parse("github.com/a/b@main"), Package::Git("github.com/a/b@main".into()));
         assert_eq!(parse("./web"), Package::Path("./web".into()));
+    }
+
+    #[test]
+    fn a_package_is_judged_as_it_would_be_run() {
+        assert!([" /opt/a", "\n./a"].into_iter().all(is_local) && !is_local("acme/web"));
+        let pins = ["aws@7.34.0", "github.com/a/b", "aws", "aws@latest", "acme/web"].map(is_pinned);
+        assert_eq!(pins, [true, true, false, false, false]);
     }
 
     #[test]
