@@ -5,6 +5,8 @@ use http::request::Parts;
 use serde_json::Value;
 
 pub(super) const WATCH: &str = "watch";
+/// The types of watch event that tell of a change.
+pub(super) const CHANGES: [&str; 3] = ["added", "modified", "deleted"];
 
 /// A request on a resource. Fields that do not apply are empty.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -34,7 +34,7 @@
 //! | `conflict` | Someone else changes the object just before a write that names a version |
 //! | `429`, `500` | The write is refused with that status |
 //! | `delay-watch` | Events on one resource arrive a second late, throughout a step |
-//! | `expire-watch` | A watch gets `410 Gone` in place of an event |
+//! | `expire-watch` | A watch gets `410 Gone` in place of its first `added`, `modified` or `deleted` event |
 //!
 //! A point is named `SCENARIO:STEP:FAULT:VERB:RESOURCE:N`, for the Nth such request of that step.
 //! By default a sample runs, chosen by `FIXPOINT_EXPLORE_SEED`. `FIXPOINT_EXPLORE` chooses
@@ -66,18 +66,24 @@ use crate::{Cluster, DEADLINE, OrFail, User};
 type Hook<'a, T> = Box<dyn Fn(&Run) -> T + 'a>;
 type Action<'a> = Box<dyn Fn(Run) -> LocalBoxFuture<'a, ()> + 'a>;
 
+enum Step<'a> {
+    Act(Action<'a>),
+    Restart,
+}
+
 /// A controller, and the steps to take it through.
 #[must_use = "a scenario does nothing until it is explored"]
 pub struct Scenario<'a> {
     name: String,
     controller: Hook<'a, Command>,
-    steps: Vec<(String, Action<'a>)>,
+    steps: Vec<(String, Step<'a>)>,
     outside: Option<Hook<'a, Value>>,
     user: Option<User>,
     rules: state::Rules,
     sample: usize,
     points: Option<String>,
     parallel: usize,
+    quiet: Duration,
     deadline: Duration,
 }
 
@@ -98,19 +104,32 @@ impl<'a> Scenario<'a> {
             sample: point::Fault::ALL.len(),
             points: None,
             parallel: 1,
+            quiet: Duration::from_millis(1500),
             deadline: DEADLINE,
         }
     }
 
     /// Adds a step, which changes something and waits for the result. A panic fails the run.
-    pub fn step(mut self, name: &str, action: impl AsyncFn(&Run) + 'a) -> Self {
-        assert!(self.steps.iter().all(|(other, _)| other != name), "two steps are named {name}");
+    pub fn step(self, name: &str, action: impl AsyncFn(&Run) + 'a) -> Self {
         let action = Rc::new(action);
         let boxed: Action<'a> = Box::new(move |run| {
             let action = Rc::clone(&action);
             Box::pin(async move { action(&run).await })
         });
-        self.steps.push((checked(name), boxed));
+        self.then(name, Step::Act(boxed))
+    }
+
+    /// Adds a step that kills and restarts the controller, which must then write nothing.
+    ///
+    /// It tests what a comparison cannot: that records which differ from run to run, such as
+    /// digests, are still right after a fault.
+    pub fn quiet_restart(self, name: &str) -> Self {
+        self.then(name, Step::Restart)
+    }
+
+    fn then(mut self, name: &str, step: Step<'a>) -> Self {
+        assert!(self.steps.iter().all(|(other, _)| other != name), "two steps are named {name}");
+        self.steps.push((checked(name), step));
         self
     }
 
@@ -162,6 +181,13 @@ impl<'a> Scenario<'a> {
     /// Lets runs overlap. Only for a controller that keeps to its run's namespace.
     pub fn parallel(mut self, runs: usize) -> Self {
         self.parallel = runs.max(1);
+        self
+    }
+
+    /// How long the controller must write nothing to count as quiet. The default is 1.5 seconds;
+    /// a loop that is slower than this goes unnoticed.
+    pub fn quiet_for(mut self, silence: Duration) -> Self {
+        self.quiet = silence;
         self
     }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::call::WATCH;
+use super::call::{CHANGES, WATCH};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Fault {
@@ -42,7 +42,11 @@ impl Fault {
     }
 
     fn strikes(self, verb: &str) -> bool {
-        matches!(self, Self::DelayWatch | Self::ExpireWatch) == (verb == WATCH)
+        match self {
+            Self::DelayWatch => verb == WATCH,
+            Self::ExpireWatch => CHANGES.contains(&verb),
+            _ => verb != WATCH && !CHANGES.contains(&verb),
+        }
     }
 }
 
@@ -54,6 +58,12 @@ pub(super) struct Site {
     pub verb: String,
     pub resource: String,
     pub nth: usize,
+}
+
+impl Site {
+    pub fn is_write(&self) -> bool {
+        Fault::KillAfter.strikes(&self.verb)
+    }
 }
 
 /// A site that a run passed, and whether its write could have conflicted.
@@ -99,10 +109,11 @@ pub(super) fn enumerate(scenario: &str, visits: &[Visit]) -> Vec<Point> {
 }
 
 /// Shuffles so that the faults take turns: however few are taken from the front, they differ.
+/// A point's rank depends on its own name, so a write that comes in only some recordings does not
+/// change the rest of the sample.
 pub(super) fn shuffled(mut points: Vec<Point>, seed: u64) -> Vec<Point> {
-    let mut random = fastrand::Rng::with_seed(seed);
-    points.sort_by_cached_key(Point::to_string);
-    random.shuffle(&mut points);
+    points
+        .sort_by_cached_key(|point| *blake3::hash(format!("{seed} {point}").as_bytes()).as_bytes());
     let mut turns = [0_usize; Fault::ALL.len()];
     let with_turn = |point: Point| {
         turns[point.fault as usize] += 1;
@@ -157,8 +168,12 @@ mod tests {
             let (step, verb, resource) = (step.into(), verb.into(), "pods/status".into());
             (Site { step, verb, resource, nth: 1 }, conditional)
         };
-        let visits =
-            [visit("a", "patch", true), visit("a", WATCH, false), visit("b", "apply", false)];
+        let visits = [
+            visit("a", "patch", true),
+            visit("a", WATCH, false),
+            visit("a", "deleted", false),
+            visit("b", "apply", false),
+        ];
         enumerate("s", &visits)
     }
 

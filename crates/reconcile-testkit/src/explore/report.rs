@@ -61,7 +61,8 @@ impl fmt::Display for Report {
         }
         for Failure { point, step, problem, context } in failures {
             writeln!(f, "==== {point} ====\nIn {step}, {problem}")?;
-            writeln!(f, "To replay it, run this test with {POINTS}={point}\n{context}\n")?;
+            writeln!(f, "To replay it, run this test with {POINTS}={point}")?;
+            writeln!(f, "To replay the whole sample, with {SEED}={seed}\n{context}\n")?;
         }
         notes.iter().try_for_each(|note| writeln!(f, "note: {note}"))?;
         unfired.iter().try_for_each(|point| writeln!(f, "never fired: {point}"))?;

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::cell::RefCell;
 use std::ops::Deref;
+use std::os::unix::process::ExitStatusExt;
 use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -14,6 +15,7 @@ use futures::future::try_join_all;
 use http::Method;
 use kube::Client;
 use parking_lot::Mutex;
+use rustix::process::Signal;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -21,16 +23,14 @@ use super::point::{Point, Visit};
 use super::proxy::{Listener, Proxy};
 use super::state::{self, State, send, text};
 use super::traffic::Traffic;
-use super::{Scenario, difference};
+use super::{Scenario, Step, difference};
 use crate::controller::prepare;
 use crate::sandbox::Sandbox;
 use crate::{Cluster, DEADLINE, OrFail, Process, Scope, eventually};
 
 const POLL: Duration = Duration::from_millis(25);
-/// The silence after which a disturbed run is compared. A difference is given more time.
-const QUIET: Duration = Duration::from_millis(400);
-/// The silence after which the undisturbed run is recorded, with nothing to tell when it is done.
-const QUIET_TO_RECORD: Duration = Duration::from_millis(1500);
+/// The silence after which a step without a fault is compared. A difference is given more time.
+const PAUSE: Duration = Duration::from_millis(300);
 const MOST_RESTARTS: usize = 5;
 /// In every namespace, whether or not the controller looks at their kinds.
 const FIXTURES: [&str; 2] = ["/serviceaccounts/default", "/configmaps/kube-root-ca.crt"];
@@ -134,7 +134,13 @@ impl Stage<'_, '_> {
         };
         attempt.controller.lock().kill();
         let problem = result.err().map(|what| attempt.problem(states.len(), what));
-        eventually("the run's objects to go", || attempt.clean_up()).await;
+        eventually("the run's objects to go", || async {
+            match attempt.clean_up().await.map_err(|error| error.to_string())? {
+                Some(path) => Err(path),
+                None => Ok(()),
+            }
+        })
+        .await;
         let traffic = attempt.traffic.lock();
         let (visits, notes) = (traffic.visits.clone(), attempt.run.notes.take());
         Outcome { states, visits, fired: traffic.fired, notes, problem }
@@ -143,19 +149,35 @@ impl Stage<'_, '_> {
 
 impl Attempt<'_, '_> {
     async fn take_steps(&self, states: &mut Vec<State>) -> Result<(), String> {
-        for (index, (name, action)) in self.scenario.steps.iter().enumerate() {
+        for (index, (name, step)) in self.scenario.steps.iter().enumerate() {
             self.traffic.lock().begin(name);
             if index == 0 {
                 // So that the first step's objects arrive as events in every run.
-                self.silence(QUIET, Instant::now() + self.deadline.max(DEADLINE)).await?;
+                self.silence(PAUSE, Instant::now(), self.deadline.max(DEADLINE)).await?;
             }
-            let acted = AssertUnwindSafe(action(self.run.clone())).catch_unwind().await;
-            acted.map_err(|panic| format!("the step failed: {}", message(&*panic)))?;
-            states.push(self.settle(self.expected.map(|states| &states[index])).await?);
+            match step {
+                Step::Act(action) => {
+                    let acted = AssertUnwindSafe(action(self.run.clone())).catch_unwind().await;
+                    acted.map_err(|panic| format!("the step failed: {}", message(&*panic)))?;
+                }
+                Step::Restart => self.restart_quietly(name).await?,
+            }
+            states.push(self.settle(name, self.expected.map(|states| &states[index])).await?);
             let due = self.point.is_some_and(|point| point.site.step == *name);
             if due && !self.traffic.lock().fired {
                 break;
             }
+        }
+        Ok(())
+    }
+
+    async fn restart_quietly(&self, step: &str) -> Result<(), String> {
+        self.controller.lock().restart();
+        self.traffic.lock().restarted("the scenario asked for it");
+        self.silence(self.scenario.quiet, Instant::now(), self.deadline.max(DEADLINE)).await?;
+        let traffic = self.traffic.lock();
+        if traffic.visits.iter().any(|(site, _)| site.step == step && site.is_write()) {
+            return Err("the controller wrote after a restart, with nothing changed".into());
         }
         Ok(())
     }
@@ -170,18 +192,23 @@ impl Attempt<'_, '_> {
                 return format!("the controller ended with {status}");
             }
             restarts += 1;
+            if status.signal() != Some(Signal::KILL.as_raw()) {
+                self.run.note(&format!("the controller ended with {status}, and was restarted"));
+            }
             self.traffic.lock().restarted(&status.to_string());
             self.controller.lock().restart();
         }
     }
 
     /// Waits for silence in the `expected` state or, with none, in a state that holds still.
-    async fn settle(&self, expected: Option<&State>) -> Result<State, String> {
-        let end = Instant::now() + self.deadline;
-        let mut earlier = None;
+    async fn settle(&self, step: &str, expected: Option<&State>) -> Result<State, String> {
+        // Only a recording, or the step with the fault, has a retry or a loop to wait for.
+        let brief = self.point.is_some_and(|point| point.site.step != step);
+        let window = if brief { PAUSE } else { self.scenario.quiet };
+        let patience = if expected.is_some() { self.scenario.deadline } else { self.deadline };
+        let (start, mut earlier) = (Instant::now(), None);
         loop {
-            let window = if expected.is_some() { QUIET } else { QUIET_TO_RECORD };
-            let since = self.silence(window, end).await?;
+            let since = self.silence(window, start, patience).await?;
             let state =
                 self.state().await.map_err(|error| format!("cannot read state: {error}"))?;
             let lines = expected.or(earlier.as_ref()).map(|it| difference::between(it, &state));
@@ -191,7 +218,7 @@ impl Attempt<'_, '_> {
                         return Ok(state);
                     }
                 }
-                Some(lines) if Instant::now() > end => {
+                Some(lines) if Instant::now() > self.end(start, patience) => {
                     let other =
                         if expected.is_some() { "the undisturbed run's" } else { "its last" };
                     return Err(format!(
@@ -199,25 +226,39 @@ impl Attempt<'_, '_> {
                         lines.join("\n  ")
                     ));
                 }
-                _ => sleep(QUIET).await,
+                _ => sleep(PAUSE).await,
             }
             earlier = Some(state);
         }
     }
 
     /// Waits until the controller has been quiet for `window`, and returns since when.
-    async fn silence(&self, window: Duration, end: Instant) -> Result<Instant, String> {
+    async fn silence(
+        &self,
+        window: Duration,
+        start: Instant,
+        patience: Duration,
+    ) -> Result<Instant, String> {
         loop {
+            let end = self.end(start, patience);
             match self.quiet_since() {
                 Some(since) if since.elapsed() >= window => return Ok(since),
                 Some(since) if since < end => {}
                 _ if Instant::now() < end => {}
-                _ if self.traffic.lock().is_connected() => {
+                _ if self.traffic.lock().connected.is_some() => {
                     return Err("the controller does not stop writing".into());
                 }
                 _ => return Err("the controller has sent no request to $KUBECONFIG".into()),
             }
             sleep(POLL).await;
+        }
+    }
+
+    /// When a wait that began at `start` is over. The time that a process takes to start is extra.
+    fn end(&self, start: Instant, patience: Duration) -> Instant {
+        match self.traffic.lock().connected {
+            Some(connected) => start.max(connected) + patience,
+            None => start + patience + DEADLINE,
         }
     }
 
@@ -258,9 +299,9 @@ impl Attempt<'_, '_> {
         Ok(objects)
     }
 
-    /// Deletes what the next run's controller might otherwise act on.
-    async fn clean_up(&self) -> kube::Result<()> {
-        let client = self.run.client();
+    /// Deletes what the next run's controller might otherwise act on, and names one such object.
+    async fn clean_up(&self) -> kube::Result<Option<String>> {
+        let (client, mut found) = (self.run.client(), None);
         for (path, object) in self.objects().await? {
             let created = self.traffic.lock().elsewhere.get(&path) == Some(&true);
             if created || path.contains(self.run.name()) {
@@ -272,9 +313,10 @@ impl Attempt<'_, '_> {
                     let release = json!({"metadata": {"finalizers": null}});
                     send(&client, Method::PATCH, &path, Some(release)).await?;
                 }
+                found = Some(path);
             }
         }
-        Ok(())
+        Ok(found)
     }
 
     fn problem(&self, step: usize, what: String) -> Problem {

@@ -1,10 +1,10 @@
 //! Records the undisturbed run, and tries points against it.
 
+use std::cell::Cell;
 use std::env;
 
 use futures::{StreamExt, stream};
 
-use super::call::WATCH;
 use super::point::{self, Point};
 use super::run::{Outcome, Stage};
 use super::state::State;
@@ -35,7 +35,7 @@ pub(super) async fn explore(scenario: &Scenario<'_>, cluster: &Cluster) -> Repor
     let stage = Stage { scenario, cluster, upstream: proxy::upstream(&user).await };
     let Outcome { states, visits, .. } = undisturbed(&stage, None).await;
     let points = point::enumerate(name, &visits);
-    report.writes = visits.iter().filter(|(site, _)| site.verb != WATCH).count();
+    report.writes = visits.iter().filter(|(site, _)| site.is_write()).count();
     report.points = points.len();
     assert!(
         report.writes > 0,
@@ -59,9 +59,6 @@ pub(super) async fn explore(scenario: &Scenario<'_>, cluster: &Cluster) -> Repor
         }
     }
     assert!(report.fired() > 0, "no fault fired, so nothing is proven\n{report}");
-    if !report.failures.is_empty() {
-        undisturbed(&stage, Some(&states)).await;
-    }
     report
 }
 
@@ -86,12 +83,17 @@ async fn try_points(
     tries: usize,
     report: &mut Report,
 ) {
+    let repeated = Cell::new(!report.failures.is_empty());
     let attempt = async |point: &Point| {
         let mut outcome = stage.run(Some(point), Some(expected)).await;
         for _ in 1..tries {
             if !outcome.fired && outcome.problem.is_none() {
                 outcome = stage.run(Some(point), Some(expected)).await;
             }
+        }
+        // At the first failure, as otherwise every point would wait out its deadline first.
+        if outcome.problem.is_some() && !repeated.replace(true) {
+            undisturbed(stage, Some(expected)).await;
         }
         (point.to_string(), outcome)
     };

@@ -2,15 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 
 use super::call::{Call, WATCH};
 use super::point::{Fault, Point, Site, Visit};
-
-/// How long a client is given to retry or to catch up, before its silence counts.
-const RETRY_ALLOWANCE: Duration = Duration::from_millis(1200);
 
 pub(super) struct Traffic {
     namespace: String,
@@ -20,6 +17,8 @@ pub(super) struct Traffic {
     busy: usize,
     /// `None` until the running process has sent a request.
     active: Option<Instant>,
+    /// When it sent its first.
+    pub connected: Option<Instant>,
     pub visits: Vec<Visit>,
     pub fired: bool,
     /// The step's writes and its fault, for a report.
@@ -42,6 +41,7 @@ impl Traffic {
             counts: BTreeMap::new(),
             busy: 0,
             active: None,
+            connected: None,
             visits: Vec::new(),
             fired: false,
             history: Vec::new(),
@@ -54,15 +54,14 @@ impl Traffic {
         step.clone_into(&mut self.step);
         self.counts.clear();
         self.history.clear();
-        self.stir(Duration::ZERO);
+        self.stir();
     }
 
     /// Notes any request, and returns the fault that is due if it is a write.
     pub fn request(&mut self, call: Option<&Call>) -> Option<Fault> {
-        let allowance = if self.fired { RETRY_ALLOWANCE } else { Duration::ZERO };
-        self.active.get_or_insert_with(|| Instant::now() + allowance);
+        self.active.get_or_insert(*self.connected.get_or_insert_with(Instant::now));
         let call = call.filter(|call| call.verb != "get")?;
-        self.stir(Duration::ZERO);
+        self.stir();
         let here = call.namespace == self.namespace;
         if is_state(call) && (here || call.namespace.is_empty() && !call.is_write()) {
             let path = call.collection_in(&self.namespace);
@@ -88,40 +87,35 @@ impl Traffic {
     }
 
     /// Notes an event on a watch, and returns the fault that it suffers.
-    pub fn event(&mut self, watch: &Call) -> Option<Fault> {
-        let site = self.count(WATCH, watch.resource());
-        if site.nth == 1 {
+    ///
+    /// A delay lasts for the step. An expiry takes the first event of its type: a controller that
+    /// copes with a missed creation may still not notice a missed deletion.
+    pub fn event(&mut self, watch: &Call, change: &'static str) -> Option<Fault> {
+        let [delay, expiry] = [WATCH, change].map(|verb| self.count(verb, watch.resource()));
+        for site in [&delay, &expiry].into_iter().filter(|site| site.nth == 1) {
             self.visits.push((site.clone(), false));
         }
-        match self.fault_at(&Site { nth: 1, ..site })? {
-            Fault::ExpireWatch if self.fired => None,
-            fault => {
-                self.fire(watch);
-                Some(fault)
-            }
-        }
+        let fault = self.fault_at(&Site { nth: 1, ..delay }).or_else(|| self.fault_at(&expiry))?;
+        self.fire(watch);
+        Some(fault)
     }
 
     pub fn fire(&mut self, call: &Call) {
         if let Some(point) = self.point.as_ref().filter(|_| !self.fired) {
             self.fired = true;
             self.remark(call, &format!("THE FAULT, {}", point.fault.name()));
-            self.stir(RETRY_ALLOWANCE);
+            self.stir();
         }
     }
 
     pub fn restarted(&mut self, how_it_ended: &str) {
-        self.active = None;
+        (self.active, self.connected) = (None, None);
         self.history.push(format!("restarted after {how_it_ended}"));
     }
 
     /// Since when it has neither written nor opened a watch, with nothing in flight or held back.
     pub fn quiet_since(&self) -> Option<Instant> {
         self.active.filter(|_| self.busy == 0)
-    }
-
-    pub fn is_connected(&self) -> bool {
-        self.active.is_some()
     }
 
     fn remark(&mut self, call: &Call, outcome: &str) {
@@ -139,8 +133,8 @@ impl Traffic {
         self.point.as_ref().filter(|point| point.site == *site).map(|point| point.fault)
     }
 
-    fn stir(&mut self, lasting: Duration) {
-        self.active = self.active.map(|active| active.max(Instant::now() + lasting));
+    fn stir(&mut self) {
+        self.active = self.active.map(|_| Instant::now());
     }
 }
 
@@ -155,7 +149,7 @@ impl Drop for Busy {
     fn drop(&mut self) {
         let mut traffic = self.0.lock();
         traffic.busy -= 1;
-        traffic.stir(Duration::ZERO);
+        traffic.stir();
     }
 }
 

@@ -9,11 +9,12 @@ use http_body_util::{BodyExt, StreamBody, combinators::UnsyncBoxBody};
 use hyper::body::Frame;
 use kube::client::Body;
 use parking_lot::Mutex;
+use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, sleep_until};
 
-use super::call::Call;
+use super::call::{CHANGES, Call};
 use super::point::Fault;
 use super::proxy::refusal;
 use super::traffic::{Busy, Traffic};
@@ -57,8 +58,7 @@ async fn read(
         while let Some(end) = buffer.iter().position(|&byte| byte == b'\n') {
             let rest = buffer.split_off(end + 1);
             let line = Bytes::from(std::mem::replace(&mut buffer, rest));
-            let is_change = !line.starts_with(br#"{"type":"BOOKMARK""#);
-            let fault = is_change.then(|| traffic.lock().event(watch)).flatten();
+            let fault = change(&line).and_then(|change| traffic.lock().event(watch, change));
             if fault == Some(Fault::ExpireWatch) {
                 let error = json!({"type": "ERROR", "object": refusal(410, "Expired")});
                 let _ = lines.send((format!("{error}\n").into(), None));
@@ -67,4 +67,14 @@ async fn read(
             let _ = lines.send((line, fault.map(|_| (Instant::now() + DELAY, Busy::new(traffic)))));
         }
     }
+}
+
+/// `None` for a bookmark or an error.
+fn change(line: &[u8]) -> Option<&'static str> {
+    #[derive(Deserialize)]
+    struct Event<'a> {
+        r#type: &'a str,
+    }
+    let event: Event = serde_json::from_slice(line).ok()?;
+    CHANGES.into_iter().find(|change| change.eq_ignore_ascii_case(event.r#type))
 }

@@ -1,40 +1,65 @@
 //! The crash explorer, on a small controller that is sound or has one flaw.
 
+use std::cell::RefCell;
+use std::io::Write;
 use std::panic::AssertUnwindSafe;
 use std::path::Path;
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use futures::{FutureExt, StreamExt};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{Patch, PatchParams, PostParams};
 use kube::runtime::watcher::{self, Event, watcher};
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, Client, Config, ResourceExt};
 use reconcile_testkit::explore::{Failure, Report, Run, Scenario};
 use reconcile_testkit::{Cluster, DEADLINE, Mark, Scope, unique};
 use serde_json::json;
 
 const FLAW: &str = "TOY_CONTROLLER_FLAW";
+const DIARY: &str = "TOY_DIARY";
 const HOST: &str = "explore::a_sound_controller_survives_every_fault_under_its_own_name";
 
 /// For each order, it makes a file and a receipt, and then marks the order as done.
 async fn controller(flaw: &str) {
-    let api = Api::<ConfigMap>::default_namespaced(Client::try_default().await.unwrap());
+    let mut config = Config::infer().await.unwrap();
+    (config.proxy_url, config.default_retry) = (None, false);
+    let api = Api::<ConfigMap>::default_namespaced(Client::try_from(config).unwrap());
     let mut orders = watcher(api.clone(), watcher::Config::default().labels("order")).boxed();
     while let Some(event) = orders.next().await {
+        if let Err(error) = &event {
+            record(&format!("watch: {error}"));
+        }
         let order = match event {
             Ok(Event::InitApply(_)) if flaw == "misses-lists" => continue,
+            Ok(Event::InitApply(order)) if flaw == "rewrites" => {
+                let nothing = Patch::Merge(json!({}));
+                api.patch(&order.name_any(), &PatchParams::default(), &nothing).await.unwrap();
+                order
+            }
             Ok(Event::Apply(order) | Event::InitApply(order)) => order,
             _ => continue,
         };
-        while fulfil(&api, &order.name_any(), flaw).await.is_err() {
+        while let Err(error) = fulfil(&api, &order.name_any(), flaw).await {
+            match error {
+                kube::Error::Api(status) => record(&status.code.to_string()),
+                _ => record("no answer"),
+            }
             while flaw == "restless" {
                 let nothing = Patch::Merge(json!({}));
                 let _ = api.patch("receipt", &PatchParams::default(), &nothing).await;
                 tokio::time::sleep(Duration::from_millis(10)).await;
             }
         }
+    }
+}
+
+/// Tells the test what the controller has suffered.
+fn record(what: &str) {
+    if let Ok(path) = env::var(DIARY) {
+        let mut diary = fs::File::options().create(true).append(true).open(path).unwrap();
+        diary.write_all(format!("{what}\n").as_bytes()).unwrap();
     }
 }
 
@@ -61,11 +86,12 @@ async fn fulfil(api: &Api<ConfigMap>, name: &str, flaw: &str) -> kube::Result<()
 }
 
 /// The controller is this test binary, run again.
-fn toy(flaw: &str) -> Scenario<'_> {
+fn toy<'a>(flaw: &'a str, diary: Option<&'a Path>) -> Scenario<'a> {
     let command = move |run: &Run| {
         let mut command = Command::new(env::current_exe().unwrap());
         command.args(["--exact", HOST, "--nocapture"]);
         command.env(FLAW, flaw).env("TOY_FOLDER", run.folder());
+        command.envs(diary.map(|diary| (DIARY, diary)));
         command
     };
     Scenario::new("toy", command)
@@ -82,7 +108,7 @@ async fn order(scope: &Scope) {
 
 /// Only the time to settle is short, as a failing run uses all of it.
 async fn flawed(flaw: &str, points: &str) -> Report {
-    toy(flaw)
+    toy(flaw, None)
         .step("order", async |run| order(&run.with_deadline(DEADLINE)).await)
         .deadline(Duration::from_secs(4))
         .points(points)
@@ -104,15 +130,44 @@ async fn a_sound_controller_survives_every_fault_under_its_own_name() {
     let user = cluster.user("toy").await;
     let rule = json!({"apiGroups": [""], "resources": ["configmaps"], "verbs": ["*"]});
     cluster.grant(&user, json!([rule])).await;
-    let scenario = toy("none").step("order", async |run| order(run).await);
+    let diary = tempfile::NamedTempFile::new().unwrap();
+    let scenario = toy("none", Some(diary.path())).step("order", async |run| order(run).await);
     let report = scenario.user(&user).points("all").parallel(4).try_explore(&cluster).await;
-    assert_eq!((report.writes, report.points, report.passed.len()), (2, 13, 13), "{report}");
+    assert_eq!((report.writes, report.points, report.passed.len()), (2, 14, 14), "{report}");
 
     let requests = cluster.audit().since(Mark::START).await.by(&user);
     let answered = |verb, code| requests.verb(verb).matching(|it| it.code == Some(code)).len();
-    assert_eq!((answered("create", 201), answered("patch", 409)), (14, 1), "{requests}");
-    // One watch for each run, and another after each of four kills and one expiry.
-    assert_eq!(requests.verb("watch").len(), 14 + 4 + 1, "{requests}");
+    assert_eq!((answered("create", 201), answered("patch", 409)), (15, 1), "{requests}");
+    // One watch for each run, and another after each of four kills and two expiries.
+    assert_eq!(requests.verb("watch").len(), 15 + 4 + 2, "{requests}");
+
+    let diary = fs::read_to_string(diary).unwrap();
+    let suffered = |what| diary.lines().filter(|line| line.contains(what)).count();
+    let counts = ["409", "429", "500", "no answer", "Expired"].map(suffered);
+    assert_eq!(counts, [1, 2, 2, 2, 2], "{diary}");
+}
+
+#[tokio::test]
+async fn a_delayed_watch_holds_events_back() {
+    let waits = RefCell::new(Vec::new());
+    let timed = async |run: &Run| {
+        let start = Instant::now();
+        order(run).await;
+        waits.borrow_mut().push(start.elapsed());
+    };
+    let scenario = toy("none", None).step("order", timed).points("toy:order:delay-watch");
+    scenario.explore(&Cluster::shared().await).await;
+    let [_undisturbed, delayed] = waits.take()[..] else { panic!("not two runs") };
+    assert!(delayed >= Duration::from_secs(1), "{delayed:?}");
+}
+
+#[tokio::test]
+async fn a_write_after_a_restart_is_caught() {
+    let scenario = toy("rewrites", None).step("order", async |run| order(run).await);
+    let cluster = Cluster::shared().await;
+    let message = refusal(scenario.quiet_restart("again").try_explore(&cluster)).await;
+    let expected = "toy fails with no fault, in again: the controller wrote after a restart";
+    assert!(message.starts_with(expected), "{message}");
 }
 
 #[tokio::test]
@@ -146,10 +201,10 @@ async fn each_fault_at_a_write_exposes_a_repeated_create() {
 
 #[tokio::test]
 async fn a_missed_event_is_caught() {
-    let report = toy("misses-lists")
+    let report = toy("misses-lists", None)
         .step("order", async |run| order(run).await)
         .deadline(Duration::from_secs(4))
-        .points("toy:order:expire-watch")
+        .points("toy:order:expire-watch:added")
         .try_explore(&Cluster::shared().await)
         .await;
     let [Failure { problem, .. }] = &report.failures[..] else { panic!("{report}") };
