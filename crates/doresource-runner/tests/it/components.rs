@@ -1,11 +1,14 @@
 //! Components and source plugins, through the real CLI.
 
-use std::fs;
+use std::{fs, path::Path};
 
-use doresource_runner::protocol::{Code, Reply, Request, as_secret, secret};
-use serde_json::json;
+use doresource_runner::protocol::{Code, Reply, Request, State, as_secret, secret};
+use serde_json::{Value, json};
 
-use crate::harness::{CANARY, World, create, delete, read, update};
+use crate::{
+    git,
+    harness::{CANARY, World, create, delete, read, update},
+};
 
 #[tokio::test]
 async fn a_component_keeps_its_parts_through_a_failure_and_takes_text_as_text() {
@@ -37,17 +40,49 @@ async fn a_component_keeps_its_parts_through_a_failure_and_takes_text_as_text() 
     assert_eq!(world.objects(), 0);
 }
 
+/// A plugin in YAML, whose component `site:index:Page` makes one `Item` with this value.
+fn write_site(folder: &Path, value: &str) {
+    let item = json!({"type": "fixture:index:Item", "properties": {"value": value}});
+    let page = json!({"inputs": {"title": {"type": "string"}}, "resources": {"item": item}, "outputs": {"arn": "${item.arn}"}});
+    fs::create_dir_all(folder).unwrap();
+    let manifest = json!({"runtime": "yaml", "name": "site", "components": {"Page": page}});
+    fs::write(folder.join("PulumiPlugin.yaml"), manifest.to_string()).unwrap();
+    // The pinned YAML host needs a project file even in a plugin, and only one name between the two.
+    fs::write(folder.join("Pulumi.yaml"), "runtime: yaml").unwrap();
+}
+
+fn value_of_item(world: &World, page: &State) -> Value {
+    let id = page.outputs.0["arn"].as_str().unwrap().strip_prefix("arn:fixture:").unwrap();
+    world.read_object(id)["value"].take()
+}
+
+#[tokio::test]
+async fn a_git_plugin_runs_at_its_tag_and_its_resources_are_deleted_after_it_is_gone() {
+    let mut world = World::new();
+    let source = world.path("site");
+    for tag in ["v1.0.0", "v2.0.0"] {
+        write_site(&source, &format!("${{title}} at {tag}"));
+        git::release(&source, tag);
+    }
+    git::serve(&mut world, source.clone()).await;
+    let of_site = |request| Request {
+        package: format!("https://{}/acme/site@v1.0.0", git::HOST),
+        token: "site:index:Page".into(),
+        ..request
+    };
+    let state = world.start(&[]).await.applied(&of_site(create("", json!({"title": "one"})))).await;
+    assert_eq!(value_of_item(&world, &state), "one at v1.0.0");
+
+    fs::remove_dir_all(&source).unwrap();
+    assert_eq!(world.start(&[]).await.call(&of_site(delete("", &state))).await, Reply::Deleted);
+    assert_eq!(world.objects(), 0);
+}
+
 #[tokio::test]
 async fn a_source_plugin_runs_and_its_resources_are_deleted_after_it_is_gone() {
     let world = World::new();
     let (runner, source) = (world.start(&[]).await, world.path("site"));
-    let item = json!({"type": "fixture:index:Item", "properties": {"value": "${title}"}});
-    let page = json!({"inputs": {"title": {"type": "string"}}, "resources": {"item": item}, "outputs": {"arn": "${item.arn}"}});
-    fs::create_dir(&source).unwrap();
-    let manifest = json!({"runtime": "yaml", "name": "site", "components": {"Page": page}});
-    fs::write(source.join("PulumiPlugin.yaml"), manifest.to_string()).unwrap();
-    // The pinned YAML host needs a project file even in a plugin, and only one name between the two.
-    fs::write(source.join("Pulumi.yaml"), "runtime: yaml").unwrap();
+    write_site(&source, "${title}");
     let of_site = |request| Request {
         package: source.display().to_string(),
         token: "site:index:Page".into(),
@@ -55,8 +90,7 @@ async fn a_source_plugin_runs_and_its_resources_are_deleted_after_it_is_gone() {
     };
 
     let state = runner.applied(&of_site(create("", json!({"title": "one"})))).await;
-    let id = state.outputs.0["arn"].as_str().unwrap().strip_prefix("arn:fixture:").unwrap();
-    assert_eq!(world.read_object(id)["value"], "one");
+    assert_eq!(value_of_item(&world, &state), "one");
     let same = runner.call(&of_site(update("", &state, json!({"title": "one"})))).await;
     assert!(matches!(same, Reply::Unchanged(_)), "{same:?}");
 

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::net::TcpListener;
 
-use crate::harness::{CANARY, World, create, credentials, schema};
+use crate::harness::{CANARY, World, create, credentials, delete, schema};
 
 #[derive(Clone, Default)]
 struct Server {
@@ -168,7 +168,7 @@ async fn a_registry_package_is_parameterized_and_kept_apart_from_its_namesake() 
         json!({"baseProvider": {"name": "fixture", "version": "1.0.0"}, "parameter": "aGk="});
     server.put(
         "/schema",
-        gzip(json!({"name": "web", "parameterization": base}).to_string().as_bytes()),
+        gzip(json!({"name": "web", "parameterization": base, "resources": {"web:index:Pair": {"isComponent": true}}}).to_string().as_bytes()),
     );
     server.publish("acme", "1.0.0", plugin(&world, "acme"));
     server.publish("mirror", "1.0.0", plugin(&world, "official"));
@@ -184,6 +184,18 @@ async fn a_registry_package_is_parameterized_and_kept_apart_from_its_namesake() 
     let authorized: Vec<_> =
         server.seen.lock().iter().filter(|(_, it)| !it.is_empty()).cloned().collect();
     assert_eq!(authorized, [(lookup.to_owned(), format!("token {CANARY}"))]);
+
+    let of_web = |request| Request {
+        package: "acme/web".into(),
+        token: "web:index:Pair".into(),
+        credentials: credentials.clone(),
+        ..request
+    };
+    let pair = runner.applied(&of_web(create("", json!({"name": "p"})))).await;
+    assert_eq!(accounts(&world)[2..], ["acme", "acme"]);
+    assert_eq!(runner.call(&of_web(delete("", &pair))).await, Reply::Deleted);
+    assert_eq!(world.objects(), 2);
+
     let unknown = runner.failed(&Request { credentials, ..schema("acme/other@1.0.0") }).await;
     assert_eq!(unknown.code, Code::RegistryResolveFailed);
 }

@@ -3,6 +3,7 @@
 
 mod bad_input;
 mod components;
+mod git;
 mod harness;
 mod install;
 mod journal;
