@@ -6,8 +6,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use futures::{StreamExt, stream};
+use kube::api::ListParams;
 use kube::runtime::wait::await_condition;
-use reconcile_testkit::{Controller, DEADLINE, Pulumi, Scope, condition, eventually_within};
+use pulumi_testkit::Pulumi;
+use reconcile_testkit::{
+    Cluster, Controller, DEADLINE, Port, Scope, User, condition, eventually_within,
+};
 use serde_json::{Value, json};
 
 use super::{Bench, figure, float, peak_megabytes};
@@ -16,16 +20,23 @@ use crate::command::Run;
 const V1: &str = "pulumi.com/v1";
 const AUTO: &str = "auto.pulumi.com/v1alpha1";
 
-fn body() -> Value {
-    json!({
+fn body(secret_output: bool) -> Value {
+    let mut body = json!({
         "configuration": {"size": {"type": "String"}},
         "resources": {"thing": {"type": "fixture:index:Thing", "properties": {"value": "${size}"}}},
         "outputs": {"size": "${thing.value}"},
-    })
+    });
+    if secret_output {
+        body["outputs"]["password"] = json!({"fn::secret": "${thing.value}"});
+    }
+    body
 }
 
-async fn create_program(ns: &Scope) {
-    ns.create(json!({"apiVersion": V1, "kind": "Program", "metadata": {"name": "app"}, "program": body()})).await;
+async fn apply_program(ns: &Scope, body: &Value) {
+    ns.apply(
+        json!({"apiVersion": V1, "kind": "Program", "metadata": {"name": "app"}, "program": body}),
+    )
+    .await;
 }
 
 fn stack(name: &str, size: usize) -> Value {
@@ -35,17 +46,41 @@ fn stack(name: &str, size: usize) -> Value {
 
 /// From a config edit to Ready on a warm workspace, against `pulumi up` alone for the same edit.
 pub async fn latency(bench: &Bench) -> Result<()> {
-    const ROUNDS: usize = 9;
     let (pulumi, (cluster, program)) = (Pulumi::install(), bench.cluster_for("stack").await?);
     let mut command = Command::new(program);
     command.envs(pulumi.env()).args(["--workspace-mode=local", "--workspace-root"]);
     command.arg(pulumi.scratch().join("workspaces"));
-    let (user, ns) = (cluster.admin_user("stack").await, cluster.namespace("latency").await);
+    let user = cluster.admin_user("stack").await;
     let mut controller = Controller::spawn(command, &user);
     controller.wait_until_ready().await;
-    create_program(&ns).await;
+    // A secret output costs one more run of the CLI, which has to derive the key.
+    for (name, secret_output) in [("plain", false), ("secret", true)] {
+        let (bare, ours, writes) =
+            edits(&cluster, &user, &pulumi, name, body(secret_output)).await?;
+        figure(&format!("{name} outputs: pulumi up alone, median"), bare, "s");
+        figure(&format!("{name} outputs: config edit to Ready, median"), ours, "s");
+        figure(&format!("{name} outputs: the one against the other"), ours / bare, "times");
+        figure(
+            &format!("{name} outputs: writes for one edit, Events included"),
+            float(writes),
+            "requests",
+        );
+        bench.at_most(&format!("{name} outputs: time added to pulumi up"), ours - bare, 1.0, "s");
+    }
+    Ok(())
+}
 
-    let mut project = body();
+/// The median seconds of an edit without and with the controller, and its writes for the last one.
+async fn edits(
+    cluster: &Cluster,
+    user: &User,
+    pulumi: &Pulumi,
+    name: &str,
+    mut project: Value,
+) -> Result<(f64, f64, usize)> {
+    const ROUNDS: usize = 9;
+    let ns = cluster.namespace(name).await;
+    apply_program(&ns, &project).await;
     (project["name"], project["runtime"]) = ("app".into(), "yaml".into());
     fs::write(pulumi.scratch().join("Pulumi.yaml"), project.to_string())?;
     let cli = |line: &str| {
@@ -53,87 +88,113 @@ pub async fn latency(bench: &Bench) -> Result<()> {
         cli.envs(pulumi.env()).current_dir(pulumi.scratch()).arg("--non-interactive");
         cli.args(line.split(' ')).stdout_text()
     };
-    cli("stack init bare")?;
+    cli(&format!("stack init bare-{name}"))?;
 
     let (api, audit) = (ns.api(V1, "Stack").await, cluster.audit());
     let (mut bare, mut ours, mut writes) = (Vec::new(), Vec::new(), 0);
     // In turns, so that both meet the same disturbances. The first round warms both up.
     for round in 0..=ROUNDS {
-        cli(&format!("config set size size-{round}"))?;
+        cli(&format!("config set --stack=bare-{name} size size-{round}"))?;
         let started = Instant::now();
-        cli("up --yes --skip-preview")?;
+        cli(&format!("up --stack=bare-{name} --yes --skip-preview"))?;
         bare.push(started.elapsed().as_secs_f64());
 
         let (mark, started) = (audit.mark(), Instant::now());
-        ns.apply(stack("dev", round)).await;
-        let ready = await_condition(api.clone(), "dev", |stack: Option<&_>| {
+        ns.apply(stack(name, round)).await;
+        let ready = await_condition(api.clone(), name, |stack: Option<&_>| {
             let stack = json!(stack);
             stack["status"]["outputs"]["size"] == format!("size-{round}")
                 && condition(&stack, "Ready")["status"] == "True"
         });
         tokio::time::timeout(DEADLINE, ready).await??;
         ours.push(started.elapsed().as_secs_f64());
-        audit.settle(&user).await;
-        writes = audit.since(mark).await.by(&user).mutating().len();
+        audit.settle(user).await;
+        writes = audit.since(mark).await.by(user).mutating().len();
     }
     let [bare, ours] = [bare, ours].map(|mut times| {
         times[1..].sort_by(f64::total_cmp);
         times[1 + ROUNDS / 2]
     });
-    figure("pulumi up alone, median", bare, "s");
-    figure("config edit to Ready, median", ours, "s");
-    figure("the one against the other", ours / bare, "times");
-    figure("writes for one edit, Events included", float(writes), "");
-    bench.at_most("time added to pulumi up", ours - bare, 1.0, "s");
+    Ok((bare, ours, writes))
+}
+
+/// 1,000 synced Stacks in pod mode, each with an Update, a Workspace, a StatefulSet, a Service, a
+/// Secret and a pod. There is no node, so what a run and a started pod leave behind is written here.
+pub async fn idle(bench: &Bench) -> Result<()> {
+    const PATIENCE: Duration = Duration::from_mins(10);
+    let stacks = bench.size(1_000);
+    let (cluster, program) = bench.cluster_for("stack").await?;
+    let (user, ns) = (cluster.admin_user("stack").await, cluster.namespace("idle").await);
+    let audit = cluster.audit().with_deadline(PATIENCE);
+    let names = || stream::iter((0..stacks).map(|index| format!("stack-{index}")));
+    apply_program(&ns, &body(false)).await;
+    names().for_each_concurrent(16, |name| synced(&ns, name)).await;
+
+    // An idle controller calls no agent. If it did, it would get no further than this closed port.
+    let closed = Port::reserve();
+    let agents = format!("--workspace-localhost={}", closed.address());
+    let flags = ["--agent-image=agent", "--pod-sa-name=default", "--client-qps=-1", &agents];
+    let mut controller = Controller::start(program, &user, &flags).await;
+    let pods = ns.api("v1", "Pod").await;
+    eventually_within(PATIENCE, "every pod", || async {
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        let page = pods.list_metadata(&ListParams::default().limit(1)).await;
+        let page = page.map_err(|error| error.to_string())?;
+        let others = page.metadata.remaining_item_count.and_then(|count| count.try_into().ok());
+        let found = page.items.len() + others.unwrap_or(0);
+        if found == stacks { Ok(()) } else { Err(found.to_string()) }
+    })
+    .await;
+    audit.settle(&user).await;
+    figure("peak memory while their pods are created", peak_megabytes(&controller)?, "MB");
+    controller.kill();
+    names().for_each_concurrent(16, |name| started(&ns, name)).await;
+
+    let mark = audit.mark();
+    controller.restart();
+    controller.wait_until_ready().await;
+    // Longer than the shortest resync period.
+    tokio::time::sleep(Duration::from_secs(70)).await;
+    let metrics = controller.metrics().await;
+    for kind in ["stack", "workspace", "update"] {
+        let passes = metrics.sum("controller_runtime_reconcile_total", &[("controller", kind)]);
+        ensure!(passes >= Some(float(stacks)), "only {passes:?} {kind}s were looked at");
+    }
+    let peak = peak_megabytes(&controller)?;
+    bench.at_most("peak memory after a restart", peak, 60.0, "MB");
+    let requests = audit.since(mark).await.by(&user);
+    let writes = float(requests.mutating().len());
+    bench.at_most("writes in the restart and the 70 s after it", writes, 0.0, "");
+    figure("reads in that time", float(requests.len()) - writes, "");
+    for (version, kind) in [(V1, "Stack"), (AUTO, "Workspace")] {
+        let all = ns.list(version, kind).await;
+        let ready = all.iter().filter(|one| condition(one, "Ready")["status"] == "True").count();
+        ensure!(ready == stacks, "only {ready} {kind}s are Ready");
+    }
     Ok(())
 }
 
-/// 1,000 synced Stacks in pod mode, each with an Update, a Workspace, a StatefulSet, a Service and a
-/// pod. There is no node, so the record of each run is written here, and the pods stay pending.
-pub async fn idle(bench: &Bench) -> Result<()> {
-    const STACKS: usize = 1_000;
-    let (cluster, program) = bench.cluster_for("stack").await?;
-    let (user, ns) = (cluster.admin_user("stack").await, cluster.namespace("idle").await);
-    create_program(&ns).await;
-    stream::iter(0..STACKS)
-        .for_each_concurrent(16, |index| synced(&ns, format!("stack-{index}")))
-        .await;
-
-    let flags = ["--agent-image=agent", "--pod-sa-name=default", "--client-qps=-1"];
-    let mut controller = Controller::start(program, &user, &flags).await;
-    eventually_within(Duration::from_mins(15), "every pod", || async {
-        tokio::time::sleep(Duration::from_secs(5)).await;
-        let pods = ns.list("v1", "Pod").await.len();
-        if pods == STACKS { Ok(()) } else { Err(pods) }
-    })
-    .await;
-    let audit = cluster.audit();
-    let mark = audit.settle(&user).await;
-    figure("peak memory while their pods are created", peak_megabytes(&controller)?, "MB");
-
-    controller.restart();
-    controller.wait_until_ready().await;
-    tokio::time::sleep(Duration::from_secs(70)).await;
-    let passes = controller
-        .metrics()
-        .await
-        .sum("controller_runtime_reconcile_total", &[("controller", "stack")]);
-    ensure!(passes >= Some(float(STACKS)), "only {passes:?} Stacks were looked at");
-    bench.at_most(
-        "peak memory after a restart among 1,000 Stacks",
-        peak_megabytes(&controller)?,
-        60.0,
-        "MB",
-    );
-    let requests = audit.since(mark).await.by(&user);
-    bench.at_most(
-        "writes in the restart and the 70 s after it",
-        float(requests.mutating().len()),
-        0.0,
-        "",
-    );
-    figure("reads in that time", float(requests.len()), "");
-    Ok(())
+/// Shows the pod as running, and its Workspace as set up.
+async fn started(ns: &Scope, name: String) {
+    let (pod, since) = (format!("{name}-workspace-0"), "2020-01-01T00:00:00Z");
+    let container = |name: &str, state: Value| json!({"name": name, "image": "image", "imageID": "", "ready": true, "restartCount": 0, "state": state});
+    let done = json!({"terminated": {"exitCode": 0, "reason": "Completed", "startedAt": since, "finishedAt": since}});
+    let status = json!({
+        "phase": "Running", "podIP": "127.0.0.1",
+        "initContainerStatuses": [container("bootstrap", done.clone()), container("fetch", done)],
+        "containerStatuses": [container("pulumi", json!({"running": {"startedAt": since}}))],
+    });
+    let uid = ns.patch_status("v1", "Pod", &pod, status).await["metadata"]["uid"].take();
+    let ready = json!({
+        "type": "Ready", "status": "True", "reason": "Succeeded", "message": "",
+        "observedGeneration": 1, "lastTransitionTime": since,
+    });
+    let status = json!({
+        "address": format!("{name}-workspace.{}:50051", ns.name()), "conditions": [ready],
+        "agent": {"instance": uid, "host": pod, "pod": uid}, "pulumiVersion": "3.277.0",
+        "projectInfo": {"name": "app", "runtime": "yaml"},
+    });
+    ns.patch_status(AUTO, "Workspace", &name, status).await;
 }
 
 async fn synced(ns: &Scope, name: String) {

@@ -925,6 +925,27 @@ spec:
                     description: The reconciliation request that it answers.
                     type: string
                 type: object
+              deadRuns:
+                description: Runs of any purpose that died, and whose lock no later run has got past.
+                items:
+                  properties:
+                    endTime:
+                      description: When it was found dead.
+                      format: date-time
+                      type: string
+                    host:
+                      description: The host name of the pod that it ran in.
+                      type: string
+                    startTime:
+                      description: When it was started.
+                      format: date-time
+                      type: string
+                  required:
+                  - host
+                  - startTime
+                  - endTime
+                  type: object
+                type: array
               drift:
                 description: The last drift check.
                 properties:
@@ -968,7 +989,7 @@ spec:
                     description: What is known of its failure.
                     properties:
                       deadRuns:
-                        description: Runs that died, and may have left a lock.
+                        description: This run, if it died and may have left a lock.
                         items:
                           properties:
                             endTime:
@@ -1088,7 +1109,9 @@ spec:
                       type: string
                     type: array
                   savedAs:
-                    description: Its name in the workspace.
+                    description: >-
+                      Its name in the workspace, and the end of the name of the Secret that holds a
+                      copy.
                     type: string
                   update:
                     description: The Update that made it.
@@ -2022,6 +2045,27 @@ spec:
                     description: The reconciliation request that it answers.
                     type: string
                 type: object
+              deadRuns:
+                description: Runs of any purpose that died, and whose lock no later run has got past.
+                items:
+                  properties:
+                    endTime:
+                      description: When it was found dead.
+                      format: date-time
+                      type: string
+                    host:
+                      description: The host name of the pod that it ran in.
+                      type: string
+                    startTime:
+                      description: When it was started.
+                      format: date-time
+                      type: string
+                  required:
+                  - host
+                  - startTime
+                  - endTime
+                  type: object
+                type: array
               drift:
                 description: The last drift check.
                 properties:
@@ -2065,7 +2109,7 @@ spec:
                     description: What is known of its failure.
                     properties:
                       deadRuns:
-                        description: Runs that died, and may have left a lock.
+                        description: This run, if it died and may have left a lock.
                         items:
                           properties:
                             endTime:
@@ -2185,7 +2229,9 @@ spec:
                       type: string
                     type: array
                   savedAs:
-                    description: Its name in the workspace.
+                    description: >-
+                      Its name in the workspace, and the end of the name of the Secret that holds a
+                      copy.
                     type: string
                   update:
                     description: The Update that made it.

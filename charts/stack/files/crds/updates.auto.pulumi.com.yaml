@@ -126,7 +126,9 @@ spec:
                 description: Run the program too. For refresh and destroy.
                 type: boolean
               savePlan:
-                description: Keep a preview's plan in the workspace, and name it in `status.plan`.
+                description: >-
+                  Save a preview's plan, and name it in `status.plan`. A copy lasts as long as
+                  this Update.
                 type: boolean
               stackName:
                 description: The Pulumi stack to run on.
@@ -219,7 +221,7 @@ spec:
                 description: What is known of its failure.
                 properties:
                   deadRuns:
-                    description: Runs that died, and may have left a lock.
+                    description: This run, if it died and may have left a lock.
                     items:
                       properties:
                         endTime:

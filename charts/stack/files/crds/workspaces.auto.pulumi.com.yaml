@@ -438,6 +438,19 @@ spec:
                 description: The generation that this status describes.
                 format: int64
                 type: integer
+              projectInfo:
+                description: The project that it holds.
+                properties:
+                  name:
+                    description: The project's name.
+                    type: string
+                  runtime:
+                    description: Its language runtime.
+                    type: string
+                required:
+                - name
+                - runtime
+                type: object
               pulumiVersion:
                 description: The version of its Pulumi CLI.
                 type: string

@@ -88,12 +88,12 @@ pub fn absorb(status: &mut StackStatus, run: CurrentUpdate, finished: Finished, 
     }
 }
 
-/// Only a success that took the lock shows that theirs are gone. A preview takes none, a drift check
-/// does, and a failure may have come before the run could look.
+/// Only a success that took the lock shows that theirs are gone: a failure may have come before the
+/// run could look. A drift check takes it with older CLIs only, such as 3.218.
 fn note_dead_runs(known: &mut Vec<DeadRun>, finished: &Finished) {
     match &finished.status.failure {
         Some(failure) => known.extend(failure.dead_runs.iter().cloned()),
-        None if finished.kind != UpdateType::Preview => known.clear(),
+        None if matches!(finished.kind, UpdateType::Up | UpdateType::Destroy) => known.clear(),
         None => {}
     }
     while known.len() > DEAD_RUNS_KEPT {
@@ -225,6 +225,7 @@ mod tests {
             absorb(&mut status, run("a", Purpose::DriftCheck), died, time);
         }
         take(&mut status, "a", success(UpdateType::Preview, None, None));
+        take(&mut status, "a", success(UpdateType::Refresh, None, None));
         take(&mut status, "a", Finished::lost("u", UpdateType::Up));
         let hosts: String = status.dead_runs.iter().map(|run| run.host.as_str()).collect();
         assert_eq!(hosts, "04567");

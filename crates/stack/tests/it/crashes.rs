@@ -101,7 +101,7 @@ async fn losing_the_agent_mid_run_fails_the_run_releases_its_lock_and_retries() 
 }
 
 #[tokio::test]
-async fn the_lock_of_a_drift_check_that_is_lost_with_its_pod_is_released() {
+async fn the_run_after_a_lost_drift_check_may_release_its_lock() {
     let mut rig = Rig::start().await;
     rig.write("thing.hold-read", "");
     rig.deploy("one", json!({"driftDetection": {"intervalSeconds": 3600}})).await;
@@ -113,8 +113,9 @@ async fn the_lock_of_a_drift_check_that_is_lost_with_its_pod_is_released() {
     rig.request("again").await;
     let stack = rig.until(|stack| count(stack) == 3).await;
     assert!(is_ready(&stack) && stack["status"]["deadRuns"].is_null(), "{stack:#}");
+    // This CLI's drift check takes no lock, though older ones' do.
     let run = rig.update(&stack, "lastUpdate").await;
-    assert_mentions(&run["status"]["warnings"], "released the lock of an interrupted run");
+    assert_eq!(run["spec"]["recovery"]["deadRuns"][0]["host"], run["status"]["agent"]["host"]);
 }
 
 #[tokio::test]

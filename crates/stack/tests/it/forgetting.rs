@@ -44,18 +44,16 @@ async fn a_deployment_that_is_gone_is_recreated_and_one_out_of_reach_is_kept() {
     rig.ready_after(2).await;
     assert_ne!(uid(&rig).await, first);
 
-    // A run without a refresh fails for some reason of its own, and its retry looks at the cluster.
+    // A run without a refresh meets nothing to patch, and its retry looks at the cluster.
     delete_by_hand(&rig).await;
-    rig.write("thing.fail-create", "not yet");
-    let mut with_thing = deployment(&rig, "a");
-    with_thing["resources"]["thing"] = rig.thing("one")["resources"]["thing"].clone();
+    let mut edited = deployment(&rig, "a");
+    edited["resources"]["web"]["properties"]["spec"]["minReadySeconds"] = 1.into();
     rig.controller.kill();
-    rig.program(with_thing).await;
-    rig.stack("dev", spec(false, 100)).await;
+    rig.program(edited).await;
+    rig.stack("dev", spec(false, 1)).await;
     rig.restart().await;
-    rig.until(|stack| last(stack)["state"] == "failed").await;
-    rig.remove("thing.fail-create");
-    rig.ready_after(4).await;
+    let retry = rig.update(&rig.ready_after(4).await, "lastUpdate").await;
+    assert_eq!(retry["spec"]["message"], "Backoff time elapsed: 1s");
     uid(&rig).await;
 
     // A new selector means deleting before creating, and this one the server refuses.
