@@ -15,7 +15,7 @@ pub fn render(diagnosis: &Diagnosis) -> String {
     let shown: Vec<_> = checks.flat_map(|findings| findings.iter().take(ROWS)).collect();
     let mut lines = Vec::new();
     if !shown.is_empty() {
-        lines.extend(table(&shown));
+        lines.extend(table(&shown, diagnosis.namespace.is_none()));
         lines.push(String::new());
     }
     for (index, finding) in shown.iter().enumerate() {
@@ -31,7 +31,7 @@ pub fn render(diagnosis: &Diagnosis) -> String {
     lines.iter().map(|line| printable(line) + "\n").collect()
 }
 
-fn table(findings: &[&Finding]) -> Vec<String> {
+fn table(findings: &[&Finding], spans_namespaces: bool) -> Vec<String> {
     let mut rows = vec![["#", "FINDING", "NAMESPACE", "OBJECT", "EVIDENCE"].map(String::from)];
     for (index, Finding { check, object, summary, .. }) in findings.iter().copied().enumerate() {
         let namespace = if object.key.namespace.is_empty() { "-" } else { &object.key.namespace };
@@ -45,7 +45,8 @@ fn table(findings: &[&Finding]) -> Vec<String> {
     // One long name must not push every row off the screen.
     let [a, b, c, d] = [0, 1, 2, 3].map(|column| width(column).min(60));
     let line = |[number, check, namespace, name, summary]: &[String; 5]| {
-        format!("{number:a$}  {check:b$}  {namespace:c$}  {name:d$}  {summary}")
+        let namespace = if spans_namespaces { format!("{namespace:c$}  ") } else { String::new() };
+        format!("{number:a$}  {check:b$}  {namespace}{name:d$}  {summary}")
     };
     rows.iter().map(line).collect()
 }

@@ -6,7 +6,7 @@ mod innocent;
 mod outages;
 mod output;
 
-use std::{fs, path::Path, process::Command};
+use std::{collections::BTreeSet, fs, path::Path, process::Command};
 
 use reconcile_testkit::{Cluster, Process, Scope, crd, tools};
 use serde_json::{Value, json};
@@ -15,6 +15,15 @@ use tempfile::NamedTempFile;
 use crate::support::{FIXPOINT, Outcome, run};
 
 const WIDGETS: &str = "doctor.example.com/v1";
+/// Programs read these: one may be added, but none renamed or removed without a new version.
+const EVIDENCE: [(&str, &str); 6] = [
+    ("rewritten", "fields seconds writes"),
+    ("recreated", "managers owner seconds times"),
+    ("piling-up", "allowance count kind newestSeconds oldestSeconds pattern"),
+    ("oversized", "bytes field fieldEntries fieldPercent limit"),
+    ("stuck-deleting", "conditions finalizers seconds"),
+    ("inherited-label", "atRisk managers parent set source"),
+];
 
 /// A run that lasts until it is stopped, so that no test races the clock.
 struct Watching {
@@ -65,9 +74,18 @@ impl Outcome {
         lines
     }
 
+    /// Also checks its shape.
     fn finding(&self, name: &str) -> Value {
         let findings = self.diagnosis()["findings"].as_array().unwrap().clone();
-        findings.into_iter().find(|finding| finding["object"]["name"] == name).unwrap()
+        let finding = findings.into_iter().find(|it| it["object"]["name"] == name).unwrap();
+        let keys = |map: &Value| {
+            let keys: BTreeSet<_> = map.as_object().unwrap().keys().cloned().collect();
+            Vec::from_iter(keys).join(" ")
+        };
+        let (_, evidence) = EVIDENCE.iter().find(|(check, _)| finding["check"] == *check).unwrap();
+        assert_eq!(keys(&finding), "advice check details evidence object summary");
+        assert_eq!(keys(&finding["evidence"]), *evidence);
+        finding
     }
 }
 

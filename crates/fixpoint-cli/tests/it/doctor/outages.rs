@@ -22,6 +22,8 @@ async fn a_whole_cluster_is_examined_past_heartbeats_and_a_broken_aggregated_api
         .says("discover the kinds of broken.example.com/v1");
 
     leave_stuck(&cluster.within("kube-public"), object("ConfigMap", "stuck", json!({}))).await;
+    let table = doctor(cluster.kubeconfig(), "-A --for 0 --stuck-after 0").exits(1).out;
+    assert!(table.contains("1  stuck-deleting  kube-public  ConfigMap/stuck  has"), "{table}");
     let watching = Watching::start(cluster.kubeconfig(), "-A -o json --stuck-after 0").await;
     cluster.create(object("Node", "worker", json!({}))).await;
     for second in 0..30 {
@@ -53,14 +55,15 @@ async fn an_expired_watch_is_listed_again_and_a_lost_cluster_is_an_error() {
     let mut survivor = Watching::start(user.kubeconfig(), &arguments).await;
     let bereft = Watching::start(cluster.kubeconfig(), &arguments).await;
 
-    // A server that has restarted knows no version from before.
+    // A server that has restarted knows no version before its latest.
     survivor.process.pause();
-    ns.patch("v1", "ConfigMap", "released", json!({"metadata": {"finalizers": null}})).await;
-    leave_stuck(&ns, object("ConfigMap", "missed", json!({}))).await;
+    ns.create(object("Secret", "a-later-version", json!({}))).await;
     cluster.stop_api_server();
     bereft.process.wait_for_log("every watch is broken").await;
     bereft.stop().await.exits(2).says("lost the cluster").diagnosis();
     cluster.start_api_server().await;
+    ns.patch("v1", "ConfigMap", "released", json!({"metadata": {"finalizers": null}})).await;
+    leave_stuck(&ns, object("ConfigMap", "missed", json!({}))).await;
     let (audit, mark) = (cluster.audit(), cluster.audit().mark());
     survivor.process.resume();
     eventually("a list, and then a watch", || async {

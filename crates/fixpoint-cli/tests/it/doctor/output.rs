@@ -73,16 +73,19 @@ async fn text_from_the_cluster_cannot_steer_a_terminal() {
     leave_stuck(&ns, object("Widget", "stuck", json!({}))).await;
     let status = json!({"conditions": [{"type": TEXT, "status": TEXT, "reason": TEXT}]});
     ns.patch_status(WIDGETS, "Widget", "stuck", status).await;
-    fight(&ns, |side| {
+    // An apply is read as YAML, which refuses some of these.
+    ns.create(object("Widget", "fought", json!({"spec": {"a": 1}}))).await;
+    for side in ["left", "right"].repeat(3) {
         let containers = json!([{"name": TEXT, "image": format!("{TEXT}{side}")}]);
-        object("Widget", "fought", json!({"spec": {TEXT: side, "containers": containers}}))
-    })
-    .await;
+        let patch = json!({"spec": {TEXT: side, "containers": containers}});
+        ns.as_manager(side).patch(WIDGETS, "Widget", "fought", patch).await;
+    }
 
     for watching in runs {
         watching.notices("fought").await;
         let outcome = watching.stop().await.exits(1);
         let printed = outcome.out + &outcome.err;
+        assert!(printed.contains("left, right fight over"), "{printed}");
         assert!(printed.matches("[2J").count() >= 6, "{printed}");
         assert!(printed.chars().all(|c| matches!(c, ' '..='~' | '\n')), "{printed:?}");
         assert!(!printed.contains("\n::error"), "{printed}");
@@ -102,8 +105,8 @@ async fn kubectl_runs_it_as_a_plugin_and_gets_the_table_and_the_exit_code() {
 
     let name = ns.name();
     let expected = format!(
-        r#"#  FINDING    NAMESPACE        OBJECT          EVIDENCE
-1  oversized  {name}  ConfigMap/site  at 87% of its size limit
+        r#"#  FINDING    OBJECT          EVIDENCE
+1  oversized  ConfigMap/site  at 87% of its size limit
 
 1. oversized: ConfigMap {name}/site
    - 900 KiB, where the limit on its data is 1024 KiB
