@@ -7,6 +7,7 @@
 mod admission;
 mod chart;
 mod churn;
+mod explore;
 mod injection;
 mod laws;
 mod objects;

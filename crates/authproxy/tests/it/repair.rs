@@ -9,7 +9,7 @@ use crate::{
     service::Service,
 };
 
-async fn fail(ns: &Scope, pod: &Value, phase: &str) {
+pub async fn fail(ns: &Scope, pod: &Value, phase: &str) {
     let container = json!({
         "name": "app", "image": "app", "imageID": "", "ready": false, "restartCount": 1,
         "state": {"waiting": {"reason": "CrashLoopBackOff"}},

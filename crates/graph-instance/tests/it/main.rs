@@ -5,6 +5,7 @@ mod basics;
 mod definitions;
 mod deletion;
 mod drift;
+mod explore;
 mod language;
 mod ownership;
 mod quiet;

@@ -27,7 +27,7 @@ use tokio_rustls::TlsAcceptor;
 use super::call::{Call, WATCH};
 use super::point::Fault;
 use super::state::send;
-use super::traffic::{Busy, Traffic};
+use super::traffic::{Busy, Traffic, Turn};
 use super::watch;
 use crate::pki::Authority;
 use crate::{OrFail, Process, User};
@@ -107,18 +107,18 @@ impl Proxy {
         let (head, body) = request.into_parts();
         let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
         let call = Call::parse(&head, &body);
-        let fault = self.traffic.lock().request(call.as_ref());
-        match call {
-            Some(call) if call.is_write() => {
+        let turn = self.traffic.lock().request(call.as_ref());
+        match (call, turn) {
+            (Some(call), Some(turn)) => {
                 let busy = Busy::new(&self.traffic);
                 // In a task of its own, so that it is recorded even if the controller dies.
                 let write = async move {
                     let _busy = busy;
-                    self.write(call, fault, head, body).await
+                    self.write(call, turn, head, body).await
                 };
                 tokio::spawn(write).await?
             }
-            call => {
+            (call, _) => {
                 let response = self.forward(head, body).await?;
                 match call.filter(|call| call.verb == WATCH && response.status().is_success()) {
                     Some(call) => {
@@ -133,11 +133,11 @@ impl Proxy {
     async fn write(
         &self,
         mut call: Call,
-        fault: Option<Fault>,
+        turn: Turn,
         head: Parts,
         body: Bytes,
     ) -> io::Result<Answer> {
-        match fault {
+        match turn.fault {
             Some(fault @ (Fault::KillBefore | Fault::Throttle | Fault::ServerError)) => {
                 return self.strike(&call, fault);
             }
@@ -149,8 +149,8 @@ impl Proxy {
             let created: Value = serde_json::from_slice(response.body()).unwrap_or_default();
             created["metadata"]["name"].as_str().unwrap_or_default().clone_into(&mut call.name);
         }
-        self.traffic.lock().answered(&call, response.status());
-        match fault {
+        self.traffic.lock().answered(&call, turn, response.status());
+        match turn.fault {
             Some(fault @ (Fault::KillAfter | Fault::LoseResponse)) => {
                 return self.strike(&call, fault);
             }

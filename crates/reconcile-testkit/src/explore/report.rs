@@ -69,8 +69,9 @@ impl fmt::Display for Report {
         let by_fault = Fault::ALL.map(Fault::name).map(|fault| {
             let count =
                 passed.iter().filter(|point| point.split(':').nth(2) == Some(fault)).count();
-            format!("{count} {fault}")
+            (count > 0).then(|| format!("{count} {fault}"))
         });
+        let by_fault: Vec<_> = by_fault.into_iter().flatten().collect();
         write!(
             f,
             "{scenario}: {writes} writes, {points} points, {SEED}={seed}: \

@@ -29,6 +29,13 @@ pub(super) struct Traffic {
     pub elsewhere: BTreeMap<String, bool>,
 }
 
+/// A write's place among the visits, and the fault that is due there.
+#[derive(Clone, Copy)]
+pub(super) struct Turn {
+    visit: usize,
+    pub fault: Option<Fault>,
+}
+
 /// While one exists, the controller is not quiet.
 pub(super) struct Busy(Arc<Mutex<Traffic>>);
 
@@ -57,8 +64,8 @@ impl Traffic {
         self.stir();
     }
 
-    /// Notes any request, and returns the fault that is due if it is a write.
-    pub fn request(&mut self, call: Option<&Call>) -> Option<Fault> {
+    /// Notes any request, and returns its turn if it is a write.
+    pub fn request(&mut self, call: Option<&Call>) -> Option<Turn> {
         self.active.get_or_insert(*self.connected.get_or_insert_with(Instant::now));
         let call = call.filter(|call| call.verb != "get")?;
         self.stir();
@@ -73,15 +80,17 @@ impl Traffic {
         let site = self.count(call.verb, call.resource());
         let fault = self.fault_at(&site);
         self.visits.push((site, call.conditional));
-        fault
+        Some(Turn { visit: self.visits.len() - 1, fault })
     }
 
     /// Notes the server's answer to a write.
-    pub fn answered(&mut self, call: &Call, status: http::StatusCode) {
+    pub fn answered(&mut self, call: &Call, turn: Turn, status: http::StatusCode) {
         self.remark(call, status.as_str());
+        let created = status == http::StatusCode::CREATED && call.subresource.is_empty();
+        // An apply may name a version and yet create, and then there was no object to outdate.
+        self.visits[turn.visit].1 &= !created;
         let named = status.is_success() && !call.name.is_empty();
         if named && is_state(call) && call.namespace != self.namespace {
-            let created = status == http::StatusCode::CREATED && call.subresource.is_empty();
             *self.elsewhere.entry(call.object()).or_default() |= created;
         }
     }
