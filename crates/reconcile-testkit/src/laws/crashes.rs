@@ -44,6 +44,9 @@ pub(super) async fn check(subject: &Subject, cluster: &Cluster) -> Verdict {
     if !report.failures.is_empty() {
         return Err(report.to_string());
     }
+    if report.points == 0 {
+        return Ok(report.to_string());
+    }
     Ok(format!(
         "{} of {} possible faults were tried, and did no harm",
         report.passed.len(),

@@ -1,5 +1,8 @@
 //! Law 4: teardown needs recorded state only.
 
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::object::Id;
@@ -65,9 +68,19 @@ async fn explains_or_goes(run: &Run<'_>, before: &Value) -> Verdict<()> {
     let warns = |event: &Value| {
         event["type"] == "Warning" && event["involvedObject"]["uid"] == object["metadata"]["uid"]
     };
-    if object["status"] != before["status"] || run.scope.list("v1", "Event").await.iter().any(warns)
-    {
+    let says_more = !words(&object["status"]).is_subset(&words(&before["status"]));
+    if says_more || run.scope.list("v1", "Event").await.iter().any(warns) {
         return Ok(());
     }
     Err(format!("{} stays, and neither its status nor a Warning says why", run.id))
+}
+
+/// The texts in a status. A new generation or time explains nothing.
+fn words(value: &Value) -> BTreeSet<&str> {
+    match value {
+        Value::String(text) if text.parse::<Timestamp>().is_err() => BTreeSet::from([&**text]),
+        Value::Array(items) => items.iter().flat_map(words).collect(),
+        Value::Object(fields) => fields.values().flat_map(words).collect(),
+        _ => BTreeSet::new(),
+    }
 }

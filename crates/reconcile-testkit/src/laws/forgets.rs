@@ -62,7 +62,7 @@ async fn sits_out(
     let (before, creates) = (run.things(), external.creates(&run.trial));
     switch(&run.trial, true);
     run.restart().await?;
-    sleep(run.subject.rest / 2).await;
+    sleep(run.subject.rest).await;
     // Counted before the edit, which may call for a new thing in place of an old one.
     let repeats = external.creates(&run.trial).saturating_sub(creates);
     run.apply(edit).await;

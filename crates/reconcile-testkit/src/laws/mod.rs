@@ -71,8 +71,9 @@ pub enum Law {
     /// Sizes and counts depend on what exists now, never on history.
     ///
     /// The check makes many [edits](Subject::edits), and measures the object, what the controller
-    /// has made, the external things and the metric series. None may keep growing, and no series
-    /// may name the object once it is deleted. Memory is not measured.
+    /// has made, the external things and the metric series. None may keep growing by one or more
+    /// for every two edits, and no series may name the object once it is deleted. Memory is not
+    /// measured.
     Bounded,
     /// The controller deletes only what it made. Labels, annotations and names prove nothing.
     ///
@@ -101,7 +102,8 @@ pub enum Law {
     /// Killed after any write, or fed a stale cache, it ends where an undisturbed run ends.
     ///
     /// The check [explores](crate::explore) creation, an edit and deletion under a sample of
-    /// faults, which [`Subject::exploring`] can widen.
+    /// faults. [`Subject::exploring`] can widen it, and must
+    /// [mask](crate::explore::Scenario::generated) any random id that the controller records.
     CrashAnywhere,
 }
 

@@ -7,17 +7,12 @@ use crate::Mark;
 
 pub(super) async fn check(run: &mut Run<'_>) -> Verdict {
     run.create().await;
-    let writes = run.settle().await;
-    if !writes.is_empty() {
-        return Err(format!(
-            "{} is ready, yet the writes do not stop; the last were {writes}",
-            run.id
-        ));
-    }
-
+    run.settle().await;
     let (mark, calls) = (run.audit.mark(), run.calls().len());
     stays_quiet(run, mark, calls, "at rest").await?;
     run.restart().await?;
+    // While it still fills its caches, its silence means nothing.
+    run.pause(|_| true).await;
     let reads = stays_quiet(run, mark, calls, "after a restart").await?;
     // A controller that has stopped working is silent too.
     run.edit(1, "after the silence and an edit").await?;

@@ -10,7 +10,9 @@ use super::object::Id;
 use super::{Canary, Subject, Trial, Verdict};
 use crate::controller::prepare;
 use crate::sandbox::Sandbox;
-use crate::{Audit, Cluster, Controller, DEADLINE, Mark, OrFail, Process, Requests, Scope, User};
+use crate::{
+    Audit, Cluster, Controller, DEADLINE, Mark, OrFail, Process, Request, Requests, Scope, User,
+};
 
 const NAMESPACE_PREFIX: &str = "law-trial";
 const POLL: Duration = Duration::from_millis(50);
@@ -137,19 +139,30 @@ impl<'a> Run<'a> {
         wait(self.subject.patience, holds).await.map_err(|seen| format!("{when}, {seen}"))
     }
 
-    /// Waits for a pause in the controller's writes. If none comes, returns the last ones.
-    /// Only the first law minds that.
-    pub async fn settle(&self) -> Requests {
-        let mut writes = Requests::default();
+    /// Waits for a pause in the controller's writes. Only the first law minds if none comes.
+    pub async fn settle(&self) {
+        self.pause(Request::is_mutating).await;
+    }
+
+    /// Waits for a pause in the requests that are `relevant`, but not for ever.
+    pub async fn pause(&self, relevant: impl Fn(&Request) -> bool) {
         for _ in 0..SETTLING_ROUNDS {
             let mark = self.audit.mark();
             sleep(self.subject.rest / 2).await;
-            writes = self.requests_since(mark).await.mutating();
-            if writes.is_empty() {
+            if !self.requests_since(mark).await.iter().any(&relevant) {
                 break;
             }
         }
-        writes
+    }
+
+    /// Gives the controller time to answer what happened since `mark`. It need not.
+    pub async fn let_react(&self, mark: Mark) {
+        let wrote = async || match self.requests_since(mark).await.mutating().len() {
+            0 => Err(String::new()),
+            _ => Ok(()),
+        };
+        let _ = wait(self.subject.rest * 4, wrote).await;
+        self.settle().await;
     }
 
     pub async fn requests(&self) -> Requests {

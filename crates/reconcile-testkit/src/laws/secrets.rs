@@ -56,8 +56,9 @@ async fn live(run: &mut Run<'_>, rotation: Value, seen: &mut Seen) -> Verdict<()
         // Error messages are where secrets leak most.
         if let Some(unreachable) = run.unreachable() {
             unreachable(&run.trial, true);
+            let mark = run.audit.mark();
             run.apply(2).await;
-            run.settle().await;
+            run.let_react(mark).await;
             unreachable(&run.trial, false);
         }
         seen.texts.push(("the metrics", run.metrics().await));
@@ -85,25 +86,34 @@ fn collection(request: &Request) -> String {
 }
 
 /// A collection's objects, and each version of them after `since` that the server remembers.
-/// Some collections, such as that of token reviews, store nothing and cannot be watched.
 async fn versions(run: &Run<'_>, collection: &str, since: &str) -> Vec<Value> {
-    let watch = async |from: &str| {
-        let url = format!("{collection}?watch=true&timeoutSeconds=2&resourceVersion={from}");
-        let request = http::Request::get(url).body(Vec::new()).or_fail("build a watch request");
-        match run.scope.client().request_text(request).await {
-            Err(kube::Error::Api(status)) if matches!(status.code, 404 | 405 | 410) => {
-                String::new()
-            }
-            events => events.or_fail(format_args!("watch {collection}")),
+    let past = async {
+        let events = watch(run, collection, since).await;
+        // A new kind's history begins when it is first asked for, which may be after `since`.
+        match events.first().and_then(oldest_remembered) {
+            Some(oldest) => watch(run, collection, oldest).await,
+            None => events,
         }
     };
     // A watch from no version begins with what exists now.
-    let (past, present) = tokio::join!(watch(since), watch(""));
-    let events = past.lines().chain(present.lines());
-    let events =
-        events.map(|line| serde_json::from_str::<Value>(line).or_fail("parse a watch event"));
-    events
-        .filter(|event| event["type"] != "ERROR")
-        .map(|mut event| event["object"].take())
-        .collect()
+    let (past, present) = tokio::join!(past, watch(run, collection, ""));
+    let events = past.into_iter().chain(present).filter(|event| event["type"] != "ERROR");
+    events.map(|mut event| event["object"].take()).collect()
+}
+
+/// Some collections, such as that of token reviews, store nothing and cannot be watched.
+async fn watch(run: &Run<'_>, collection: &str, from: &str) -> Vec<Value> {
+    let url = format!("{collection}?watch=true&timeoutSeconds=2&resourceVersion={from}");
+    let request = http::Request::get(url).body(Vec::new()).or_fail("build a watch request");
+    let events = match run.scope.client().request_text(request).await {
+        Err(kube::Error::Api(status)) if matches!(status.code, 404 | 405) => String::new(),
+        events => events.or_fail(format_args!("watch {collection}")),
+    };
+    events.lines().map(|line| serde_json::from_str(line).or_fail("parse a watch event")).collect()
+}
+
+/// Reads the server's `too old resource version: ASKED (OLDEST)`.
+fn oldest_remembered(event: &Value) -> Option<&str> {
+    let message = event["object"]["message"].as_str().filter(|_| event["type"] == "ERROR")?;
+    message.rsplit_once('(')?.1.strip_suffix(')')
 }

@@ -4,6 +4,7 @@
 
 mod audit;
 mod explore;
+mod laws;
 mod lifecycle;
 mod objects;
 mod processes;
