@@ -31,8 +31,7 @@ async fn a_deployment_gets_rolls_and_loses_the_proxy(bed: &Bed) {
         "{log}"
     );
 
-    ns.patch(API, KIND, "db", json!({"spec": {"authProxyContainer": {"maxConnections": 7}}})).await;
-    let second = rolled_out(&ns, "2").await;
+    let second = roll_out(&ns).await;
     let limit = json!({"name": "CSQL_PROXY_MAX_CONNECTIONS", "value": "7"});
     assert!(items(&second["spec"]["initContainers"][0]["env"]).contains(&limit));
     let db = ns.wait_for_condition(API, KIND, "db", "Ready", "True").await;
@@ -127,6 +126,22 @@ async fn an_upgrade_misses_no_pod(bed: &Bed) {
         after.len() == 2
             && after.iter().all(|new| before.iter().all(|old| name_of(old) != name_of(new)))
     );
+}
+
+/// Installs the controller, and waits until a Deployment in a new namespace runs the proxy.
+pub async fn serve_one(bed: &Bed) -> Scope {
+    install(bed).await;
+    let ns = closed_namespace(bed).await;
+    ns.create(proxy(bed, "Deployment")).await;
+    ns.create(deployment(&bed.fixture("app", &[]))).await;
+    rolled_out(&ns, "1").await;
+    ns
+}
+
+/// Limits the proxy to seven connections, and returns the pod that results.
+pub async fn roll_out(ns: &Scope) -> Value {
+    ns.patch(API, KIND, "db", json!({"spec": {"authProxyContainer": {"maxConnections": 7}}})).await;
+    rolled_out(ns, "2").await
 }
 
 /// Also waits until the Service leads to it.

@@ -56,6 +56,15 @@ async fn a_platform_api_works_in_job_mode(bed: &Bed) {
     tear_down(bed, &release, &ns).await;
 }
 
+/// Installs the controller, and waits until a resource is ready.
+pub async fn serve_one(bed: &Bed) {
+    let release = install(bed, &json!({"mode": "pool"})).await;
+    let ns = bed.restricted_namespace("tenant").await;
+    keep_offline(&release.ns).await;
+    ns.create(resource("item", json!({"type": "fixture:index:Item"}))).await;
+    ns.wait_for_condition(API, RESOURCE, "item", "Ready", "True").await;
+}
+
 async fn install<'a>(bed: &'a Bed, runner: &Value) -> Release<'a> {
     bed.install("doresource", values(bed, runner)).await
 }
@@ -83,14 +92,21 @@ fn resource(name: &str, mut spec: Value) -> Value {
     json!({"apiVersion": API, "kind": RESOURCE, "metadata": {"name": name}, "spec": spec})
 }
 
+fn secret(name: &str, data: &Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})
+}
+
+/// Keeps the Pulumi CLI of the runners in `home` from contacting anything.
+async fn keep_offline(home: &Scope) {
+    let offline = json!({"PULUMI_DISABLE_REGISTRY_RESOLVE": "true", "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true"});
+    home.create(secret("provider-credentials", &offline)).await;
+}
+
 /// A typed API over a composite with a reference, a resource with secrets in and out, and a chain.
 /// None of them can be read back. `home` is where their runners run.
 async fn provision(bed: &Bed, ns: &Scope, home: &Scope) {
-    let secret = |name, data| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data});
-    // These keep the Pulumi CLI from contacting anything.
-    let offline = json!({"PULUMI_DISABLE_REGISTRY_RESOLVE": "true", "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true"});
-    home.create(secret("provider-credentials", offline)).await;
-    home.create(secret("login", json!({"password": CANARY}))).await;
+    keep_offline(home).await;
+    home.create(secret("login", &json!({"password": CANARY}))).await;
     let token = "fixture:index:Unreadable";
     let template = |name, value| json!({"name": name, "type": token, "package": PACKAGE, "properties": {"value": value}});
     let spec = json!({
@@ -237,8 +253,9 @@ async fn wait_for_no_runner(ns: &Scope) {
 
 /// From the first create until all are ready, starting with no runner.
 async fn pool_against_job(bed: &Bed) {
-    const COUNT: usize = 200;
-    const TARGET: f64 = 20.0;
+    // As `cargo xtask bench` reads them, each on a line of its own.
+    let report = |figure: Value| println!("\n{figure}");
+    let count = bed.size();
     let (mut seconds, release) = (Vec::new(), install(bed, &json!({})).await);
     for mode in ["pool", "job"] {
         release.upgrade(values(bed, &json!({"mode": mode}))).await;
@@ -250,8 +267,8 @@ async fn pool_against_job(bed: &Bed) {
                 json!({"type": "fixture:index:Item", "deletionPolicy": "Orphan"}),
             )
         };
-        stream::iter(0..COUNT).map(|at| ns.create(manifest(at))).buffer_unordered(16).count().await;
-        for at in 0..COUNT {
+        stream::iter(0..count).map(|at| ns.create(manifest(at))).buffer_unordered(16).count().await;
+        for at in 0..count {
             eventually_within(Duration::from_mins(20), "a resource to be ready", || async {
                 let resource = ns.get(API, RESOURCE, &format!("r{at}")).await;
                 if condition(&resource, "Ready")["status"] == "True" {
@@ -262,14 +279,15 @@ async fn pool_against_job(bed: &Bed) {
             })
             .await;
         }
-        seconds.push(started.elapsed().as_secs_f64());
-        println!(
-            "  {COUNT} resources ready in {mode} mode: {:.1} s",
-            started.elapsed().as_secs_f64()
+        let taken = started.elapsed().as_secs_f64();
+        report(
+            json!({"name": format!("{count} resources ready in {mode} mode"), "value": taken, "unit": "s"}),
         );
+        seconds.push(taken);
         wait_for_no_runner(&release.ns).await;
     }
     let ratio = seconds[1] / seconds[0];
-    println!("  job against pool: {ratio:.1} times");
-    assert!(ratio >= TARGET, "the target is {TARGET} times");
+    report(
+        json!({"name": "job against pool", "value": ratio, "unit": "times", "target": {"atLeast": 20}}),
+    );
 }

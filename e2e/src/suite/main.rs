@@ -3,6 +3,7 @@
 #![expect(clippy::panic, clippy::expect_used, reason = "a test fails by panicking")]
 
 mod authproxy;
+mod doctor;
 mod doresource;
 mod graph_instance;
 mod harness;
@@ -14,6 +15,7 @@ use std::process::ExitCode;
 fn main() -> ExitCode {
     harness::run(&[
         ("node", node::SCENARIOS),
+        ("doctor", doctor::SCENARIOS),
         ("graph-instance", graph_instance::SCENARIOS),
         ("authproxy", authproxy::SCENARIOS),
         ("stack", stack::SCENARIOS),

@@ -124,6 +124,19 @@ async fn a_killed_pod_fails_its_run_and_the_retry_releases_its_lock(bed: &Bed) {
     ns.wait_until_gone(V1, "Stack", "dev").await;
 }
 
+/// Installs the controller, and waits until a Stack has succeeded.
+pub async fn serve_one(bed: &Bed) {
+    bed.install("stack", json!({})).await;
+    let ns = bed.restricted_namespace("stacks").await;
+    prepare(bed, &ns).await;
+    ns.apply(program(&json!({"value": "${greeting}"}))).await;
+    let mut spec = spec(bed, "file:///share");
+    spec["programRef"] = json!({"name": "app"});
+    spec["config"] = json!({"greeting": "hello"});
+    ns.apply(stack("dev", &spec)).await;
+    ready(&ns, "dev").await;
+}
+
 /// Lets the namespace's pods check their callers, and gives Pulumi a passphrase and no reason to call out.
 async fn prepare(bed: &Bed, ns: &Scope) {
     bed.create_for_scenario(json!({

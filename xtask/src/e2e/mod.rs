@@ -13,10 +13,12 @@ use crate::image::{self, catalog};
 
 /// The tests of the cluster itself, which need no controller.
 const NODE_SUITE: &str = "node";
+/// `fixpoint doctor` beside all the controllers. It runs early, before others leave anything behind.
+const DOCTOR_SUITE: &str = "doctor";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Test only this controller, or with `node` only the cluster itself
+    /// Test only this controller, with `node` only the cluster itself, or `doctor`
     controller: Option<String>,
     /// Where to run [default: kind if a container engine answers, else local]
     #[arg(long)]
@@ -80,17 +82,20 @@ pub fn run(args: &Args) -> Result<()> {
     }
 }
 
-/// Runs a controller's suite of benchmarks on the local node.
-pub fn benchmark(controller: &str, profile: &str) -> Result<()> {
+/// Runs a controller's suite of benchmarks on the local node, with `size` objects.
+pub fn benchmark(controller: &str, profile: &str, size: usize) -> Result<()> {
     let host = local::Host::check()?;
     let mut run = Run::prepare(&[controller], profile, &[])?;
     run.suites = vec![format!("{controller}-benchmarks")];
+    run.size = size;
     run.conclude(|run| host.test(run, false))
 }
 
 fn suites(wanted: Option<&str>) -> Result<Vec<&'static str>> {
-    let all: Vec<_> =
-        [NODE_SUITE].into_iter().chain(catalog::controllers().map(|c| c.name)).collect();
+    let all: Vec<_> = [NODE_SUITE, DOCTOR_SUITE]
+        .into_iter()
+        .chain(catalog::controllers().map(|c| c.name))
+        .collect();
     let chosen: Vec<_> =
         all.iter().copied().filter(|&name| wanted.is_none_or(|w| w == name)).collect();
     ensure!(

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use reconcile_testkit::tools::{self, Tool};
 use serde::{Deserialize, Serialize};
 
+use super::DOCTOR_SUITE;
 use crate::image::{self, Archive, catalog};
 use crate::workspace;
 
@@ -20,6 +21,8 @@ pub struct Run {
     pub suites: Vec<String>,
     pub helm: PathBuf,
     pub test_args: Vec<String>,
+    /// How many objects a benchmark makes.
+    pub size: usize,
 }
 
 /// How the suite causes faults and counts requests. Without it, the tests that do are skipped.
@@ -34,7 +37,10 @@ pub struct NodeAccess<'a> {
 impl Run {
     pub fn prepare(suites: &[&str], profile: &str, test_args: &[String]) -> Result<Self> {
         let name = reconcile_testkit::unique("fixpoint-e2e");
-        let wanted = |image: &&catalog::Image| suites.iter().any(|suite| image.serves(suite));
+        let has_doctor = suites.contains(&DOCTOR_SUITE);
+        let controllers = catalog::controllers().filter(|_| has_doctor).map(|image| image.name);
+        let served = [suites, &controllers.collect::<Vec<_>>()].concat();
+        let wanted = |image: &&catalog::Image| served.iter().any(|suite| image.serves(suite));
         let images = catalog::IMAGES.iter().filter(wanted);
         let archives = images.map(|image| Ok((image.name, image::build(image, profile)?)));
         let archives = archives.collect::<Result<Vec<_>>>()?;
@@ -46,6 +52,7 @@ impl Run {
             suites: suites.iter().map(ToString::to_string).collect(),
             helm: tools::path(Tool::HELM)?,
             test_args: test_args.to_vec(),
+            size: 0,
         };
         for folder in [run.logs(), run.inputs()] {
             fs::create_dir_all(&folder)
@@ -53,6 +60,10 @@ impl Run {
         }
         // A copy, so that a build during the run does not change it.
         fs::copy(suite, run.inputs().join("e2e-suite")).context("cannot copy the suite")?;
+        if has_doctor {
+            let fixpoint = workspace::build("fixpoint-cli", "fixpoint", profile, &[])?;
+            fs::copy(fixpoint, run.inputs().join("fixpoint")).context("cannot copy fixpoint")?;
+        }
         for (name, archive) in archives {
             archive.write(
                 &run.archive(name),
@@ -107,8 +118,10 @@ impl Run {
     ) -> Command {
         let mut suite = Command::new(self.inputs().join("e2e-suite"));
         suite.arg("--kubeconfig").arg(kubeconfig).arg("--helm").arg(&self.helm);
+        suite.arg("--fixpoint").arg(self.inputs().join("fixpoint"));
         suite.arg("--charts").arg(workspace::root().join("charts")).arg("--logs").arg(self.logs());
         suite.args(["--registry", registry.trim_end_matches('/'), "--tag", tag]);
+        suite.arg(format!("--size={}", self.size));
         suite.args(self.suites.iter().map(|name| format!("--suite={name}")));
         if let Some(node) = node {
             suite.args(node.exec.iter().map(|word| format!("--node-exec={word}")));

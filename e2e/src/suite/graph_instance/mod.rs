@@ -29,6 +29,12 @@ const DEFINITION: (&str, &str, &str) = ("kro.run/v1alpha1", "ResourceGraphDefini
 const PARTS: [(&str, &str); 4] =
     [(API, "Site"), ("apps/v1", "Deployment"), ("v1", "Service"), ("v1", "ConfigMap")];
 
+/// Installs the controller, and waits until a site has rolled out.
+pub async fn serve_one(bed: &Bed) -> Site {
+    bed.install(CONTROLLER, json!({})).await;
+    Site::running(bed).await
+}
+
 async fn define_sites(bed: &Bed) {
     bed.apply_yaml(include_str!("site.yaml")).await;
     let (api_version, kind, name) = DEFINITION;
@@ -37,7 +43,7 @@ async fn define_sites(bed: &Bed) {
 }
 
 /// An instance of the definition.
-struct Site {
+pub struct Site {
     ns: Scope,
     name: &'static str,
 }
@@ -65,7 +71,7 @@ impl Site {
         self.ns.patch(API, "Site", self.name, json!({"spec": spec})).await;
     }
 
-    async fn roll_out(&self, message: &str) {
+    pub async fn roll_out(&self, message: &str) {
         self.edit(json!({"message": message})).await;
         self.wait_until_serving(message).await;
     }

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::ops::Deref;
+use std::process::Command;
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Pod;
@@ -60,6 +61,11 @@ impl Bed {
         format!("{}/{name}:{}", self.settings.registry, self.settings.tag)
     }
 
+    /// How many objects a benchmark makes.
+    pub fn size(&self) -> usize {
+        self.settings.size
+    }
+
     /// A container that runs `e2e-fixture` with `args`, within the `restricted` profile.
     pub fn fixture(&self, name: &str, args: &[&str]) -> Value {
         json!({
@@ -84,6 +90,13 @@ impl Bed {
         let pod = ns.wait_for("v1", "Pod", &name, ended).await;
         let log = log_of(ns, &pod, "request").await.expect("the request's log");
         assert!(pod["status"]["phase"] == "Succeeded" && log.contains(body), "{log}");
+    }
+
+    /// The `fixpoint` command, as the administrator. Only the `doctor` suite has it.
+    pub fn fixpoint(&self) -> Command {
+        let mut command = Command::new(&self.settings.fixpoint);
+        command.env("KUBECONFIG", &self.settings.kubeconfig);
+        command
     }
 
     /// The node and the audit log, for a scenario marked `needs_node`.

@@ -28,6 +28,9 @@ struct Settings {
     kubeconfig: PathBuf,
     #[arg(long)]
     helm: PathBuf,
+    /// The `fixpoint` command, for the suite that runs it
+    #[arg(long)]
+    fixpoint: PathBuf,
     #[arg(long)]
     charts: PathBuf,
     /// Where a failed scenario leaves its logs
@@ -40,6 +43,9 @@ struct Settings {
     tag: String,
     #[arg(long = "suite", required = true)]
     suites: Vec<String>,
+    /// How many objects a benchmark makes
+    #[arg(long)]
+    size: usize,
     #[command(flatten)]
     node: Option<faults::NodeAccess>,
     #[arg(last = true)]
