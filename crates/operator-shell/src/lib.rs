@@ -33,3 +33,7 @@ pub use readiness::ReadinessGate;
 pub use shard::Shard;
 pub use shell::Shell;
 pub use worker::{Next, Worker};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct CompiledGuide;

@@ -202,6 +202,7 @@ impl Operator {
         .args(ignored)
         .mut_arg("feature_gates", |flag| flag.help(gates))
         .disable_help_subcommand(true)
+        .subcommand_negates_reqs(true)
         .subcommand(Command::new("crds").about("Print the CustomResourceDefinitions as YAML"));
         for (flag, value) in &self.defaults {
             let known = command
@@ -293,6 +294,19 @@ mod tests {
         assert_eq!(own.note.as_deref(), Some("-tidy"));
         assert_eq!(common.client.kube_api_timeout, Duration::from_secs(90));
         assert_eq!(common.feature_gates, ["A=true", "B=false"]);
+    }
+
+    #[test]
+    fn printing_crds_needs_none_of_the_required_flags() {
+        #[derive(clap::Args)]
+        struct Demanding {
+            #[arg(long)]
+            _folder: String,
+        }
+        let parse = |args: &[&str]| {
+            Operator::new("sample", "1").parse::<Demanding>(args.iter().map(Into::into)).is_ok()
+        };
+        assert!(parse(&["crds"]) && !parse(&[]));
     }
 
     #[test]

@@ -30,3 +30,8 @@ pub mod pace;
 pub mod prune;
 pub mod status;
 pub mod watch;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../ADOPTING.md")]
+struct CompiledGuides;

@@ -7,6 +7,10 @@ use kube::{Api, api::PostParams};
 use reconcile_core::{pace::Queue, prune};
 use reconcile_testkit::Metrics;
 use serde_json::json;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
 
 use crate::support::{Setting, http, scrape};
 
@@ -36,6 +40,20 @@ async fn readiness_waits_for_every_gate_and_ends_with_shutdown() {
     assert_eq!(probe("/metrics").await.0, 404);
     shell.request_shutdown();
     assert_eq!(probe("/readyz").await, (503, "shutting down".into()));
+}
+
+#[tokio::test]
+async fn idle_connections_make_way_for_a_probe() {
+    let shell = Setting::new().await.shell("--health-probe-bind-address=127.0.0.1:0").await;
+    let mut idle = Vec::new();
+    for _ in 0..100 {
+        idle.push(TcpStream::connect(shell.probe_address().unwrap()).await.unwrap());
+    }
+    assert_eq!(get(shell.probe_address(), "/healthz").await.0, 200);
+    // The oldest were closed for it. Had it waited for timeouts, the fortieth would be gone too.
+    assert_eq!(idle[0].read(&mut [0]).await.unwrap(), 0);
+    idle[40].write_all(b"GET /healthz HTTP/1.1\r\nhost: a\r\n\r\n").await.unwrap();
+    assert!(idle[40].read(&mut [0]).await.unwrap() > 0);
 }
 
 #[tokio::test]

@@ -61,6 +61,33 @@ pub async fn create<L: Ledger, E: Send>(
     failure.map_or(Ok(()), |failure| Err(Error::System(failure)))
 }
 
+/// Settles a standing intent by reading it, for a thing whose id is chosen before it is created.
+///
+/// A create that is still under way reads as absent and is sent again, so the system must refuse
+/// or merge a second create of one id.
+///
+/// # Errors
+/// If the read or the save fails, or the thing is unreadable. The intent then stands.
+pub async fn recover<
+    T: Identified + Clone,
+    L: Ledger<State = T, Intent = T>,
+    S: System<State = T>,
+>(
+    ledger: &mut L,
+    system: &S,
+) -> Result<(), Error<S::Error, L::Error>> {
+    let mut record = ledger.record().clone();
+    let Some(intent) = &record.intent else { return Ok(()) };
+    let attempt = match system.read(intent).await {
+        Presence::Present(state) => Attempt::Done(state),
+        Presence::Absent => Attempt::Refused(()),
+        Presence::Unreadable => return Err(Error::Unsettled),
+        Presence::Unreachable(error) => return Err(Error::System(error)),
+    };
+    record.settle(attempt);
+    ledger.save(record).await.map_err(Error::Ledger)
+}
+
 /// Reads the current thing, and stores its state or its absence. Returns whether it exists.
 ///
 /// # Errors

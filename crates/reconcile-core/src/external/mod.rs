@@ -1,8 +1,8 @@
 //! The lifecycle of something outside the cluster, such as a cloud resource.
 //!
 //! A [`Record`] is all that is known of the thing, and a [`Ledger`] keeps it durably. [`Record::next`]
-//! picks a [`Step`], and [`create`], [`refresh`], [`retire`] and [`tear_down`] carry out the steps
-//! whose order matters.
+//! picks a [`Step`], and [`create`], [`recover`], [`refresh`], [`retire`] and [`tear_down`] carry out
+//! the steps whose order matters.
 //!
 //! # Guarantees
 //! - The intent to create is stored before the create is sent, and stays until its outcome is
@@ -30,7 +30,7 @@ mod record;
 mod tests;
 
 pub use annotation::AnnotationLedger;
-pub use lifecycle::{Ledger, System, create, delete_current, refresh, retire, tear_down};
+pub use lifecycle::{Ledger, System, create, delete_current, recover, refresh, retire, tear_down};
 pub use record::{Facts, Policy, Record, Step};
 
 /// A thing's recorded state.

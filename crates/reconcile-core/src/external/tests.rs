@@ -13,20 +13,20 @@ impl Identified for Thing {
 }
 
 struct Memory {
-    record: Record<Thing, u8>,
+    record: Record<Thing, Thing>,
     saves_left: usize,
 }
 
 impl Ledger for Memory {
     type State = Thing;
-    type Intent = u8;
+    type Intent = Thing;
     type Error = &'static str;
 
-    fn record(&self) -> &Record<Thing, u8> {
+    fn record(&self) -> &Record<Thing, Thing> {
         &self.record
     }
 
-    async fn save(&mut self, record: Record<Thing, u8>) -> Result<(), &'static str> {
+    async fn save(&mut self, record: Record<Thing, Thing>) -> Result<(), &'static str> {
         self.saves_left = self.saves_left.checked_sub(1).ok_or("crashed")?;
         self.record = record;
         Ok(())
@@ -73,7 +73,7 @@ async fn a_crash_at_any_save_never_leads_to_a_blind_second_create() {
             requests += 1;
             Attempt::<_, ()>::Done("a")
         };
-        assert_eq!(create(&mut ledger, 1, send).await.is_ok(), next == Step::Rest);
+        assert_eq!(create(&mut ledger, "1", send).await.is_ok(), next == Step::Rest);
         assert_eq!((requests, ledger.record.next(&Facts::default())), (sends, next));
     }
 }
@@ -81,9 +81,9 @@ async fn a_crash_at_any_save_never_leads_to_a_blind_second_create() {
 #[tokio::test]
 async fn an_unknown_outcome_blocks_both_create_and_teardown() {
     let mut ledger = holding(None);
-    let lost = create(&mut ledger, 1, ready(Attempt::Unknown("lost"))).await;
+    let lost = create(&mut ledger, "1", ready(Attempt::Unknown("lost"))).await;
     assert_eq!(lost, Err(Error::System("lost")));
-    let again = create(&mut ledger, 2, ready(Attempt::<_, ()>::Done("a"))).await;
+    let again = create(&mut ledger, "2", ready(Attempt::<_, ()>::Done("a"))).await;
     assert_eq!(again, Err(Error::Unsettled));
     assert_eq!(
         tear_down(&mut ledger, &world(Presence::Absent, Ok(()))).await,
@@ -94,7 +94,7 @@ async fn an_unknown_outcome_blocks_both_create_and_teardown() {
 #[tokio::test]
 async fn teardown_deletes_replaced_and_half_made_things_without_reading() {
     let mut ledger = holding(Some("old"));
-    create(&mut ledger, 1, ready(Attempt::Partial("new", ()))).await.unwrap_err();
+    create(&mut ledger, "1", ready(Attempt::Partial("new", ()))).await.unwrap_err();
     let world = world(Presence::Unreachable("no"), Ok(()));
     tear_down(&mut ledger, &world).await.unwrap();
     assert_eq!(*world.calls.lock(), ["delete old", "delete new"]);
@@ -135,4 +135,19 @@ fn an_id_known_to_be_gone_is_looked_for_again_only_by_an_observer() {
     assert_eq!(next("a", observer, true), Step::Adopt);
     let facts = Facts { policy: observer, outdated: true, ..Facts::default() };
     assert_eq!(holding(Some("a")).record.next(&facts), Step::Rest);
+}
+
+#[tokio::test]
+async fn only_a_read_that_answers_settles_an_intent() {
+    for (read, current, stands) in [
+        (Presence::Present("a"), Some("a"), false),
+        (Presence::Absent, None, false),
+        (Presence::Unreadable, None, true),
+        (Presence::Unreachable("down"), None, true),
+    ] {
+        let mut ledger = holding(None);
+        ledger.record.intent = Some("a");
+        assert_eq!(recover(&mut ledger, &world(read, Ok(()))).await.is_err(), stands);
+        assert_eq!((ledger.record.current, ledger.record.intent.is_some()), (current, stands));
+    }
 }

@@ -111,6 +111,10 @@ impl Object {
         self.truncated
     }
 
+    pub(crate) fn truncated_if(self, truncated: bool) -> Self {
+        Self { truncated: self.truncated || truncated, ..self }
+    }
+
     /// Its namespace and name.
     pub fn key(&self) -> Key {
         Key::of(&self.value)

@@ -7,6 +7,7 @@ use tokio::{sync::watch, task::JoinSet};
 
 use super::{
     Watch, follow,
+    in_flight::{Flight, InFlight},
     store::{Packed, Store},
 };
 use crate::object::{ApiError, Key, Kind, Object, Objects};
@@ -17,6 +18,7 @@ pub(super) type Health = Option<Result<(), ApiError>>;
 pub(super) struct Partition {
     pub namespace: Option<String>,
     pub store: Mutex<Store>,
+    pub in_flight: InFlight,
     pub health: watch::Sender<Health>,
     /// How many lists have been asked for, beyond the first.
     pub refreshes: watch::Sender<u64>,
@@ -33,9 +35,9 @@ impl Shared {
     /// Trims and indexes an object. `json` is its text, if that is at hand.
     pub fn pack(&self, mut object: Object, mut json: Option<&str>) -> (Object, Packed) {
         if let Some(trim) = &self.watch.trim {
-            let mut value = object.into_value();
+            let (truncated, mut value) = (object.is_truncated(), object.into_value());
             trim(&mut value);
-            (object, json) = (Object::new(value), None);
+            (object, json) = (Object::new(value).truncated_if(truncated), None);
         }
         let terms = self.watch.index.as_ref().map(|terms| terms(&object)).unwrap_or_default();
         let packed = match json {
@@ -67,6 +69,7 @@ impl Cache {
         let partition = |namespace| Partition {
             namespace,
             store: Mutex::default(),
+            in_flight: InFlight::default(),
             health: watch::Sender::new(None),
             refreshes: watch::Sender::new(0),
             refreshed: watch::Sender::new((0, Ok(()))),
@@ -164,7 +167,8 @@ impl Cache {
     pub(crate) fn begin_write(&self, key: &Key) -> Option<PendingWrite<'_>> {
         let partition = self.partition(key)?;
         let lists = partition.store.lock().lists();
-        Some(PendingWrite { shared: &self.shared, partition, lists })
+        let flight = partition.in_flight.begin(key);
+        Some(PendingWrite { shared: &self.shared, partition, lists, _flight: flight })
     }
 
     pub(crate) fn forget(&self, object: &Object) {
@@ -214,6 +218,7 @@ pub(crate) struct PendingWrite<'a> {
     shared: &'a Shared,
     partition: &'a Partition,
     lists: u64,
+    _flight: Flight<'a>,
 }
 
 impl PendingWrite<'_> {

@@ -128,8 +128,13 @@ pub(super) async fn run(shared: Arc<Shared>, partition: usize) {
         let mut events = events.take_until(refreshes.changed()).boxed();
         while let Some(event) = events.next().await {
             listed |= matches!(event, Ok(Event::InitDone));
-            let taken = event.map(|event| follower.take(event));
-            let taken = taken.map_err(|error| describe(format!("watch {}", watch.kind), error));
+            let taken = match event {
+                Ok(event) => {
+                    follower.take(event).await;
+                    Ok(())
+                }
+                Err(error) => Err(describe(format!("watch {}", watch.kind), error)),
+            };
             if listed || taken.is_err() {
                 let verdict = if listed { Ok(()) } else { taken.clone() };
                 partition.refreshed.send_modify(|last| *last = (round, verdict));
@@ -164,15 +169,15 @@ struct Follower<'a> {
 }
 
 impl Follower<'_> {
-    fn take(&mut self, event: Event<Raw>) {
+    async fn take(&mut self, event: Event<Raw>) {
         match event {
             Event::Init => self.listed.clear(),
             Event::InitApply(raw) => {
                 self.listed.extend(self.read(&raw).map(|(object, packed)| (object.key(), packed)));
             }
             Event::InitDone => self.finish_list(),
-            Event::Apply(raw) => self.observe(&raw, false),
-            Event::Delete(raw) => self.observe(&raw, true),
+            Event::Apply(raw) => self.observe(&raw, false).await,
+            Event::Delete(raw) => self.observe(&raw, true).await,
         }
     }
 
@@ -183,9 +188,13 @@ impl Follower<'_> {
         Some(self.shared.pack(object.ok()?, Some(raw.json.get())))
     }
 
-    fn observe(&self, raw: &Raw, gone: bool) {
+    async fn observe(&self, raw: &Raw, gone: bool) {
         let Some((object, packed)) = self.read(raw) else { return };
-        let (before, echo) = self.partition.store.lock().observe(&object.key(), packed, gone);
+        let (Partition { store, in_flight, .. }, key) = (self.partition, object.key());
+        if !gone && !store.lock().is_echo(&packed) {
+            in_flight.ended(&key).await;
+        }
+        let (before, echo) = store.lock().observe(&key, packed, gone);
         let origin = if echo { Origin::Echo } else { Origin::Watch };
         self.announce(&object, gone, before.as_ref(), origin);
     }

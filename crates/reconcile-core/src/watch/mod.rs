@@ -20,6 +20,7 @@
 mod cache;
 mod feed;
 mod follow;
+mod in_flight;
 mod store;
 
 use kube::Client;
@@ -216,8 +217,18 @@ impl Change<'_> {
             && self.before().is_some_and(|old| wish(&old) == wish(self.object))
     }
 
-    /// The backlog found at start-up waits behind fresh changes.
+    /// The backlog found at start-up waits behind fresh changes, and behind edits and deletions
+    /// that were made while nobody was watching.
     pub fn priority(&self) -> Priority {
-        if self.origin == Origin::InitialList { Priority::Background } else { Priority::Fresh }
+        let settled = self.origin == Origin::InitialList && !shows_work_left(self.object);
+        if settled { Priority::Background } else { Priority::Fresh }
     }
+}
+
+/// Whether it is being deleted, or all that its status reports is of an earlier generation.
+fn shows_work_left(object: &Object) -> bool {
+    let status = &object["status"];
+    let reports = status["conditions"].as_array().into_iter().flatten().chain([status]);
+    let observed = reports.filter_map(|report| report["observedGeneration"].as_i64()).max();
+    object.is_terminating() || (observed.is_some() && observed < object.generation())
 }

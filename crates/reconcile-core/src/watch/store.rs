@@ -16,6 +16,8 @@ pub(super) struct Packed {
     /// `None` on a server whose versions are not integers, and so cannot be ordered.
     version: Option<u128>,
     terms: Arc<[String]>,
+    /// The text of a trimmed object no longer shows this.
+    truncated: bool,
 }
 
 impl Packed {
@@ -25,11 +27,12 @@ impl Packed {
             uid: object.uid().into(),
             version: object.resource_version().parse().ok(),
             terms: terms.into(),
+            truncated: object.is_truncated(),
         }
     }
 
     pub fn unpack(&self, kind: &Kind) -> Option<Object> {
-        parse::object(&self.json, kind).ok()
+        Some(parse::object(&self.json, kind).ok()?.truncated_if(self.truncated))
     }
 
     /// One version can read differently after its CRD has changed.
@@ -62,6 +65,8 @@ pub(super) struct Store {
     seen: BTreeMap<Key, Packed>,
     index: HashMap<String, BTreeSet<Key>>,
     ahead: BTreeMap<Key, Ahead>,
+    /// The versions that our writes have returned, and that the watch has yet to reach.
+    echoes: BTreeSet<u128>,
     newest_seen: Option<u128>,
     lists: u64,
     unordered: bool,
@@ -98,21 +103,22 @@ impl Store {
         candidates.filter(|key| self.get(key).is_some_and(has_term)).collect()
     }
 
+    pub fn is_echo(&self, packed: &Packed) -> bool {
+        packed.version.is_some_and(|version| self.echoes.contains(&version))
+    }
+
     /// Takes in a watch event. Returns what it replaces, and whether it echoes our own write.
     pub fn observe(&mut self, key: &Key, packed: Packed, gone: bool) -> (Option<Packed>, bool) {
         let version = packed.version;
-        let echo = match self.ahead.get(key) {
-            Some(Ahead::Written(written)) => !gone && written.version == version,
-            Some(Ahead::Gone { uid, after }) => {
-                if (gone && *uid == packed.uid) || (*uid != packed.uid && version > *after) {
-                    self.ahead.remove(key);
-                }
-                false
-            }
-            None => false,
-        };
+        let echo = !gone && self.is_echo(&packed);
+        if let Some(Ahead::Gone { uid, after }) = self.ahead.get(key)
+            && ((gone && *uid == packed.uid) || (*uid != packed.uid && version > *after))
+        {
+            self.ahead.remove(key);
+        }
         // Any later event proves that the watch has passed a write, even one that its filter hides.
         self.ahead.retain(|_, ahead| !matches!(ahead, Ahead::Written(p) if p.version <= version));
+        self.echoes.retain(|echo| Some(*echo) > version);
         self.unordered |= version.is_none();
         self.newest_seen = self.newest_seen.max(version);
         (self.replace(key, (!gone).then_some(packed)), echo)
@@ -143,6 +149,7 @@ impl Store {
                 steps.push(Step { before, after: Some(packed) });
             }
         }
+        self.echoes.clear();
         self.lists += 1;
         steps
     }
@@ -158,6 +165,7 @@ impl Store {
             None => None,
         };
         if watch_will_report && packed.version > newest_known {
+            self.echoes.extend(packed.version);
             self.ahead.insert(key, Ahead::Written(packed));
         }
     }

@@ -3,6 +3,8 @@
 
 mod apply;
 mod bed;
+mod events;
+mod owners;
 mod preconditions;
 mod properties;
 mod prune;

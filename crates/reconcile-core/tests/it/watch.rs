@@ -6,10 +6,10 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use reconcile_core::{
     apply::{Outcome, Receipts},
     object::{Key, Kind, Objects},
-    watch::{Feed, Notice, Watch},
+    watch::{Feed, Notice, Watch, drop_managed_fields},
 };
 use reconcile_testkit::eventually;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::bed::Bed;
 
@@ -131,4 +131,45 @@ async fn a_feed_reports_changes_without_data_and_never_the_past() {
     .await;
     bed.delete("v1", "ConfigMap", "before").await;
     log.becomes(&["restarted", "after null", "before null"]).await;
+}
+
+#[tokio::test]
+async fn a_trimmed_object_still_says_that_it_was_too_deep() {
+    let bed = Bed::new().await;
+    let any = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    let widgets = bed.widgets(any).await;
+    for (name, depth) in [("deep", 200), ("shallow", 3)] {
+        let spec = (0..depth).fold(json!({}), |inner, _| Value::from_iter([("in", inner)]));
+        let widget = bed.manifest(name, Value::from_iter([("spec", spec)]));
+        bed.applier.apply(&widgets, widget).send().await.unwrap();
+    }
+    let watch = Watch::new(bed.user.client(), widgets.kind().clone());
+    let cache = watch.trim(drop_managed_fields).start();
+    cache.synced().await.unwrap();
+    assert!(cache.list(None).map(|widget| widget.is_truncated()).eq([true, false]));
+}
+
+#[tokio::test]
+async fn what_was_edited_or_deleted_before_the_start_is_no_backlog() {
+    let bed = Bed::new().await;
+    let kind = bed.widgets(json!({"type": "integer"})).await.kind().clone();
+    let api = format!("{}.example.com/v1", bed.name());
+    for name in ["deleted", "edited", "settled", "unreported"] {
+        let metadata = json!({"name": name, "finalizers": ["example.com/hold"]});
+        bed.create(json!({"apiVersion": api, "kind": "Widget", "metadata": metadata})).await;
+    }
+    let status = json!({"conditions": [{"type": "Ready", "observedGeneration": 1}]});
+    for name in ["edited", "settled"] {
+        bed.patch_status(&api, "Widget", name, status.clone()).await;
+    }
+    bed.patch(&api, "Widget", "edited", json!({"spec": 2})).await;
+    bed.delete(&api, "Widget", "deleted").await;
+
+    let log = Log::default();
+    let changes = log.clone();
+    let _cache = Watch::new(bed.user.client(), kind)
+        .on_change(move |it| changes.push(format!("{} {:?}", it.object().name(), it.priority())))
+        .start();
+    log.becomes(&["deleted Fresh", "edited Fresh", "settled Background", "unreported Background"])
+        .await;
 }
