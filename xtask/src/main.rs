@@ -5,10 +5,13 @@ mod command;
 mod controller;
 mod demo;
 mod e2e;
+mod explore;
 mod generate;
 mod go;
 mod image;
 mod install_check;
+mod package_check;
+mod peer;
 mod test;
 mod tools;
 mod workspace;
@@ -25,6 +28,8 @@ enum Task {
     Tools(tools::Args),
     /// Install the tools and run the workspace's tests
     Test(test::Args),
+    /// Crash each controller at every write, and check that it ends in the same state
+    Explore(explore::Args),
     /// Write the charts' CRDs and the API reference from the Rust types
     Generate(generate::Args),
     /// Build OCI images as archives, and optionally push them
@@ -33,11 +38,16 @@ enum Task {
     E2e(e2e::Args),
     /// Measure release builds against a real control plane
     Bench(bench::Args),
+    /// One run of one scenario of `bench`
+    #[command(hide = true)]
+    BenchRun(bench::run::Args),
     /// The half of `e2e --cluster local` that runs in the node's namespaces
     #[command(hide = true)]
     E2eNode(e2e::local::node::Args),
     /// Check that `cargo install`, by path and from git, gives controllers that run on their own
     CheckInstall(install_check::Args),
+    /// Package the published crates, and test the example operator on them outside the workspace
+    CheckPackage,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -45,11 +55,14 @@ fn main() -> anyhow::Result<()> {
         Task::Demo(args) => demo::run(&args),
         Task::Tools(args) => tools::run(&args),
         Task::Test(args) => test::run(&args),
+        Task::Explore(args) => explore::run(&args),
         Task::Generate(args) => generate::run(&args),
         Task::Image(args) => image::run(&args),
         Task::E2e(args) => e2e::run(&args),
         Task::Bench(args) => bench::run(&args),
+        Task::BenchRun(args) => bench::run::run(&args),
         Task::E2eNode(args) => e2e::local::node::run(&args),
         Task::CheckInstall(args) => install_check::run(&args),
+        Task::CheckPackage => package_check::run(),
     }
 }

@@ -10,6 +10,7 @@ use reconcile_testkit::tools;
 use reconcile_testkit::{Cluster, Controller, Scope};
 use serde_json::{Value, json};
 
+use super::observer::{Observer, is_ready};
 use super::{Bench, figure, float, peak_megabytes};
 use crate::command::Run;
 
@@ -19,9 +20,9 @@ const TOKEN: &str = "fixture:index:Item";
 
 /// Needs pods, so it is a scenario of the end-to-end suite.
 pub fn pool(bench: &Bench) -> Result<()> {
-    let profile = bench.profile.as_str();
+    let (profile, size) = (bench.profile.as_str(), bench.size(200));
     // The node's driver starts runtimes of its own.
-    let run = || crate::e2e::benchmark("doresource", profile);
+    let run = || crate::e2e::benchmark("doresource", profile, size);
     std::thread::scope(|scope| scope.spawn(run).join())
         .map_err(|_| anyhow!("the node's driver panicked"))?
 }
@@ -78,15 +79,14 @@ pub async fn warm(bench: &Bench) -> Result<()> {
 }
 
 pub async fn memory(bench: &Bench) -> Result<()> {
-    const COUNT: usize = 5000;
+    let count = bench.size(5000);
     let (pulumi, (cluster, program)) = (Pulumi::install(), bench.cluster_for("doresource").await?);
     let (controller, ns) = start(&cluster, Command::new(program), &pulumi).await;
-    let (ns, started) = (ns.with_deadline(Duration::from_mins(20)), Instant::now());
-    stream::iter(0..COUNT).map(|at| ns.create(resource(at))).buffer_unordered(16).count().await;
-    for at in 0..COUNT {
-        ns.wait_for_condition(API, KIND, &format!("r{at}"), "Ready", "True").await;
-    }
-    figure("5,000 resources ready", started.elapsed().as_secs_f64(), "s");
+    let (mut observer, started) = (Observer::start(&ns, API, KIND).await?, Instant::now());
+    let creates = stream::iter(0..count).map(|at| ns.create(resource(at))).buffer_unordered(16);
+    tokio::join!(observer.until(count, is_ready), creates.count()).0?;
+    figure("resources", float(count), "");
+    figure("until all are ready", started.elapsed().as_secs_f64(), "s");
     bench.at_most("the manager's peak memory", peak_megabytes(&controller)?, 100.0, "MB");
     Ok(())
 }

@@ -1,108 +1,135 @@
 //! `cargo xtask bench`: measures release builds against a real control plane.
 //!
-//! A scenario is an `async fn(&Bench) -> Result<()>` listed in [`SCENARIOS`].
+//! A scenario is an `async fn(&Bench) -> Result<()>` listed in [`scenarios`]. Each run of one is a
+//! process of its own, which prints its figures as lines of JSON.
 
 mod authproxy;
+mod chart;
+mod doctor;
 mod doresource;
+mod figures;
 mod graph_instance;
+mod meter;
+mod observer;
+mod report;
+pub mod run;
+mod scenarios;
+mod soak;
 mod stack;
 
 use std::cell::RefCell;
-use std::path::PathBuf;
+use std::io::{BufRead, BufReader};
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use futures::future::LocalBoxFuture;
-use reconcile_testkit::{Cluster, Process};
+use figures::{Figure, figure, float};
+use meter::peak_megabytes;
+use reconcile_testkit::tools::{self, Tool};
+use report::Report;
+use run::Bench;
+use scenarios::Scenario;
 
-use crate::controller;
-
-type Scenario = for<'a> fn(&'a Bench) -> LocalBoxFuture<'a, Result<()>>;
-
-const SCENARIOS: &[(&str, Scenario)] = &[
-    ("graph-instance-unrelated", |bench| Box::pin(graph_instance::unrelated(bench))),
-    ("graph-instance-converge", |bench| Box::pin(graph_instance::converge(bench))),
-    ("authproxy-webhook", |bench| Box::pin(authproxy::webhook(bench))),
-    ("authproxy-memory", |bench| Box::pin(authproxy::memory(bench))),
-    ("authproxy-churn", |bench| Box::pin(authproxy::churn(bench))),
-    ("stack-latency", |bench| Box::pin(stack::latency(bench))),
-    ("stack-idle", |bench| Box::pin(stack::idle(bench))),
-    ("doresource-warm", |bench| Box::pin(doresource::warm(bench))),
-    ("doresource-memory", |bench| Box::pin(doresource::memory(bench))),
-    ("doresource-pool", |bench| Box::pin(async { doresource::pool(bench) })),
-];
+use crate::peer::{self, Peer};
+use crate::{controller, workspace};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Run only the scenarios whose names start with this
+    /// Run only the scenarios whose names start with this [default: all that take minutes, not hours]
     scenario: Option<String>,
+    /// An upstream operator's binary, to measure beside the controller that replaces it. Repeatable
+    #[arg(long, value_name = "PATH")]
+    peer: Vec<PathBuf>,
+    /// How often to run each scenario. Targets are judged on the median
+    #[arg(long, default_value = "3")]
+    runs: NonZeroUsize,
+    /// Multiply each scenario's size by this. Targets are meant for 1
+    #[arg(long, default_value_t = 1.0, value_parser = scale)]
+    scale: f64,
+    /// Fail only on a count of requests or objects, which does not depend on the machine
+    #[arg(long)]
+    counts_only: bool,
     /// The cargo profile. Targets are meant for `release`
     #[arg(long, default_value = "release")]
     profile: String,
+    /// Where to write each scenario's JSON and chart [default: dist/bench]
+    #[arg(long, value_name = "FOLDER")]
+    out: Option<PathBuf>,
 }
 
-/// What a scenario builds with and reports to.
-pub struct Bench {
-    profile: String,
-    missed: RefCell<Vec<String>>,
+fn scale(text: &str) -> Result<f64, &'static str> {
+    let scale = text.parse().ok().filter(|scale| (0.001..=100.0).contains(scale));
+    scale.ok_or("expected a number from 0.001 to 100")
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let prefix = args.scenario.as_deref().unwrap_or_default();
-    let chosen: Vec<_> = SCENARIOS.iter().filter(|(name, _)| name.starts_with(prefix)).collect();
-    let names: Vec<_> = SCENARIOS.iter().map(|(name, _)| *name).collect();
-    ensure!(
-        !chosen.is_empty(),
-        "no scenario starts with {prefix:?}; there are: {}",
-        names.join(", ")
-    );
-
-    let bench = Bench { profile: args.profile.clone(), missed: RefCell::default() };
-    for (name, scenario) in chosen {
-        println!("{name}");
-        tokio::runtime::Runtime::new()?
-            .block_on(scenario(&bench))
-            .with_context(|| format!("{name} failed"))?;
+    let chosen = scenarios::choose(args.scenario.as_deref())?;
+    let peers: Vec<_> = args.peer.iter().map(|path| Peer::identify(path)).collect::<Result<_>>()?;
+    for (index, peer) in peers.iter().enumerate() {
+        let name = &peer.name;
+        ensure!(peers[..index].iter().all(|other| other.name != *name), "{name} is given twice");
+        ensure!(chosen.iter().any(|it| it.takes(peer)), "no chosen scenario measures {name}");
     }
-    let missed = bench.missed.take();
-    ensure!(missed.is_empty(), "targets were missed: {}", missed.join("; "));
+    let out = args.out.clone().unwrap_or_else(|| workspace::root().join("dist/bench"));
+    std::fs::create_dir_all(&out).with_context(|| format!("cannot create {}", out.display()))?;
+    // The load and the floor come from this program, so it must be as fast as what it measures.
+    let xtask = match args.profile.as_str() {
+        "dev" => std::env::current_exe()?,
+        profile => workspace::build("xtask", "xtask", profile, &[])?,
+    };
+
+    let mut missed = Vec::new();
+    for scenario in chosen {
+        let peer = peers.iter().find(|peer| scenario.takes(peer)).cloned();
+        let bench = Bench {
+            scenario: scenario.name.to_owned(),
+            profile: args.profile.clone(),
+            scale: args.scale * scenario.scale,
+            peer,
+            built: RefCell::default(),
+        };
+        let mut runs = Vec::new();
+        for number in 1..=args.runs.get() {
+            eprintln!("{}: run {number} of {}", scenario.name, args.runs);
+            let figures = run_once(&xtask, scenario, &bench);
+            runs.push(figures.with_context(|| format!("{} failed", scenario.name))?);
+        }
+        let report = Report::new(&bench, &runs)?;
+        println!("{report}");
+        report.write(&out)?;
+        let misses = report.misses().filter(|figure| figure.is_count() || !args.counts_only);
+        missed.extend(misses.map(|figure| format!("{}: {}", scenario.name, figure.name)));
+    }
+    eprintln!("The results are in {}", out.display());
+    ensure!(missed.is_empty(), "targets were missed:\n- {}", missed.join("\n- "));
     Ok(())
 }
 
-impl Bench {
-    /// Builds a controller, and starts a cluster that has its CRDs. Returns the program too.
-    pub async fn cluster_for(&self, controller: &str) -> Result<(Cluster, PathBuf)> {
-        let program = controller::build(controller, &self.profile)?;
-        let cluster = Cluster::start().await;
-        controller::install_crds(&cluster, &program).await?;
-        Ok((cluster, program))
-    }
-
-    /// Prints a figure that has to be at most `limit`.
-    pub fn at_most(&self, what: &str, value: f64, limit: f64, unit: &str) {
-        let met = value <= limit;
-        figure(what, value, &format!("{unit} ({} {limit})", if met { "within" } else { "MISSES" }));
-        if !met {
-            self.missed.borrow_mut().push(what.to_owned());
+fn run_once(xtask: &Path, scenario: &Scenario, bench: &Bench) -> Result<Vec<Figure>> {
+    let mut command = match &bench.peer {
+        None => Command::new(xtask),
+        Some(peer) => {
+            // Nothing can be downloaded from in there.
+            controller::build(&peer.controller, &bench.profile)?;
+            tools::install(&[Tool::STANDARD, scenario.tools].concat())?;
+            peer::isolated(xtask)?
+        }
+    };
+    command.arg("bench-run").arg(serde_json::to_string(bench)?).stdout(Stdio::piped());
+    let mut child = command.spawn().context("cannot start the run")?;
+    let mut figures = Vec::new();
+    for line in BufReader::new(child.stdout.take().context("the run has no output")?).split(b'\n') {
+        let line = line?;
+        match serde_json::from_slice::<Figure>(&line) {
+            Ok(figure) => {
+                eprintln!("  {figure}");
+                figures.push(figure);
+            }
+            Err(_) => eprintln!("{}", String::from_utf8_lossy(&line)),
         }
     }
-}
-
-/// Prints a figure that has no target.
-pub fn figure(what: &str, value: f64, unit: &str) {
-    println!("  {what:<56} {value:>10.2} {unit}");
-}
-
-/// The most resident memory that a process has had, in MB.
-pub fn peak_megabytes(process: &Process) -> Result<f64> {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", process.id()))?;
-    let line = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:"))
-        .context("no peak is reported")?;
-    Ok(line.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0 / 1e6)
-}
-
-#[expect(clippy::cast_precision_loss, reason = "counts are far below 2^52")]
-pub fn float(count: usize) -> f64 {
-    count as f64
+    let status = child.wait()?;
+    ensure!(status.success(), "the run ended with {status}");
+    Ok(figures)
 }

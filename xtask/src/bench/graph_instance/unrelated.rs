@@ -1,16 +1,16 @@
-//! graph-instance's memory beside unrelated objects, and its cost per instance.
+//! graph-instance's memory beside objects that it does not use.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use futures::{StreamExt, stream};
-use reconcile_testkit::{Cluster, Controller, Scope, User, crd, eventually, eventually_within};
+use reconcile_testkit::{Cluster, Controller, Scope, User, crd, eventually};
 use serde_json::{Map, Value, json};
 
-use super::{Bench, figure, float, peak_megabytes};
+use super::shape::API;
+use crate::bench::meter::{peak_megabytes, resident_megabytes};
+use crate::bench::{Bench, figure};
 
-const API: &str = "kro.run/v1alpha1";
 const IN_FLIGHT: usize = 16;
 
 /// Its kinds include Secrets, by template and by reference, and one of the unrelated CRDs' group.
@@ -47,12 +47,7 @@ pub async fn unrelated(bench: &Bench) -> Result<()> {
     drop(controller);
     let mut alone = after_one_pass(&program, &user).await;
     let without = peak_megabytes(&alone)?;
-    bench.at_most(
-        "resident when idle",
-        float(alone.resident_memory().try_into()?) / 1e6,
-        25.0,
-        "MB",
-    );
+    bench.at_most("resident with one instance at rest", resident_megabytes(&alone)?, 25.0, "MB");
 
     let fields: Map<String, Value> = (0..500)
         .map(|index| {
@@ -82,48 +77,6 @@ pub async fn unrelated(bench: &Bench) -> Result<()> {
     Ok(())
 }
 
-/// 1,000 instances of five children in three levels, to Ready, and then a restart.
-pub async fn converge(bench: &Bench) -> Result<()> {
-    const INSTANCES: usize = 1000;
-    let (cluster, program) = bench.cluster_for("graph-instance").await?;
-    let (mut controller, user, ns) = start(&cluster, &program).await;
-    let audit = cluster.audit();
-    let (mark, started) = (audit.settle(&user).await, Instant::now());
-    create_all(&ns, (0..INSTANCES).map(bundle)).await;
-    wait_for_metric(
-        &controller,
-        "instance_state_transitions_total",
-        &[("to_state", "ACTIVE")],
-        INSTANCES,
-    )
-    .await;
-    figure("time until all are ready", started.elapsed().as_secs_f64(), "s");
-    let rest = audit.settle(&user).await;
-    let requests = audit.since(mark).await.by(&user);
-    let children = ns.list("bulk.example.com/v1", "Gadget").await.len();
-    ensure!(children == INSTANCES, "only {children} instances have their last child");
-    bench.at_most(
-        "writes per instance",
-        float(requests.mutating().len()) / float(INSTANCES),
-        9.0,
-        "",
-    );
-    figure("reads in all", float(requests.len() - requests.mutating().len()), "");
-    figure("peak memory", peak_megabytes(&controller)?, "MB");
-
-    controller.restart();
-    controller.wait_until_ready().await;
-    wait_for_metric(&controller, "instance_reconcile_total", &[], INSTANCES).await;
-    audit.settle(&user).await;
-    bench.at_most(
-        "writes after a restart",
-        float(audit.since(rest).await.by(&user).mutating().len()),
-        0.0,
-        "",
-    );
-    Ok(())
-}
-
 async fn start(cluster: &Cluster, program: &Path) -> (Controller, User, Scope) {
     let (user, ns) = (cluster.admin_user("graph-instance").await, cluster.namespace("bench").await);
     let controller = Controller::start(program, &user, &[]).await;
@@ -141,19 +94,6 @@ async fn after_one_pass(program: &Path, user: &User) -> Controller {
     })
     .await;
     controller
-}
-
-async fn wait_for_metric(
-    controller: &Controller,
-    name: &str,
-    labels: &[(&str, &str)],
-    wanted: usize,
-) {
-    eventually_within(Duration::from_mins(10), name, || async {
-        let count = controller.metrics().await.sum(name, labels).unwrap_or_default();
-        if count >= float(wanted) { Ok(()) } else { Err(count) }
-    })
-    .await;
 }
 
 async fn create_all(ns: &Scope, objects: impl Iterator<Item = Value>) {

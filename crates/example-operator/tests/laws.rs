@@ -1,0 +1,35 @@
+//! The seven laws, on a real API server.
+#![cfg(test)]
+
+use std::{fs, process::Command};
+
+use reconcile_testkit::laws::{External, Law, Subject, Trial};
+use reconcile_testkit::{Cluster, parse_yaml};
+use serde_json::json;
+
+const PROGRAM: &str = env!("CARGO_BIN_EXE_site-controller");
+
+#[tokio::test]
+async fn it_obeys_every_law() {
+    let controller = |trial: &Trial| {
+        let mut command = Command::new(PROGRAM);
+        command.args(["--watch-namespaces", trial.namespace(), "--buckets"]);
+        command.arg(trial.folder().join("cloud"));
+        command
+    };
+    let site = |edit: usize| {
+        let pages = json!({"home": "Welcome", format!("news-{edit:02}"): "Read all about it"});
+        let spec = json!({"pages": pages, "tokenSecret": "login"});
+        json!({"apiVersion": "example.com/v1", "kind": "Site", "metadata": {"name": "shop"}, "spec": spec})
+    };
+    let outage = |trial: &Trial, down: bool| {
+        let [up, away] = ["cloud", "away"].map(|name| trial.folder().join(name));
+        if down { fs::rename(up, away) } else { fs::rename(away, up) }.unwrap();
+    };
+    let crds = String::from_utf8(Command::new(PROGRAM).arg("crds").output().unwrap().stdout);
+    let subject = Subject::new(controller, site)
+        .given(parse_yaml(&crds.unwrap()).remove(0))
+        .secret("login", "token")
+        .external(External::files("cloud").unreachable(outage));
+    subject.assert(&Cluster::start().await, Law::ALL).await;
+}
