@@ -49,7 +49,7 @@ fn scenario<'a>(name: &str) -> Scenario<'a> {
         command.args(["--watch-namespaces", run.name()]);
         command
     };
-    Scenario::new(name, controller).ignore("Secret", "/data/key.v1")
+    Scenario::new(name, controller)
 }
 
 fn definition<'a>() -> Scenario<'a> {
@@ -101,8 +101,8 @@ fn instance(api: &str) -> Scenario<'_> {
         .await;
     };
     scenario("instance")
-        // Digests of the namespace's name and of the run's own key.
-        .generated(r"^(applyset-[\w-]{43}-v1|sha256:[\w-]{43}|v1:[\w-]+)$")
+        // It covers the namespace's name.
+        .ignore("App", "/metadata/annotations/internal.kro.run~1applyset-inventory-hash")
         .step("create", async move |run| specify(run, "a", true).await)
         .step("update", async move |run| specify(run, "b", false).await)
         .quiet_restart("restart")

@@ -148,8 +148,8 @@ impl<'a> Scenario<'a> {
 
     /// Masks text that differs from run to run, such as a random id, in names, keys and values.
     ///
-    /// `pattern` is a regular expression. UIDs, times, the run's namespace and folder, and names
-    /// that the server generated are masked already.
+    /// `pattern` is a regular expression. UIDs, times, the run's namespace and folder, names
+    /// that the server generated, and `reconcile-core`'s digests are masked already.
     pub fn generated(mut self, pattern: &str) -> Self {
         self.rules.generated.push(Regex::new(pattern).or_fail("read a pattern"));
         self

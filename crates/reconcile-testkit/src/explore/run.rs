@@ -31,6 +31,8 @@ use crate::{Cluster, DEADLINE, OrFail, Process, Scope, eventually};
 const POLL: Duration = Duration::from_millis(25);
 /// The silence after which a step without a fault is compared. A difference is given more time.
 const PAUSE: Duration = Duration::from_millis(300);
+/// After this, a difference is printed, though a slow retry may yet mend it.
+const LONG_SILENCE: Duration = Duration::from_secs(15);
 const MOST_RESTARTS: usize = 5;
 /// In every namespace, whether or not the controller looks at their kinds.
 const FIXTURES: [&str; 2] = ["/serviceaccounts/default", "/configmaps/kube-root-ca.crt"];
@@ -206,7 +208,7 @@ impl Attempt<'_, '_> {
         let brief = self.point.is_some_and(|point| point.site.step != step);
         let window = if brief { PAUSE } else { self.scenario.quiet };
         let patience = if expected.is_some() { self.scenario.deadline } else { self.deadline };
-        let (start, mut earlier) = (Instant::now(), None);
+        let (start, mut earlier, mut told) = (Instant::now(), None, false);
         loop {
             let since = self.silence(window, start, patience).await?;
             let state =
@@ -226,7 +228,13 @@ impl Attempt<'_, '_> {
                         lines.join("\n  ")
                     ));
                 }
-                _ => sleep(PAUSE).await,
+                Some(lines) if since.elapsed() > LONG_SILENCE && !told => {
+                    told = true;
+                    let run = self.point.map_or_else(|| "no fault".to_owned(), Point::to_string);
+                    println!("waiting {run}, in {step}:\n  {}", lines.join("\n  "));
+                }
+                // Each look is a list of every kind, so they get rarer as the silence lasts.
+                _ => sleep(PAUSE.max(since.elapsed() / 8)).await,
             }
             earlier = Some(state);
         }

@@ -13,8 +13,9 @@ use crate::OrFail;
 
 const OUTSIDE: &str = "the outside world";
 const GENERATED: &str = "<generated>";
-/// What the server picks at random.
-const ALLOCATED: [(&str, &str); 3] = [
+/// What is picked at random: by the server, and by `operator-shell` as its key for digests.
+const ALLOCATED: [(&str, &str); 4] = [
+    ("Secret", "/data/key.v1"),
     ("Service", "/spec/clusterIP"),
     ("Service", "/spec/clusterIPs"),
     ("Service", "/spec/ports/*/nodePort"),
@@ -25,6 +26,14 @@ static UID: LazyLock<Regex> =
 static TIME: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:.]{8,}(Z|[+-][0-9:]{5})"));
 static TOKEN_VOLUME: LazyLock<Regex> = LazyLock::new(|| pattern("kube-api-access-[a-z0-9]{5}"));
+/// What `reconcile-core` derives from a namespace, a UID or that key: an ApplySet's id, receipts,
+/// fingerprints, and the end of a name made from one.
+static DIGEST: LazyLock<Regex> = LazyLock::new(|| {
+    let (text, letter) = ("[A-Za-z0-9_-]", "[bcdfghjklmnpqrstvwxz2456789]");
+    pattern(&format!(
+        r#"applyset-{text}{{43}}-v1|^v1:({text}{{24}})+$|v1:\{{\\*"[^{{}}]*\}}|(?-u:\b){letter}{{12}}(?-u:\b)"#
+    ))
+});
 
 /// Objects by kind and name, and the outside world.
 pub(super) type State = BTreeMap<String, Value>;
@@ -193,7 +202,8 @@ impl<'a> Masks<'a> {
         for (literal, mask) in &self.literals {
             text = text.replace(literal, mask);
         }
-        let builtin = [(&*TIME, "<time>"), (&*TOKEN_VOLUME, "kube-api-access")];
+        let builtin =
+            [(&*TIME, "<time>"), (&*TOKEN_VOLUME, "kube-api-access"), (&*DIGEST, "<digest>")];
         for (pattern, mask) in
             builtin.into_iter().chain(self.generated.iter().map(|p| (p, GENERATED)))
         {
@@ -276,6 +286,20 @@ mod tests {
     #[test]
     fn two_runs_of_the_same_scenario_are_equal() {
         assert_eq!(state(1, objects(1)), state(2, objects(2)));
+    }
+
+    #[test]
+    fn digests_are_masked_and_words_are_not() {
+        let masks = Masks::new(&[], &[], &[]);
+        for (text, masked) in [
+            ("v1:6SBUtoFDtEqkIlS9dPnSspek", "<digest>"),
+            (r#"{"of":"v1:{\"a\":\"4kOf\"}","n":1}"#, r#"{"of":"<digest>","n":1}"#),
+            ("dev-pz6x95fbbf99-outputs", "dev-<digest>-outputs"),
+            ("v1:latest", "v1:latest"),
+            ("dev-twelveletter", "dev-twelveletter"),
+        ] {
+            assert_eq!(masks.text(text), masked);
+        }
     }
 
     #[test]
