@@ -17,6 +17,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let mut wanted = if args.all { Tool::ALL } else { Tool::STANDARD }.to_vec();
     if args.pulumi {
         wanted.extend(programs::PULUMI_SUITE);
+        wanted.push(programs::PULUMI_BRIDGED);
     }
     let folder = tools::install(&wanted)?;
     println!("{}", folder.display());

@@ -131,6 +131,7 @@ mod tests {
             suites: vec!["a".into()],
             helm: "helm".into(),
             test_args: vec!["filter".into()],
+            size: 0,
         };
         fs::create_dir(run.inputs()).unwrap();
         let mut lines = Vec::new();

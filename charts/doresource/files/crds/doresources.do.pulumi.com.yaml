@@ -72,6 +72,11 @@ spec:
                 - Report
                 - Correct
                 type: string
+              initProvider:
+                description: |-
+                  Inputs that only a create sets. Later updates keep the values that the resource has, and
+                  a change to them is not drift. Any other input overrides them.
+                x-kubernetes-preserve-unknown-fields: true
               managementPolicies:
                 description: What the controller may do. Unset allows everything, and an empty list pauses.
                 items:

@@ -126,23 +126,36 @@ impl<'a> Direct<'a> {
 
     async fn import(&self, id: &str) -> Result<Reply, Failure> {
         let marks = self.marks().await?;
-        match self.look(&Snapshot { id: id.into(), ..Snapshot::default() }).await {
-            Ok(Ok(echo)) if echo.outputs.keys().all(|key| key == "id" || key.starts_with("__")) => {
-                Ok(Reply::Absent)
-            }
-            Ok(Ok(found)) => {
-                let inputs = marks.inputs(found.inputs, &found.outputs);
-                Ok(Reply::Present {
-                    state: marks.state(found.id, inputs, found.outputs),
-                    drifted: Vec::new(),
-                })
-            }
-            Ok(Err(reply)) => Ok(reply),
+        let found = match self.look(&Snapshot { id: id.into(), ..Snapshot::default() }).await {
+            Ok(Ok(found)) => Some(found),
+            Ok(Err(Reply::Absent)) => self.refresh_id(id, &marks).await,
+            Ok(Err(reply)) => return Ok(reply),
             Err(failure) if NO_IMPORTER.iter().any(|it| failure.message.contains(it)) => {
-                Ok(Reply::Unreadable)
+                return Ok(Reply::Unreadable);
             }
-            Err(failure) => Err(failure),
-        }
+            Err(failure) => return Err(failure),
+        };
+        let Some(found) = found.filter(|found| !is_echo(found)) else { return Ok(Reply::Absent) };
+        let inputs = marks.inputs(found.inputs, &found.outputs);
+        Ok(Reply::Present {
+            state: marks.state(found.id, inputs, found.outputs),
+            drifted: Vec::new(),
+        })
+    }
+
+    /// A second opinion on an import that found nothing, which is also how the bridge to Terraform's
+    /// SDKv2 answers for a type with no importer. A refresh needs none. Many types cannot be
+    /// refreshed from an id alone, so after an error the import's answer stands.
+    async fn refresh_id(&self, id: &str, marks: &Marks<'_>) -> Option<Snapshot> {
+        let outputs = provider::Properties::from_iter([("id".to_owned(), id.into())]);
+        let bare = Snapshot { id: id.into(), outputs, ..Snapshot::default() };
+        let mut found = self.look(&bare).await.ok()?.ok()?;
+        // A refresh reports only the inputs that it was given, and a generated name must be kept.
+        let declared = &marks.catalog.resources.get(marks.token)?.input_properties;
+        let set =
+            found.outputs.iter().filter(|(name, it)| declared.contains_key(*name) && !it.is_null());
+        found.inputs.extend(set.map(|(name, value)| (name.clone(), value.clone())));
+        Some(found)
     }
 
     /// The resource, or the reply that says why there is none to show.
@@ -219,6 +232,11 @@ impl Marks<'_> {
         }
         State { id, inputs: Properties(inputs), outputs: Properties(outputs), ..State::default() }
     }
+}
+
+/// Whether a provider has only handed back the id that it was asked about.
+fn is_echo(found: &Snapshot) -> bool {
+    found.outputs.iter().all(|(key, value)| key == "id" || key.starts_with("__") || value.is_null())
 }
 
 fn recorded(state: &State) -> Snapshot {

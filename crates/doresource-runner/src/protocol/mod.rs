@@ -108,8 +108,8 @@ pub enum Operation {
         /// The recorded state.
         state: State,
     },
-    /// Read with an id alone. Answers as `Read` does, with no drift. An echoed id with empty state
-    /// is [`Reply::Absent`].
+    /// Read with an id alone: an import and, if that finds nothing, a refresh. Answers as `Read`
+    /// does, with no drift. An echoed id with empty state is [`Reply::Absent`].
     Import {
         /// The id to look for.
         id: String,
