@@ -29,15 +29,15 @@ pub async fn memory(bench: &Bench) -> Result<()> {
 
     // Through a pipe, so that the process lives until its report has been read.
     let folder = tempfile::tempdir()?;
-    let pipe = folder.path().join("report");
-    Command::new("mkfifo").arg(&pipe).run()?;
+    let fifo = folder.path().join("report");
+    Command::new("mkfifo").arg(&fifo).run()?;
     let mut command = Command::new("sh");
-    command.args(["-c", r#"exec "$@" > "$0""#]).arg(&pipe).arg(program);
+    command.args(["-c", r#"exec "$@" > "$0""#]).arg(&fifo).arg(program);
     command.args(["doctor", "-A", "--for=1h", "--verbose", "--output=json"]);
     command.arg(format!("--pile-size={pile}"));
     command.env("KUBECONFIG", cluster.kubeconfig());
     let doctor = Process::spawn(command);
-    let mut report = File::open(&pipe)?;
+    let mut report = File::open(&fifo)?;
     doctor.wait_for_log("watching for").await;
     figure("peak after the lists", peak_megabytes(&doctor)?, "MB");
 
