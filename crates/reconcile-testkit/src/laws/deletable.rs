@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::object::Id;
-use super::{Run, Verdict};
+use super::{Run, Verdict, counted};
 
 pub(super) async fn check(run: &mut Run<'_>) -> Verdict {
     run.create().await;
@@ -57,7 +57,7 @@ pub(super) async fn check(run: &mut Run<'_>) -> Verdict {
     gone?;
     match run.things() {
         left if left.is_empty() => {
-            Ok(format!("{when}, it went with {} external things", things.len()))
+            Ok(format!("{when}, it went with {}", counted(things.len(), "external thing")))
         }
         left => Err(format!("{when}, {} went and left {left:?} behind", run.id)),
     }

@@ -5,7 +5,7 @@ use tokio::time::sleep;
 
 use super::external::Switch;
 use super::object::{Id, is_terminating};
-use super::{External, Run, Verdict};
+use super::{External, Run, Verdict, counted};
 
 pub(super) async fn check(run: &mut Run<'_>) -> Verdict {
     run.create().await;
@@ -32,8 +32,10 @@ pub(super) async fn check(run: &mut Run<'_>) -> Verdict {
         is_made_again(run, external, outages + 1).await?;
     }
     Ok(format!(
-        "{} children and {things} external things came back, and {outages} outages made nothing twice",
-        children.len(),
+        "{} and {} came back, and {} made nothing twice",
+        counted(children.len(), "child object"),
+        counted(things, "external thing"),
+        counted(outages, "outage"),
     ))
 }
 

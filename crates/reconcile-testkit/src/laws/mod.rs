@@ -59,6 +59,11 @@ use crate::Cluster;
 /// What a check saw, if the law was kept and if it was not.
 type Verdict<T = String> = Result<T, String>;
 
+/// `count` and `noun`, in the plural where that is due.
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// A promise that a controller makes, and how it is checked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]

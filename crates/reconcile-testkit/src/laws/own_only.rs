@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::object::{Id, is_owned_by, is_terminating};
-use super::{Run, Verdict};
+use super::{Run, Verdict, counted};
 
 const STRANGER: &str = "another-controller";
 
@@ -52,8 +52,9 @@ pub(super) async fn check(run: &mut Run<'_>) -> Verdict {
     let gone = run.gone("beside copies of its children").await;
     spared(run, &parent, &planted, "when the parent was deleted").await?;
     gone?;
-    let namesakes = planted.len() - copies;
-    Ok(format!("{copies} copies and {namesakes} namesakes of children outlived edits and deletion"))
+    let (copies, namesakes) =
+        (counted(copies, "look-alike"), counted(planted.len() - copies, "namesake"));
+    Ok(format!("{copies} and {namesakes} of children outlived edits and deletion"))
 }
 
 /// Creates someone else's object with all of a child's labels, annotations and content.

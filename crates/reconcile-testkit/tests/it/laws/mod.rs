@@ -84,9 +84,9 @@ async fn a_sound_controller_keeps_every_law() {
     println!("{evidence}");
     // A check that skipped a part would pass too.
     for tried in [
-        "2 copies and 1 namesakes",
+        "2 look-alikes and 1 namesake",
         "Secret login deleted and the external system unreadable",
-        "2 children and 1 external things came back, and 2 outages",
+        "2 child objects and 1 external thing came back, and 2 outages",
         "4 of ",
     ] {
         assert!(evidence.contains(tried), "{tried:?} is not in:\n{evidence}");
