@@ -3,16 +3,18 @@
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, stream};
 use kube::api::PostParams;
-use reconcile_testkit::{Controller, Port, Scope, eventually};
+use reconcile_testkit::{Port, Scope, eventually};
 use serde_json::{Value, json};
 
-use super::{Demo, show_requests, step};
+use super::failures::GROWING_STATUS;
+use super::{Demo, Shown, show_requests, step};
 
 const API: &str = "cloudsql.cloud.google.com/v1";
 const KIND: &str = "AuthProxyWorkload";
-const PASSING_PODS: usize = 500;
+const WAVES: usize = 5;
+const PODS_IN_A_WAVE: usize = 100;
 
-pub async fn play(demo: &Demo) -> Result<Controller> {
+pub async fn play(demo: &Demo) -> Result<Shown> {
     let port = Port::reserve();
     let (controller, user) =
         demo.start("authproxy", &[&format!("--webhook-url=https://{}", port.address())]).await?;
@@ -44,36 +46,50 @@ pub async fn play(demo: &Demo) -> Result<Controller> {
     ensure!(sidecar["restartPolicy"] == "Always", "the pod has no sidecar: {web}");
     println!("  sidecar {} with {}", sidecar["name"], sidecar["args"]);
     println!("  the application gets {} = {}", variable["name"], variable["value"]);
-    let before = show_status(&orders).await;
+    let before = status_with(&orders, 1).await;
+    println!("  the status takes {} bytes and lists {:?}", bytes(&before), listed(&before));
 
-    step(&format!("Letting {PASSING_PODS} more pods come and go, each with a name of its own."));
+    GROWING_STATUS.announce();
+    step(&format!(
+        "Letting {WAVES} waves of {PODS_IN_A_WAVE} pods come and go, each with a name of its own."
+    ));
     let mark = audit.settle(&user).await;
-    let come_and_go = async |index: usize| {
-        let name = format!("batch-{index}");
-        orders.create(pod(&name)).await;
-        orders.delete("v1", "Pod", &name).await;
-    };
-    stream::iter(0..PASSING_PODS).for_each_concurrent(8, come_and_go).await;
-    audit.settle(&user).await;
+    let mut after = before.clone();
+    for wave in 1..=WAVES {
+        let names = || stream::iter(0..PODS_IN_A_WAVE).map(|index| format!("job-{wave}-{index}"));
+        names().for_each_concurrent(8, async |name| drop(orders.create(pod(&name)).await)).await;
+        let full = bytes(&status_with(&orders, 1 + PODS_IN_A_WAVE).await);
+        names().for_each_concurrent(8, async |name| orders.delete("v1", "Pod", &name).await).await;
+        after = status_with(&orders, 1).await;
+        println!("  wave {wave}: the status takes {full} bytes, and then {}", bytes(&after));
+    }
     show_requests(&audit.since(mark).await.by(&user));
-    ensure!(show_status(&orders).await == before, "the pods left a trace in the status");
-
     demo.show_rest(&user).await?;
-    Ok(controller)
+
+    let gone = listed(&after).into_iter().filter(|name| *name != "web").count();
+    let absence = GROWING_STATUS.rule_out(
+        &format!("After {} pods came and went", WAVES * PODS_IN_A_WAVE),
+        &[
+            (gone, "still listed"),
+            (bytes(&after).saturating_sub(bytes(&before)), "bytes of growth"),
+        ],
+    )?;
+    Ok(Shown { controller, absences: vec![absence] })
 }
 
-/// Waits until only the first pod is counted, and returns the status.
-async fn show_status(orders: &Scope) -> Value {
-    let alone = |db: &Value| db["status"]["pods"] == 1 && db["status"]["currentPods"] == 1;
-    let status = orders.wait_for(API, KIND, "db", alone).await["status"].take();
-    let listed: Value = status["WorkloadStatus"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .map(|entry| entry["name"].clone())
-        .collect();
-    println!("  the status takes {} bytes and lists {listed}", status.to_string().len());
-    status
+/// Waits until this many pods are counted, and returns the status.
+async fn status_with(orders: &Scope, pods: usize) -> Value {
+    let counted = |db: &Value| db["status"]["pods"] == pods && db["status"]["currentPods"] == pods;
+    orders.wait_for(API, KIND, "db", counted).await["status"].take()
+}
+
+fn listed(status: &Value) -> Vec<&str> {
+    let entries = status["WorkloadStatus"].as_array().into_iter().flatten();
+    entries.filter_map(|entry| entry["name"].as_str()).collect()
+}
+
+fn bytes(status: &Value) -> usize {
+    status.to_string().len()
 }
 
 fn proxy(connection: &str, port: Option<u32>) -> Value {

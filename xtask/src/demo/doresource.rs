@@ -1,34 +1,29 @@
 //! Resources that cannot be read back, with a secret that is gone by the time they are deleted.
 
 use std::fs;
-use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use pulumi_testkit::Pulumi;
-use reconcile_testkit::Controller;
 use serde_json::{Value, json};
 
-use super::{Demo, step};
-use crate::controller;
+use super::failures::STUCK_DELETION;
+use super::{Demo, Shown, step};
 
 const API: &str = "do.pulumi.com/v1alpha1";
 const KIND: &str = "DoResource";
 const NAMES: [&str; 3] = ["network", "database", "app"];
+/// A deletion that takes longer counts as stuck.
+const PATIENCE: Duration = Duration::from_mins(1);
 
-pub async fn play(demo: &Demo) -> Result<Controller> {
-    let pulumi = Pulumi::install();
-    let program = controller::build("doresource", "dev")?;
-    controller::install_crds(&demo.cluster, &program).await?;
-    let (user, cloud) =
-        (demo.cluster.admin_user("doresource").await, pulumi.scratch().join("cloud"));
-    let mut command = Command::new(program);
-    command
-        .envs(pulumi.env())
-        .env("FIXTURE_DIR", &cloud)
-        .args(["--runner-mode=exec", "--metrics-secure=false"]);
-    command.arg("--runner-work-dir").arg(pulumi.scratch().join("runners"));
-    let mut controller = Controller::spawn(command, &user);
-    controller.wait_until_ready().await;
+pub async fn play(demo: &Demo) -> Result<Shown> {
+    let cloud = demo.folder("doresource").join("cloud");
+    let (controller, user) = demo
+        .start_with_pulumi("doresource", Pulumi::install, |command, folder| {
+            command.env("FIXTURE_DIR", &cloud).arg("--runner-mode=exec");
+            command.arg("--runner-work-dir").arg(folder.join("runners"));
+        })
+        .await?;
     let ns = demo.namespace("cloud").await;
     let calls = || -> Vec<Value> {
         let log = fs::read_to_string(cloud.join("calls.jsonl")).unwrap_or_default();
@@ -66,26 +61,35 @@ pub async fn play(demo: &Demo) -> Result<Controller> {
 
     let made = calls().len();
     demo.show_rest(&user).await?;
-    println!("  {} provider calls", calls().len() - made);
+    println!("  the provider got {} calls", calls().len() - made);
     ensure!(calls().len() == made, "the provider was called at rest");
 
+    STUCK_DELETION.announce();
     step("Deleting the Secret, and then all three at once. The provider receives:");
     ns.delete("v1", "Secret", "login").await;
     for name in NAMES {
         ns.delete(API, KIND, name).await;
     }
-    ns.wait_until_gone(API, KIND, NAMES[0]).await;
+    let _ = tokio::time::timeout(PATIENCE, ns.wait_until_gone(API, KIND, NAMES[0])).await;
     let teardown = calls().split_off(made);
     for call in &teardown {
-        println!(
-            "  {} {} with the private state {}",
-            call["call"], call["name"], call["state"]["__meta"]
-        );
+        let [verb, name, state] = [&call["call"], &call["name"], &call["state"]["__meta"]]
+            .map(|text| text.as_str().unwrap_or_default());
+        println!("  {verb} {name}, with the recorded state {state}");
     }
-    let in_reverse = teardown.iter().map(|call| &call["name"]).eq(NAMES.into_iter().rev());
+    let (deletes, others): (Vec<_>, Vec<_>) =
+        teardown.iter().partition(|call| call["call"] == "delete");
+    let absence = STUCK_DELETION.rule_out(
+        &format!("Of {} unreadable resources whose Secret was gone", NAMES.len()),
+        &[
+            (ns.list(API, KIND).await.len(), "stuck"),
+            (fs::read_dir(cloud.join("objects"))?.count(), "left in the cloud"),
+            (others.len(), "reads"),
+        ],
+    )?;
     ensure!(
-        in_reverse && teardown.iter().all(|call| call["call"] == "delete"),
-        "teardown was not three deletes in reverse order"
+        deletes.iter().map(|call| &call["name"]).eq(NAMES.into_iter().rev()),
+        "the dependents were not deleted first"
     );
-    Ok(controller)
+    Ok(Shown { controller, absences: vec![absence] })
 }
