@@ -144,7 +144,7 @@ impl<'a> Direct<'a> {
     }
 
     /// A second opinion on an import that found nothing, which is also how the bridge to Terraform's
-    /// SDKv2 answers for a type with no importer. A refresh needs none. Many types cannot be
+    /// older SDK answers for a type with no importer. A refresh needs none. Many types cannot be
     /// refreshed from an id alone, so after an error the import's answer stands.
     async fn refresh_id(&self, id: &str, marks: &Marks<'_>) -> Option<Snapshot> {
         let outputs = provider::Properties::from_iter([("id".to_owned(), id.into())]);
