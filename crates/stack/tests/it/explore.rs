@@ -24,7 +24,8 @@ async fn a_stack_survives_faults() {
         command
     };
     Scenario::new("stack", controller)
-        .ignore("Secret", "/data/key.v1")
+        // Each agent has its own port and id, and each program's text holds its run's folder.
+        .generated(r"^(127\.0\.0\.1:[0-9]+|[0-9a-f]{32}|sha256:[0-9a-f]{64})$")
         .outside(outside)
         .step("create", async |run| {
             program(run, "one").await;

@@ -6,6 +6,7 @@ mod approval;
 mod chart;
 mod crashes;
 mod deletion;
+mod explore;
 mod failures;
 mod forgetting;
 #[path = "../../../stack-agent/tests/it/git_servers.rs"]
