@@ -100,6 +100,10 @@ pub fn due(object: &Object, record: &Record) -> Map<String, Value> {
         let outcome = if made { names::CREATE_SUCCEEDED } else { names::CREATE_FAILED };
         due.insert(outcome.into(), Timestamp::now().max(pending).to_string().into());
     }
+    // A create that was only interrupted counts as failed too, and must leave no mark once redone.
+    if made && object.annotation(names::CREATE_FAILED).is_some() {
+        due.insert(names::CREATE_FAILED.into(), Value::Null);
+    }
     // Otherwise a name that someone has set is left alone, so that we never fight over it.
     if let Some(id) = current.and_then(|resource| resource.public_id())
         && external_name(object).is_none_or(|name| made && name != id)
@@ -155,5 +159,15 @@ mod tests {
         record.current = Some(made);
         let due = due(&object, &record);
         assert!(due[names::EXTERNAL_NAME] == "new" && due.contains_key(names::CREATE_SUCCEEDED));
+        assert!(!due.contains_key(names::CREATE_FAILED));
+    }
+
+    #[test]
+    fn a_create_that_succeeds_removes_the_stamp_of_one_that_failed() {
+        let object =
+            annotated(&json!({names::CREATE_FAILED: EARLY, names::CREATE_PENDING: FUTURE}));
+        let mut record = Record::default();
+        record.current = Some(Resource { stamp: FUTURE.parse().ok(), ..Resource::default() });
+        assert_eq!(due(&object, &record).get(names::CREATE_FAILED), Some(&Value::Null));
     }
 }

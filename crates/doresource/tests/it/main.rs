@@ -3,11 +3,13 @@
 #![expect(clippy::unwrap_used, clippy::panic, reason = "a test fails by panicking")]
 
 mod bad_input;
+mod bridged;
 mod chart;
 mod cloud;
 mod composites;
 mod crashes;
 mod deletion;
+mod explore;
 mod kubernetes;
 mod lifecycle;
 mod secrets;
