@@ -133,7 +133,13 @@ pub async fn idle(bench: &Bench) -> Result<()> {
     // An idle controller calls no agent. If it did, it would get no further than this closed port.
     let closed = Port::reserve();
     let agents = format!("--workspace-localhost={}", closed.address());
-    let flags = ["--agent-image=agent", "--pod-sa-name=default", "--client-qps=-1", &agents];
+    let flags = [
+        "--agent-image=agent",
+        "--pod-sa-name=default",
+        "--client-qps=-1",
+        "--metrics-secure=false",
+        &agents,
+    ];
     let mut controller = Controller::start(program, &user, &flags).await;
     let pods = ns.api("v1", "Pod").await;
     eventually_within(PATIENCE, "every pod", || async {
