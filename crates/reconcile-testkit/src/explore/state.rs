@@ -218,13 +218,13 @@ pub(super) async fn send(
     client: &Client,
     method: Method,
     path: &str,
-    patch: Option<Value>,
+    merge: Option<Value>,
 ) -> kube::Result<Option<Value>> {
     let request = http::Request::builder().method(method).uri(path);
-    let request = match patch {
-        Some(patch) => request
+    let request = match merge {
+        Some(merge) => request
             .header(http::header::CONTENT_TYPE, "application/merge-patch+json")
-            .body(patch.to_string().into_bytes()),
+            .body(merge.to_string().into_bytes()),
         None => request.body(Vec::new()),
     };
     match client.request(request.map_err(kube::Error::HttpError)?).await {
@@ -304,7 +304,7 @@ mod tests {
 
     #[test]
     fn real_differences_survive() {
-        let changes: [fn(&mut Vec<Value>); 6] = [
+        let edits: [fn(&mut Vec<Value>); 6] = [
             |objects| objects[0]["status"]["observedGeneration"] = 1.into(),
             |objects| objects[0]["status"]["tries"] = json!([]),
             |objects| objects[0]["metadata"]["managedFields"][0]["operation"] = "Update".into(),
@@ -312,7 +312,7 @@ mod tests {
             |objects| objects[1]["data"]["where"] = "eA==".into(),
             |objects| objects.push(objects[1].clone()),
         ];
-        for (index, change) in changes.into_iter().enumerate() {
+        for (index, change) in edits.into_iter().enumerate() {
             let mut changed = objects(2);
             change(&mut changed);
             assert_ne!(state(1, objects(1)), state(2, changed), "change {index}");

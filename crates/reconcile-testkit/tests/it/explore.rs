@@ -46,12 +46,17 @@ async fn controller(flaw: &str) {
                 kube::Error::Api(status) => record(&status.code.to_string()),
                 _ => record("no answer"),
             }
-            while flaw == "restless" {
-                let nothing = Patch::Merge(json!({}));
-                let _ = api.patch("receipt", &PatchParams::default(), &nothing).await;
-                tokio::time::sleep(Duration::from_millis(10)).await;
+            if flaw == "restless" {
+                fidget(&api).await;
             }
         }
+    }
+}
+
+async fn fidget(api: &Api<ConfigMap>) {
+    loop {
+        let _ = api.patch("receipt", &PatchParams::default(), &Patch::Merge(json!({}))).await;
+        tokio::time::sleep(Duration::from_millis(10)).await;
     }
 }
 
