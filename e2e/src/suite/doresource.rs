@@ -278,6 +278,11 @@ async fn pool_against_job(bed: &Bed) {
                 }
             })
             .await;
+            if at == 0 {
+                report(
+                    json!({"name": format!("the first ready in {mode} mode"), "value": started.elapsed().as_secs_f64(), "unit": "s"}),
+                );
+            }
         }
         let taken = started.elapsed().as_secs_f64();
         report(

@@ -34,7 +34,9 @@ pub async fn warm(bench: &Bench) -> Result<()> {
     let (controller, ns) = start(&cluster, Command::new(program), &pulumi).await;
     let inputs = pulumi.scratch().join("inputs.pp");
     std::fs::write(&inputs, "value = \"text\"\n")?;
-    let mut cli = Command::new(tools::path(programs::PULUMI)?);
+    // A shell's background job ignores SIGINT, and the CLI would then wait 5 s for its plugin to end.
+    let mut cli = Command::new("env");
+    cli.arg("--default-signal=INT").arg(tools::path(programs::PULUMI)?);
     // The package is a path, because the CLI would look a name up in Pulumi's registry.
     cli.envs(pulumi.env())
         .current_dir(pulumi.scratch())
