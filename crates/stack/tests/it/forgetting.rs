@@ -4,7 +4,7 @@ use pulumi_testkit::Pulumi;
 use reconcile_testkit::Port;
 use serde_json::{Value, json};
 
-use crate::rig::{Rig, cluster, last};
+use crate::rig::{Rig, cluster};
 
 fn deployment(rig: &Rig, selector: &str) -> Value {
     let pod = json!({"metadata": {"labels": {"app": selector}}, "spec": {"containers": [{"name": "c", "image": "i"}]}});
