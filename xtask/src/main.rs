@@ -44,6 +44,9 @@ enum Task {
     /// The half of `e2e --cluster local` that runs in the node's namespaces
     #[command(hide = true)]
     E2eNode(e2e::local::node::Args),
+    /// The half of `e2e takeover` that runs with no network
+    #[command(hide = true)]
+    E2eTakeover(e2e::takeover::Args),
     /// Check that `cargo install`, by path and from git, gives controllers that run on their own
     CheckInstall(install_check::Args),
     /// Package the published crates, and test the example operator on them outside the workspace
@@ -62,6 +65,7 @@ fn main() -> anyhow::Result<()> {
         Task::Bench(args) => bench::run(&args),
         Task::BenchRun(args) => bench::run::run(&args),
         Task::E2eNode(args) => e2e::local::node::run(&args),
+        Task::E2eTakeover(args) => e2e::takeover::run_isolated(&args),
         Task::CheckInstall(args) => install_check::run(&args),
         Task::CheckPackage => package_check::run(),
     }

@@ -98,8 +98,8 @@ pub fn run(args: &Args) -> Result<()> {
         let report = Report::new(&bench, &runs)?;
         println!("{report}");
         report.write(&out)?;
-        let misses = report.misses().filter(|figure| figure.is_count() || !args.counts_only);
-        missed.extend(misses.map(|figure| format!("{}: {}", scenario.name, figure.name)));
+        let judged = report.misses().filter(|figure| figure.is_count() || !args.counts_only);
+        missed.extend(judged.map(|figure| format!("{}: {}", scenario.name, figure.name)));
     }
     eprintln!("The results are in {}", out.display());
     ensure!(missed.is_empty(), "targets were missed:\n- {}", missed.join("\n- "));

@@ -4,6 +4,9 @@ mod existing;
 mod kind;
 pub mod local;
 mod run;
+pub mod takeover;
+
+use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
@@ -16,10 +19,15 @@ const NODE_SUITE: &str = "node";
 /// `fixpoint doctor` beside all the controllers. It runs early, before others leave anything behind.
 const DOCTOR_SUITE: &str = "doctor";
 
+const TAKEOVER: &str = "takeover";
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Test only this controller, with `node` only the cluster itself, or `doctor`
     controller: Option<String>,
+    /// With `takeover` in place of a controller: the upstream operator's binary to swap with ours
+    #[arg(long, value_name = "PATH", required_if_eq("controller", TAKEOVER), conflicts_with_all = ["cluster", "keep"])]
+    peer: Option<PathBuf>,
     /// Where to run [default: kind if a container engine answers, else local]
     #[arg(long)]
     cluster: Option<Driver>,
@@ -51,6 +59,10 @@ enum Driver {
 }
 
 pub fn run(args: &Args) -> Result<()> {
+    if let Some(peer) = &args.peer {
+        ensure!(args.controller.as_deref() == Some(TAKEOVER), "--peer goes with `e2e {TAKEOVER}`");
+        return takeover::run(peer, &args.profile);
+    }
     let suites = suites(args.controller.as_deref())?;
     let prepare = || Run::prepare(&suites, &args.profile, &args.filters);
     if let (Some(Driver::Existing), Some(context), Some(registry)) =

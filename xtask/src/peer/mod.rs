@@ -1,5 +1,6 @@
 //! An upstream operator's binary, which the user supplies, to compare with or take over from.
 
+pub mod cloud_sql;
 pub mod kro;
 
 use std::ffi::OsStr;

@@ -109,8 +109,7 @@ impl Laws {
         status::write(objects, object, status).await.inspect(|outcome| self.status(*outcome))
     }
 
-    /// Records a status write.
-    pub fn status(&self, outcome: status::Outcome) {
+    fn status(&self, outcome: status::Outcome) {
         let (outcome, bytes) = match outcome {
             status::Outcome::Written { bytes, .. } => ("made", bytes),
             status::Outcome::Unchanged { bytes, .. } => ("skipped", bytes),

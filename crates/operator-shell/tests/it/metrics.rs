@@ -96,11 +96,7 @@ async fn the_outcomes_of_the_core_become_law_metrics() {
     laws.applied(&first);
     laws.applied(&applier.apply(&objects, manifest).unless(&receipts).send().await.unwrap());
     let status = json!({"loadBalancer": {}});
-    laws.status(
-        reconcile_core::status::write(&objects, &first.object.unwrap(), status.clone())
-            .await
-            .unwrap(),
-    );
+    laws.report(&objects, &first.object.unwrap(), status.clone()).await.unwrap();
     for outcome in [prune::Outcome::Deleting, prune::Outcome::Terminating, prune::Outcome::Spared] {
         laws.pruned(outcome);
     }

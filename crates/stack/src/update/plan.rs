@@ -15,7 +15,8 @@ use crate::{
     lookup::is_name,
 };
 
-const KEY: &str = "plan";
+/// It names the format's version.
+const KEY: &str = "plan.v1";
 
 fn name_for(spec: &UpdateSpec, id: &str) -> String {
     format!("{}-plan-{id}", spec.workspace_name)
