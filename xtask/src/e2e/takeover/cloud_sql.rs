@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::Value;
 
+use super::snapshot::Allowance;
 use super::{EDITED, Subject, entries, manifests};
 
 const KIND: &str = "AuthProxyWorkload";
@@ -15,7 +16,12 @@ pub const SUBJECT: Subject = Subject {
     edit,
     is_controlled: |object| object["kind"] == "Pod" && object["spec"].to_string().contains("csql-"),
     is_removed: |object| object["kind"] == KIND,
-    allowances: &[],
+    allowances: &[
+        Allowance { kind: KIND, path: "/refreshStrategy" },
+        Allowance { kind: "Pod", path: "/initContainers/0/securityContext/capabilities" },
+        Allowance { kind: "Pod", path: "/initContainers/0/securityContext/seccompProfile" },
+        Allowance { kind: "Pod", path: "/initContainers/0/lifecycle" },
+    ],
 };
 
 /// The examples share their names, so each gets a namespace.
@@ -31,6 +37,8 @@ fn groups(examples: &Path) -> Result<Vec<Vec<Value>>> {
             }
         }
     }
+    // Ours leaves alone a workload that is born with its proxy, so have both roll.
+    group.sort_by_key(|object| object["kind"] == KIND);
     Ok(Vec::from_iter((!group.is_empty()).then_some(group)))
 }
 

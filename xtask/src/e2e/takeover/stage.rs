@@ -80,7 +80,17 @@ impl<'a> Stage<'a> {
 
     pub async fn apply(&self, objects: &[Value]) {
         for object in objects {
-            self.cluster.apply(object.clone()).await;
+            let applied = self.cluster.apply(object.clone()).await;
+            // So that its first pods come before whatever is applied next.
+            if applied["kind"] == "Deployment" {
+                let [namespace, name] = ["namespace", "name"]
+                    .map(|it| applied["metadata"][it].as_str().unwrap_or_default());
+                let has_pods = |it: &Value| it["status"]["replicas"].is_number();
+                self.cluster
+                    .within(namespace)
+                    .wait_for("apps/v1", "Deployment", name, has_pods)
+                    .await;
+            }
         }
     }
 
