@@ -1,18 +1,21 @@
-//! doresource's warm runners against Jobs and against `pulumi do`, and its memory.
+//! doresource's warm runners against doplane, Jobs and `pulumi do`, and its memory.
 
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use futures::{StreamExt, stream};
 use pulumi_testkit::{Pulumi, programs};
 use reconcile_testkit::tools;
 use reconcile_testkit::{Cluster, Controller, Scope};
 use serde_json::{Value, json};
 
+use super::figures::{OURS, compared};
+use super::meter::report_requests;
 use super::observer::{Observer, is_ready};
 use super::{Bench, figure, float, peak_megabytes};
 use crate::command::Run;
+use crate::peer::{Peer, doplane::Cloud};
 
 const API: &str = "do.pulumi.com/v1alpha1";
 const KIND: &str = "DoResource";
@@ -25,6 +28,50 @@ pub fn pool(bench: &Bench) -> Result<()> {
     let run = || crate::e2e::benchmark("doresource", profile, size);
     std::thread::scope(|scope| scope.spawn(run).join())
         .map_err(|_| anyhow!("the node's driver panicked"))?
+}
+
+/// 100 resources from no runner to Ready, with providers as local processes.
+pub async fn fleet(bench: &Bench) -> Result<()> {
+    let count = bench.size(100);
+    let ours = converge(bench, None, count).await?;
+    if let Some(peer) = &bench.peer {
+        let theirs = converge(bench, Some(peer), count).await?;
+        figure("doplane's time against ours", theirs / ours, "times");
+    }
+    Ok(())
+}
+
+async fn converge(bench: &Bench, peer: Option<&Peer>, count: usize) -> Result<f64> {
+    let (cloud, (cluster, ours)) = (Cloud::new(), bench.cluster_for("doresource").await?);
+    let (user, ns) = (cluster.admin_user("measured").await, cluster.namespace("bench").await);
+    let (contender, controller) = match peer {
+        None => (OURS, cloud.start_ours(&ours, &user).await),
+        Some(peer) => (peer.name.as_str(), cloud.start_upstream(&peer.program, &user).await),
+    };
+    // The server holds up each create of a kind that is under five seconds old.
+    tokio::time::sleep(Duration::from_secs(5)).await;
+    let audit = cluster.audit().with_deadline(Duration::from_mins(30));
+    let mark = audit.settle(&user).await;
+    let seconds = create_all(&ns, count).await?;
+    audit.settle(&user).await;
+    let (requests, made) = (audit.since(mark).await.by(&user), cloud.objects()?);
+    ensure!(made.len() == count, "{contender} made {} resources", made.len());
+    compared(contender, "time to Ready", seconds, "s");
+    compared(contender, "the manager's peak memory", peak_megabytes(&controller)?, "MB");
+    report_requests(contender, "requests", &requests);
+    if peer.is_none() {
+        let each = float(requests.len()) / float(count);
+        bench.at_most("requests for each resource", each, 8.0, "");
+    }
+    Ok(seconds)
+}
+
+/// Returns the seconds until all are Ready.
+async fn create_all(ns: &Scope, count: usize) -> Result<f64> {
+    let (mut observer, started) = (Observer::start(ns, API, KIND).await?, Instant::now());
+    let creates = stream::iter(0..count).map(|at| ns.create(resource(at))).buffer_unordered(16);
+    tokio::join!(observer.until(count, is_ready), creates.count()).0?;
+    Ok(started.elapsed().as_secs_f64())
 }
 
 /// A create as the controller times it, against the command that doplane runs for one.
@@ -84,11 +131,8 @@ pub async fn memory(bench: &Bench) -> Result<()> {
     let count = bench.size(5000);
     let (pulumi, (cluster, program)) = (Pulumi::install(), bench.cluster_for("doresource").await?);
     let (controller, ns) = start(&cluster, Command::new(program), &pulumi).await;
-    let (mut observer, started) = (Observer::start(&ns, API, KIND).await?, Instant::now());
-    let creates = stream::iter(0..count).map(|at| ns.create(resource(at))).buffer_unordered(16);
-    tokio::join!(observer.until(count, is_ready), creates.count()).0?;
     figure("resources", float(count), "");
-    figure("until all are ready", started.elapsed().as_secs_f64(), "s");
+    figure("until all are ready", create_all(&ns, count).await?, "s");
     bench.at_most("the manager's peak memory", peak_megabytes(&controller)?, 100.0, "MB");
     Ok(())
 }

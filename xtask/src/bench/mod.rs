@@ -29,7 +29,6 @@ use meter::peak_megabytes;
 use reconcile_testkit::tools::{self, Tool};
 use report::Report;
 use run::Bench;
-use scenarios::Scenario;
 
 use crate::peer::{self, Peer};
 use crate::{controller, workspace};
@@ -92,7 +91,7 @@ pub fn run(args: &Args) -> Result<()> {
         let mut runs = Vec::new();
         for number in 1..=args.runs.get() {
             eprintln!("{}: run {number} of {}", scenario.name, args.runs);
-            let figures = run_once(&xtask, scenario, &bench);
+            let figures = run_once(&xtask, &bench);
             runs.push(figures.with_context(|| format!("{} failed", scenario.name))?);
         }
         let report = Report::new(&bench, &runs)?;
@@ -106,13 +105,13 @@ pub fn run(args: &Args) -> Result<()> {
     Ok(())
 }
 
-fn run_once(xtask: &Path, scenario: &Scenario, bench: &Bench) -> Result<Vec<Figure>> {
+fn run_once(xtask: &Path, bench: &Bench) -> Result<Vec<Figure>> {
     let mut command = match &bench.peer {
         None => Command::new(xtask),
         Some(peer) => {
             // Nothing can be downloaded from in there.
             controller::build(&peer.controller, &bench.profile)?;
-            tools::install(&[Tool::STANDARD, scenario.tools].concat())?;
+            tools::install(&[Tool::STANDARD, peer.tools()].concat())?;
             peer::isolated(xtask)?
         }
     };

@@ -2,7 +2,6 @@
 
 use anyhow::{Result, ensure};
 use futures::future::LocalBoxFuture;
-use reconcile_testkit::tools::Tool;
 
 use super::{Bench, authproxy, doctor, doresource, graph_instance, soak, stack};
 use crate::peer::Peer;
@@ -14,27 +13,26 @@ pub struct Scenario {
     pub play: Play,
     /// Its size, against the one that `play` states.
     pub scale: f64,
-    /// What it needs beside a control plane, when it has a peer.
-    pub tools: &'static [Tool],
     compares: bool,
     /// It runs only when it is named in full.
     long: bool,
 }
 
 const ALL: &[Scenario] = &[
-    new("graph-instance-fleet", |it| Box::pin(graph_instance::fleet(it))).with_peer(&[]),
-    new("graph-instance-collection", |it| Box::pin(graph_instance::collection(it))).with_peer(&[]),
-    new("graph-instance-chain", |it| Box::pin(graph_instance::chain(it))).with_peer(&[]),
+    new("graph-instance-fleet", |it| Box::pin(graph_instance::fleet(it))).with_peer(),
+    new("graph-instance-collection", |it| Box::pin(graph_instance::collection(it))).with_peer(),
+    new("graph-instance-chain", |it| Box::pin(graph_instance::chain(it))).with_peer(),
     new("graph-instance-growth", |it| Box::pin(graph_instance::growth(it))),
     new("graph-instance-unrelated", |it| Box::pin(graph_instance::unrelated(it))),
     new("graph-instance-soak", |it| Box::pin(soak::graph_instance(it))).long(),
-    new("authproxy-webhook", |it| Box::pin(authproxy::webhook(it))).with_peer(&[]),
-    new("authproxy-memory", |it| Box::pin(authproxy::memory(it))).with_peer(&[]),
-    new("authproxy-churn", |it| Box::pin(authproxy::churn(it))).with_peer(&[]),
+    new("authproxy-webhook", |it| Box::pin(authproxy::webhook(it))).with_peer(),
+    new("authproxy-memory", |it| Box::pin(authproxy::memory(it))).with_peer(),
+    new("authproxy-churn", |it| Box::pin(authproxy::churn(it))).with_peer(),
     new("authproxy-soak", |it| Box::pin(soak::authproxy(it))).long(),
     new("stack-latency", |it| Box::pin(stack::latency(it))),
     new("stack-idle", |it| Box::pin(stack::idle(it))),
     new("stack-soak", |it| Box::pin(soak::stack(it))).long(),
+    new("doresource-fleet", |it| Box::pin(doresource::fleet(it))).with_peer(),
     new("doresource-warm", |it| Box::pin(doresource::warm(it))),
     new("doresource-memory", |it| Box::pin(doresource::memory(it))),
     new("doresource-pool", |it| Box::pin(async { doresource::pool(it) })),
@@ -44,12 +42,12 @@ const ALL: &[Scenario] = &[
 ];
 
 const fn new(name: &'static str, play: Play) -> Scenario {
-    Scenario { name, play, scale: 1.0, tools: &[], compares: false, long: false }
+    Scenario { name, play, scale: 1.0, compares: false, long: false }
 }
 
 impl Scenario {
-    const fn with_peer(self, tools: &'static [Tool]) -> Self {
-        Self { compares: true, tools, ..self }
+    const fn with_peer(self) -> Self {
+        Self { compares: true, ..self }
     }
 
     const fn long(self) -> Self {

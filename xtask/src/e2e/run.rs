@@ -44,7 +44,7 @@ impl Run {
         let images = catalog::IMAGES.iter().filter(wanted);
         let archives = images.map(|image| Ok((image.name, image::build(image, profile)?)));
         let archives = archives.collect::<Result<Vec<_>>>()?;
-        let suite = workspace::build("e2e", "e2e-suite", "dev", &[])?;
+        let suite = workspace::build("e2e", "e2e-suite", profile, &[])?;
         let run = Self {
             folder: workspace::root().join("dist").join(&name),
             name,

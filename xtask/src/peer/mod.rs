@@ -1,6 +1,7 @@
 //! An upstream operator's binary, which the user supplies, to compare with or take over from.
 
 pub mod cloud_sql;
+pub mod doplane;
 pub mod kro;
 
 use std::ffi::OsStr;
@@ -9,6 +10,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
+use pulumi_testkit::programs::{PULUMI, PULUMI_FIXTURE, PULUMI_YAML};
+use reconcile_testkit::tools::Tool;
 use serde::{Deserialize, Serialize};
 
 use crate::command::on_path;
@@ -42,6 +45,11 @@ impl Peer {
             anyhow::Ok(Self { name: name.into(), version, controller: controller.into(), program })
         };
         described().with_context(|| format!("cannot use {} as a peer", program.display()))
+    }
+
+    /// What it needs beside a control plane.
+    pub fn tools(&self) -> &'static [Tool] {
+        if self.controller == "doresource" { &[PULUMI, PULUMI_YAML, PULUMI_FIXTURE] } else { &[] }
     }
 }
 

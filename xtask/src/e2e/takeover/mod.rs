@@ -1,6 +1,7 @@
 //! `cargo xtask e2e takeover`: from the real upstream operator to ours, and back.
 
 mod cloud_sql;
+mod doplane;
 mod kro;
 mod snapshot;
 mod stage;
@@ -58,6 +59,7 @@ fn subject(peer: &Peer) -> Result<&'static Subject> {
     match peer.controller.as_str() {
         "graph-instance" => Ok(&kro::SUBJECT),
         "authproxy" => Ok(&cloud_sql::SUBJECT),
+        "doresource" => Ok(&doplane::SUBJECT),
         _ => bail!("there is no take-over test for {}", peer.name),
     }
 }
@@ -71,7 +73,7 @@ pub fn run(program: &Path, profile: &str) -> Result<()> {
     let upstream = upstream.with_context(|| {
         format!("set {UPSTREAM} to a folder with upstream's {folder}/crds and {folder}/examples")
     })?;
-    tools::install(Tool::STANDARD)?;
+    tools::install(&[Tool::STANDARD, peer.tools()].concat())?;
     let plan = Plan { ours: controller::build(&peer.controller, profile)?, peer, upstream };
     peer::isolated(env::current_exe()?)?
         .arg("e2e-takeover")
@@ -115,14 +117,15 @@ async fn there_and_back(plan: &Plan, subject: &Subject, examples: &[Value]) -> R
     println!("  ok: ours takes over, recreates and rolls nothing, and goes quiet");
 
     stage.run(Side::Upstream).await?;
+    theirs.require_untouched(&stage.settled().await?)?;
     stage.apply(&examples.iter().cloned().filter_map(subject.edit).collect::<Vec<_>>()).await;
     let shows_edit =
         |object: &&Value| (subject.is_controlled)(object) && object.to_string().contains(EDITED);
     let count = |snapshot: &Snapshot| snapshot.objects().filter(shows_edit).count();
     stage.until("the edit to reach every object", |it| count(it) == controlled).await?;
-    stage.delete(examples.iter().filter(|it| (subject.is_removed)(it))).await;
+    stage.delete(examples.iter().rev().filter(|it| (subject.is_removed)(it))).await;
     stage.until("the edited objects to go", |it| count(it) == 0).await?;
-    println!("  ok: upstream takes back, updates and deletes");
+    println!("  ok: upstream takes back as gently, then updates and deletes");
     Ok(theirs)
 }
 

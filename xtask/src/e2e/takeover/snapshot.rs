@@ -29,16 +29,20 @@ pub struct Allowance {
 pub struct Snapshot(BTreeMap<String, Value>);
 
 impl Snapshot {
-    pub async fn take(cluster: &Scope, leaving_out: &HashSet<String>) -> Self {
-        let mut objects = cluster.everything().await;
+    pub async fn take(
+        cluster: &Scope,
+        external: Vec<Value>,
+        leaving_out: &HashSet<String>,
+    ) -> Self {
+        let mut objects = [cluster.everything().await, external].concat();
         for (version, kind) in CLUSTER_WIDE {
             objects.extend(cluster.list(version, kind).await);
         }
         objects.retain(|it| {
             !NOISE.contains(&text(it, "/kind"))
                 && !leaving_out.contains(text(it, "/metadata/uid"))
-                && !["kube-root-ca.crt", "graph-instance-fingerprint-key"]
-                    .contains(&text(it, "/metadata/name"))
+                && text(it, "/metadata/name") != "kube-root-ca.crt"
+                && !is_private(it)
         });
         Self(objects.into_iter().map(|it| (title(&it, "/metadata/name"), it)).collect())
     }
@@ -110,6 +114,12 @@ impl Snapshot {
         )?;
         Ok(theirs.len())
     }
+}
+
+/// A Secret in which one of our controllers keeps its key or its state.
+fn is_private(object: &Value) -> bool {
+    text(object, "/metadata/name").ends_with("-fingerprint-key")
+        || object["metadata"]["labels"]["fixpoint.dev/state"].is_string()
 }
 
 /// An object without its status, and with only the metadata that its author chooses.

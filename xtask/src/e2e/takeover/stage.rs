@@ -12,6 +12,7 @@ use super::snapshot::Snapshot;
 use super::{Plan, manifests};
 use crate::controller;
 use crate::peer::cloud_sql::{Installation, WEBHOOK_URL};
+use crate::peer::doplane::Cloud;
 use crate::peer::kro;
 
 /// Longer than kro's wait between passes.
@@ -24,10 +25,17 @@ pub enum Side {
     Ours,
 }
 
+/// What an operator needs beside a control plane.
+enum Setting {
+    Bare,
+    Webhooks(Installation),
+    Cloud(Cloud),
+}
+
 pub struct Stage<'a> {
     plan: &'a Plan,
     operator: Option<Controller>,
-    installation: Option<Installation>,
+    setting: Setting,
     /// The UIDs of what is there before the examples are.
     furniture: HashSet<String>,
     user: User,
@@ -40,13 +48,16 @@ impl<'a> Stage<'a> {
         // The usual range, in which an example chooses an address.
         options.api_server_args.push("--service-cluster-ip-range=10.96.0.0/12".into());
         let cluster = Cluster::start_with(options).await;
-        let mut installation = None;
-        if plan.peer.controller == "authproxy" {
-            controller::install_crds(&cluster, &plan.ours).await?;
-            installation = Some(Installation::new(&cluster, &plan.ours).await?);
-        }
+        let setting = match plan.peer.controller.as_str() {
+            "authproxy" => {
+                controller::install_crds(&cluster, &plan.ours).await?;
+                Setting::Webhooks(Installation::new(&cluster, &plan.ours).await?)
+            }
+            "doresource" => Setting::Cloud(Cloud::new()),
+            _ => Setting::Bare,
+        };
         let user = cluster.admin_user("operator").await;
-        Ok(Self { plan, operator: None, installation, furniture: HashSet::new(), user, cluster })
+        Ok(Self { plan, operator: None, setting, furniture: HashSet::new(), user, cluster })
     }
 
     /// Stops the operator that is running, installs this side's CRDs, and starts its operator.
@@ -66,11 +77,14 @@ impl<'a> Stage<'a> {
             }
         }
         let (user, webhook) = (&self.user, format!("--webhook-url={WEBHOOK_URL}"));
-        self.operator = Some(match (side, &self.installation) {
-            (Side::Ours, None) => Controller::start(ours, user, &[]).await,
-            (Side::Ours, Some(_)) => Controller::start(ours, user, &[&webhook]).await,
-            (Side::Upstream, None) => Controller::start(&peer.program, user, kro::TUNED).await,
-            (Side::Upstream, Some(it)) => it.start(&peer.program, user).await,
+        let theirs = &peer.program;
+        self.operator = Some(match (side, &self.setting) {
+            (Side::Ours, Setting::Bare) => Controller::start(ours, user, &[]).await,
+            (Side::Ours, Setting::Webhooks(_)) => Controller::start(ours, user, &[&webhook]).await,
+            (Side::Ours, Setting::Cloud(it)) => it.start_ours(ours, user).await,
+            (Side::Upstream, Setting::Bare) => Controller::start(theirs, user, kro::TUNED).await,
+            (Side::Upstream, Setting::Webhooks(it)) => it.start(theirs, user).await,
+            (Side::Upstream, Setting::Cloud(it)) => it.start_upstream(theirs, user).await,
         });
         if is_first {
             self.furniture = self.settled().await?.uids();
@@ -128,7 +142,11 @@ impl<'a> Stage<'a> {
         let started = Instant::now();
         loop {
             self.run_pods().await;
-            let snapshot = Snapshot::take(&self.cluster, &self.furniture).await;
+            let external = match &self.setting {
+                Setting::Cloud(cloud) => cloud.objects()?,
+                _ => Vec::new(),
+            };
+            let snapshot = Snapshot::take(&self.cluster, external, &self.furniture).await;
             if done(&snapshot) {
                 return Ok(snapshot);
             }

@@ -1,9 +1,9 @@
 //! doresource, installed by its chart, with the fixture provider in runner pods.
 
-use std::time::{Duration, Instant};
+mod benchmark;
 
-use futures::{StreamExt, stream};
-use reconcile_testkit::{Scope, condition, eventually, eventually_within};
+use benchmark::pool_against_job;
+use reconcile_testkit::{Scope, condition, eventually};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -249,50 +249,4 @@ async fn wait_for_no_runner(ns: &Scope) {
         pods.first().map_or(Ok(()), |pod| Err(pod["status"].to_string()))
     })
     .await;
-}
-
-/// From the first create until all are ready, starting with no runner.
-async fn pool_against_job(bed: &Bed) {
-    // As `cargo xtask bench` reads them, each on a line of its own.
-    let report = |figure: Value| println!("\n{figure}");
-    let count = bed.size();
-    let (mut seconds, release) = (Vec::new(), install(bed, &json!({})).await);
-    for mode in ["pool", "job"] {
-        release.upgrade(values(bed, &json!({"mode": mode}))).await;
-        release.leader(LEASE).await;
-        let (ns, started) = (bed.namespace(mode).await, Instant::now());
-        let manifest = |at| {
-            resource(
-                &format!("r{at}"),
-                json!({"type": "fixture:index:Item", "deletionPolicy": "Orphan"}),
-            )
-        };
-        stream::iter(0..count).map(|at| ns.create(manifest(at))).buffer_unordered(16).count().await;
-        for at in 0..count {
-            eventually_within(Duration::from_mins(20), "a resource to be ready", || async {
-                let resource = ns.get(API, RESOURCE, &format!("r{at}")).await;
-                if condition(&resource, "Ready")["status"] == "True" {
-                    Ok(())
-                } else {
-                    Err(resource)
-                }
-            })
-            .await;
-            if at == 0 {
-                report(
-                    json!({"name": format!("the first ready in {mode} mode"), "value": started.elapsed().as_secs_f64(), "unit": "s"}),
-                );
-            }
-        }
-        let taken = started.elapsed().as_secs_f64();
-        report(
-            json!({"name": format!("{count} resources ready in {mode} mode"), "value": taken, "unit": "s"}),
-        );
-        seconds.push(taken);
-        wait_for_no_runner(&release.ns).await;
-    }
-    let ratio = seconds[1] / seconds[0];
-    report(
-        json!({"name": "job against pool", "value": ratio, "unit": "times", "target": {"atLeast": 20}}),
-    );
 }
