@@ -1,12 +1,17 @@
 //! Calls to a runner: JSON over HTTP/2 and mutual TLS.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{
+    net::SocketAddr,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use bytes::Bytes;
 use http::StatusCode;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::client::conn::http2::{Builder, SendRequest};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tokio::{net::TcpStream, time::timeout};
 use tokio_rustls::TlsConnector;
@@ -21,7 +26,13 @@ use crate::{
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Beyond an operation's timeout, a runner may need this long to save what it knows.
 const MARGIN: Duration = Duration::from_mins(1);
+/// For this long after an answer, a connection is as likely to be alive as one just made.
+const FRESH: Duration = Duration::from_secs(1);
 pub(crate) const PING_INTERVAL: Duration = Duration::from_secs(10);
+
+type Sender = SendRequest<Full<Bytes>>;
+/// A connection, and when it last brought an answer.
+type Kept = Mutex<Option<(Sender, Instant)>>;
 
 /// A call that got no reply. A provider's failure is a reply: [`Reply::Failed`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -42,6 +53,7 @@ pub enum CallError {
 pub struct Client {
     address: SocketAddr,
     keys: Keys,
+    kept: Option<Arc<Kept>>,
 }
 
 impl Client {
@@ -50,7 +62,14 @@ impl Client {
     /// # Errors
     /// If the keys are unusable.
     pub fn new(address: SocketAddr, keys: &Keys) -> Result<Self, KeyError> {
-        Ok(Self { address, keys: keys.clone() })
+        Ok(Self { address, keys: keys.clone(), kept: None })
+    }
+
+    /// A client whose calls share a connection while they follow each other closely. Drop it once
+    /// its work is done, since a runner that is ending waits for its callers to hang up.
+    #[must_use]
+    pub fn for_one_operation(&self) -> Self {
+        Self { kept: Some(Arc::default()), ..self.clone() }
     }
 
     /// Asks who the runner is. It counts as activity for `--idle-timeout`.
@@ -113,6 +132,9 @@ impl Client {
             ))
         };
         let (status, body) = within(patience, exchange).await.map_err(CallError::Lost)?;
+        if let Some(kept) = &self.kept {
+            *kept.lock() = Some((sender, Instant::now()));
+        }
         match status {
             // The parser's own words may quote a secret.
             StatusCode::OK => serde_json::from_slice(&body).map_err(|error| {
@@ -123,9 +145,15 @@ impl Client {
         }
     }
 
-    /// Each call has its own connection. On a reused one that turned out to be dead, nobody could
-    /// say whether the call had arrived.
-    async fn connect(&self) -> Result<SendRequest<Full<Bytes>>, AnyError> {
+    /// An older connection is not reused. If it turned out to be dead, nobody could say whether the
+    /// call had arrived.
+    async fn connect(&self) -> Result<Sender, AnyError> {
+        if let Some((sender, answered)) = self.kept.as_ref().and_then(|kept| kept.lock().take())
+            && answered.elapsed() < FRESH
+            && !sender.is_closed()
+        {
+            return Ok(sender);
+        }
         let tcp = TcpStream::connect(self.address).await?;
         tcp.set_nodelay(true)?;
         let connector = TlsConnector::from(self.keys.client.clone());

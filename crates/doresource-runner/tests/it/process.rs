@@ -1,13 +1,22 @@
 //! Who may call a runner, and when it exits.
 
-use std::{fs, sync::Arc};
+use std::{
+    fs,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
 
 use doresource_runner::{CallError, Client, Keys, protocol::Reply};
+use reconcile_testkit::eventually;
+use rustix::process::Signal;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::json;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
+    net::{TcpListener, TcpStream},
 };
 
 use crate::harness::{World, create, ended, keyed, schema};
@@ -39,6 +48,50 @@ async fn both_ends_must_hold_the_keys() {
     plain.read_to_end(&mut answer).await.unwrap();
     assert_eq!(answer.first(), Some(&21), "a TLS alert");
     assert_eq!(runner.client.hello().await.unwrap().version, 1);
+}
+
+#[tokio::test]
+async fn a_connection_is_reused_only_just_after_it_has_answered() {
+    let world = World::new();
+    let runner = world.start(&[]).await;
+    let relay = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let client = Client::new(relay.local_addr().unwrap(), &runner.keys).unwrap();
+    let (address, connections) = (runner.address, Arc::new(AtomicUsize::new(0)));
+    let counted = connections.clone();
+    tokio::spawn(async move {
+        while let Ok((mut near, _)) = relay.accept().await {
+            counted.fetch_add(1, Ordering::Relaxed);
+            let mut far = TcpStream::connect(address).await.unwrap();
+            tokio::spawn(async move { tokio::io::copy_bidirectional(&mut near, &mut far).await });
+        }
+    });
+    let made_by = async |client: &Client, calls| {
+        for _ in 0..calls {
+            client.hello().await.unwrap();
+        }
+        connections.swap(0, Ordering::Relaxed)
+    };
+    assert_eq!(made_by(&client, 3).await, 3);
+    let sharing = client.for_one_operation();
+    assert!(made_by(&sharing, 5).await < 5);
+    tokio::time::sleep(Duration::from_millis(1100)).await;
+    assert_eq!(made_by(&sharing, 1).await, 1);
+}
+
+#[tokio::test]
+async fn a_call_to_a_runner_that_has_died_since_it_answered_is_known_not_to_be_sent() {
+    let world = World::new();
+    let mut runner = world.start(&[]).await;
+    let client = runner.client.for_one_operation();
+    client.hello().await.unwrap();
+    runner.signal(Signal::KILL);
+    runner.exit().await;
+    eventually("its port to close", || async {
+        runner.client.hello().await.err().ok_or("it answers")
+    })
+    .await;
+    tokio::time::sleep(Duration::from_millis(200)).await;
+    assert!(matches!(client.call(&create("Item", json!({}))).await, Err(CallError::NotSent(_))));
 }
 
 #[tokio::test]

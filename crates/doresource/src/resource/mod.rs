@@ -34,6 +34,7 @@ use crate::{
     api::{DoResourceSpec, names},
     context::{Context, spec_of},
     fault::{Fault, Reason},
+    lanes::Place,
     provider::Provider,
 };
 
@@ -57,6 +58,8 @@ enum Outcome {
     Blocked(String),
     /// One of doplane's Jobs is being waited for, or has just been read.
     Draining,
+    /// Its lane is full, and will queue it again.
+    Queued,
     /// The object is gone, or no longer holds our finalizer.
     Released,
 }
@@ -87,10 +90,6 @@ pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Fault> {
         Ok(spec) => spec,
         Err(fault) => return report::report(&context, &object, None, Err(fault)).await,
     };
-    let lane =
-        format!("{:?} {:?} {:?}", key.namespace(), spec.provider_ref, spec.token.split(':').next());
-    let Some(_place) = context.lanes.enter(lane, &key) else { return Ok(Next::Done) };
-
     let mut pass = Pass { context: &context, object: object.clone(), spec };
     let mut ledger = None;
     let outcome = pass.run(&mut ledger).await;
@@ -113,6 +112,7 @@ impl<'p> Pass<'p> {
             return Ok(Outcome::Draining);
         }
         if self.object.is_terminating() {
+            let Some(_place) = self.enter_lane() else { return Ok(Outcome::Queued) };
             return self.tear_down(loaded).await;
         }
         let (context, token) = (self.context, self.spec.token.clone());
@@ -123,6 +123,8 @@ impl<'p> Pass<'p> {
             Some(held) if held.generation() == self.object.generation() => self.object = held,
             _ => return Err(Reason::Conflict.because("the object has just changed")),
         }
+        // Only now, so that resources get their finalizers while their runner starts.
+        let Some(_place) = self.enter_lane() else { return Ok(Outcome::Queued) };
         let ledger = loaded.insert(Ledger::load(&context.store, &self.object).await?);
         ledger.bind(&binding);
         let provider = Provider::new(context, binding, &token);
@@ -135,6 +137,12 @@ impl<'p> Pass<'p> {
                 .map_err(|f| f.during(Reason::ConnectionSecretFailed))?;
         }
         outcome
+    }
+
+    fn enter_lane(&self) -> Option<Place<'p>> {
+        let (key, package) = (self.object.key(), self.spec.token.split(':').next());
+        let lane = format!("{:?} {:?} {package:?}", key.namespace(), self.spec.provider_ref);
+        self.context.lanes.enter(lane, &key)
     }
 
     fn namespace(&self) -> &str {

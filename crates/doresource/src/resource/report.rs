@@ -50,7 +50,7 @@ pub(super) async fn report(
     conditions.keep("Ready");
     conditions.keep("Synced");
     let next = match outcome {
-        Ok(Outcome::Released) => return Ok(Next::Done),
+        Ok(Outcome::Released | Outcome::Queued) => return Ok(Next::Done),
         Ok(Outcome::Draining) => return Ok(Next::RequeueAfter(DRAINING)),
         Err(fault) if fault.reason == Reason::Conflict => return Err(fault),
         Ok(Outcome::Synced(applied_hash)) => {

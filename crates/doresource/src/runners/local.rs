@@ -45,7 +45,7 @@ impl Local {
         let (client, child) = started.unwrap_or_else(|late| Err(late.into())).map_err(|error| {
             Unavailable(format!("cannot start a runner in {}: {error}", root.display()))
         })?;
-        Ok((greet(client).await?, child))
+        Ok((greet(&client).await?, child))
     }
 
     async fn spawn(

@@ -85,7 +85,7 @@ struct Link {
 impl Session {
     /// The same runner, if it still answers.
     async fn renew(&self) -> Result<Self, Unavailable> {
-        Ok(Self { address: self.address.clone(), ..greet(self.client.clone()).await? })
+        Ok(Self { address: self.address.clone(), ..greet(&self.client).await? })
     }
 }
 
@@ -173,7 +173,10 @@ impl Runners {
         };
         let (session, process) =
             started.inspect_err(|e| slot.failure = Some((Instant::now(), e.clone())))?;
-        slot.link = Some(Link { session: session.clone(), _process: process });
+        // Without the session's connection, which would otherwise stay open.
+        let client = session.client.for_one_operation();
+        slot.link =
+            Some(Link { session: Session { client, ..session.clone() }, _process: process });
         Ok(session)
     }
 
@@ -222,7 +225,8 @@ impl Runners {
     }
 }
 
-async fn greet(client: Client) -> Result<Session, Unavailable> {
+async fn greet(client: &Client) -> Result<Session, Unavailable> {
+    let client = client.for_one_operation();
     let hello = client.hello().await.map_err(|error| Unavailable(error.to_string()))?;
     Ok(Session { client, journal: hello.journal, address: None })
 }

@@ -273,7 +273,7 @@ async fn try_pod(pod: &Object, keys: &Keys) -> Result<Result<Session, String>, U
     };
     let client =
         Client::new(SocketAddr::new(ip, PORT), keys).map_err(|e| Unavailable(e.to_string()))?;
-    Ok(greet(client).await.map_err(|error| error.0))
+    Ok(greet(&client).await.map_err(|error| error.0))
 }
 
 fn has_ended(runner: &Object) -> bool {

@@ -36,8 +36,8 @@ pub use parse::MAX_DEPTH;
 /// The namespace and name of an object. Keys sort by namespace, then name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
-    namespace: Box<str>,
-    name: Box<str>,
+    namespace: Arc<str>,
+    name: Arc<str>,
 }
 
 impl Key {

@@ -9,6 +9,7 @@ use super::{
     Watch, follow,
     in_flight::{Flight, InFlight},
     store::{Packed, Store},
+    text::Compressor,
 };
 use crate::object::{ApiError, Key, Kind, Object, Objects};
 
@@ -29,6 +30,7 @@ pub(super) struct Partition {
 pub(super) struct Shared {
     pub watch: Watch,
     pub partitions: Vec<Partition>,
+    compressor: Compressor,
 }
 
 impl Shared {
@@ -40,10 +42,11 @@ impl Shared {
             (object, json) = (Object::new(value).truncated_if(truncated), None);
         }
         let terms = self.watch.index.as_ref().map(|terms| terms(&object)).unwrap_or_default();
-        let packed = match json {
-            Some(json) => Packed::new(&object, json, terms),
-            None => Packed::new(&object, &(*object).to_string(), terms),
+        let text = match json {
+            Some(json) => self.compressor.compress(json),
+            None => self.compressor.compress(&(*object).to_string()),
         };
+        let packed = Packed::new(&object, text, &terms);
         (object, packed)
     }
 }
@@ -75,7 +78,7 @@ impl Cache {
             refreshed: watch::Sender::new((0, Ok(()))),
         };
         let partitions = namespaces.into_iter().map(partition).collect();
-        let shared = Arc::new(Shared { watch, partitions });
+        let shared = Arc::new(Shared { watch, partitions, compressor: Compressor::default() });
         let tasks = (0..shared.partitions.len()).map(|at| follow::run(Arc::clone(&shared), at));
         Self { _tasks: Arc::new(tasks.collect()), shared }
     }

@@ -1,7 +1,7 @@
 //! Watches: a [`Cache`] that reads its own writes, and a [`Feed`] that stores nothing.
 //!
-//! A cache keeps each object as compact JSON, so it takes about as much memory as the objects take
-//! in etcd, and parses on each read. Both retry for ever, and stop when their last clone is dropped.
+//! A cache keeps each object as JSON that is compressed against a recent one, and parses on each
+//! read. Both retry for ever, and stop when their last clone is dropped.
 //!
 //! ```no_run
 //! use k8s_openapi::api::core::v1::ConfigMap;
@@ -22,6 +22,7 @@ mod feed;
 mod follow;
 mod in_flight;
 mod store;
+mod text;
 
 use kube::Client;
 use serde_json::Value;

@@ -1,51 +1,66 @@
 //! What one watch has seen, overlaid with our writes that it has not yet reported.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
+    hash::{BuildHasher, RandomState},
+    ops::Deref,
     sync::Arc,
 };
 
 use serde_json::{Map, Value};
 
+use super::text::Text;
 use crate::object::{Key, Kind, Object, parse};
 
 #[derive(Clone)]
-pub(super) struct Packed {
-    json: Arc<str>,
+pub(super) struct Packed(Arc<Entry>);
+
+pub(super) struct Entry {
+    json: Text,
     uid: Arc<str>,
     /// `None` on a server whose versions are not integers, and so cannot be ordered.
     version: Option<u128>,
-    terms: Arc<[String]>,
+    terms: Box<[Box<str>]>,
     /// The text of a trimmed object no longer shows this.
     truncated: bool,
 }
 
+impl Deref for Packed {
+    type Target = Entry;
+
+    fn deref(&self) -> &Entry {
+        &self.0
+    }
+}
+
 impl Packed {
-    pub fn new(object: &Object, json: &str, terms: Vec<String>) -> Self {
-        Self {
-            json: json.into(),
+    pub fn new(object: &Object, json: Text, terms: &[String]) -> Self {
+        Self(Arc::new(Entry {
+            json,
             uid: object.uid().into(),
             version: object.resource_version().parse().ok(),
-            terms: terms.into(),
+            terms: terms.iter().map(|term| term.as_str().into()).collect(),
             truncated: object.is_truncated(),
-        }
+        }))
     }
 
     pub fn unpack(&self, kind: &Kind) -> Option<Object> {
-        Some(parse::object(&self.json, kind).ok()?.truncated_if(self.truncated))
+        Some(parse::object(&self.json.expand()?, kind).ok()?.truncated_if(self.truncated))
     }
 
     /// One version can read differently after its CRD has changed.
     fn reads_like(&self, other: &Self) -> bool {
+        if self.version.is_none() || self.version != other.version {
+            return false;
+        }
         // Built-in kinds have these in events, but not in lists.
-        let content = |packed: &Self| {
-            let mut fields: Map<String, Value> = serde_json::from_str(&packed.json).ok()?;
+        let content = |json: Option<String>| {
+            let mut fields: Map<String, Value> = serde_json::from_str(&json?).ok()?;
             fields.retain(|name, _| name != "apiVersion" && name != "kind");
             Some(fields)
         };
-        self.version.is_some()
-            && self.version == other.version
-            && (self.json == other.json || content(self) == content(other))
+        let (ours, theirs) = (self.json.expand(), other.json.expand());
+        ours == theirs || content(ours) == content(theirs)
     }
 }
 
@@ -63,7 +78,9 @@ pub(super) struct Step {
 #[derive(Default)]
 pub(super) struct Store {
     seen: BTreeMap<Key, Packed>,
-    index: HashMap<String, BTreeSet<Key>>,
+    /// By the hash of a term. Most terms have few objects, so a set for each would be mostly empty.
+    index: BTreeSet<(u64, Key)>,
+    hasher: RandomState,
     ahead: BTreeMap<Key, Ahead>,
     /// The versions that our writes have returned, and that the watch has yet to reach.
     echoes: BTreeSet<u128>,
@@ -98,8 +115,10 @@ impl Store {
     }
 
     pub fn indexed(&self, term: &str) -> BTreeSet<&Key> {
-        let candidates = self.index.get(term).into_iter().flatten().chain(self.ahead.keys());
-        let has_term = |packed: &Packed| packed.terms.iter().any(|known| known == term);
+        let hash = self.hasher.hash_one(term);
+        let filed = self.index.range((hash, Key::new(None, ""))..).take_while(|it| it.0 == hash);
+        let candidates = filed.map(|(_, key)| key).chain(self.ahead.keys());
+        let has_term = |packed: &Packed| packed.terms.iter().any(|known| **known == *term);
         candidates.filter(|key| self.get(key).is_some_and(has_term)).collect()
     }
 
@@ -180,14 +199,12 @@ impl Store {
 
     fn replace(&mut self, key: &Key, packed: Option<Packed>) -> Option<Packed> {
         let before = self.seen.remove(key);
-        for term in before.iter().flat_map(|old| old.terms.iter()) {
-            if self.index.get_mut(term).is_some_and(|keys| keys.remove(key) && keys.is_empty()) {
-                self.index.remove(term);
-            }
+        for term in before.iter().flat_map(|old| &old.terms) {
+            self.index.remove(&(self.hasher.hash_one(term), key.clone()));
         }
         if let Some(packed) = packed {
-            for term in packed.terms.iter() {
-                self.index.entry(term.clone()).or_default().insert(key.clone());
+            for term in &packed.terms {
+                self.index.insert((self.hasher.hash_one(term), key.clone()));
             }
             self.seen.insert(key.clone(), packed);
         }
@@ -199,15 +216,19 @@ impl Store {
 mod tests {
     use serde_json::json;
 
-    use super::*;
+    use super::{super::text::Compressor, *};
 
     fn key() -> Key {
         Key::new(Some("ns"), "a")
     }
 
     fn at(uid: &str, version: &str) -> Packed {
+        with_text(uid, version, "{}")
+    }
+
+    fn with_text(uid: &str, version: &str, json: &str) -> Packed {
         let object = Object::new(json!({"metadata": {"uid": uid, "resourceVersion": version}}));
-        Packed::new(&object, "{}", vec![format!("term-{uid}")])
+        Packed::new(&object, Compressor::default().compress(json), &[format!("term-{uid}")])
     }
 
     fn listed(packed: Packed) -> Store {
@@ -256,7 +277,7 @@ mod tests {
         store.observe(&key(), at("old", "3"), true);
         store.observe(&key(), at("new", "4"), false);
         assert_eq!(shown(&store), Some(4));
-        assert_eq!(store.index.keys().collect::<Vec<_>>(), ["term-new"]);
+        assert_eq!((store.index.len(), store.indexed("term-new").len()), (1, 1));
         assert!(store.ahead.is_empty());
     }
 
@@ -274,7 +295,7 @@ mod tests {
 
     #[test]
     fn a_list_reports_a_new_default_though_the_version_is_the_same() {
-        let reading = |json: &str| Packed { json: json.into(), ..at("u", "1") };
+        let reading = |json: &str| with_text("u", "1", json);
         let mut store = listed(reading(r#"{"kind":"A","spec":{}}"#));
         let mut steps = |json| store.relist(BTreeMap::from([(key(), reading(json))])).len();
         assert_eq!(steps(r#"{"spec":{}}"#), 0);

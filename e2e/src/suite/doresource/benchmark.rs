@@ -16,30 +16,26 @@ use crate::harness::Bed;
 /// How long one more resource may take.
 const PATIENCE: Duration = Duration::from_mins(10);
 
-/// From the first create until all are ready, starting with no runner.
+/// From the first create until all are ready. Both modes start with the image pulled, and no runner.
 pub async fn pool_against_job(bed: &Bed) {
-    let count = bed.size();
-    let (mut seconds, release) = (Vec::new(), install(bed, &json!({})).await);
+    let (count, release) = (bed.size(), install(bed, &json!({"mode": "job"})).await);
+    create_all(&bed.namespace("pull").await, "first", 1).await;
+    let mut seconds = Vec::new();
     for mode in ["pool", "job"] {
+        wait_for_no_runner(&release.ns).await;
         release.upgrade(values(bed, &json!({"mode": mode}))).await;
         release.leader(LEASE).await;
         let ns = bed.namespace(mode).await;
-        // The server holds up each create of a kind that is under five seconds old.
+        // The last manager ends, and this one looks at what exists.
         tokio::time::sleep(Duration::from_secs(5)).await;
-        let spec = json!({"type": "fixture:index:Item", "deletionPolicy": "Orphan"});
-        let creates =
-            stream::iter(0..count).map(|at| ns.create(resource(&format!("r{at}"), spec.clone())));
-        let (ready, _) =
-            tokio::join!(times_to_ready(&ns, count), creates.buffer_unordered(16).count());
-        let (first, all) = (ready[0], ready[count - 1]);
-        report(
-            &json!({"name": format!("the first ready in {mode} mode"), "value": first, "unit": "s"}),
-        );
-        report(
-            &json!({"name": format!("{count} resources ready in {mode} mode"), "value": all, "unit": "s"}),
-        );
-        seconds.push(all);
-        wait_for_no_runner(&release.ns).await;
+        let ready = create_all(&ns, "r", count).await;
+        time(&format!("the first ready in {mode} mode"), ready[0]);
+        time(&format!("{count} resources ready in {mode} mode"), ready[count - 1]);
+        seconds.push(ready[count - 1]);
+        if mode == "pool" {
+            let ready = create_all(&ns, "more", count).await;
+            time(&format!("{count} more, with the pod running"), ready[count - 1]);
+        }
     }
     let ratio = seconds[1] / seconds[0];
     report(
@@ -47,14 +43,22 @@ pub async fn pool_against_job(bed: &Bed) {
     );
 }
 
+async fn create_all(ns: &Scope, prefix: &str, count: usize) -> Vec<f64> {
+    let spec = json!({"type": "fixture:index:Item", "deletionPolicy": "Orphan"});
+    let create = |at| ns.create(resource(&format!("{prefix}{at}"), spec.clone()));
+    let creates = stream::iter(0..count).map(create).buffer_unordered(16);
+    tokio::join!(times_to_ready(ns, prefix, count), creates.count()).0
+}
+
 /// The seconds from now until each of `count` resources is ready. Polling would add its own delay.
-async fn times_to_ready(ns: &Scope, count: usize) -> Vec<f64> {
+async fn times_to_ready(ns: &Scope, prefix: &str, count: usize) -> Vec<f64> {
     let (started, mut ready, mut times) = (Instant::now(), HashSet::new(), Vec::new());
     let changes = watcher(ns.api(API, RESOURCE).await, watcher::Config::default());
     let mut changes = pin!(changes.default_backoff().applied_objects());
     while times.len() < count {
         let change = tokio::time::timeout(PATIENCE, changes.next()).await;
         if let Some(Ok(object)) = change.expect("another resource to be ready")
+            && object.name_any().starts_with(prefix)
             && condition(&object.data, "Ready")["status"] == "True"
             && ready.insert(object.name_any())
         {
@@ -62,6 +66,10 @@ async fn times_to_ready(ns: &Scope, count: usize) -> Vec<f64> {
         }
     }
     times
+}
+
+fn time(name: &str, seconds: f64) {
+    report(&json!({"name": name, "value": seconds, "unit": "s"}));
 }
 
 /// As `cargo xtask bench` reads a figure: on a line of its own.
