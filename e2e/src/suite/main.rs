@@ -20,6 +20,7 @@ fn main() -> ExitCode {
         ("authproxy", authproxy::SCENARIOS),
         ("stack", stack::SCENARIOS),
         ("doresource", doresource::SCENARIOS),
-        ("doresource-benchmarks", doresource::BENCHMARKS),
+        ("doresource-pool", doresource::benchmark::WITH_KUBERNETES),
+        ("doresource-pool-fixture", doresource::benchmark::WITH_FIXTURE),
     ])
 }

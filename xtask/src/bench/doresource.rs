@@ -21,11 +21,11 @@ const API: &str = "do.pulumi.com/v1alpha1";
 const KIND: &str = "DoResource";
 const TOKEN: &str = "fixture:index:Item";
 
-/// Needs pods, so it is a scenario of the end-to-end suite.
+/// Needs pods, so it is an end-to-end suite of the scenario's name.
 pub fn pool(bench: &Bench) -> Result<()> {
-    let (profile, size) = (bench.profile.as_str(), bench.size(200));
+    let (suite, profile, size) = (&bench.scenario, &bench.profile, bench.size(200));
     // The node's driver starts runtimes of its own.
-    let run = || crate::e2e::benchmark("doresource", profile, size);
+    let run = || crate::e2e::benchmark("doresource", suite, profile, size);
     std::thread::scope(|scope| scope.spawn(run).join())
         .map_err(|_| anyhow!("the node's driver panicked"))?
 }

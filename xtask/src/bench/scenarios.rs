@@ -36,6 +36,7 @@ const ALL: &[Scenario] = &[
     new("doresource-warm", |it| Box::pin(doresource::warm(it))),
     new("doresource-memory", |it| Box::pin(doresource::memory(it))),
     new("doresource-pool", |it| Box::pin(async { doresource::pool(it) })),
+    new("doresource-pool-fixture", |it| Box::pin(async { doresource::pool(it) })),
     new("doresource-soak", |it| Box::pin(soak::doresource(it))).long(),
     new("doctor-memory", |it| Box::pin(doctor::memory(it))),
     new("idle", |it| Box::pin(soak::idle(it))),

@@ -94,11 +94,11 @@ pub fn run(args: &Args) -> Result<()> {
     }
 }
 
-/// Runs a controller's suite of benchmarks on the local node, with `size` objects.
-pub fn benchmark(controller: &str, profile: &str, size: usize) -> Result<()> {
+/// Runs a suite that measures a controller on the local node, with `size` objects.
+pub fn benchmark(controller: &str, suite: &str, profile: &str, size: usize) -> Result<()> {
     let host = local::Host::check()?;
-    let mut run = Run::prepare(&[controller], profile, &[])?;
-    run.suites = vec![format!("{controller}-benchmarks")];
+    let mut run = Run::prepare(&[controller, suite], profile, &[])?;
+    run.suites = vec![suite.to_owned()];
     run.size = size;
     run.conclude(|run| host.test(run, false))
 }

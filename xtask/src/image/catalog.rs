@@ -30,7 +30,7 @@ pub enum Role {
     Controller,
     /// Shipped with the controllers, which start it.
     Workload,
-    /// Only for the end-to-end tests of this controller, or of all.
+    /// Only for the end-to-end tests in this suite, or in all.
     Fixture(Option<&'static str>),
 }
 
@@ -103,6 +103,14 @@ pub const IMAGES: &[Image] = &[
         program: "doresource-runner",
         build: |program, profile| rust("doresource-runner", program, profile),
         companions: &[programs::PULUMI, programs::PULUMI_YAML, programs::PULUMI_FIXTURE],
+        extras: nothing,
+    },
+    Image {
+        name: "doresource-kubernetes-runner",
+        role: Role::Fixture(Some("doresource-pool")),
+        program: "doresource-runner",
+        build: |program, profile| rust("doresource-runner", program, profile),
+        companions: &[programs::PULUMI_KUBERNETES],
         extras: nothing,
     },
     Image {

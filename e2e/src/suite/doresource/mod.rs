@@ -1,8 +1,7 @@
 //! doresource, installed by its chart, with the fixture provider in runner pods.
 
-mod benchmark;
+pub mod benchmark;
 
-use benchmark::pool_against_job;
 use reconcile_testkit::{Scope, condition, eventually};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -21,9 +20,6 @@ pub const SCENARIOS: &[Scenario] = &[
     scenario!(a_platform_api_works_in_pool_mode, needs_node),
     scenario!(a_platform_api_works_in_job_mode, needs_node),
 ];
-
-/// Run by `cargo xtask bench doresource-pool`.
-pub const BENCHMARKS: &[Scenario] = &[scenario!(pool_against_job)];
 
 async fn a_platform_api_works_in_pool_mode(bed: &Bed) {
     let runner = json!({"mode": "pool", "namespaceMode": "resource"});

@@ -56,6 +56,11 @@ impl Bed {
         self.created.borrow_mut().objects.push(object);
     }
 
+    /// The administrator's kubeconfig. On the local node it also works in a pod.
+    pub fn kubeconfig_text(&self) -> String {
+        std::fs::read_to_string(&self.settings.kubeconfig).expect("the kubeconfig")
+    }
+
     /// The reference of one of the images that `cargo xtask image` knows.
     pub fn image(&self, name: &str) -> String {
         format!("{}/{name}:{}", self.settings.registry, self.settings.tag)
