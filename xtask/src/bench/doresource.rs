@@ -42,7 +42,7 @@ pub async fn fleet(bench: &Bench) -> Result<()> {
 }
 
 async fn converge(bench: &Bench, peer: Option<&Peer>, count: usize) -> Result<f64> {
-    let (cloud, (cluster, ours)) = (Cloud::new(), bench.cluster_for("doresource").await?);
+    let (cloud, (cluster, ours)) = (Cloud::new()?, bench.cluster_for("doresource").await?);
     let (user, ns) = (cluster.admin_user("measured").await, cluster.namespace("bench").await);
     let (contender, controller) = match peer {
         None => (OURS, cloud.start_ours(&ours, &user).await),

@@ -2,7 +2,8 @@
 //!
 //! doplane has no settings to tune. Its Jobs would need its runner image, so they are not used.
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -14,19 +15,32 @@ use serde_json::{Value, json};
 /// The kind of what [`Cloud::objects`] returns.
 pub const EXTERNAL: &str = "External";
 
+/// doplane gives each command an empty home. This links the plugin into it, as its runner image does.
+/// It also asks for the formats that were the defaults in doplane's Pulumi, 3.250.
+const CLI_WITH_PLUGIN: &str = r#"#!/bin/sh
+plugin="$PULUMI_HOME/plugins/resource-fixture-v1.0.0"
+mkdir -p "$plugin" && ln -sf "$(command -v pulumi-resource-fixture)" "$plugin/" || exit
+case "$*" in "do "*" --input-file "*) set -- "$@" --input=pcl ;; esac
+case "$1" in do) set -- "$@" --output=json ;; esac
+exec env --default-signal=INT pulumi "$@"
+"#;
+
 pub struct Cloud {
     pulumi: Pulumi,
 }
 
 impl Cloud {
-    pub fn new() -> Self {
-        Self { pulumi: Pulumi::install() }
+    pub fn new() -> Result<Self> {
+        let cloud = Self { pulumi: Pulumi::install() };
+        fs::write(cloud.cli(), CLI_WITH_PLUGIN)?;
+        fs::set_permissions(cloud.cli(), Permissions::from_mode(0o755))?;
+        Ok(cloud)
     }
 
     pub async fn start_upstream(&self, program: &Path, user: &User) -> Controller {
         let mut command = Command::new(program);
         command.args(["--zap-devel=false", "--zap-log-level=error"]);
-        command.env("TMPDIR", self.pulumi.scratch());
+        command.arg("--pulumi-bin").arg(self.cli()).env("TMPDIR", self.pulumi.scratch());
         self.start(command, user).await
     }
 
@@ -61,6 +75,10 @@ impl Cloud {
             Ok(json!({"kind": EXTERNAL, "metadata": metadata, "state": state, "changes": changes}))
         };
         contents.map(object).collect()
+    }
+
+    fn cli(&self) -> PathBuf {
+        self.pulumi.scratch().join("pulumi-with-plugin")
     }
 
     fn folder(&self) -> PathBuf {

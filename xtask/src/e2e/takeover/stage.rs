@@ -53,7 +53,7 @@ impl<'a> Stage<'a> {
                 controller::install_crds(&cluster, &plan.ours).await?;
                 Setting::Webhooks(Installation::new(&cluster, &plan.ours).await?)
             }
-            "doresource" => Setting::Cloud(Cloud::new()),
+            "doresource" => Setting::Cloud(Cloud::new()?),
             _ => Setting::Bare,
         };
         let user = cluster.admin_user("operator").await;
