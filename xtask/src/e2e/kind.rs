@@ -158,8 +158,9 @@ mod tests {
         let (lines, result) = issued("nothing", false);
         result.unwrap();
         let suite = format!(
-            "RUN/inputs/e2e-suite --kubeconfig RUN/inputs/kubeconfig --helm helm --charts ROOT/charts \
-             --logs RUN/logs --registry localhost/fixpoint --tag {} --suite=a \
+            "RUN/inputs/e2e-suite --kubeconfig RUN/inputs/kubeconfig --helm helm \
+             --fixpoint RUN/inputs/fixpoint --charts ROOT/charts \
+             --logs RUN/logs --registry localhost/fixpoint --tag {} --size=0 --suite=a \
              --node-exec=podman --node-exec=exec --node-exec=run-control-plane \
              --api-server-switch /etc/kubernetes/manifests/kube-apiserver.yaml \
              --audit-log RUN/logs/audit/audit.log -- filter",
