@@ -20,6 +20,11 @@ pub fn resident_megabytes(process: &Process) -> Result<f64> {
     megabytes(process, "VmRSS:")
 }
 
+/// Its heap and stacks. The kernel may drop unused code pages at any time, which would hide a leak.
+pub fn private_megabytes(process: &Process) -> Result<f64> {
+    Ok(megabytes(process, "RssAnon:")? + megabytes(process, "VmSwap:")?)
+}
+
 fn megabytes(process: &Process, field: &str) -> Result<f64> {
     let status = fs::read_to_string(format!("/proc/{}/status", process.id()))?;
     let line = status.lines().find_map(|line| line.strip_prefix(field));

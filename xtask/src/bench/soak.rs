@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::Bench;
 use super::figures::{figure, float, median};
 use super::graph_instance::Shape;
-use super::meter::resident_megabytes;
+use super::meter::{private_megabytes, resident_megabytes};
 
 /// The objects that are created, edited and deleted together. Each gets a name of its own.
 const BATCH: usize = 4;
@@ -143,7 +143,7 @@ async fn soak(
             .lines()
             .filter(|it| !it.starts_with('#'))
             .count();
-        let memory = resident_megabytes(controller)?;
+        let memory = private_megabytes(controller)?;
         samples.push(Sample { memory, objects: float(left), series: float(series) });
     }
     ensure!(samples.len() >= 6, "only {} batches were done, too few for a trend", samples.len());
@@ -153,7 +153,7 @@ async fn soak(
         trend(&samples, |sample| sample.objects),
         trend(&samples, |sample| sample.series),
     );
-    figure("resident memory in the last third", memory.1, "MB");
+    figure("heap and stacks in the last third", memory.1, "MB");
     bench.at_most("that against the second third", memory.1 / memory.0, 1.05, "times");
     bench.at_most("objects gained", objects.1 - objects.0, 0.0, "");
     bench.at_most("metric series gained", series.1 - series.0, 0.0, "");
