@@ -65,6 +65,7 @@ async fn admissions(bench: &Bench, running: &Running, contender: &str) -> Result
         .build()?;
     let mut times = [Vec::new(), Vec::new()];
     let reviews = [ns.name(), "empty"].map(|namespace| {
+        pod["metadata"]["namespace"] = namespace.into();
         let request =
             json!({"uid": "1", "operation": "CREATE", "namespace": namespace, "object": pod});
         json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
