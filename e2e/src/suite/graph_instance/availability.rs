@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 use super::{API, CONTROLLER, LEASE, Site, define_sites};
 use crate::harness::{Bed, name_of};
 
+const FINGERPRINT_KEY: &str = "graph-instance-fingerprint-key";
+
 pub async fn a_standby_finishes_a_crashed_leaders_rollout(bed: &Bed) {
     let node = bed.node();
     let (audit, start) = (node.audit(), node.audit().mark());
@@ -30,7 +32,9 @@ pub async fn a_standby_finishes_a_crashed_leaders_rollout(bed: &Bed) {
     assert_eq!(site.identities().await, before);
 
     let successor = release.leader(LEASE).await;
+    // Any replica may make the shared key as it starts, and they often race to.
     let requests = audit.since(start).await.by(release.user().await);
+    let requests = requests.matching(|request| request.name != FINGERPRINT_KEY);
     assert_eq!(
         actors(&requests.mutating()),
         [name_of(&leader), name_of(&successor)],
