@@ -7,7 +7,8 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::Client;
 use parking_lot::Mutex;
 use reconcile_core::object::{ApiError, GroupKind, Key, Kind, Objects};
-use serde_json::Value;
+
+use crate::openapi::Documents;
 
 /// Why a kind could not be looked up. A kind that is not installed is no error.
 #[derive(Debug, thiserror::Error)]
@@ -45,9 +46,9 @@ impl KindResolver {
     }
 
     pub(crate) async fn resolve_all(&self, kinds: &[Gvk]) -> Result<Vec<KindInfo>, ResolveError> {
-        let mut found = Vec::new();
+        let (mut found, mut documents) = (Vec::new(), Documents::default());
         for gvk in kinds {
-            found.extend(self.resolve(gvk).await?);
+            found.extend(self.resolve(gvk, &mut documents).await?);
         }
         Ok(found)
     }
@@ -56,7 +57,11 @@ impl KindResolver {
         self.built_in.lock().clear();
     }
 
-    async fn resolve(&self, gvk: &Gvk) -> Result<Option<KindInfo>, ResolveError> {
+    async fn resolve(
+        &self,
+        gvk: &Gvk,
+        documents: &mut Documents,
+    ) -> Result<Option<KindInfo>, ResolveError> {
         if let Some(known) = self.built_in.lock().get(gvk) {
             return Ok(Some(known.clone()));
         }
@@ -75,29 +80,11 @@ impl KindResolver {
                 Ok(None) | Err(_) => {}
             }
         }
-        let document = self.openapi(&kind).await?;
+        let document = documents.excerpt(&self.client, &kind).await?;
         let info =
             KindInfo::from_openapi(&document, gvk.clone(), kind.plural(), kind.is_namespaced())?;
         self.built_in.lock().insert(gvk.clone(), info.clone());
         Ok(Some(info))
-    }
-
-    async fn openapi(&self, kind: &Kind) -> Result<Value, ApiError> {
-        /// The paths make up most of the document, and are skipped unparsed.
-        #[derive(serde::Deserialize)]
-        struct Document {
-            components: Value,
-        }
-
-        let root = if kind.group().is_empty() { "api" } else { "apis" };
-        let request = http::Request::get(format!("/openapi/v3/{root}/{}", kind.api_version()));
-        let fetch = async {
-            let request = request.body(Vec::new()).map_err(kube::Error::HttpError)?;
-            self.client.request::<Document>(request).await
-        };
-        let document =
-            fetch.await.map_err(|e| ApiError::new(format!("read the schema of {kind}"), &e))?;
-        Ok(Value::from_iter([("components", document.components)]))
     }
 }
 

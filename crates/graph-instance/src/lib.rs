@@ -17,6 +17,7 @@ mod instance;
 mod kinds;
 mod metrics;
 mod names;
+mod openapi;
 mod serving;
 mod sources;
 

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use programs::{PULUMI, PULUMI_FIXTURE, PULUMI_SUITE, PULUMI_YAML};
+use programs::{PULUMI_SUITE, PULUMI_WITH_FIXTURE};
 use reconcile_testkit::tools::{self, Tool};
 use tempfile::TempDir;
 
@@ -24,7 +24,7 @@ pub struct Pulumi {
 impl Pulumi {
     /// The CLI, the YAML language and the fixture provider, built first if need be. Blocks.
     pub fn install() -> Self {
-        Self::with(&[PULUMI, PULUMI_YAML, PULUMI_FIXTURE])
+        Self::with(PULUMI_WITH_FIXTURE)
     }
 
     /// [`install`](Self::install), and the Kubernetes provider too.

@@ -25,6 +25,9 @@ pub const PULUMI_BRIDGED: Tool =
 pub const CLOUD_SQL_PROXY: Tool =
     Tool::custom("cloud-sql-proxy", |name, cache| Ok(ensure(name, PROXY, cache)?));
 
+/// What [`Pulumi::install`](crate::Pulumi::install) builds.
+pub const PULUMI_WITH_FIXTURE: &[Tool] = &[PULUMI, PULUMI_YAML, PULUMI_FIXTURE];
+
 /// The Pulumi CLI and its plugins, which it finds on `PATH`.
 pub const PULUMI_SUITE: &[Tool] = &[PULUMI, PULUMI_YAML, PULUMI_FIXTURE, PULUMI_KUBERNETES];
 

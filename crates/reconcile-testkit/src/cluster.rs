@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use crate::control_plane::{ADMINS, ControlPlane};
-use crate::{Audit, Options, Scope, User, unique};
+use crate::{Audit, Options, Process, Scope, User, unique};
 
 /// Real etcd, kube-apiserver and kube-controller-manager, with RBAC and an audit log. No node.
 ///
@@ -100,7 +100,12 @@ impl Cluster {
 
     /// Each server's name and log.
     pub fn logs(&self) -> Vec<(&'static str, String)> {
-        self.plane.logs().into()
+        self.plane.inspect(Process::log)
+    }
+
+    /// Each server's name and process id, for measuring it.
+    pub fn process_ids(&self) -> Vec<(&'static str, u32)> {
+        self.plane.inspect(Process::id)
     }
 
     fn own_plane(&self) -> Arc<ControlPlane> {

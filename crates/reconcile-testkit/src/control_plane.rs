@@ -105,13 +105,15 @@ impl ControlPlane {
         lock(&self.controller_manager).restart();
     }
 
-    pub fn logs(&self) -> [(&'static str, String); 3] {
+    /// Each server's name, and what `read` finds out about it.
+    pub fn inspect<T>(&self, read: impl Fn(&Process) -> T) -> Vec<(&'static str, T)> {
         [
             (Tool::ETCD, &self.etcd),
             (Tool::API_SERVER, &self.api_server),
             (Tool::CONTROLLER_MANAGER, &self.controller_manager),
         ]
-        .map(|(tool, process)| (tool.name(), lock(process).log()))
+        .map(|(tool, process)| (tool.name(), read(&lock(process))))
+        .into()
     }
 }
 

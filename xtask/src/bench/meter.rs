@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 
 use anyhow::{Context, Result};
-use reconcile_testkit::{Process, Requests};
+use reconcile_testkit::{Cluster, Process, Requests};
 
 use super::figures::{compared, float};
 
@@ -33,11 +33,26 @@ fn megabytes(process: &Process, field: &str) -> Result<f64> {
 }
 
 /// The user and system time of a process, and of the children that it has waited for.
-pub fn cpu_seconds(process: &Process) -> Result<f64> {
-    let stat = fs::read_to_string(format!("/proc/{}/stat", process.id()))?;
+pub fn cpu_seconds(process: u32) -> Result<f64> {
+    let stat = fs::read_to_string(format!("/proc/{process}/stat"))?;
     let after_name = stat.rsplit_once(") ").context("the process has ended")?.1;
     let times = after_name.split(' ').skip(11).take(4).map(str::parse::<f64>);
     Ok(times.sum::<Result<f64, _>>()? / TICKS)
+}
+
+/// The CPU of the servers and of this program, which share the cores with what is measured.
+pub struct Neighbours(Vec<(&'static str, u32, f64)>);
+
+impl Neighbours {
+    pub fn start(cluster: &Cluster) -> Result<Self> {
+        let all = cluster.process_ids().into_iter().chain([("the load", std::process::id())]);
+        all.map(|(name, id)| Ok((name, id, cpu_seconds(id)?))).collect::<Result<_>>().map(Self)
+    }
+
+    /// The seconds that each has used since the start.
+    pub fn spent(&self) -> Result<Vec<(&'static str, f64)>> {
+        self.0.iter().map(|&(name, id, before)| Ok((name, cpu_seconds(id)? - before))).collect()
+    }
 }
 
 /// Reports how many requests there were, in all and by verb.

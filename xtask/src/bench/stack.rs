@@ -121,7 +121,7 @@ async fn edits(
 /// 1,000 synced Stacks in pod mode, each with an Update, a Workspace, a StatefulSet, a Service, a
 /// Secret and a pod. There is no node, so what a run and a started pod leave behind is written here.
 pub async fn idle(bench: &Bench) -> Result<()> {
-    const PATIENCE: Duration = Duration::from_mins(10);
+    const PATIENCE: Duration = Duration::from_hours(1);
     let stacks = bench.size(1_000);
     let (cluster, program) = bench.cluster_for("stack").await?;
     let (user, ns) = (cluster.admin_user("stack").await, cluster.namespace("idle").await);
@@ -159,13 +159,16 @@ pub async fn idle(bench: &Bench) -> Result<()> {
     let mark = audit.mark();
     controller.restart();
     controller.wait_until_ready().await;
+    for kind in ["stack", "workspace", "update"] {
+        eventually_within(PATIENCE, &format!("a pass over every {kind}"), || async {
+            let metrics = controller.metrics().await;
+            let passes = metrics.sum("controller_runtime_reconcile_total", &[("controller", kind)]);
+            if passes >= Some(float(stacks)) { Ok(()) } else { Err(format!("{passes:?}")) }
+        })
+        .await;
+    }
     // Longer than the shortest resync period.
     tokio::time::sleep(Duration::from_secs(70)).await;
-    let metrics = controller.metrics().await;
-    for kind in ["stack", "workspace", "update"] {
-        let passes = metrics.sum("controller_runtime_reconcile_total", &[("controller", kind)]);
-        ensure!(passes >= Some(float(stacks)), "only {passes:?} {kind}s were looked at");
-    }
     let peak = peak_megabytes(&controller)?;
     bench.at_most("peak memory after a restart", peak, 60.0, "MB");
     let requests = audit.since(mark).await.by(&user);

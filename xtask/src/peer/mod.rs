@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
-use pulumi_testkit::programs::{PULUMI, PULUMI_FIXTURE, PULUMI_YAML};
+use pulumi_testkit::programs::PULUMI_WITH_FIXTURE;
 use reconcile_testkit::tools::Tool;
 use serde::{Deserialize, Serialize};
 
@@ -49,7 +49,7 @@ impl Peer {
 
     /// What it needs beside a control plane.
     pub fn tools(&self) -> &'static [Tool] {
-        if self.controller == "doresource" { &[PULUMI, PULUMI_YAML, PULUMI_FIXTURE] } else { &[] }
+        if self.controller == "doresource" { PULUMI_WITH_FIXTURE } else { &[] }
     }
 }
 

@@ -191,7 +191,9 @@ impl Objects {
             PatchParams { field_manager: self.manager.map(Into::into), ..PatchParams::default() };
         let (verb, request) = match patch {
             Patch::Apply(manager, body) => {
-                let params = PatchParams::apply(manager).force();
+                // An apply refuses unknown fields anyway. Validation would parse it a second time,
+                // only to look for repeated keys, which a `Value` cannot have.
+                let params = PatchParams::apply(manager).force().validation_ignore();
                 ("apply", requests.patch(key.name(), &params, &Apply(body)))
             }
             Patch::Merge(body) => ("patch", requests.patch(key.name(), &params, &Merge(body))),

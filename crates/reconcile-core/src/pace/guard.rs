@@ -18,9 +18,9 @@ const WAITS: [Duration; 4] = [
     Duration::from_secs(64),
 ];
 /// The same write, made this often, is being undone by someone.
-const FREE_REPEATS: usize = 4;
+const FREE_REPEATS: u16 = 4;
 /// Different writes, this many with no pause, are feeding on each other.
-const FREE_BURST: usize = 30;
+const FREE_BURST: u16 = 30;
 const PAUSE: Duration = Duration::from_secs(2);
 /// A fight is over once our write has stood this long.
 const SETTLED: Duration = Duration::from_secs(10);
@@ -54,10 +54,10 @@ impl fmt::Display for Fight {
 
 struct Record {
     intent: u64,
-    repeats: usize,
-    burst: usize,
+    repeats: u16,
+    burst: u16,
     written: Instant,
-    rivals: Vec<String>,
+    rivals: Box<[String]>,
     slowed: bool,
 }
 
@@ -65,11 +65,11 @@ impl Record {
     fn wait(&self, intent: u64) -> Duration {
         let by_repeats = self.repeats.checked_sub(FREE_REPEATS).filter(|_| intent == self.intent);
         let level = by_repeats.max(self.burst.checked_sub(FREE_BURST));
-        level.map_or(Duration::ZERO, |level| WAITS[level.min(WAITS.len() - 1)])
+        level.map_or(Duration::ZERO, |level| WAITS[usize::from(level).min(WAITS.len() - 1)])
     }
 
     fn fight(&self, subject: &str, retry_after: Duration) -> Fight {
-        Fight { subject: subject.to_owned(), rivals: self.rivals.clone(), retry_after }
+        Fight { subject: subject.to_owned(), rivals: self.rivals.to_vec(), retry_after }
     }
 }
 
@@ -83,7 +83,8 @@ pub struct LoopGuard(Mutex<Records>);
 
 #[derive(Default)]
 struct Records {
-    by_subject: HashMap<String, Record>,
+    /// By hash, since a controller may have a guard for each of its objects.
+    by_subject: HashMap<u64, Record>,
     swept: Option<Instant>,
 }
 
@@ -115,27 +116,28 @@ impl LoopGuard {
         intent: impl Hash,
         rivals: impl FnOnce() -> Vec<String>,
     ) -> Result<(), Fight> {
-        let intent = BuildHasherDefault::<DefaultHasher>::new().hash_one(intent);
+        let intent = hash(intent);
         let now = Instant::now();
         let mut records = self.0.lock();
         records.sweep(now);
-        let known = records.by_subject.get_mut(subject);
+        let known = records.by_subject.get_mut(&hash(subject));
         let Some(record) = known.filter(|record| now - record.written < FORGOTTEN) else {
-            let rivals = Vec::new();
+            let rivals = Box::default();
             let first =
                 Record { intent, repeats: 1, burst: 1, written: now, rivals, slowed: false };
-            records.by_subject.insert(subject.to_owned(), first);
+            records.by_subject.insert(hash(subject), first);
             return Ok(());
         };
         let (wait, idle) = (record.wait(intent), now - record.written);
         let repeat = intent == record.intent;
-        record.rivals = if repeat { rivals() } else { Vec::new() };
+        record.rivals = if repeat { rivals().into() } else { Box::default() };
         if let Some(left) = wait.checked_sub(idle).filter(|left| !left.is_zero()) {
             record.slowed = true;
             return Err(record.fight(subject, left));
         }
         record.repeats = if repeat { record.repeats.saturating_add(1) } else { 1 };
-        record.burst = if repeat || idle > wait + PAUSE { 1 } else { record.burst + 1 };
+        record.burst =
+            if repeat || idle > wait + PAUSE { 1 } else { record.burst.saturating_add(1) };
         record.slowed &= !wait.is_zero();
         (record.intent, record.written) = (intent, now);
         Ok(())
@@ -145,7 +147,7 @@ impl LoopGuard {
     /// keeps a condition from flipping with each round.
     pub fn unsettled(&self, subject: &str) -> Option<Fight> {
         let records = self.0.lock();
-        let record = records.by_subject.get(subject).filter(|record| record.slowed)?;
+        let record = records.by_subject.get(&hash(subject)).filter(|record| record.slowed)?;
         let left = SETTLED.checked_sub(record.written.elapsed()).filter(|left| !left.is_zero())?;
         Some(record.fight(subject, left))
     }
@@ -153,7 +155,7 @@ impl LoopGuard {
     /// Takes back the last write to `subject`, which failed. Failures have their own backoff, and
     /// must not read as a fight.
     pub fn refund(&self, subject: &str) {
-        if let Some(record) = self.0.lock().by_subject.get_mut(subject) {
+        if let Some(record) = self.0.lock().by_subject.get_mut(&hash(subject)) {
             record.repeats = record.repeats.saturating_sub(1);
             record.burst = record.burst.saturating_sub(1);
         }
@@ -172,6 +174,10 @@ impl Records {
             self.swept = Some(now);
         }
     }
+}
+
+fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
 
 impl fmt::Debug for LoopGuard {

@@ -34,20 +34,22 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    /// Trims and indexes an object. `json` is its text, if that is at hand.
-    pub fn pack(&self, mut object: Object, mut json: Option<&str>) -> (Object, Packed) {
-        if let Some(trim) = &self.watch.trim {
-            let (truncated, mut value) = (object.is_truncated(), object.into_value());
-            trim(&mut value);
-            (object, json) = (Object::new(value).truncated_if(truncated), None);
-        }
-        let terms = self.watch.index.as_ref().map(|terms| terms(&object)).unwrap_or_default();
-        let text = match json {
-            Some(json) => self.compressor.compress(json),
-            None => self.compressor.compress(&(*object).to_string()),
+    /// Cuts an object down, if the watch asks for that.
+    pub fn trim(&self, object: Object) -> Object {
+        let Some(trim) = &self.watch.trim else { return object };
+        let (truncated, mut value) = (object.is_truncated(), object.into_value());
+        trim(&mut value);
+        Object::new(value).truncated_if(truncated)
+    }
+
+    /// Indexes and compresses a [trimmed](Self::trim) object, which the server sent as `json`.
+    pub fn pack(&self, object: &Object, json: &str) -> Packed {
+        let terms = self.watch.index.as_ref().map(|terms| terms(object)).unwrap_or_default();
+        let text = match self.watch.trim {
+            None => self.compressor.compress(json),
+            Some(_) => self.compressor.compress(&(**object).to_string()),
         };
-        let packed = Packed::new(&object, text, &terms);
-        (object, packed)
+        Packed::new(object, text, &terms)
     }
 }
 
@@ -227,7 +229,7 @@ pub(crate) struct PendingWrite<'a> {
 impl PendingWrite<'_> {
     /// Records the response; `json` is its text.
     pub fn finish(self, response: &Object, json: &str) {
-        let (object, packed) = self.shared.pack(response.clone(), Some(json));
-        self.partition.store.lock().wrote(object.key(), packed, self.lists);
+        let packed = self.shared.pack(&self.shared.trim(response.clone()), json);
+        self.partition.store.lock().wrote(response.key(), packed, self.lists);
     }
 }

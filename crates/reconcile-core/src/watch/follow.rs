@@ -15,7 +15,7 @@ use tokio::{sync::watch, time::Instant};
 use super::{
     Change, Origin,
     cache::{Health, Partition, Shared},
-    store::{Packed, Step},
+    store::{Packed, Step, version_of},
 };
 use crate::{
     object::{ApiError, Key, Object, parse},
@@ -173,7 +173,9 @@ impl Follower<'_> {
         match event {
             Event::Init => self.listed.clear(),
             Event::InitApply(raw) => {
-                self.listed.extend(self.read(&raw).map(|(object, packed)| (object.key(), packed)));
+                if let Some(object) = self.read(&raw) {
+                    self.listed.insert(object.key(), self.shared.pack(&object, raw.json.get()));
+                }
             }
             Event::InitDone => self.finish_list(),
             Event::Apply(raw) => self.observe(&raw, false).await,
@@ -181,19 +183,22 @@ impl Follower<'_> {
         }
     }
 
-    fn read(&self, raw: &Raw) -> Option<(Object, Packed)> {
+    fn read(&self, raw: &Raw) -> Option<Object> {
         let kind = &self.shared.watch.kind;
         let object = parse::object(raw.json.get(), kind)
             .inspect_err(|error| tracing::warn!(%kind, %error, "skipping an unreadable object"));
-        Some(self.shared.pack(object.ok()?, Some(raw.json.get())))
+        Some(self.shared.trim(object.ok()?))
     }
 
     async fn observe(&self, raw: &Raw, gone: bool) {
-        let Some((object, packed)) = self.read(raw) else { return };
+        let Some(object) = self.read(raw) else { return };
         let (Partition { store, in_flight, .. }, key) = (self.partition, object.key());
-        if !gone && !store.lock().is_echo(&packed) {
+        let version = version_of(&object);
+        if !gone && !store.lock().is_echo(version) {
             in_flight.ended(&key).await;
         }
+        let written = store.lock().written(&key, version).cloned();
+        let packed = written.unwrap_or_else(|| self.shared.pack(&object, raw.json.get()));
         let (before, echo) = store.lock().observe(&key, packed, gone);
         let origin = if echo { Origin::Echo } else { Origin::Watch };
         self.announce(&object, gone, before.as_ref(), origin);

@@ -38,7 +38,7 @@ impl Packed {
         Self(Arc::new(Entry {
             json,
             uid: object.uid().into(),
-            version: object.resource_version().parse().ok(),
+            version: version_of(object),
             terms: terms.iter().map(|term| term.as_str().into()).collect(),
             truncated: object.is_truncated(),
         }))
@@ -62,6 +62,10 @@ impl Packed {
         let (ours, theirs) = (self.json.expand(), other.json.expand());
         ours == theirs || content(ours) == content(theirs)
     }
+}
+
+pub(super) fn version_of(object: &Object) -> Option<u128> {
+    object.resource_version().parse().ok()
 }
 
 enum Ahead {
@@ -122,14 +126,22 @@ impl Store {
         candidates.filter(|key| self.get(key).is_some_and(has_term)).collect()
     }
 
-    pub fn is_echo(&self, packed: &Packed) -> bool {
-        packed.version.is_some_and(|version| self.echoes.contains(&version))
+    pub fn is_echo(&self, version: Option<u128>) -> bool {
+        version.is_some_and(|version| self.echoes.contains(&version))
+    }
+
+    /// The response to our last write, if it has this version. Its echo need not be packed again.
+    pub fn written(&self, key: &Key, version: Option<u128>) -> Option<&Packed> {
+        match self.ahead.get(key)? {
+            Ahead::Written(packed) if packed.version == version => Some(packed),
+            _ => None,
+        }
     }
 
     /// Takes in a watch event. Returns what it replaces, and whether it echoes our own write.
     pub fn observe(&mut self, key: &Key, packed: Packed, gone: bool) -> (Option<Packed>, bool) {
         let version = packed.version;
-        let echo = !gone && self.is_echo(&packed);
+        let echo = !gone && self.is_echo(version);
         if let Some(Ahead::Gone { uid, after }) = self.ahead.get(key)
             && ((gone && *uid == packed.uid) || (*uid != packed.uid && version > *after))
         {
@@ -245,6 +257,7 @@ mod tests {
     fn a_write_hides_older_events_until_the_watch_catches_up() {
         let mut store = listed(at("u", "9"));
         store.wrote(key(), at("u", "100"), 1);
+        assert_eq!([10, 100].map(|at| store.written(&key(), Some(at)).is_some()), [false, true]);
         let (before, echo) = store.observe(&key(), at("u", "10"), false);
         assert_eq!((before.unwrap().version, echo, shown(&store)), (Some(9), false, Some(100)));
         let (before, echo) = store.observe(&key(), at("u", "100"), false);

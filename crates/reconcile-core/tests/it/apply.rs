@@ -174,6 +174,16 @@ async fn custom_resources_keep_empties_and_their_refusals_are_not_retried() {
 }
 
 #[tokio::test]
+async fn a_misspelt_field_is_refused_and_not_dropped() {
+    let bed = Bed::new().await;
+    let maps = bed.config_maps().await;
+    for fields in [json!({"date": {"a": "1"}}), json!({"metadata": {"lables": {"a": "1"}}})] {
+        let error = bed.applier.apply(&maps, bed.manifest("m", fields)).send().await.unwrap_err();
+        assert!(error.to_string().contains("field not declared in schema"), "{error}");
+    }
+}
+
+#[tokio::test]
 async fn string_data_is_repaired_and_pruned_like_data() {
     let bed = Bed::new().await;
     let (secrets, receipts) = (bed.objects("", "Secret").await, &mut Receipts::default());

@@ -104,7 +104,7 @@ async fn cost(Running { controller, cluster, user, .. }: &Running, contender: &s
     cluster.audit().settle(user).await;
     let peak = peak_megabytes(controller)?;
     compared(contender, "peak memory", peak, "MB");
-    compared(contender, "CPU", cpu_seconds(controller)?, "s");
+    compared(contender, "CPU", cpu_seconds(controller.id())?, "s");
     Ok(peak)
 }
 

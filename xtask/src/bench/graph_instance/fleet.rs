@@ -10,7 +10,7 @@ use super::shape::{API, KIND, Shape};
 use super::stage::{FLOOR, Stage, TUNED, contenders, name, shows};
 use crate::bench::Bench;
 use crate::bench::figures::{OURS, compared, figure, float, percentile};
-use crate::bench::meter::{cpu_seconds, peak_megabytes, report_requests};
+use crate::bench::meter::{Neighbours, cpu_seconds, peak_megabytes, report_requests};
 use crate::bench::observer::Observer;
 
 #[derive(Default)]
@@ -61,7 +61,13 @@ pub async fn growth(bench: &Bench) -> Result<()> {
     let mut costs = Vec::new();
     for count in [bench.size(1000), 10 * bench.size(1000)] {
         let stage = Stage::start(bench, OURS, Shape::five("1")).await?;
+        let neighbours = Neighbours::start(&stage.cluster)?;
+        let before = cpu_seconds(stage.controller.id())?;
         let seconds = stage.converge(OURS, 0..count).await?;
+        let ours = (OURS, cpu_seconds(stage.controller.id())? - before);
+        for (name, spent) in neighbours.spent()?.into_iter().chain([ours]) {
+            figure(&format!("CPU for {count} / {name}"), spent, "s");
+        }
         let memory = peak_megabytes(&stage.controller)?;
         stage.shape.verify(&stage.ns, count).await?;
         figure(&format!("time to Ready for {count}"), seconds, "s");
@@ -74,9 +80,13 @@ pub async fn growth(bench: &Bench) -> Result<()> {
 }
 
 async fn converge(bench: &Bench, stage: &Stage, contender: &str, count: usize) -> Result<Cost> {
-    let cpu = || if contender == FLOOR { Ok(0.0) } else { cpu_seconds(&stage.controller) };
+    let cpu = || if contender == FLOOR { Ok(0.0) } else { cpu_seconds(stage.controller.id()) };
     let (mark, cpu_before) = (stage.mark(), cpu()?);
+    let neighbours = Neighbours::start(&stage.cluster)?;
     let seconds = stage.converge(contender, 0..count).await?;
+    for (name, spent) in neighbours.spent()? {
+        compared(contender, &format!("CPU beside it / {name}"), spent, "s");
+    }
     let requests = stage.requests_until_quiet(mark).await;
     let mut cost = Cost { seconds, requests: float(requests.len()), ..Cost::default() };
     stage.shape.verify(&stage.ns, count).await?;

@@ -27,7 +27,7 @@ pub struct Stage {
     pub shape: Shape,
     user: User,
     audit: Audit,
-    cluster: Cluster,
+    pub cluster: Cluster,
 }
 
 pub fn contenders(bench: &Bench) -> &'static [&'static str] {
