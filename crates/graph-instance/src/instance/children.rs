@@ -40,7 +40,9 @@ impl Children {
     }
 
     pub fn subscribe(&self, set: &str, instance: &InstanceKey) -> Subscription {
-        self.routes.lock().entry(set.into()).or_default().push(instance.clone());
+        // A set nearly always has one subscriber.
+        let room_for_one = || Vec::with_capacity(1);
+        self.routes.lock().entry(set.into()).or_insert_with(room_for_one).push(instance.clone());
         Subscription {
             routes: Arc::clone(&self.routes),
             set: set.into(),

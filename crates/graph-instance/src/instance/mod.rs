@@ -146,9 +146,9 @@ impl Instances {
         let started = Instant::now();
         let set =
             ApplySet::of(&instance, manager::CHILDREN).with_member_labels(stamp::MEMBER_LABELS);
-        let mut holdings = Holdings::default();
         // Before anything is read, so that no change can fall between the read and the watch.
-        holdings.subscriptions.push(self.children.subscribe(set.id(), key));
+        let subscriptions = vec![self.children.subscribe(set.id(), key)];
+        let holdings = Holdings { subscriptions, ..Holdings::default() };
         let memory = served.memory(&instance);
         let mut pass =
             Pass { shared: &self, served: &served, key, memory, instance, set, holdings };

@@ -20,6 +20,9 @@ use tower::{ServiceBuilder, util::BoxCloneSyncService};
 
 use crate::error::BoxError;
 
+/// A connection keeps the largest buffer that it has needed. This also limits a response's headers.
+const BUFFER_BYTES: usize = 64 * 1024;
+
 pub(super) type Transport = BoxCloneSyncService<Request<Body>, Response<Incoming>, BoxError>;
 
 pub(super) fn connect(mut config: Config, user_agent: &str) -> Result<Transport, BoxError> {
@@ -54,7 +57,10 @@ fn assemble(
     config: &Config,
     connector: impl Connect + Clone + Send + Sync + 'static,
 ) -> Result<Transport, BoxError> {
-    let pool = Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector);
+    let pool = Client::builder(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        .http1_max_buf_size(BUFFER_BYTES)
+        .build(connector);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)
