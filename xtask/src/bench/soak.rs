@@ -1,5 +1,6 @@
 //! Each controller with nothing to do, and after a long time of creates, updates and deletes.
 
+use std::collections::HashSet;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -130,12 +131,16 @@ async fn soak(
         }
     };
     let (period, started) = (Duration::from_mins(30).mul_f64(bench.scale), Instant::now());
-    let mut samples = Vec::new();
+    let (mut samples, mut earlier) = (Vec::new(), HashSet::new());
     while started.elapsed() < period {
         let names = (0..BATCH).map(|index| format!("it-{}-{index}", samples.len()));
         join_all(names.map(&live_and_die)).await;
         // Events expire by themselves, after an hour.
-        let left = ns.everything().await.iter().filter(|it| it["kind"] != "Event").count();
+        let present = ns.everything().await.into_iter().filter(|it| it["kind"] != "Event");
+        let present: HashSet<_> = present.map(|it| it["metadata"]["uid"].to_string()).collect();
+        // The garbage collector may not have reached this batch yet. A leak outlasts the next one.
+        let left = present.intersection(&earlier).count();
+        earlier = present;
         let series = controller
             .metrics()
             .await
