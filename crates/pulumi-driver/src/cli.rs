@@ -89,7 +89,7 @@ impl Cli {
 
     /// A handle on the stack `name`, which need not exist yet.
     pub fn stack<'a>(&'a self, name: &'a str) -> Stack<'a> {
-        Stack { cli: self, name, settings: None }
+        Stack { cli: self, name, settings: None, inline: None }
     }
 
     pub(crate) async fn run(&self, arguments: Vec<OsString>, input: &[u8]) -> Result<(), Error> {

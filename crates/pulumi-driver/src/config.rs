@@ -27,6 +27,32 @@ pub struct Setting {
     pub value: Value,
 }
 
+/// Config that [an operation sets itself](Stack::with_inline), which saves a run of the CLI.
+#[derive(Default)]
+pub struct InlineConfig(Vec<String>);
+
+impl InlineConfig {
+    /// `None` unless each setting is a plain string that is no path, and all fit a command line.
+    pub fn new(settings: &[Setting]) -> Option<Self> {
+        let simple = settings.iter().all(|setting| setting.value.is_string() && !setting.path);
+        // The flag has the syntax that every CLI takes for `config set-all`.
+        match batches(settings, &Version::new(3, 0, 0)).ok().filter(|_| simple)?.as_mut_slice() {
+            [] => Some(Self::default()),
+            [Batch::Pairs { pairs, .. }] => Some(Self(std::mem::take(pairs))),
+            _ => None,
+        }
+    }
+
+    /// Whether it sets nothing.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn flags(&self) -> impl Iterator<Item = OsString> {
+        self.0.iter().map(|pair| flag("config", pair))
+    }
+}
+
 /// One run of the CLI.
 #[derive(Debug, PartialEq)]
 enum Batch {
@@ -168,6 +194,22 @@ mod tests {
         let strings = batches(&[plain("a", "x=y"), plain("-b", "")], &OLD).unwrap();
         assert_eq!(strings, [Batch::Pairs { path: false, pairs }]);
         assert!(matches!(batches(&[plain("a", 1)], &OLD), Err(Error::VersionTooLow { .. })));
+    }
+
+    #[test]
+    fn only_plain_strings_that_split_cleanly_go_inline() {
+        let flags = InlineConfig::new(&[plain("-a", "x=y"), plain("b", "")]).unwrap();
+        assert_eq!(flags.flags().collect::<Vec<_>>(), ["--config=-a=x=y", "--config=b="]);
+        for unfit in [
+            Setting { secret: true, ..plain("b", "s") },
+            Setting { path: true, ..plain("b.c", "x") },
+            plain("b", 1),
+            plain("b=c", "x"),
+            plain("b", "x".repeat(MAX_BATCH_BYTES)),
+            plain("", "x"),
+        ] {
+            assert!(InlineConfig::new(&[plain("a", "x"), unfit]).is_none());
+        }
     }
 
     #[test]

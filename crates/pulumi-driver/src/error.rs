@@ -30,7 +30,7 @@ pub enum Error {
     VersionTooLow { feature: &'static str, needed: Version, actual: Version },
     #[error("the outputs exceed {0} bytes")]
     OutputsTooLarge(usize),
-    #[error("the outputs are nested more than {} levels deep", crate::stack::MAX_DEPTH)]
+    #[error("the outputs are nested more than {} levels deep", crate::outputs::MAX_DEPTH)]
     TooDeep,
     #[error("config key {key:?} {problem}")]
     InvalidConfig { key: String, problem: &'static str },

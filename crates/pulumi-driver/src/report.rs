@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::Error;
 use crate::events::{Diagnostic, Event, Step};
+use crate::outputs::Values;
 
 const MAX_CHANGES: usize = 100;
 const MAX_ERRORS: usize = 5;
@@ -29,6 +30,7 @@ pub struct Report {
     pub changes: Vec<Step>,
     /// A link to the operation in the backend's console.
     pub permalink: Option<String>,
+    pub(crate) logged_outputs: Values,
     errors: Vec<Diagnostic>,
     last_plugin_error: Option<String>,
     failed: Option<String>,

@@ -1,21 +1,19 @@
 //! Commands on one stack.
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::fs::File;
 use std::io::{self, BufReader};
 use std::path::Path;
 use std::process::Stdio;
 use std::sync::OnceLock;
 
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 
 use crate::options::flag;
-use crate::{Cli, Error, Operation, Options, Report, Unsettled, events, report, state};
+use crate::{Cli, Error, InlineConfig, Operation, Options, Report, Unsettled};
+use crate::{events, outputs, report, state};
 
 const EXEC_AGENT: &str = concat!("fixpoint/", env!("CARGO_PKG_VERSION"));
-/// For one output. It leaves room for whatever the output is then put into, which must be read too.
-pub(crate) const MAX_DEPTH: usize = 64;
 
 /// One stack of a project. Every method fails if the CLI does.
 #[derive(Clone, Copy)]
@@ -23,15 +21,7 @@ pub struct Stack<'a> {
     pub(crate) cli: &'a Cli,
     pub(crate) name: &'a str,
     pub(crate) settings: Option<&'a Path>,
-}
-
-/// One output of a stack.
-#[derive(Clone, PartialEq)]
-pub struct Output {
-    /// The value, secrets in clear.
-    pub value: Value,
-    /// Whether any part of it is secret.
-    pub secret: bool,
+    pub(crate) inline: Option<&'a InlineConfig>,
 }
 
 #[expect(clippy::missing_errors_doc, reason = "the type's documentation says it once")]
@@ -40,6 +30,12 @@ impl<'a> Stack<'a> {
     #[must_use]
     pub fn with_settings(self, file: &'a Path) -> Self {
         Self { settings: Some(file), ..self }
+    }
+
+    /// Makes an up or a preview set `config` as it starts. If it fails, it may not have done so.
+    #[must_use]
+    pub fn with_inline(self, config: &'a InlineConfig) -> Self {
+        Self { inline: Some(config), ..self }
     }
 
     /// Checks that the backend has the stack, failing with [`Error::StackNotFound`] if not.
@@ -72,6 +68,10 @@ impl<'a> Stack<'a> {
         let mut arguments = operation.arguments(options);
         arguments.extend(self.configured(&["--exec-kind=auto.local"]));
         arguments.extend([flag("exec-agent", EXEC_AGENT), flag("event-log", log.path())]);
+        let up = matches!(operation, Operation::Up { .. });
+        if up || matches!(operation, Operation::Preview { .. }) {
+            arguments.extend(self.inline.into_iter().flat_map(InlineConfig::flags));
+        }
         if let Some(level) = self.cli.log_level.filter(|&level| level > 0) {
             arguments.extend(["--logtostderr".into(), flag("verbose", level.to_string())]);
         }
@@ -84,9 +84,13 @@ impl<'a> Stack<'a> {
         };
         let verdict = self.cli.execute(arguments, b"", Stdio::piped(), &on_line).await;
         let read = unblock(move || {
-            let mut report = Report::default();
-            for event in events::read(BufReader::new(std::fs::File::open(log.path())?)) {
+            let (mut report, open) =
+                (Report::default(), || File::open(log.path()).map(BufReader::new));
+            for event in events::read(open()?) {
                 report.record(event?);
+            }
+            if up {
+                report.logged_outputs = outputs::logged(open()?)?;
             }
             Ok(report)
         });
@@ -98,32 +102,6 @@ impl<'a> Stack<'a> {
             }
             Err(error) => (Report::default(), verdict.and(Err(error))),
         }
-    }
-
-    /// The stack's outputs, failing with [`Error::OutputsTooLarge`] beyond `max_bytes` of JSON,
-    /// and with [`Error::TooDeep`] beyond 64 levels of nesting.
-    ///
-    /// Secret ones take a second, slower run of the CLI. With `expect_secrets` both run at once.
-    pub async fn outputs(
-        self,
-        max_bytes: usize,
-        expect_secrets: bool,
-    ) -> Result<BTreeMap<String, Output>, Error> {
-        let masked = self.read_outputs(&["stack", "output", "--json"], max_bytes);
-        let clear = self.read_outputs(&["stack", "output", "--json", "--show-secrets"], max_bytes);
-        let is_secret = |value: &Value| value.to_string().contains("[secret]");
-        let (masked, clear) = if expect_secrets {
-            tokio::try_join!(masked, clear)?
-        } else {
-            let masked = masked.await?;
-            let clear = if masked.values().any(is_secret) { clear.await? } else { masked.clone() };
-            (masked, clear)
-        };
-        let outputs = clear.into_iter().map(|(name, value)| {
-            let secret = masked.get(&name).is_none_or(is_secret);
-            (name, Output { value, secret })
-        });
-        Ok(outputs.collect())
     }
 
     /// What failed or killed operations have left unfinished in the state.
@@ -144,29 +122,7 @@ impl<'a> Stack<'a> {
         self.cli.run(self.command(&["cancel", "--yes"]), b"").await
     }
 
-    async fn read_outputs(
-        self,
-        words: &[&str],
-        max_bytes: usize,
-    ) -> Result<BTreeMap<String, Value>, Error> {
-        let answer = self.cli.query(self.command(words)).await?;
-        // The CLI indents its answer, so the exact limit applies only after parsing.
-        if answer.metadata()?.len() / 8 > max_bytes as u64 {
-            return Err(Error::OutputsTooLarge(max_bytes));
-        }
-        let outputs: BTreeMap<String, Value> = match decode(answer).await? {
-            Err(error) if error.to_string().starts_with("recursion limit") => Err(Error::TooDeep),
-            decoded => decoded.map_err(|error| malformed(&error)),
-        }?;
-        if outputs.values().any(|value| depth(value) > MAX_DEPTH) {
-            return Err(Error::TooDeep);
-        }
-        let size: usize =
-            outputs.iter().map(|(name, value)| name.len() + value.to_string().len()).sum();
-        if size > max_bytes { Err(Error::OutputsTooLarge(max_bytes)) } else { Ok(outputs) }
-    }
-
-    fn command(self, words: &[&str]) -> Vec<OsString> {
+    pub(crate) fn command(self, words: &[&str]) -> Vec<OsString> {
         words.iter().map(Into::into).chain([flag("stack", self.name)]).collect()
     }
 
@@ -178,29 +134,19 @@ impl<'a> Stack<'a> {
     }
 }
 
-pub(crate) async fn parse<T: DeserializeOwned + Send + 'static>(
-    answer: std::fs::File,
-) -> Result<T, Error> {
+pub(crate) async fn parse<T: DeserializeOwned + Send + 'static>(answer: File) -> Result<T, Error> {
     decode(answer).await?.map_err(|error| malformed(&error))
 }
 
-async fn decode<T: DeserializeOwned + Send + 'static>(
-    answer: std::fs::File,
+pub(crate) async fn decode<T: DeserializeOwned + Send + 'static>(
+    answer: File,
 ) -> Result<serde_json::Result<T>, Error> {
     unblock(move || Ok(serde_json::from_reader(BufReader::new(answer)))).await
 }
 
 /// The error's own text may quote a secret.
-fn malformed(error: &serde_json::Error) -> Error {
+pub(crate) fn malformed(error: &serde_json::Error) -> Error {
     io::Error::other(format!("unexpected JSON in line {}", error.line())).into()
-}
-
-fn depth(value: &Value) -> usize {
-    match value {
-        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
-        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
-        _ => 0,
-    }
 }
 
 async fn unblock<T: Send + 'static>(

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use plans::{Basis, Plans};
-use pulumi_driver::{Cli, Error, Project, Redactor, Stack, Stop, Version};
+use pulumi_driver::{Cli, Error, InlineConfig, Project, Redactor, Report, Stack, Stop, Version};
 use settings::{Applied, Wanted};
 use tokio::sync::watch;
 use tokio::task::block_in_place;
@@ -44,8 +44,6 @@ pub(crate) struct Workspace {
     installed: Option<(PathBuf, Option<String>)>,
     applied: BTreeMap<String, Applied>,
     plans: Plans,
-    /// Whether the outputs that were read last had a secret.
-    had_secret_outputs: bool,
 }
 
 /// The tools of one run.
@@ -62,16 +60,7 @@ impl Workspace {
         let _ = fs::remove_dir_all(&settings_dir);
         fs::create_dir_all(&settings_dir)?;
         let (applied, plans) = (BTreeMap::new(), Plans::open(state_dir.join("plans.v1"))?);
-        Ok(Self {
-            layout,
-            env_file,
-            settings_dir,
-            version: None,
-            installed: None,
-            applied,
-            plans,
-            had_secret_outputs: false,
-        })
+        Ok(Self { layout, env_file, settings_dir, version: None, installed: None, applied, plans })
     }
 
     /// Does the job, noting in `outcome` what it learns on the way.
@@ -91,6 +80,8 @@ impl Workspace {
                 vec![setup.stacks.iter().rfind(|listed| listed.name == *stack).unwrap_or(&unlisted)]
             }
         };
+        let up_follows = matches!(operation, Operation::Up { plan: None })
+            && !job.request.recovery.clear_pending_creates;
         let mut wanted = Vec::new();
         for stack in stacks {
             // Without a name, the CLI would use whichever stack was selected last.
@@ -99,7 +90,7 @@ impl Workspace {
             }
             let read = |item| inputs::setting(item, &variables, &mut redactor);
             let config = stack.config.iter().map(read).collect::<Result<_, _>>()?;
-            wanted.push(Wanted { stack, config, variables: &variables });
+            wanted.push(Wanted { stack, config, variables: &variables, up_follows });
         }
         let session = Session::new(job, &dir, variables.clone(), redactor);
 
@@ -116,16 +107,24 @@ impl Workspace {
         (job.enter)(Phase::Initializing);
         self.applied
             .retain(|name, _| name == stack || setup.stacks.iter().any(|s| s.name == *name));
+        let mut ours = None;
         for wanted in &wanted {
             let name = &wanted.stack.name;
-            let (stack, last) = (session.cli.stack(name), self.applied.remove(name));
+            let (handle, last) = (session.cli.stack(name), self.applied.remove(name));
             let applied =
-                settings::apply(stack, wanted, last, &project, &version, &self.settings_dir);
-            let applied = applied.await.map_err(session.blame(Reason::InitializationFailed))?;
-            self.applied.insert(name.clone(), applied);
+                settings::apply(handle, wanted, last, &project, &version, &self.settings_dir);
+            let (applied, inline) =
+                applied.await.map_err(session.blame(Reason::InitializationFailed))?;
+            // An up that fails may not have set its config, so the next run then starts afresh.
+            if inline.is_empty() {
+                self.applied.insert(name.clone(), applied.clone());
+            }
+            if name == stack {
+                ours = Some((applied, inline));
+            }
         }
-        let Some(settings) = self.applied.get(stack).cloned() else { return Ok(()) };
-        self.operate(&session, &settings, outcome).await
+        let Some((settings, inline)) = ours else { return Ok(()) };
+        self.operate(&session, &settings, &inline, outcome).await
     }
 
     async fn fetch(&self, job: &Job) -> Result<(PathBuf, Project), Failure> {
@@ -172,6 +171,7 @@ impl Workspace {
         &mut self,
         session: &Session<'_>,
         settings: &Applied,
+        inline: &InlineConfig,
         outcome: &mut Outcome,
     ) -> Result<(), Failure> {
         use pulumi_driver::Operation as Engine;
@@ -196,17 +196,19 @@ impl Workspace {
         };
         (session.job.enter)(Phase::Running);
         let stack = session.cli.stack(&request.stack).with_settings(&settings.file);
-        let verdict = recovery::operate(session.job, stack, operation, outcome).await;
+        let verdict =
+            recovery::operate(session.job, stack.with_inline(inline), operation, outcome).await;
         session.scrub(outcome);
         if matches!(verdict, Err(Error::StackNotFound(_))) {
             self.applied.remove(&request.stack);
         }
         let blame = session.blame(Reason::UpdateFailed);
-        verdict.map_err(&blame)?;
+        let report = verdict.map_err(&blame)?;
         match &request.operation {
             Operation::Up { plan } => {
                 self.plans.discard(plan.as_deref().unwrap_or_default());
-                self.read_outputs(stack, outcome).await.map_err(blame)?;
+                self.applied.insert(request.stack.clone(), settings.clone());
+                read_outputs(stack, &report, outcome).await.map_err(blame)?;
             }
             Operation::Preview { save_plan: true } => {
                 block_in_place(|| self.plans.keep_draft(&basis, outcome))
@@ -220,23 +222,21 @@ impl Workspace {
         }
         Ok(())
     }
+}
 
-    async fn read_outputs(&mut self, stack: Stack<'_>, outcome: &mut Outcome) -> Result<(), Error> {
-        match stack.outputs(MAX_OUTPUT_BYTES, self.had_secret_outputs).await {
-            Err(error @ (Error::OutputsTooLarge(_) | Error::TooDeep)) => {
-                outcome.warnings.push(error.to_string());
-            }
-            outputs => {
-                let outputs = outputs?;
-                self.had_secret_outputs = outputs.values().any(|output| output.secret);
-                let outputs = outputs
-                    .into_iter()
-                    .map(|(name, out)| (name, Output { value: out.value, secret: out.secret }));
-                outcome.outputs = Some(outputs.collect());
-            }
+async fn read_outputs(stack: Stack<'_>, up: &Report, outcome: &mut Outcome) -> Result<(), Error> {
+    match stack.outputs(MAX_OUTPUT_BYTES, up).await {
+        Err(error @ (Error::OutputsTooLarge(_) | Error::TooDeep)) => {
+            outcome.warnings.push(error.to_string());
         }
-        Ok(())
+        outputs => {
+            let outputs = outputs?
+                .into_iter()
+                .map(|(name, out)| (name, Output { value: out.value, secret: out.secret }));
+            outcome.outputs = Some(outputs.collect());
+        }
     }
+    Ok(())
 }
 
 impl<'a> Session<'a> {

@@ -14,7 +14,7 @@ pub(super) async fn operate(
     stack: Stack<'_>,
     operation: Operation<'_>,
     outcome: &mut Outcome,
-) -> Result<(), Error> {
+) -> Result<Report, Error> {
     let options = &job.request.options;
     let writes = !matches!(operation, Operation::Preview { .. } | Operation::PreviewRefresh);
     if writes && job.request.recovery.clear_pending_creates {
@@ -47,7 +47,7 @@ async fn past_dead_locks(
     operation: Operation<'_>,
     options: &Options,
     outcome: &mut Outcome,
-) -> Result<(), Error> {
+) -> Result<Report, Error> {
     let (mut report, mut verdict) = stack.run(operation, options).await;
     let lives = |holder: &LockHolder| holder.host == crate::host() && is_live_cli(holder.pid);
     if let Err(Error::Locked { holders, .. }) = &verdict
@@ -60,8 +60,8 @@ async fn past_dead_locks(
         outcome.released_lock = true;
         (report, verdict) = stack.run(operation, options).await;
     }
-    absorb(report, outcome);
-    verdict
+    absorb(&report, outcome);
+    verdict.map(|()| report)
 }
 
 /// Breaking a lock breaks them all, so each must have been taken during a dead run, on its host.
@@ -74,11 +74,11 @@ fn are_ours(holders: &[LockHolder], dead_runs: &[DeadRun]) -> bool {
         && holders.iter().all(|holder| dead_runs.iter().any(|run| took(run, holder)))
 }
 
-fn absorb(report: Report, outcome: &mut Outcome) {
-    let changes = report.changes.into_iter().map(|step| Change { op: step.op, urn: step.urn });
-    outcome.changes = changes.take(MAX_LISTED).collect();
-    outcome.counts = report.counts.into_iter().take(MAX_LISTED).collect();
-    outcome.permalink = report.permalink;
+fn absorb(report: &Report, outcome: &mut Outcome) {
+    let changes = report.changes.iter().take(MAX_LISTED).cloned();
+    outcome.changes = changes.map(|step| Change { op: step.op, urn: step.urn }).collect();
+    outcome.counts = report.counts.clone().into_iter().take(MAX_LISTED).collect();
+    outcome.permalink.clone_from(&report.permalink);
 }
 
 #[cfg(test)]

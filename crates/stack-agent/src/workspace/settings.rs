@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use pulumi_driver::{Error, Project, Setting, Stack, Version};
+use pulumi_driver::{Error, InlineConfig, Project, Setting, Stack, Version};
 use serde_json::{Value, json};
 
 use crate::protocol::StackSettings;
@@ -14,6 +14,8 @@ pub(super) struct Wanted<'a> {
     pub stack: &'a StackSettings,
     pub config: Vec<Setting>,
     pub variables: &'a BTreeMap<String, String>,
+    /// The next command is an up, which can set simple values itself.
+    pub up_follows: bool,
 }
 
 /// What a settings file was made from.
@@ -49,6 +51,7 @@ impl Applied {
 }
 
 /// Makes the stack exist and its file in `dir` match `wanted`, doing only what `last` lacks.
+/// It matches only once the config that is returned with it has been set.
 pub(super) async fn apply(
     stack: Stack<'_>,
     wanted: &Wanted<'_>,
@@ -56,7 +59,7 @@ pub(super) async fn apply(
     project: &Project,
     version: &Version,
     dir: &Path,
-) -> Result<Applied, Error> {
+) -> Result<(Applied, InlineConfig), Error> {
     let known =
         last.filter(|last| last.variables == *wanted.variables && last.project == project.name);
     let original = project.settings_file(&wanted.stack.name);
@@ -84,6 +87,9 @@ pub(super) async fn apply(
     };
     let stack = stack.with_settings(&next.file);
     if let Some(changes) = known.and_then(|known| known.changes_for(&next)) {
+        if let Some(inline) = InlineConfig::new(&changes).filter(|_| wanted.up_follows) {
+            return Ok((next, inline));
+        }
         stack.set_config(&changes, version).await?;
     } else {
         crate::write_private(&next.file, start.as_deref().unwrap_or(b"{}\n"))?;
@@ -92,7 +98,7 @@ pub(super) async fn apply(
             stack.add_environments(&next.environments).await?;
         }
     }
-    Ok(next)
+    Ok((next, InlineConfig::default()))
 }
 
 fn read(file: &Path) -> io::Result<Option<Vec<u8>>> {

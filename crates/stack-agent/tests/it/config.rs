@@ -28,11 +28,17 @@ async fn secrets_stay_off_command_lines_and_a_warm_workspace_redoes_only_what_ch
         assert!(!place.contains("hunter22"), "{place}");
     }
 
-    up.setup.stacks[0].config[1] = plain("size", "large");
-    assert_eq!(outputs(rig.succeed(&up).await)["size"], "large");
-    let commands = rig.take_commands();
-    let verbs: Vec<_> = commands.iter().map(|line| line.split(" -").next().unwrap()).collect();
-    assert_eq!(verbs, ["config set-all", "up", "stack output", "stack output"]);
+    let large = "--yes, \"a=b\" $(c) 007";
+    up.setup.stacks[0].config[1] = plain("size", large);
+    // The second run finds the value where the first has left it.
+    for _ in 0..2 {
+        let outputs = rig.succeed(&up).await.outputs.unwrap();
+        assert_eq!((&outputs["size"].value, outputs["size"].secret), (&json!(large), false));
+        assert!(outputs["nested"].secret);
+        let commands = rig.take_commands();
+        let verbs: Vec<_> = commands.iter().map(|line| line.split(" -").next().unwrap()).collect();
+        assert_eq!(verbs, ["up", "stack output"]);
+    }
 
     up.setup.stacks[0].config.pop();
     assert_eq!(outputs(rig.succeed(&up).await)["size"], "none");
@@ -42,6 +48,25 @@ async fn secrets_stay_off_command_lines_and_a_warm_workspace_redoes_only_what_ch
     rig.relaunch("another").await;
     assert_eq!(outputs(rig.succeed(&up).await)["nested"]["token"], token);
     assert_eq!(salt(rig.state()), before, "a new workspace must keep the stack's encryption");
+}
+
+#[tokio::test]
+async fn an_edit_is_not_lost_when_the_up_that_should_set_it_fails_first() {
+    let rig = Rig::start().await;
+    let program = json!({"config": {"size": {"type": "string"}}, "outputs": {"size": "${size}"}});
+    let mut up = request(UP, program);
+    up.setup.stacks[0].config = vec![plain("size", "small")];
+    rig.succeed(&up).await;
+
+    up.setup.stacks[0].config = vec![plain("size", "007")];
+    let (file, state) = ("backend/.pulumi/stacks/demo/dev.json", rig.state());
+    rig.write(file, "damaged");
+    rig.fail(&up, Reason::UpdateFailed).await;
+    rig.write(file, &state);
+    assert_eq!(outputs(rig.succeed(&up).await)["size"], "007");
+
+    up.setup.stacks[0].config = vec![plain("size", "1e3")];
+    assert_eq!(outputs(rig.succeed(&up).await)["size"], "1e3");
 }
 
 #[tokio::test]
