@@ -116,16 +116,16 @@ impl LoopGuard {
         intent: impl Hash,
         rivals: impl FnOnce() -> Vec<String>,
     ) -> Result<(), Fight> {
-        let intent = hash(intent);
+        let (key, intent) = (hash(subject), hash(intent));
         let now = Instant::now();
         let mut records = self.0.lock();
         records.sweep(now);
-        let known = records.by_subject.get_mut(&hash(subject));
+        let known = records.by_subject.get_mut(&key);
         let Some(record) = known.filter(|record| now - record.written < FORGOTTEN) else {
             let rivals = Box::default();
             let first =
                 Record { intent, repeats: 1, burst: 1, written: now, rivals, slowed: false };
-            records.by_subject.insert(hash(subject), first);
+            records.by_subject.insert(key, first);
             return Ok(());
         };
         let (wait, idle) = (record.wait(intent), now - record.written);

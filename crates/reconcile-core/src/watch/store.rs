@@ -4,7 +4,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     hash::{BuildHasher, RandomState},
     ops::Deref,
-    sync::Arc,
+    sync::{Arc, LazyLock},
 };
 
 use serde_json::{Map, Value};
@@ -20,9 +20,20 @@ pub(super) struct Entry {
     uid: Arc<str>,
     /// `None` on a server whose versions are not integers, and so cannot be ordered.
     version: Option<u128>,
-    terms: Box<[Box<str>]>,
+    terms: Box<[Term]>,
     /// The text of a trimmed object no longer shows this.
     truncated: bool,
+}
+
+/// An index term, as a hash with a secret key: too wide to collide by chance or by design.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Term([u64; 2]);
+
+impl Term {
+    fn of(text: &str) -> Self {
+        static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        Self([0_u8, 1].map(|half| KEY.hash_one((half, text))))
+    }
 }
 
 impl Deref for Packed {
@@ -39,7 +50,7 @@ impl Packed {
             json,
             uid: object.uid().into(),
             version: version_of(object),
-            terms: terms.iter().map(|term| term.as_str().into()).collect(),
+            terms: terms.iter().map(|term| Term::of(term)).collect(),
             truncated: object.is_truncated(),
         }))
     }
@@ -82,9 +93,8 @@ pub(super) struct Step {
 #[derive(Default)]
 pub(super) struct Store {
     seen: BTreeMap<Key, Packed>,
-    /// By the hash of a term. Most terms have few objects, so a set for each would be mostly empty.
+    /// By the first half of a term. Most have few objects, so a set for each would be mostly empty.
     index: BTreeSet<(u64, Key)>,
-    hasher: RandomState,
     ahead: BTreeMap<Key, Ahead>,
     /// The versions that our writes have returned, and that the watch has yet to reach.
     echoes: BTreeSet<u128>,
@@ -119,10 +129,10 @@ impl Store {
     }
 
     pub fn indexed(&self, term: &str) -> BTreeSet<&Key> {
-        let hash = self.hasher.hash_one(term);
+        let term @ Term([hash, _]) = Term::of(term);
         let filed = self.index.range((hash, Key::new(None, ""))..).take_while(|it| it.0 == hash);
         let candidates = filed.map(|(_, key)| key).chain(self.ahead.keys());
-        let has_term = |packed: &Packed| packed.terms.iter().any(|known| **known == *term);
+        let has_term = |packed: &Packed| packed.terms.contains(&term);
         candidates.filter(|key| self.get(key).is_some_and(has_term)).collect()
     }
 
@@ -211,12 +221,12 @@ impl Store {
 
     fn replace(&mut self, key: &Key, packed: Option<Packed>) -> Option<Packed> {
         let before = self.seen.remove(key);
-        for term in before.iter().flat_map(|old| &old.terms) {
-            self.index.remove(&(self.hasher.hash_one(term), key.clone()));
+        for &Term([hash, _]) in before.iter().flat_map(|old| &old.terms) {
+            self.index.remove(&(hash, key.clone()));
         }
         if let Some(packed) = packed {
-            for term in &packed.terms {
-                self.index.insert((self.hasher.hash_one(term), key.clone()));
+            for &Term([hash, _]) in &packed.terms {
+                self.index.insert((hash, key.clone()));
             }
             self.seen.insert(key.clone(), packed);
         }
