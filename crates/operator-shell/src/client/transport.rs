@@ -69,3 +69,33 @@ fn assemble(
         .service(pool);
     Ok(BoxCloneSyncService::new(service))
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::TcpListener;
+    use tower::ServiceExt;
+
+    use super::*;
+
+    async fn answer_with_header_of(bytes: usize) -> Result<Response<Incoming>, BoxError> {
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let config = Config::new(format!("http://{}", listener.local_addr()?).parse()?);
+        tokio::spawn(async move {
+            let (mut stream, _) = listener.accept().await?;
+            stream.read_u8().await?;
+            let answer = format!("HTTP/1.1 204 OK\r\nWarning: {}\r\n\r\n", "x".repeat(bytes));
+            stream.write_all(answer.as_bytes()).await?;
+            stream.read_to_end(&mut Vec::new()).await
+        });
+        connect(config, "test")?.oneshot(Request::new(Body::empty())).await
+    }
+
+    #[tokio::test]
+    async fn headers_are_read_up_to_the_limit_and_refused_beyond_it() {
+        let response = answer_with_header_of(BUFFER_BYTES - 100).await.unwrap();
+        assert_eq!(response.headers()["warning"].len(), BUFFER_BYTES - 100);
+        let refusal = answer_with_header_of(4 * BUFFER_BYTES).await.unwrap_err();
+        assert!(format!("{refusal:?}").contains("TooLarge"), "{refusal:?}");
+    }
+}
