@@ -66,6 +66,7 @@ pub struct EvalError {
 
 /// The class of an [`EvalError`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum EvalErrorKind {
     /// A variable, field, key or list element does not exist yet.
     Pending,

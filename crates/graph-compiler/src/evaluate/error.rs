@@ -25,6 +25,7 @@ pub struct EvalError {
 
 /// The class of an [`EvalError`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum EvalErrorKind {
     /// A dependency is not ready, or a field that is read does not exist yet.
     Pending,
