@@ -7,11 +7,16 @@ use anyhow::Result;
 use reconcile_testkit::{Cluster, parse_yaml};
 
 use crate::command::Run;
+use crate::image::program;
 use crate::workspace;
 
-/// Builds `<name>-controller`, and returns its path.
+/// Builds `<name>-controller`, and returns its path. A release is the very program of its image.
 pub fn build(name: &str, profile: &str) -> Result<PathBuf> {
-    workspace::build(name, &format!("{name}-controller"), profile, &[])
+    let binary = format!("{name}-controller");
+    match profile {
+        "release" => program::rust(name, &binary, profile),
+        _ => workspace::build(name, &binary, profile, &[]),
+    }
 }
 
 /// Installs the CRDs that a controller prints.

@@ -10,6 +10,7 @@ use super::figures::{compared, float};
 
 /// Linux reports times in hundredths of a second, whatever its own tick.
 const TICKS: f64 = 100.0;
+pub const CONTROLLER: &str = "the controller";
 
 /// The most resident memory that a process has had, in MB.
 pub fn peak_megabytes(process: &Process) -> Result<f64> {
@@ -40,12 +41,13 @@ pub fn cpu_seconds(process: u32) -> Result<f64> {
     Ok(times.sum::<Result<f64, _>>()? / TICKS)
 }
 
-/// The CPU of the servers and of this program, which share the cores with what is measured.
-pub struct Neighbours(Vec<(&'static str, u32, f64)>);
+/// A stopwatch for the CPU of what is measured, and of the servers and this program beside it.
+pub struct CpuWatch(Vec<(&'static str, u32, f64)>);
 
-impl Neighbours {
-    pub fn start(cluster: &Cluster) -> Result<Self> {
+impl CpuWatch {
+    pub fn start(cluster: &Cluster, controller: Option<&Process>) -> Result<Self> {
         let all = cluster.process_ids().into_iter().chain([("the load", std::process::id())]);
+        let all = all.chain(controller.map(|process| (CONTROLLER, process.id())));
         all.map(|(name, id)| Ok((name, id, cpu_seconds(id)?))).collect::<Result<_>>().map(Self)
     }
 

@@ -131,7 +131,7 @@ async fn soak(
         }
     };
     let (period, started) = (Duration::from_mins(30).mul_f64(bench.scale), Instant::now());
-    let (mut samples, mut earlier) = (Vec::new(), HashSet::new());
+    let (mut samples, mut earlier, mut known) = (Vec::new(), HashSet::new(), HashSet::new());
     while started.elapsed() < period {
         let names = (0..BATCH).map(|index| format!("it-{}-{index}", samples.len()));
         join_all(names.map(&live_and_die)).await;
@@ -141,15 +141,13 @@ async fn soak(
         // The garbage collector may not have reached this batch yet. A leak outlasts the next one.
         let left = present.intersection(&earlier).count();
         earlier = present;
-        let series = controller
-            .metrics()
-            .await
-            .to_string()
-            .lines()
-            .filter(|it| !it.starts_with('#'))
-            .count();
+        let series = series(&controller.metrics().await.to_string());
+        if started.elapsed() > period / 3 {
+            series.difference(&known).for_each(|name| eprintln!("A new series: {name}"));
+        }
+        known = series;
         let memory = private_megabytes(controller)?;
-        samples.push(Sample { memory, objects: float(left), series: float(series) });
+        samples.push(Sample { memory, objects: float(left), series: float(known.len()) });
     }
     ensure!(samples.len() >= 6, "only {} batches were done, too few for a trend", samples.len());
     figure("objects created, edited and deleted", float(samples.len() * BATCH), "");
@@ -163,6 +161,12 @@ async fn soak(
     bench.at_most("objects gained", objects.1 - objects.0, 0.0, "");
     bench.at_most("metric series gained", series.1 - series.0, 0.0, "");
     Ok(())
+}
+
+/// The name and labels of each series in a scrape.
+fn series(scrape: &str) -> HashSet<String> {
+    let samples = scrape.lines().filter(|line| !line.starts_with('#'));
+    samples.filter_map(|line| Some(line.rsplit_once(' ')?.0.to_owned())).collect()
 }
 
 /// The medians of the second and the last third. The first is for warming up.

@@ -3,7 +3,7 @@
 mod archive;
 pub mod catalog;
 mod git;
-mod program;
+pub mod program;
 mod push;
 
 use std::fs;

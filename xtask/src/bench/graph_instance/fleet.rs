@@ -10,7 +10,7 @@ use super::shape::{API, KIND, Shape};
 use super::stage::{FLOOR, Stage, TUNED, contenders, name, shows};
 use crate::bench::Bench;
 use crate::bench::figures::{OURS, compared, figure, float, percentile};
-use crate::bench::meter::{Neighbours, cpu_seconds, peak_megabytes, report_requests};
+use crate::bench::meter::{CONTROLLER, CpuWatch, peak_megabytes, report_requests};
 use crate::bench::observer::Observer;
 
 #[derive(Default)]
@@ -61,11 +61,9 @@ pub async fn growth(bench: &Bench) -> Result<()> {
     let mut costs = Vec::new();
     for count in [bench.size(1000), 10 * bench.size(1000)] {
         let stage = Stage::start(bench, OURS, Shape::five("1")).await?;
-        let neighbours = Neighbours::start(&stage.cluster)?;
-        let before = cpu_seconds(stage.controller.id())?;
+        let cpu = CpuWatch::start(&stage.cluster, Some(&stage.controller))?;
         let seconds = stage.converge(OURS, 0..count).await?;
-        let ours = (OURS, cpu_seconds(stage.controller.id())? - before);
-        for (name, spent) in neighbours.spent()?.into_iter().chain([ours]) {
+        for (name, spent) in cpu.spent()? {
             figure(&format!("CPU for {count} / {name}"), spent, "s");
         }
         let memory = peak_megabytes(&stage.controller)?;
@@ -80,23 +78,23 @@ pub async fn growth(bench: &Bench) -> Result<()> {
 }
 
 async fn converge(bench: &Bench, stage: &Stage, contender: &str, count: usize) -> Result<Cost> {
-    let cpu = || if contender == FLOOR { Ok(0.0) } else { cpu_seconds(stage.controller.id()) };
-    let (mark, cpu_before) = (stage.mark(), cpu()?);
-    let neighbours = Neighbours::start(&stage.cluster)?;
+    let controller = (contender != FLOOR).then_some(&*stage.controller);
+    let (mark, cpu) = (stage.mark(), CpuWatch::start(&stage.cluster, controller)?);
     let seconds = stage.converge(contender, 0..count).await?;
-    for (name, spent) in neighbours.spent()? {
-        compared(contender, &format!("CPU beside it / {name}"), spent, "s");
-    }
     let requests = stage.requests_until_quiet(mark).await;
     let mut cost = Cost { seconds, requests: float(requests.len()), ..Cost::default() };
-    stage.shape.verify(&stage.ns, count).await?;
     compared(contender, "time to Ready", seconds, "s");
     report_requests(contender, "requests", &requests);
-    if contender != FLOOR {
-        (cost.cpu, cost.memory) = (cpu()? - cpu_before, peak_megabytes(&stage.controller)?);
-        compared(contender, "CPU", cost.cpu, "s");
-        compared(contender, "peak memory", cost.memory, "MB");
+    for (name, spent) in cpu.spent()? {
+        if name == CONTROLLER {
+            (cost.cpu, cost.memory) = (spent, peak_megabytes(&stage.controller)?);
+            compared(contender, "CPU", cost.cpu, "s");
+            compared(contender, "peak memory", cost.memory, "MB");
+        } else {
+            compared(contender, &format!("CPU beside it / {name}"), spent, "s");
+        }
     }
+    stage.shape.verify(&stage.ns, count).await?;
     if contender == OURS {
         let writes = float(requests.mutating().len());
         bench.at_most("writes for each instance", writes / float(count), 9.0, "");
