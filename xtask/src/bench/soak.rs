@@ -132,14 +132,15 @@ async fn soak(
     };
     let (period, started) = (Duration::from_mins(30).mul_f64(bench.scale), Instant::now());
     let (mut samples, mut earlier, mut known) = (Vec::new(), HashSet::new(), HashSet::new());
+    let mut left = Vec::new();
     while started.elapsed() < period {
         let names = (0..BATCH).map(|index| format!("it-{}-{index}", samples.len()));
         join_all(names.map(&live_and_die)).await;
         // Events expire by themselves, after an hour.
         let present = ns.everything().await.into_iter().filter(|it| it["kind"] != "Event");
-        let present: HashSet<_> = present.map(|it| it["metadata"]["uid"].to_string()).collect();
+        let present: HashSet<_> = present.map(|it| describe(&it)).collect();
         // The garbage collector may not have reached this batch yet. A leak outlasts the next one.
-        let left = present.intersection(&earlier).count();
+        left = present.intersection(&earlier).cloned().collect();
         earlier = present;
         let series = series(&controller.metrics().await.to_string());
         if started.elapsed() > period / 3 {
@@ -147,8 +148,9 @@ async fn soak(
         }
         known = series;
         let memory = private_megabytes(controller)?;
-        samples.push(Sample { memory, objects: float(left), series: float(known.len()) });
+        samples.push(Sample { memory, objects: float(left.len()), series: float(known.len()) });
     }
+    eprintln!("These outlasted the last batch: {left:#?}");
     ensure!(samples.len() >= 6, "only {} batches were done, too few for a trend", samples.len());
     figure("objects created, edited and deleted", float(samples.len() * BATCH), "");
     let (memory, objects, series) = (
@@ -161,6 +163,11 @@ async fn soak(
     bench.at_most("objects gained", objects.1 - objects.0, 0.0, "");
     bench.at_most("metric series gained", series.1 - series.0, 0.0, "");
     Ok(())
+}
+
+fn describe(object: &Value) -> String {
+    let [name, uid] = ["name", "uid"].map(|field| object["metadata"][field].as_str());
+    format!("{} {} ({})", kind_of(object).1, name.unwrap_or_default(), uid.unwrap_or_default())
 }
 
 /// The name and labels of each series in a scrape.
