@@ -65,8 +65,8 @@ async fn an_edit_is_not_lost_when_the_up_that_should_set_it_fails_first() {
     rig.write(file, &state);
     assert_eq!(outputs(rig.succeed(&up).await)["size"], "007");
 
-    up.setup.stacks[0].config = vec![plain("size", "1e3")];
-    assert_eq!(outputs(rig.succeed(&up).await)["size"], "1e3");
+    up.setup.stacks[0].config = vec![plain("size", "008")];
+    assert_eq!(outputs(rig.succeed(&up).await)["size"], "008");
 }
 
 #[tokio::test]
