@@ -80,7 +80,8 @@ impl Workspace {
                 vec![setup.stacks.iter().rfind(|listed| listed.name == *stack).unwrap_or(&unlisted)]
             }
         };
-        let up_follows = matches!(operation, Operation::Up { plan: None })
+        let prepares = matches!(operation, Operation::Prepare);
+        let may_defer = matches!(operation, Operation::Prepare | Operation::Up { plan: None })
             && !job.request.recovery.clear_pending_creates;
         let mut wanted = Vec::new();
         for stack in stacks {
@@ -90,7 +91,7 @@ impl Workspace {
             }
             let read = |item| inputs::setting(item, &variables, &mut redactor);
             let config = stack.config.iter().map(read).collect::<Result<_, _>>()?;
-            wanted.push(Wanted { stack, config, variables: &variables, up_follows });
+            wanted.push(Wanted { stack, config, variables: &variables, may_defer });
         }
         let session = Session::new(job, &dir, variables.clone(), redactor);
 
@@ -111,14 +112,14 @@ impl Workspace {
         for wanted in &wanted {
             let name = &wanted.stack.name;
             let (handle, last) = (session.cli.stack(name), self.applied.remove(name));
-            let applied =
-                settings::apply(handle, wanted, last, &project, &version, &self.settings_dir);
+            let dir = &self.settings_dir;
+            let applied = settings::apply(handle, wanted, last.clone(), &project, &version, dir);
             let (applied, inline) =
                 applied.await.map_err(session.blame(Reason::InitializationFailed))?;
             // An up that fails may not have set its config, so the next run then starts afresh.
-            if inline.is_empty() {
-                self.applied.insert(name.clone(), applied.clone());
-            }
+            let on_disk =
+                if inline.is_empty() { Some(applied.clone()) } else { last.filter(|_| prepares) };
+            self.applied.extend(on_disk.map(|on_disk| (name.clone(), on_disk)));
             if name == stack {
                 ours = Some((applied, inline));
             }

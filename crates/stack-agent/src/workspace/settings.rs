@@ -14,8 +14,8 @@ pub(super) struct Wanted<'a> {
     pub stack: &'a StackSettings,
     pub config: Vec<Setting>,
     pub variables: &'a BTreeMap<String, String>,
-    /// The next command is an up, which can set simple values itself.
-    pub up_follows: bool,
+    /// Nothing reads the file before an up, which sets simple values itself, or the next `apply`.
+    pub may_defer: bool,
 }
 
 /// What a settings file was made from.
@@ -87,7 +87,7 @@ pub(super) async fn apply(
     };
     let stack = stack.with_settings(&next.file);
     if let Some(changes) = known.and_then(|known| known.changes_for(&next)) {
-        if let Some(inline) = InlineConfig::new(&changes).filter(|_| wanted.up_follows) {
+        if let Some(inline) = InlineConfig::new(&changes).filter(|_| wanted.may_defer) {
             return Ok((next, inline));
         }
         stack.set_config(&changes, version).await?;

@@ -51,6 +51,29 @@ async fn secrets_stay_off_command_lines_and_a_warm_workspace_redoes_only_what_ch
 }
 
 #[tokio::test]
+async fn preparing_leaves_a_simple_edit_to_whichever_run_comes_next() {
+    let rig = Rig::start().await;
+    let program = json!({"config": {"size": {"type": "string"}}, "outputs": {"size": "${size}"}});
+    let run = async |operation, size| {
+        let mut run = request(operation, program.clone());
+        run.setup.stacks[0].config = vec![plain("size", size)];
+        let outcome = rig.succeed(&run).await;
+        let verb = |line: &String| line.split(" -").next().unwrap().to_owned();
+        (outcome, rig.take_commands().iter().map(verb).collect::<Vec<_>>())
+    };
+    run(UP, "small").await;
+    assert!(run(Operation::Prepare, "large").await.1.is_empty());
+    let (outcome, verbs) = run(UP, "large").await;
+    assert_eq!(verbs, ["up", "stack output"]);
+    assert_eq!(outputs(outcome)["size"], "large");
+
+    run(Operation::Prepare, "huge").await;
+    let (_, verbs) = run(Operation::Preview { save_plan: false }, "huge").await;
+    assert_eq!(verbs, ["config set-all", "preview"]);
+    assert_eq!(outputs(run(UP, "huge").await.0)["size"], "huge");
+}
+
+#[tokio::test]
 async fn an_edit_is_not_lost_when_the_up_that_should_set_it_fails_first() {
     let rig = Rig::start().await;
     let program = json!({"config": {"size": {"type": "string"}}, "outputs": {"size": "${size}"}});
