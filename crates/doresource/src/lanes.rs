@@ -5,16 +5,50 @@ use std::collections::{BTreeSet, HashMap};
 
 use parking_lot::Mutex;
 use reconcile_core::{
-    object::Key,
+    object::{Key, Object},
     pace::{Priority, Queue},
 };
+
+use crate::api::names;
+
+/// One turn in so many goes to the background, as in the queue.
+const BACKGROUND_SHARE: usize = 8;
+
+/// Waiters of one priority.
+#[derive(Default)]
+struct Round {
+    waiting: BTreeSet<Key>,
+    /// The waiter last woken. Going round from there starves none.
+    woken: Option<Key>,
+}
+
+impl Round {
+    fn next(&mut self) -> Option<Key> {
+        let onward = self.woken.as_ref().and_then(|last| self.waiting.range(last..).next());
+        let next = onward.or(self.waiting.first())?.clone();
+        self.waiting.remove(&next);
+        self.woken = Some(next.clone());
+        Some(next)
+    }
+}
 
 #[derive(Default)]
 struct Lane {
     running: usize,
-    waiting: BTreeSet<Key>,
-    /// The waiter last woken. Going round from there starves none.
-    woken: Option<Key>,
+    fresh: Round,
+    background: Round,
+    turns: usize,
+}
+
+impl Lane {
+    fn next(&mut self) -> Option<Key> {
+        self.turns = (self.turns + 1) % BACKGROUND_SHARE;
+        let [first, second] = match self.turns {
+            0 => [&mut self.background, &mut self.fresh],
+            _ => [&mut self.fresh, &mut self.background],
+        };
+        first.next().or_else(|| second.next())
+    }
 }
 
 pub struct Lanes {
@@ -34,14 +68,17 @@ impl Lanes {
         Self { width, queue, busy: Mutex::default() }
     }
 
-    pub fn enter(&self, name: String, key: &Key) -> Option<Place<'_>> {
+    pub fn enter(&self, name: String, key: &Key, priority: Priority) -> Option<Place<'_>> {
         let mut lanes = self.busy.lock();
         let lane = lanes.entry(name.clone()).or_default();
+        lane.fresh.waiting.remove(key);
+        lane.background.waiting.remove(key);
         if lane.running >= self.width {
-            lane.waiting.insert(key.clone());
+            let round =
+                if priority == Priority::Fresh { &mut lane.fresh } else { &mut lane.background };
+            round.waiting.insert(key.clone());
             return None;
         }
-        lane.waiting.remove(key);
         lane.running += 1;
         Some(Place { lanes: self, name })
     }
@@ -53,29 +90,40 @@ impl Drop for Place<'_> {
         let Some(lane) = lanes.get_mut(&self.name) else { return };
         lane.running -= 1;
         let wake = |key| self.lanes.queue.add(key, Priority::Fresh);
-        if lane.running == 0 {
+        if lane.running > 0 {
+            lane.next().into_iter().for_each(wake);
+        } else if let Some(lane) = lanes.remove(&self.name) {
             // A woken resource may have been deleted, and then nobody would wake the rest.
-            lanes.remove(&self.name).into_iter().flat_map(|lane| lane.waiting).for_each(wake);
-            return;
+            lane.fresh.waiting.into_iter().chain(lane.background.waiting).for_each(wake);
         }
-        let onward = lane.woken.as_ref().and_then(|last| lane.waiting.range(last..).next());
-        if let Some(next) = onward.or(lane.waiting.first()).cloned() {
-            lane.waiting.remove(&next);
-            lane.woken = Some(next.clone());
-            wake(next);
-        }
+    }
+}
+
+/// Fresh while a user waits for an answer. Polls and retries are background work.
+pub fn priority(object: &Object) -> Priority {
+    let synced = object.condition("Synced");
+    let answered = synced["observedGeneration"].as_i64() == object.generation()
+        && synced["status"] != "Unknown";
+    let handled = object["status"]["lastHandledReconcileAt"].as_str();
+    let requested = object.annotation(names::RECONCILE_REQUESTED_AT).filter(|at| !at.is_empty());
+    if answered && !object.is_terminating() && requested.is_none_or(|at| Some(at) == handled) {
+        Priority::Background
+    } else {
+        Priority::Fresh
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use serde_json::{Value, json};
+
+    use super::{Priority::*, *};
 
     #[tokio::test]
     async fn a_full_lane_holds_up_only_its_own_and_wakes_all_of_them() {
         let queue = Queue::default();
         let lanes = Lanes::new(2, queue.clone());
-        let enter = |lane: &str, name| lanes.enter(lane.into(), &Key::new(None, name));
+        let enter = |lane: &str, name| lanes.enter(lane.into(), &Key::new(None, name), Fresh);
         let (first, second) = (enter("hung", "a").unwrap(), enter("hung", "b").unwrap());
         assert!(["c", "d", "e"].iter().all(|name| enter("hung", name).is_none()));
         assert!(enter("healthy", "f").is_some());
@@ -84,5 +132,54 @@ mod tests {
         drop(second);
         assert_eq!(queue.stats().depth, 3);
         assert!(lanes.busy.lock().is_empty());
+    }
+
+    #[tokio::test]
+    async fn changes_overtake_polls_without_starving_them() {
+        let queue = Queue::default();
+        let lanes = Lanes::new(2, queue.clone());
+        let enter =
+            |name: &str, priority| lanes.enter("one".into(), &Key::new(None, name), priority);
+        let (_hung, mut place) = (enter("hung", Fresh), enter("first", Fresh));
+        for name in ["a", "b", "c"] {
+            assert!(enter(name, Background).is_none());
+        }
+        // "c" is edited while it waits for its poll.
+        for name in ["c", "t", "u", "v", "w", "x", "y", "z"] {
+            assert!(enter(name, Fresh).is_none());
+        }
+        let mut order = String::new();
+        for _ in 0..10 {
+            drop(place);
+            let work = queue.next().await;
+            order += work.key().name();
+            place = enter(work.key().name(), Fresh);
+            work.done();
+        }
+        assert_eq!(order, "ctuvwxyazb");
+        drop(place);
+        assert_eq!(queue.stats().depth, 0);
+    }
+
+    #[test]
+    fn only_what_has_had_its_answer_is_background_work() {
+        let of = |mut metadata: Value, synced: Option<(&str, i64)>| {
+            metadata["generation"] = json!(2);
+            let conditions = Vec::from_iter(synced.map(|(status, generation)| {
+                json!({"type": "Synced", "status": status, "observedGeneration": generation})
+            }));
+            let status = json!({"conditions": conditions, "lastHandledReconcileAt": "noon"});
+            priority(&Object::new(json!({"metadata": metadata, "status": status})))
+        };
+        let synced = Some(("True", 2));
+        let requested = |at| json!({"annotations": {names::RECONCILE_REQUESTED_AT: at}});
+        assert_eq!(of(json!({}), synced), Background);
+        assert_eq!(of(json!({}), Some(("False", 2))), Background);
+        assert_eq!(of(requested("noon"), synced), Background);
+        assert_eq!(of(requested("dusk"), synced), Fresh);
+        assert_eq!(of(json!({"deletionTimestamp": "2026-01-01T00:00:00Z"}), synced), Fresh);
+        for unanswered in [None, Some(("True", 1)), Some(("Unknown", 2))] {
+            assert_eq!(of(json!({}), unanswered), Fresh);
+        }
     }
 }

@@ -34,7 +34,7 @@ use crate::{
     api::{DoResourceSpec, names},
     context::{Context, spec_of},
     fault::{Fault, Reason},
-    lanes::Place,
+    lanes::{self, Place},
     provider::Provider,
 };
 
@@ -142,7 +142,7 @@ impl<'p> Pass<'p> {
     fn enter_lane(&self) -> Option<Place<'p>> {
         let (key, package) = (self.object.key(), self.spec.token.split(':').next());
         let lane = format!("{:?} {:?} {package:?}", key.namespace(), self.spec.provider_ref);
-        self.context.lanes.enter(lane, &key)
+        self.context.lanes.enter(lane, &key, lanes::priority(&self.object))
     }
 
     fn namespace(&self) -> &str {
