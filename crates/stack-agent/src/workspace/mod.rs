@@ -112,13 +112,13 @@ impl Workspace {
         for wanted in &wanted {
             let name = &wanted.stack.name;
             let (handle, last) = (session.cli.stack(name), self.applied.remove(name));
-            let dir = &self.settings_dir;
-            let applied = settings::apply(handle, wanted, last.clone(), &project, &version, dir);
+            let untouched = if prepares { last.clone() } else { None };
+            let applied =
+                settings::apply(handle, wanted, last, &project, &version, &self.settings_dir);
             let (applied, inline) =
                 applied.await.map_err(session.blame(Reason::InitializationFailed))?;
             // An up that fails may not have set its config, so the next run then starts afresh.
-            let on_disk =
-                if inline.is_empty() { Some(applied.clone()) } else { last.filter(|_| prepares) };
+            let on_disk = if inline.is_empty() { Some(applied.clone()) } else { untouched };
             self.applied.extend(on_disk.map(|on_disk| (name.clone(), on_disk)));
             if name == stack {
                 ours = Some((applied, inline));

@@ -35,9 +35,7 @@ async fn secrets_stay_off_command_lines_and_a_warm_workspace_redoes_only_what_ch
         let outputs = rig.succeed(&up).await.outputs.unwrap();
         assert_eq!((&outputs["size"].value, outputs["size"].secret), (&json!(large), false));
         assert!(outputs["nested"].secret);
-        let commands = rig.take_commands();
-        let verbs: Vec<_> = commands.iter().map(|line| line.split(" -").next().unwrap()).collect();
-        assert_eq!(verbs, ["up", "stack output"]);
+        assert_eq!(rig.take_verbs(), ["up", "stack output"]);
     }
 
     up.setup.stacks[0].config.pop();
@@ -57,9 +55,7 @@ async fn preparing_leaves_a_simple_edit_to_whichever_run_comes_next() {
     let run = async |operation, size| {
         let mut run = request(operation, program.clone());
         run.setup.stacks[0].config = vec![plain("size", size)];
-        let outcome = rig.succeed(&run).await;
-        let verb = |line: &String| line.split(" -").next().unwrap().to_owned();
-        (outcome, rig.take_commands().iter().map(verb).collect::<Vec<_>>())
+        (rig.succeed(&run).await, rig.take_verbs())
     };
     run(UP, "small").await;
     assert!(run(Operation::Prepare, "large").await.1.is_empty());

@@ -69,6 +69,11 @@ impl Rig {
         commands.lines().map(|line| line.replace("--non-interactive --color=never ", "")).collect()
     }
 
+    /// Like [`Self::take_commands`], without flags.
+    pub fn take_verbs(&self) -> Vec<String> {
+        self.take_commands().iter().map(|line| line.split(" -").next().unwrap().into()).collect()
+    }
+
     /// A request for a program with one resource, whose real object is the file `thing`.
     pub fn thing(&self, operation: Operation, mut properties: Value) -> RunRequest {
         properties["path"] = json!(self.path("thing"));
