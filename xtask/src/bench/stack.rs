@@ -19,6 +19,7 @@ use crate::command::Run;
 
 const V1: &str = "pulumi.com/v1";
 const AUTO: &str = "auto.pulumi.com/v1alpha1";
+const PATIENCE: Duration = Duration::from_hours(1);
 
 fn body(secret_output: bool) -> Value {
     let mut body = json!({
@@ -121,14 +122,20 @@ async fn edits(
 /// 1,000 synced Stacks in pod mode, each with an Update, a Workspace, a StatefulSet, a Service, a
 /// Secret and a pod. There is no node, so what a run and a started pod leave behind is written here.
 pub async fn idle(bench: &Bench) -> Result<()> {
-    const PATIENCE: Duration = Duration::from_hours(1);
+    // Kubernetes' own controllers take time in the square of a namespace's pods.
+    const PER_NAMESPACE: usize = 1_000;
     let stacks = bench.size(1_000);
     let (cluster, program) = bench.cluster_for("stack").await?;
-    let (user, ns) = (cluster.admin_user("stack").await, cluster.namespace("idle").await);
+    let (user, mut namespaces) = (cluster.admin_user("stack").await, Vec::new());
+    for index in 0..stacks.div_ceil(PER_NAMESPACE) {
+        let ns = cluster.namespace(&format!("idle-{index}")).await;
+        apply_program(&ns, &body(false)).await;
+        namespaces.push(ns);
+    }
     let audit = cluster.audit().with_deadline(PATIENCE);
-    let names = || stream::iter((0..stacks).map(|index| format!("stack-{index}")));
-    apply_program(&ns, &body(false)).await;
-    names().for_each_concurrent(16, |name| synced(&ns, name)).await;
+    let place = |index: usize| (&namespaces[index / PER_NAMESPACE], format!("stack-{index}"));
+    let names = || stream::iter((0..stacks).map(place));
+    names().for_each_concurrent(16, |(ns, name)| synced(ns, name)).await;
 
     // An idle controller calls no agent. If it did, it would get no further than this closed port.
     let closed = Port::reserve();
@@ -141,20 +148,13 @@ pub async fn idle(bench: &Bench) -> Result<()> {
         &agents,
     ];
     let mut controller = Controller::start(program, &user, &flags).await;
-    let pods = ns.api("v1", "Pod").await;
-    eventually_within(PATIENCE, "every pod", || async {
-        tokio::time::sleep(Duration::from_secs(2)).await;
-        let page = pods.list_metadata(&ListParams::default().limit(1)).await;
-        let page = page.map_err(|error| error.to_string())?;
-        let others = page.metadata.remaining_item_count.and_then(|count| count.try_into().ok());
-        let found = page.items.len() + others.unwrap_or(0);
-        if found == stacks { Ok(()) } else { Err(found.to_string()) }
-    })
-    .await;
+    for (index, ns) in namespaces.iter().enumerate() {
+        wait_for_pods(ns, PER_NAMESPACE.min(stacks - index * PER_NAMESPACE)).await;
+    }
     audit.settle(&user).await;
     figure("peak memory while their pods are created", peak_megabytes(&controller)?, "MB");
     controller.kill();
-    names().for_each_concurrent(16, |name| started(&ns, name)).await;
+    names().for_each_concurrent(16, |(ns, name)| started(ns, name)).await;
 
     let mark = audit.mark();
     controller.restart();
@@ -176,11 +176,27 @@ pub async fn idle(bench: &Bench) -> Result<()> {
     bench.at_most("writes in the restart and the 70 s after it", writes, 0.0, "");
     figure("reads in that time", float(requests.len()) - writes, "");
     for (version, kind) in [(V1, "Stack"), (AUTO, "Workspace")] {
-        let all = ns.list(version, kind).await;
-        let ready = all.iter().filter(|one| condition(one, "Ready")["status"] == "True").count();
+        let mut ready = 0;
+        for ns in &namespaces {
+            let all = ns.list(version, kind).await;
+            ready += all.iter().filter(|one| condition(one, "Ready")["status"] == "True").count();
+        }
         ensure!(ready == stacks, "only {ready} {kind}s are Ready");
     }
     Ok(())
+}
+
+async fn wait_for_pods(ns: &Scope, count: usize) {
+    let pods = ns.api("v1", "Pod").await;
+    eventually_within(PATIENCE, "every pod", || async {
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        let page = pods.list_metadata(&ListParams::default().limit(1)).await;
+        let page = page.map_err(|error| error.to_string())?;
+        let others = page.metadata.remaining_item_count.and_then(|count| count.try_into().ok());
+        let found = page.items.len() + others.unwrap_or(0);
+        if found == count { Ok(()) } else { Err(found.to_string()) }
+    })
+    .await;
 }
 
 /// Shows the pod as running, and its Workspace as set up.
