@@ -99,11 +99,13 @@ impl Drop for Place<'_> {
     }
 }
 
-/// Fresh while a user waits for an answer. Polls and retries are background work.
+/// Fresh while a user waits for an answer, or for a create that has failed. Polls and other retries
+/// are background work.
 pub fn priority(object: &Object) -> Priority {
     let synced = object.condition("Synced");
+    let ready = object.condition("Ready")["status"] == "True";
     let answered = synced["observedGeneration"].as_i64() == object.generation()
-        && synced["status"] != "Unknown";
+        && (synced["status"] == "True" || (synced["status"] == "False" && ready));
     let handled = object["status"]["lastHandledReconcileAt"].as_str();
     let requested = object.annotation(names::RECONCILE_REQUESTED_AT).filter(|at| !at.is_empty());
     if answered && !object.is_terminating() && requested.is_none_or(|at| Some(at) == handled) {
@@ -174,12 +176,24 @@ mod tests {
         let synced = Some(("True", 2));
         let requested = |at| json!({"annotations": {names::RECONCILE_REQUESTED_AT: at}});
         assert_eq!(of(json!({}), synced), Background);
-        assert_eq!(of(json!({}), Some(("False", 2))), Background);
         assert_eq!(of(requested("noon"), synced), Background);
         assert_eq!(of(requested("dusk"), synced), Fresh);
         assert_eq!(of(json!({"deletionTimestamp": "2026-01-01T00:00:00Z"}), synced), Fresh);
         for unanswered in [None, Some(("True", 1)), Some(("Unknown", 2))] {
             assert_eq!(of(json!({}), unanswered), Fresh);
         }
+    }
+
+    #[test]
+    fn of_retries_only_a_create_overtakes_polls() {
+        let failing = |ready: &str| {
+            let conditions = json!([
+                {"type": "Ready", "status": ready},
+                {"type": "Synced", "status": "False", "observedGeneration": 1},
+            ]);
+            let status = json!({"conditions": conditions});
+            priority(&Object::new(json!({"metadata": {"generation": 1}, "status": status})))
+        };
+        assert_eq!((failing("False"), failing("True")), (Fresh, Background));
     }
 }
