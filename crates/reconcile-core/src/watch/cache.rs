@@ -1,6 +1,6 @@
 //! The cache's public face.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::{sync::watch, task::JoinSet};
@@ -8,6 +8,7 @@ use tokio::{sync::watch, task::JoinSet};
 use super::{
     Watch, follow,
     in_flight::{Flight, InFlight},
+    link::Link,
     store::{Packed, Store},
     text::Compressor,
 };
@@ -21,6 +22,7 @@ pub(super) struct Partition {
     pub store: Mutex<Store>,
     pub in_flight: InFlight,
     pub health: watch::Sender<Health>,
+    pub link: Link,
     /// How many lists have been asked for, beyond the first.
     pub refreshes: watch::Sender<u64>,
     /// The last of those to have been tried, and how that went.
@@ -76,6 +78,7 @@ impl Cache {
             store: Mutex::default(),
             in_flight: InFlight::default(),
             health: watch::Sender::new(None),
+            link: Link::default(),
             refreshes: watch::Sender::new(0),
             refreshed: watch::Sender::new((0, Ok(()))),
         };
@@ -114,6 +117,14 @@ impl Cache {
             // The sender lives as long as `self`, so this cannot fail.
             let _ = partition.health.subscribe().wait_for(|health| *health == Some(Ok(()))).await;
         }
+    }
+
+    /// How long the watch has been connected without a break, or `None` while it lists or
+    /// reconnects. The cache then learns of nothing, for seconds if the API server has just started.
+    /// A reconciler is woken afterwards; a decision that cannot be made again, such as an admission
+    /// webhook's, should ask the server.
+    pub fn connected_for(&self) -> Option<Duration> {
+        self.shared.partitions.iter().map(|partition| partition.link.age()).min()?
     }
 
     /// Lists everything again, and waits until the cache shows it. Call it when the kind's CRD has

@@ -108,9 +108,10 @@ pub(super) async fn first_verdict(health: &watch::Sender<Health>) -> Result<(), 
 
 pub(super) async fn run(shared: Arc<Shared>, partition: usize) {
     let (watch, partition) = (&shared.watch, &shared.partitions[partition]);
+    let client = partition.link.observing(watch.client.clone());
     let api: Api<Raw> = match &partition.namespace {
-        Some(name) => Api::namespaced_with(watch.client.clone(), name, watch.kind.resource()),
-        None => Api::all_with(watch.client.clone(), watch.kind.resource()),
+        Some(name) => Api::namespaced_with(client, name, watch.kind.resource()),
+        None => Api::all_with(client, watch.kind.resource()),
     };
     let config = watcher::Config {
         label_selector: watch.labels.clone(),
@@ -140,6 +141,7 @@ pub(super) async fn run(shared: Arc<Shared>, partition: usize) {
                 partition.refreshed.send_modify(|last| *last = (round, verdict));
             }
             let Err(error) = taken else { continue };
+            partition.link.sever();
             retries.after(&error, &partition.health).await;
             // kube would resume from the same version for ever, as after a restore of etcd.
             if error.code().is_some_and(|code| code != 429) {

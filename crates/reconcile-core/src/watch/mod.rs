@@ -21,6 +21,7 @@ mod cache;
 mod feed;
 mod follow;
 mod in_flight;
+mod link;
 mod store;
 mod text;
 

@@ -8,7 +8,7 @@ use reconcile_core::{
     object::{Key, Kind, Objects},
     watch::{Feed, Notice, Watch, drop_managed_fields},
 };
-use reconcile_testkit::eventually;
+use reconcile_testkit::{Cluster, eventually};
 use serde_json::{Value, json};
 
 use crate::bed::Bed;
@@ -110,6 +110,45 @@ async fn a_cache_says_why_it_cannot_sync_and_recovers() {
     .await;
     tokio::time::timeout(reconcile_testkit::DEADLINE, cache.ready()).await.unwrap();
     assert_eq!(cache.keys().len(), 1);
+}
+
+#[tokio::test]
+async fn a_cache_is_connected_only_while_every_watch_of_it_is() {
+    let bed = Bed::new().await;
+    let (user, other) = (bed.cluster.user("partial").await, bed.cluster.namespace("other").await);
+    let rule = |verb| json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": [verb]}]);
+    bed.grant(&user, rule("*")).await;
+    other.grant(&user, rule("list")).await;
+    let start = |namespaces: &[&str]| {
+        Watch::new(user.client(), Kind::of::<ConfigMap>()).namespaces(namespaces.to_vec()).start()
+    };
+    let (whole, partial) = (start(&[bed.name()]), start(&[bed.name(), other.name()]));
+    tokio::time::timeout(reconcile_testkit::DEADLINE, partial.ready()).await.unwrap();
+    eventually("a lasting connection", || async {
+        whole.connected_for().filter(|age| age.as_millis() > 500).ok_or("none")
+    })
+    .await;
+    assert_eq!(partial.connected_for(), None);
+
+    other.grant(&user, rule("*")).await;
+    eventually("both connections", || async { partial.connected_for().ok_or("none") }).await;
+}
+
+#[tokio::test]
+async fn a_cache_knows_when_it_has_lost_the_server() {
+    let cluster = Cluster::start().await;
+    let cache = Watch::new(cluster.client(), Kind::of::<ConfigMap>()).start();
+    let becomes = async |connected: bool| {
+        eventually("the connection to change", || async {
+            (cache.connected_for().is_some() == connected).then_some(()).ok_or("it has not")
+        })
+        .await;
+    };
+    becomes(true).await;
+    cluster.stop_api_server();
+    becomes(false).await;
+    cluster.start_api_server().await;
+    becomes(true).await;
 }
 
 #[tokio::test]
