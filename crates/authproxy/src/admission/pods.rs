@@ -7,20 +7,21 @@ use std::{sync::Arc, time::Duration};
 use kube::core::Status;
 use operator_shell::webhook::{Operation, Request, Verdict};
 use serde_json::Value;
+use tokio::time::{Instant, timeout_at};
 
 use super::Admission;
 use crate::{
     inject::{self, Refusal},
     kind::Kind,
     lineage::Lineage,
-    member::Member,
+    member::{Member, Owner},
     proxy::Proxy,
     stamp::Stamps,
     world::{Proxies, Unavailable},
 };
 
-/// After this the cache has to do, because the API server will not wait much longer.
-const LIVE_LIST_DEADLINE: Duration = Duration::from_secs(1);
+/// For checking what is cached against the server. After this the caches have to do, because a pod is waiting.
+const CHECKING_TIME: Duration = Duration::from_secs(1);
 
 impl Admission {
     pub(super) async fn inject(&self, request: &Request) -> Verdict {
@@ -37,13 +38,14 @@ impl Admission {
         let Some(facts) = member.pod.as_ref().filter(|_| member.live) else {
             return Verdict::allow();
         };
-        let proxies = self.proxies(namespace, &facts.stamps).await;
+        let deadline = Instant::now() + CHECKING_TIME;
+        let proxies = self.proxies(namespace, &facts.stamps, deadline).await;
 
         let mut warnings = Vec::new();
         let mut lineage = Lineage::of(member, &proxies);
         let selects_any = proxies.iter().any(|proxy| proxy.live_selection().is_some());
         while selects_any && let Some(owner) = lineage.next_owner() {
-            match self.world.owner(namespace, &owner).await {
+            match self.owner(namespace, &owner, deadline).await {
                 Ok(Some(found)) => lineage.found(found),
                 Ok(None) | Err(Unavailable::NotServed(_)) => {}
                 // Only the custom kinds that somebody selects are meant to be readable.
@@ -68,15 +70,35 @@ impl Admission {
         }
     }
 
-    async fn proxies(&self, namespace: &str, inherited: &Stamps) -> Proxies {
-        let awaits_change = self.awaits_change_in(namespace);
+    async fn proxies(&self, namespace: &str, inherited: &Stamps, deadline: Instant) -> Proxies {
+        let trusted = self.world.follows_proxies() && !self.awaits_change_in(namespace);
         let cached = self.world.proxies(namespace);
-        if !awaits_change && !is_behind(&cached, inherited) {
+        if trusted && !is_behind(&cached, inherited) {
             return cached;
         }
-        match tokio::time::timeout(LIVE_LIST_DEADLINE, self.world.live_proxies(namespace)).await {
+        match timeout_at(deadline, self.world.live_proxies(namespace)).await {
             Ok(Ok(live)) => live,
             _ => self.world.proxies(namespace),
+        }
+    }
+
+    /// Pods are created so soon after their owners that the cache often lacks one, or holds an earlier one of that name.
+    async fn owner(
+        &self,
+        namespace: &str,
+        owner: &Owner,
+        deadline: Instant,
+    ) -> Result<Option<Arc<Member>>, Unavailable> {
+        let trusted = self.world.follows(&owner.kind);
+        let cached = self.world.member(namespace, &owner.kind, &owner.name);
+        let live = self.world.live_owner(namespace, owner);
+        match cached.filter(|cached| cached.uid == owner.uid) {
+            None => live.await,
+            Some(cached) if trusted => Ok(Some(cached)),
+            Some(cached) => match timeout_at(deadline, live).await {
+                Ok(Ok(live)) => Ok(live),
+                _ => Ok(Some(cached)),
+            },
         }
     }
 }

@@ -93,19 +93,12 @@ impl World {
             .map(Arc::new)
     }
 
-    /// An owner, from the server if the cache lacks it or holds an earlier one of that name. Pods are created so soon
-    /// after their owners that the watch often has not caught up.
-    pub async fn owner(
+    /// An owner as the server has it.
+    pub async fn live_owner(
         &self,
         namespace: &str,
         owner: &Owner,
     ) -> Result<Option<Arc<Member>>, Unavailable> {
-        if let Some(cached) = self
-            .member(namespace, &owner.kind, &owner.name)
-            .filter(|cached| cached.uid == owner.uid)
-        {
-            return Ok(Some(cached));
-        }
         let objects = Objects::new(self.client.clone(), self.api_kind(&owner.kind).await?);
         let live = objects.get_live(&Key::new(Some(namespace), &owner.name)).await?;
         Ok(live.map(|object| Arc::new(Member::summarise(&owner.kind, &object))))

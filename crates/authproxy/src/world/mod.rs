@@ -6,6 +6,7 @@ mod members;
 use std::{
     collections::HashMap,
     sync::{Arc, Weak},
+    time::Duration,
 };
 
 use kube::Client;
@@ -22,6 +23,13 @@ use crate::{api::AuthProxyWorkload, kind::Kind, lineage::Lineage, member::Member
 
 /// The AuthProxyWorkloads of one namespace, sorted by name.
 pub(crate) type Proxies = Arc<[Arc<Proxy>]>;
+
+/// For a watch that has just connected to replay what it missed.
+const CATCHING_UP: Duration = Duration::from_millis(250);
+
+fn is_following(cache: &Cache) -> bool {
+    cache.connected_for().is_some_and(|age| age >= CATCHING_UP)
+}
 
 pub(crate) struct World {
     this: Weak<Self>,
@@ -88,6 +96,16 @@ impl World {
 
     pub fn proxies(&self, namespace: &str) -> Proxies {
         self.proxies.read().get(namespace).cloned().unwrap_or_default()
+    }
+
+    /// Whether a change to an AuthProxyWorkload would be heard of at once.
+    pub fn follows_proxies(&self) -> bool {
+        is_following(&self.specs)
+    }
+
+    /// Whether a change to an object of `kind` would be heard of at once.
+    pub fn follows(&self, kind: &Kind) -> bool {
+        self.cache(kind).is_some_and(|cache| is_following(&cache))
     }
 
     /// [`proxies`](Self::proxies) as the server has them.

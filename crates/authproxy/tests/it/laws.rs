@@ -143,14 +143,7 @@ async fn killed_after_every_write_it_ends_where_an_undisturbed_run_ends() {
 #[tokio::test]
 async fn with_caches_that_lag_by_seconds_pods_are_injected_and_workloads_roll_once() {
     let rig = Rig::new().await;
-    let user = rig.user("lagging").await;
-    // Without the right to watch, a cache is only as fresh as its last list.
-    rig.authorise(&user, |rule| {
-        if rule["apiGroups"] != json!(["admissionregistration.k8s.io"]) {
-            rule["verbs"].as_array_mut().unwrap().retain(|verb| verb != "watch");
-        }
-    })
-    .await;
+    let user = rig.user_who_cannot_watch().await;
     let _controller = rig.replica(&user, &[]).await;
     rig.wait_until_called().await;
     let ns = rig.namespace("lag").await;

@@ -64,6 +64,12 @@ pub fn job(name: &str) -> Value {
     json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": {"template": template}})
 }
 
+/// Creates a Job that no controller runs, and returns a pod to create for it.
+pub async fn pod_of_a_new_job(ns: &Scope, name: &str) -> Value {
+    let owner = merged(job(name), &json!({"spec": {"managedBy": "example.com/nobody"}}));
+    owned_by(pod(name), &ns.create(owner).await)
+}
+
 pub fn name(object: &Value) -> &str {
     text(&object["metadata"]["name"])
 }

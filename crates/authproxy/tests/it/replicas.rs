@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::{
     objects::*,
     rig::{CONFIGURATION, PROGRAM, Rig, Shared},
-    service::{self, Service},
+    service::{self, Caller, Service},
 };
 
 async fn two_replicas(rig: &Rig, flag: &str) -> (Service, [Port; 2], [Controller; 2]) {
@@ -43,15 +43,19 @@ async fn no_pod_misses_injection_straight_after_its_owner_while_a_replica_restar
         two_replicas(&rig, "--webhook-shutdown-delay=3s").await;
     let ns = rig.namespace("burst").await;
     ns.create(proxy_for_every("Job")).await;
-    wait_for_status(&ns, |_| true).await;
+    // A replica hears of it a moment after the other, and a burst could begin in between.
+    let early = pod_of_a_new_job(&ns, "early").await;
+    for port in &ports {
+        let caller = Caller::new(&rig, port).await;
+        eventually("the replica to inject", || async {
+            caller.gets_proxy(&ns, &early).await.then_some(()).ok_or("it does not")
+        })
+        .await;
+    }
 
     let (created, restarted) = (Cell::new(0), Cell::new(false));
     let create = async |index: usize| {
-        let owner = merged(
-            job(&format!("job-{index}")),
-            &json!({"spec": {"managedBy": "example.com/nobody"}}),
-        );
-        let pod = ns.create(owned_by(pod(&format!("pod-{index}")), &ns.create(owner).await)).await;
+        let pod = ns.create(pod_of_a_new_job(&ns, &format!("job-{index}")).await).await;
         assert!(has_proxy(&pod), "pod {index} missed injection");
         created.set(created.get() + 1);
     };

@@ -52,6 +52,18 @@ impl Rig {
         self.within("default").grant(user, rules("Role").into()).await;
     }
 
+    /// A controller that runs as this user has caches that are only as fresh as their last lists.
+    pub async fn user_who_cannot_watch(&self) -> User {
+        let user = self.cluster.user("lagging").await;
+        self.authorise(&user, |rule| {
+            if rule["apiGroups"] != json!(["admissionregistration.k8s.io"]) {
+                rule["verbs"].as_array_mut().unwrap().retain(|verb| verb != "watch");
+            }
+        })
+        .await;
+        user
+    }
+
     pub fn url(&self) -> String {
         format!("https://{}", self.port.address())
     }

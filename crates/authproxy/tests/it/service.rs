@@ -45,6 +45,26 @@ impl Service {
     }
 }
 
+/// Puts pods to one replica, whichever the API server would choose.
+pub struct Caller {
+    client: reqwest::Client,
+    url: String,
+}
+
+impl Caller {
+    pub async fn new(cluster: &Scope, port: &Port) -> Self {
+        let url = format!("https://{}/mutate-pods", port.address());
+        Self { client: client(&bundle(cluster).await), url }
+    }
+
+    pub async fn gets_proxy(&self, ns: &Scope, pod: &Value) -> bool {
+        let answer = self.client.post(&self.url).json(&review(ns.name(), pod)).send().await;
+        let answer: Value = answer.unwrap().json().await.unwrap();
+        assert_eq!(answer["response"]["allowed"], true, "{answer}");
+        answer["response"]["patch"].is_string()
+    }
+}
+
 /// The authorities that the API server has been told to trust.
 pub async fn bundle(cluster: &Scope) -> Vec<u8> {
     let configuration = cluster.get(CONFIGURATION.0, CONFIGURATION.1, CONFIGURATION.2).await;
