@@ -8,7 +8,7 @@
 //! use reconcile_core::{finalize, object::{ApiError, Object, Objects}};
 //!
 //! async fn reconcile(objects: &Objects, object: &Object) -> Result<(), ApiError> {
-//!     if object.is_terminating() {
+//!     if finalize::confirm(objects, object).await?.is_some() {
 //!         // Clean up first: an error must keep the finalizer.
 //!         return finalize::remove(objects, object, "example.com/cleanup").await;
 //!     }
@@ -23,7 +23,49 @@ use serde_json::json;
 
 use crate::object::{ApiError, Object, Objects};
 
+/// The finalizer by which `kubectl delete --cascade=orphan` asks for dependents to be kept. The
+/// garbage collector removes it within moments.
+pub const ORPHAN: &str = "orphan";
+
 const ATTEMPTS: usize = 5;
+/// How many versions of a terminating object are searched for [`ORPHAN`].
+const VERSIONS_SEARCHED: usize = 100;
+
+/// The server's present copy of `object`, if that very object is being deleted. Call it before each
+/// step of a teardown: after etcd is put back in time, a cache still shows deletions that were
+/// undone. Nothing is sent unless `object` itself is terminating.
+///
+/// # Errors
+/// If the read fails.
+pub async fn confirm(objects: &Objects, object: &Object) -> Result<Option<Object>, ApiError> {
+    if !object.is_terminating() {
+        return Ok(None);
+    }
+    let live = objects.get_live(&object.key()).await?;
+    Ok(live.filter(|live| live.uid() == object.uid() && live.is_terminating()))
+}
+
+/// Whether the deletion of `object`, a [confirmed](confirm) one, asked for its dependents to be kept.
+///
+/// If [`ORPHAN`] has already gone, this looks for it in the object's earlier versions, with one
+/// request for each. Kubernetes keeps those for at least five minutes by default. After that the
+/// answer is no, so also note the finalizer when a watch shows it.
+///
+/// # Errors
+/// If a read fails.
+pub async fn orphans_dependents(objects: &Objects, object: &Object) -> Result<bool, ApiError> {
+    let mut version = object.clone();
+    for _ in 0..VERSIONS_SEARCHED {
+        if version.has_finalizer(ORPHAN) {
+            return Ok(true);
+        }
+        match objects.previous(&version).await?.filter(Object::is_terminating) {
+            Some(earlier) => version = earlier,
+            None => break,
+        }
+    }
+    Ok(false)
+}
 
 /// Makes sure that `object` carries `finalizer`, and returns its latest state. `None` means that
 /// it is gone or terminating, and so nothing may be created for it.

@@ -2,7 +2,9 @@
 
 use kube::{
     Client,
-    api::{DeleteParams, GetParams, ListParams, PatchParams, PostParams, Preconditions},
+    api::{
+        DeleteParams, GetParams, ListParams, PatchParams, PostParams, Preconditions, VersionMatch,
+    },
 };
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
@@ -97,6 +99,50 @@ impl Objects {
         namespace: Option<&str>,
         selector: &str,
     ) -> Result<Vec<Object>, ApiError> {
+        let requests = self.kind.requests(namespace);
+        self.list(ListParams::default().labels(selector), |params| requests.list(params)).await
+    }
+
+    /// Like [`list_live`](Self::list_live), but each object has only its kind and metadata.
+    ///
+    /// # Errors
+    /// If any page fails.
+    pub async fn list_metadata(
+        &self,
+        namespace: Option<&str>,
+        selector: &str,
+    ) -> Result<Vec<Object>, ApiError> {
+        let (requests, params) = (self.kind.requests(namespace), ListParams::default());
+        let listed = self.list(params.labels(selector), |params| requests.list_metadata(params));
+        let of_our_kind = |object: Object| {
+            let mut value = object.into_value();
+            crate::json::set(&mut value, &["apiVersion"], self.kind.api_version().into());
+            crate::json::set(&mut value, &["kind"], self.kind.name().into());
+            Object::new(value)
+        };
+        Ok(listed.await?.into_iter().map(of_our_kind).collect())
+    }
+
+    /// The version of `object` before this one. `None` if there was none, or the server has
+    /// forgotten it.
+    pub(crate) async fn previous(&self, object: &Object) -> Result<Option<Object>, ApiError> {
+        let Ok(version @ 2..) = object.resource_version().parse::<u128>() else { return Ok(None) };
+        let params = ListParams::default()
+            .fields(&format!("metadata.name={}", object.name()))
+            .at(&(version - 1).to_string())
+            .matching(VersionMatch::Exact);
+        let requests = self.kind.requests(object.namespace());
+        match self.list(params, |params| requests.list(params)).await {
+            Err(error) if matches!(error.code(), Some(400 | 410 | 422)) => Ok(None),
+            found => Ok(found?.into_iter().find(|earlier| earlier.uid() == object.uid())),
+        }
+    }
+
+    async fn list(
+        &self,
+        params: ListParams,
+        request: impl Fn(&ListParams) -> Request,
+    ) -> Result<Vec<Object>, ApiError> {
         #[derive(Deserialize)]
         struct Page<'a> {
             metadata: Value,
@@ -106,10 +152,10 @@ impl Objects {
 
         let action = format!("list {}", self.kind);
         let unreadable = |error| ApiError::other(&action, &error);
-        let mut params = ListParams::default().labels(selector).limit(PAGE_SIZE);
+        let mut params = params.limit(PAGE_SIZE);
         let mut objects = Vec::new();
         loop {
-            let text = self.send(&action, self.kind.requests(namespace).list(&params)).await?;
+            let text = self.send(&action, request(&params)).await?;
             let page: Page<'_> = serde_json::from_str(&text).map_err(unreadable)?;
             for item in page.items.unwrap_or_default() {
                 objects.push(parse::object(item.get(), &self.kind).map_err(unreadable)?);
