@@ -24,6 +24,9 @@ pub enum Cause {
     Cycle,
     /// A size or nesting limit is passed.
     Limit,
+    /// No fault, but a form that only some releases of kro accept. It occurs only in
+    /// [`Graph::warnings`](crate::Graph::warnings).
+    Discouraged,
 }
 
 /// One fault. It displays on one line, with resource, path, message and suggestion.
@@ -54,7 +57,7 @@ impl fmt::Display for Diagnostic {
     }
 }
 
-/// The faults of a definition: at least one and at most 200, sorted by path.
+/// The faults of a definition, or its warnings: at least one and at most 200, sorted by path.
 ///
 /// It displays the first ten on one line, and counts the rest.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -96,7 +99,10 @@ impl std::error::Error for Diagnostics {}
 
 /// Collects faults, so that compiling can go on and find the rest.
 #[derive(Debug, Default)]
-pub(crate) struct Report(Vec<Diagnostic>);
+pub(crate) struct Report {
+    faults: Vec<Diagnostic>,
+    warnings: Vec<Diagnostic>,
+}
 
 /// The fault just added, unless the report is full.
 pub(crate) struct Added<'a>(Option<&'a mut Diagnostic>);
@@ -108,36 +114,45 @@ impl Report {
         path: &Path,
         message: impl Into<String>,
     ) -> Added<'_> {
-        if self.is_full() {
-            return Added(None);
-        }
-        let (path, message) = (path.clone(), message.into());
-        self.0.push(Diagnostic {
-            resource: None,
-            path,
-            cause,
-            message,
-            span: None,
-            suggestion: None,
-        });
-        Added(self.0.last_mut())
+        push(&mut self.faults, cause, path, message.into())
+    }
+
+    pub(crate) fn warn(&mut self, path: &Path, message: &str) -> Added<'_> {
+        push(&mut self.warnings, Cause::Discouraged, path, message.to_owned())
     }
 
     pub(crate) fn is_full(&self) -> bool {
-        self.0.len() == limits::FAULTS
+        self.faults.len() == limits::FAULTS
     }
 
-    /// Fails if anything was added.
-    pub(crate) fn finish(mut self, spec: &DefinitionSpec) -> Result<(), Diagnostics> {
-        for diagnostic in &mut self.0 {
-            if let Some(Segment::Index(index)) = diagnostic.path.segments().get(2) {
-                diagnostic.resource =
-                    spec.resources.get(*index).map(|resource| resource.id.clone());
-            }
-        }
-        self.0.sort_by(|a, b| a.path.cmp(&b.path));
-        if self.0.is_empty() { Ok(()) } else { Err(Diagnostics(self.0)) }
+    /// The warnings, unless there is a fault.
+    pub(crate) fn finish(self, spec: &DefinitionSpec) -> Result<Option<Diagnostics>, Diagnostics> {
+        arrange(self.faults, spec).map_or_else(|| Ok(arrange(self.warnings, spec)), Err)
     }
+}
+
+fn push<'a>(
+    list: &'a mut Vec<Diagnostic>,
+    cause: Cause,
+    path: &Path,
+    message: String,
+) -> Added<'a> {
+    if list.len() == limits::FAULTS {
+        return Added(None);
+    }
+    let path = path.clone();
+    list.push(Diagnostic { resource: None, path, cause, message, span: None, suggestion: None });
+    Added(list.last_mut())
+}
+
+fn arrange(mut list: Vec<Diagnostic>, spec: &DefinitionSpec) -> Option<Diagnostics> {
+    for diagnostic in &mut list {
+        if let Some(Segment::Index(index)) = diagnostic.path.segments().get(2) {
+            diagnostic.resource = spec.resources.get(*index).map(|resource| resource.id.clone());
+        }
+    }
+    list.sort_by(|a, b| a.path.cmp(&b.path));
+    (!list.is_empty()).then_some(Diagnostics(list))
 }
 
 impl Added<'_> {

@@ -4,7 +4,7 @@ use graph_cel::Schema;
 use serde_json::{Value, json};
 
 use crate::{
-    Gvk, KindInfo, Path, Scope,
+    Diagnostics, Gvk, KindInfo, Path, Scope,
     template::{Site, Template},
 };
 
@@ -20,6 +20,7 @@ pub struct Graph {
     pub(crate) status: Template,
     pub(crate) conditions: Vec<Site>,
     pub(crate) max_collection_size: usize,
+    pub(crate) warnings: Option<Diagnostics>,
 }
 
 impl Graph {
@@ -41,6 +42,11 @@ impl Graph {
     /// Where instances live.
     pub fn scope(&self) -> Scope {
         self.scope
+    }
+
+    /// What the definition has that is accepted, but may not do what its author meant.
+    pub fn warnings(&self) -> Option<&Diagnostics> {
+        self.warnings.as_ref()
     }
 
     /// Whether `status.conditions` replaces the built-in conditions.

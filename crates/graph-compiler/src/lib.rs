@@ -53,7 +53,9 @@ mod simple_schema;
 mod template;
 
 pub use catalog::{Catalog, KindError, KindInfo};
-pub use compile::{DELETION_POLICY_ANNOTATION, Options, compile};
+pub use compile::{
+    ADOPT_ANNOTATION, DELETION_POLICY_ANNOTATION, KRO_DELETION_POLICY_ANNOTATION, Options, compile,
+};
 pub use crd::{BreakingChange, BreakingKind, CrdComparison, compare_crds};
 pub use definition::{
     CrdMetadata, DefinitionSpec, ExternalRef, ExternalRefMetadata, InstanceSchema,

@@ -1,6 +1,7 @@
 //! From a definition to a [`Graph`].
 
 mod expressions;
+mod metadata;
 mod names;
 mod order;
 mod resource;
@@ -11,14 +12,13 @@ use graph_cel::{Declarations, Schema, Type};
 use serde_json::{Value, json};
 
 use self::expressions::Checker;
+pub use self::metadata::{
+    ADOPT_ANNOTATION, DELETION_POLICY_ANNOTATION, KRO_DELETION_POLICY_ANNOTATION,
+};
 use crate::{
     Catalog, Cause, DefinitionSpec, Diagnostics, Graph, Path, Scope, catalog, crd,
     diagnostic::Report, limits, simple_schema,
 };
-
-/// The annotation in a template that says what becomes of the object when it is no longer wanted: `Delete`, the
-/// default, or `Orphan`.
-pub const DELETION_POLICY_ANNOTATION: &str = "fixpoint.dev/deletion-policy";
 
 /// Gates and limits. Start from [`Options::default`], which has kro's defaults.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -80,7 +80,7 @@ pub fn compile(
         .collect();
     let status = status::compile(spec.schema.status.as_ref(), &declarations, &mut checker);
     let nodes = order::arrange(bodies, heads.iter().map(|head| head.kind), &mut report);
-    report.finish(spec)?;
+    let warnings = report.finish(spec)?;
 
     Ok(Graph {
         gvk: spec.instance_gvk(),
@@ -91,6 +91,7 @@ pub fn compile(
         status: status.fields,
         conditions: status.conditions,
         max_collection_size: options.max_collection_size,
+        warnings,
     })
 }
 

@@ -6,15 +6,13 @@ use graph_cel::{Declarations, Schema, Type};
 use serde_json::{Value, json};
 
 use super::{
-    DELETION_POLICY_ANNOTATION,
     expressions::{Allows, Checker, Place},
-    resource_path,
+    metadata, resource_path,
 };
 use crate::{
     Catalog, Cause, Gvk, KindInfo, Path, Resource, Scope,
     diagnostic::Report,
     graph::{Body, Role},
-    json::entries,
     template::{Site, Template},
 };
 
@@ -133,7 +131,7 @@ impl<'a> Head<'a> {
             self.check_iterators_are_used(&template, &for_each, checker.report);
         }
         self.check_identity(&template, scope, checker.report);
-        self.check_labels_and_annotations(&template, checker.report);
+        metadata::check(&template, &self.object_path, checker.report);
 
         Body {
             id: self.resource.id.clone(),
@@ -281,32 +279,6 @@ impl<'a> Head<'a> {
                 let message = "omit() cannot drop a field that identifies the object";
                 report.add(Cause::Structure, &site.path, message).span(site.locate(span));
             }
-        }
-    }
-
-    fn check_labels_and_annotations(&self, template: &Template, report: &mut Report) {
-        let path = self.object_path.key("metadata");
-        for section in ["labels", "annotations"] {
-            for (key, _) in entries(&self.object["metadata"][section]) {
-                if let Some((prefix @ ("kro.run" | "internal.kro.run"), _)) = key.split_once('/') {
-                    let message =
-                        format!("{section} under {prefix}/ are reserved for the controller");
-                    report.add(Cause::Structure, &path.key(section).key(key), message);
-                }
-            }
-        }
-        let policy = template
-            .metadata("annotations")
-            .and_then(|annotations| annotations.entry(DELETION_POLICY_ANNOTATION));
-        if let Some(Template::Literal(Value::String(policy))) = policy
-            && !["Orphan", "Delete"].contains(&policy.as_str())
-        {
-            let path = path.key("annotations").key(DELETION_POLICY_ANNOTATION);
-            let message = format!("the deletion policy must be Orphan or Delete, not {policy:?}");
-            report
-                .add(Cause::Structure, &path, message)
-                .span(0..policy.len())
-                .closest(policy, ["Orphan", "Delete"]);
         }
     }
 }

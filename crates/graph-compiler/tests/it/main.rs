@@ -7,6 +7,7 @@ mod checks;
 mod crd;
 mod evaluation;
 mod manual;
+mod metadata;
 mod names;
 mod simple_schema;
 mod status;
