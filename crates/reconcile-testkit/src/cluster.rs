@@ -19,6 +19,10 @@ pub struct Cluster {
     kubeconfig: PathBuf,
 }
 
+/// All that a [`Cluster`]'s etcd held at one moment. Its file goes with the cluster.
+#[derive(Clone, Debug)]
+pub struct Snapshot(PathBuf);
+
 impl Cluster {
     /// Starts a cluster of the test's own, which stops when its last clone is dropped.
     ///
@@ -89,6 +93,22 @@ impl Cluster {
     pub async fn start_api_server(&self) {
         let plane = self.own_plane();
         unblock(move || plane.start_api_server()).await;
+    }
+
+    /// Saves a snapshot of etcd, to [`restore`](Self::restore) later. Not for the shared cluster.
+    pub async fn snapshot(&self) -> Snapshot {
+        let plane = self.own_plane();
+        Snapshot(unblock(move || plane.snapshot()).await)
+    }
+
+    /// Puts the cluster back in time: kills the control plane, restores etcd with `etcdctl`, starts
+    /// it all again on the same ports, and waits until the API server is ready.
+    ///
+    /// The revision goes back too, so resource versions are used a second time. Controllers keep
+    /// running, and the audit log and its marks carry on.
+    pub async fn restore(&self, snapshot: &Snapshot) {
+        let (plane, Snapshot(file)) = (self.own_plane(), snapshot.clone());
+        unblock(move || plane.restore(&file)).await;
     }
 
     /// Restarts the controller manager. Not for the shared cluster.

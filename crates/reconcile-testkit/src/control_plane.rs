@@ -46,7 +46,8 @@ pub(crate) struct ControlPlane {
     api_server: Mutex<Process>,
     etcd: Mutex<Process>,
     pub files: Files,
-    _ports: [Port; 3],
+    /// The API server's, and etcd's for clients and for peers.
+    ports: [Port; 3],
 }
 
 pub(crate) struct Files {
@@ -87,7 +88,7 @@ impl ControlPlane {
             api_server: api_server.into(),
             etcd: etcd.into(),
             files,
-            _ports: ports,
+            ports,
         }
     }
 
@@ -103,6 +104,39 @@ impl ControlPlane {
 
     pub fn restart_controller_manager(&self) {
         lock(&self.controller_manager).restart();
+    }
+
+    pub fn snapshot(&self) -> PathBuf {
+        let ([_, etcd, _], name) = (&self.ports, unique("snapshot"));
+        self.etcdctl(&["snapshot", "save", &name, &format!("--endpoints={}", etcd.address())]);
+        self.files.path(&name)
+    }
+
+    pub fn restore(&self, snapshot: &Path) {
+        for server in [&self.controller_manager, &self.api_server, &self.etcd] {
+            lock(server).kill();
+        }
+        fs::remove_dir_all(self.files.path("etcd")).or_fail("remove etcd's data");
+        let [_, _, peer] = &self.ports;
+        self.etcdctl(&[
+            "snapshot",
+            "restore",
+            &snapshot.to_string_lossy(),
+            "--data-dir=etcd",
+            &format!("--initial-advertise-peer-urls=http://{}", peer.address()),
+            &format!("--initial-cluster=default=http://{}", peer.address()),
+        ]);
+        lock(&self.etcd).restart();
+        self.start_api_server();
+        self.restart_controller_manager();
+    }
+
+    fn etcdctl(&self, args: &[&str]) {
+        let mut command = Command::new(tools::path(Tool::ETCDCTL).or_fail("install etcdctl"));
+        command.env_clear().current_dir(self.files.sandbox.folder()).args(args);
+        let output = command.arg("--dial-timeout=60s").output().or_fail("run etcdctl");
+        let log = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.success(), "etcdctl {args:?} ended with {}\n{log}", output.status);
     }
 
     /// Each server's name, and what `read` finds out about it.

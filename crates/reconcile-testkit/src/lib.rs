@@ -53,7 +53,7 @@ use std::error::Error;
 use std::fmt::Display;
 
 pub use audit::{Audit, Mark, Request, Requests};
-pub use cluster::Cluster;
+pub use cluster::{Cluster, Snapshot};
 pub use control_plane::Options;
 pub use controller::Controller;
 pub use metrics::Metrics;

@@ -62,6 +62,8 @@ type Provide = fn(&str, &Path) -> Result<PathBuf, Box<dyn Error + Send + Sync>>;
 impl Tool {
     /// The API server's store.
     pub const ETCD: Self = Self::conda("etcd", ETCD);
+    /// Saves and restores snapshots of etcd.
+    pub const ETCDCTL: Self = Self::conda("etcdctl", ETCD);
     /// The Kubernetes API server.
     pub const API_SERVER: Self = Self::conda("kube-apiserver", SERVER);
     /// Kubernetes' built-in controllers.
@@ -90,6 +92,7 @@ impl Tool {
     /// Every tool but [`GO`](Self::GO).
     pub const ALL: &[Self] = &[
         Self::ETCD,
+        Self::ETCDCTL,
         Self::API_SERVER,
         Self::CONTROLLER_MANAGER,
         Self::SCHEDULER,

@@ -57,7 +57,7 @@ async fn nothing_outlives_the_test_process() {
 }
 
 #[tokio::test]
-async fn a_dedicated_cluster_survives_an_outage_and_ends_when_dropped() {
+async fn a_dedicated_cluster_survives_an_outage_and_a_restore_and_ends_when_dropped() {
     let cluster = Cluster::start().await;
     let (audit, folder) = (cluster.audit(), cluster.kubeconfig().parent().unwrap().to_owned());
     let mark = audit.mark();
@@ -68,6 +68,14 @@ async fn a_dedicated_cluster_survives_an_outage_and_ends_when_dropped() {
     cluster.start_api_server().await;
     assert_eq!(cluster.apply(config_map("kept")).await, before);
     assert_eq!(audit.since(mark).await.named("kept").mutating().len(), 2);
+
+    let snapshot = cluster.snapshot().await;
+    cluster.delete("v1", "ConfigMap", "kept").await;
+    cluster.apply(config_map("lost")).await;
+    cluster.restore(&snapshot).await;
+    assert_eq!(cluster.get("v1", "ConfigMap", "kept").await, before);
+    assert_eq!(cluster.find("v1", "ConfigMap", "lost").await, None);
+    assert_eq!(audit.since(mark).await.named("lost").mutating().len(), 1);
 
     assert_eq!(processes_under(&folder).len(), 3);
     drop(cluster);
