@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use operator_shell::{Scope, Shell, prometheus};
-use reconcile_core::pace::{Backoff, Queue};
+use reconcile_core::pace::{Backoff, Group, Queue};
 
 use crate::{
     compiler::Compiler,
@@ -13,7 +13,7 @@ use crate::{
     kinds::KindResolver,
     metrics::Metrics,
     names::gate,
-    serving::Serving,
+    serving::{InstanceKey, Serving},
     sources::{Sources, Wake},
 };
 
@@ -30,7 +30,10 @@ pub async fn control(shell: Shell, flags: Flags) -> Result<(), Error> {
     let ready = shell.readiness_gate("caches");
     let metrics = Arc::new(Metrics::new(shell.registry())?);
     let wake = Wake::default();
-    let instance_queue = Queue::new(Backoff::new(flags.first_retry, flags.longest_retry));
+    // A webhook that hangs covers some kinds, some namespaces, or both.
+    let group_of = |instance: &InstanceKey| Group::of(&instance.crd).part(instance.key.namespace());
+    let instance_queue =
+        Queue::fair(Backoff::new(flags.first_retry, flags.longest_retry), group_of);
 
     let mut options = graph_compiler::Options::default();
     options.allow_omit = shell.feature_enabled(gate::OMIT);

@@ -64,7 +64,8 @@ impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Worker<K> {
         self
     }
 
-    /// Sets how many keys are reconciled at once. The default, and the least, is 1.
+    /// Sets how many keys are reconciled at once. The default, and the least, is 1. A [fair](Queue::fair) queue
+    /// adds up to as many [spare workers](Queue::next_within) while these are stuck.
     pub fn concurrency(mut self, concurrency: usize) -> Self {
         self.concurrency = concurrency.max(1);
         self.series.set_concurrency(self.concurrency);
@@ -105,11 +106,9 @@ impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Worker<K> {
         let dispatch = async {
             loop {
                 while running.try_join_next().is_some() {}
-                if running.len() >= self.concurrency {
-                    running.join_next().await;
-                }
                 let term = self.shell.leadership(self.scope).acquired().await;
-                let Some(work) = term.run(self.queue.next()).await else { continue };
+                let next = self.queue.next_within(self.concurrency);
+                let Some(work) = term.run(next).await else { continue };
                 let (reconcile, key) = (Arc::clone(&reconcile), work.key().clone());
                 // At the level of errors, so that they name their object however little else is logged.
                 let span = tracing::error_span!(

@@ -17,9 +17,11 @@
 
 mod backoff;
 mod guard;
+mod lane;
 mod queue;
 mod schedule;
 
 pub use backoff::Backoff;
 pub use guard::{Fight, LoopGuard};
+pub use lane::Group;
 pub use queue::{Priority, Queue, Stats, Work};

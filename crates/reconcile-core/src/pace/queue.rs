@@ -5,7 +5,7 @@ use std::{hash::Hash, pin::pin, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
-use super::{Backoff, schedule::Schedule};
+use super::{Backoff, Group, schedule::Schedule};
 
 /// Longer delays are cut to this, which keeps clock arithmetic in range.
 const LONGEST_DELAY: Duration = Duration::from_hours(24 * 365);
@@ -47,7 +47,7 @@ struct Shared<K> {
 /// # Guarantees
 /// - A key waits at most once, and is with at most one worker. Added while it is being worked on,
 ///   it runs again afterwards.
-/// - Fresh keys go first, in order of arrival. One turn in eight goes to the background.
+/// - Fresh keys go first, in order of arrival within a [group](Self::fair). One turn in eight goes to the background.
 /// - A key's timer ends when it runs, and a key that is done leaves nothing in memory.
 /// - Failures are retried for ever. Adding a key cuts its backoff short.
 pub struct Queue<K>(Arc<Shared<K>>);
@@ -55,7 +55,23 @@ pub struct Queue<K>(Arc<Shared<K>>);
 impl<K: Clone + Eq + Hash> Queue<K> {
     /// An empty queue that retries failures with `backoff`.
     pub fn new(backoff: Backoff) -> Self {
-        let schedule = Mutex::new(Schedule::new());
+        Self::fair(backoff, |_| Group::default())
+    }
+
+    /// An empty queue whose workers are shared among groups of keys, so that one group's slow
+    /// passes do not hold up the others. `group_of` must always give a key the same group.
+    ///
+    /// Among the keys of one priority, a free worker goes to the group that has the fewest, and
+    /// within it to the [part](Group::part) that has the fewest. Equals take turns. A group on its
+    /// own gets every worker; [`next_within`](Self::next_within) says what happens if it keeps them.
+    ///
+    /// ```
+    /// use reconcile_core::{object::Key, pace::{Backoff, Group, Queue}};
+    ///
+    /// let queue = Queue::fair(Backoff::default(), |key: &Key| Group::of(key.namespace()));
+    /// ```
+    pub fn fair(backoff: Backoff, group_of: fn(&K) -> Group) -> Self {
+        let schedule = Mutex::new(Schedule::new(group_of));
         Self(Arc::new(Shared { schedule, changed: Notify::new(), backoff }))
     }
 
@@ -77,10 +93,20 @@ impl<K: Clone + Eq + Hash> Queue<K> {
 
     /// Waits for the next key. Cancelling the wait loses nothing.
     pub async fn next(&self) -> Work<K> {
+        self.next_within(usize::MAX).await
+    }
+
+    /// Like [`next`](Self::next), but also waits while `workers` keys are being worked on.
+    ///
+    /// A [fair](Self::fair) queue has as many spare workers again. Once no regular worker has come
+    /// free for 250 ms, each group that has no worker gets one spare. So does each part that has
+    /// none, while fewer than half of the spares are in use. At most twice `workers` keys are
+    /// therefore worked on at once, and at most `workers` of one part.
+    pub async fn next_within(&self, workers: usize) -> Work<K> {
         loop {
             let mut changed = pin!(self.0.changed.notified());
             changed.as_mut().enable();
-            let next = self.0.schedule.lock().take(Instant::now());
+            let next = self.0.schedule.lock().take(workers, Instant::now());
             match next {
                 Ok((key, waited)) => {
                     return Work { queue: self.clone(), key, waited, reported: false };
@@ -179,7 +205,7 @@ impl<K: Clone + Eq + Hash> Drop for Work<K> {
 mod tests {
     use futures::FutureExt;
 
-    use super::{Priority::*, *};
+    use super::{super::schedule::STALL, Priority::*, *};
 
     fn drain(queue: &Queue<u32>) -> Vec<u32> {
         let take = || {
@@ -202,6 +228,92 @@ mod tests {
         assert_eq!((queue.stats().depth, queue.stats().adds), (3, 3));
         assert_eq!(drain(&queue), [3, 1, 2]);
         assert_eq!(queue.0.schedule.lock().remembered(), 0);
+    }
+
+    /// A key's digits are its group, its part and its number.
+    fn fair(keys: impl IntoIterator<Item = u32>) -> Queue<u32> {
+        let queue =
+            Queue::fair(Backoff::default(), |key: &u32| Group::of(key / 100).part(key / 10));
+        keys.into_iter().for_each(|key| queue.add(key, Fresh));
+        queue
+    }
+
+    /// All that four workers and their spares start, if nothing ends.
+    async fn hang(queue: &Queue<u32>) -> Vec<Work<u32>> {
+        let mut started = Vec::new();
+        while let Ok(work) = tokio::time::timeout(STALL * 100, queue.next_within(4)).await {
+            started.push(work);
+        }
+        started
+    }
+
+    fn keys(works: &[Work<u32>]) -> Vec<u32> {
+        works.iter().map(|work| *work.key()).collect()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn groups_take_turns_and_so_do_their_parts() {
+        let queue = fair([110, 111, 112, 120, 121, 210, 211, 310, 410]);
+        queue.retire(&410);
+        queue.add(510, Background);
+        queue.add(311, Background);
+        queue.add(311, Fresh);
+        assert_eq!(drain(&queue), [110, 210, 310, 120, 211, 311, 111, 510, 121, 112]);
+        assert_eq!(queue.0.schedule.lock().remembered(), 0);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn one_group_gets_every_worker_at_once_and_no_spare() {
+        for queue in [fair([]), Queue::default()] {
+            (110..120).for_each(|key| queue.add(key, Fresh));
+            let at_once: Vec<_> =
+                std::iter::from_fn(|| queue.next_within(4).now_or_never()).collect();
+            assert_eq!(keys(&at_once), [110, 111, 112, 113]);
+            assert!(hang(&queue).await.is_empty());
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_group_that_keeps_every_worker_holds_up_no_other() {
+        let queue = fair(110..120);
+        let mut hung = hang(&queue).await;
+        let start = Instant::now();
+        for (key, priority) in [(210, Fresh), (211, Background), (120, Fresh)] {
+            queue.add(key, priority);
+            let work = queue.next_within(4).await;
+            assert_eq!((*work.key(), start.elapsed()), (key, Duration::ZERO));
+            work.done();
+        }
+
+        // As its passes end, the workers are divided evenly.
+        (210..220).for_each(|key| queue.add(key, Fresh));
+        let spare = hang(&queue).await;
+        assert_eq!(keys(&spare), [210]);
+        hung.drain(..).for_each(Work::done);
+        assert_eq!(keys(&hang(&queue).await), [114, 211, 115]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn spares_wait_for_a_stall() {
+        let queue = fair((1..=6).map(|group| group * 100));
+        let mut busy: Vec<_> = std::iter::from_fn(|| queue.next_within(4).now_or_never()).collect();
+        assert_eq!(busy.len(), 4);
+        tokio::time::sleep(STALL / 2).await;
+        busy.remove(0).done();
+        let start = Instant::now();
+        busy.push(queue.next_within(4).await);
+        assert_eq!(start.elapsed(), Duration::ZERO);
+        busy.push(queue.next_within(4).await);
+        assert_eq!(start.elapsed(), STALL);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn many_parts_leave_spares_for_other_groups_and_the_total_is_bounded() {
+        let queue = fair((10..20).map(|part| part * 10));
+        let hung = hang(&queue).await;
+        assert_eq!(hung.len(), 6);
+        (2..9).for_each(|group| queue.add(group * 100, Fresh));
+        assert_eq!(keys(&hang(&queue).await), [200, 300]);
     }
 
     #[tokio::test(start_paused = true)]
