@@ -1,6 +1,6 @@
 //! A real Kubernetes control plane for tests, with request counting.
 //!
-//! [`laws`] checks any controller binary against seven laws, and [`explore`] injects faults into
+//! [`laws`] checks any controller binary against nine laws, and [`explore`] injects faults into
 //! any scenario. A test of your own looks like this:
 //!
 //! ```no_run

@@ -42,6 +42,7 @@
 
 mod call;
 mod difference;
+mod lag;
 mod point;
 mod proxy;
 mod report;
@@ -56,6 +57,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use futures::future::LocalBoxFuture;
+pub(crate) use lag::LaggingProxy;
 use regex::Regex;
 pub use report::{Failure, Report};
 pub use run::Run;

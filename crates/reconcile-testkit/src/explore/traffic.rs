@@ -7,6 +7,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 
 use super::call::{Call, WATCH};
+use super::lag::Lag;
 use super::point::{Fault, Point, Site, Visit};
 
 pub(super) struct Traffic {
@@ -27,6 +28,7 @@ pub(super) struct Traffic {
     pub collections: BTreeMap<(String, String), String>,
     /// The objects that it wrote elsewhere, and whether it created them.
     pub elsewhere: BTreeMap<String, bool>,
+    pub lag: Option<Lag>,
 }
 
 /// A write's place among the visits, and the fault that is due there.
@@ -54,6 +56,7 @@ impl Traffic {
             history: Vec::new(),
             collections: BTreeMap::new(),
             elsewhere: BTreeMap::new(),
+            lag: None,
         }
     }
 

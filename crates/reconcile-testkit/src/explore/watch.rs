@@ -52,12 +52,17 @@ async fn read(
     traffic: &Arc<Mutex<Traffic>>,
     lines: &UnboundedSender<Line>,
 ) {
-    let mut buffer = Vec::new();
+    let (mut buffer, mut stopped_at) = (Vec::new(), 0);
     while let Some(Ok(frame)) = upstream.frame().await {
         buffer.extend_from_slice(&frame.into_data().unwrap_or_default());
         while let Some(end) = buffer.iter().position(|&byte| byte == b'\n') {
             let rest = buffer.split_off(end + 1);
             let line = Bytes::from(std::mem::replace(&mut buffer, rest));
+            let line = match &mut traffic.lock().lag {
+                Some(lag) => lag.filter(line, &mut stopped_at),
+                None => Some(line),
+            };
+            let Some(line) = line else { continue };
             let fault = change(&line).and_then(|change| traffic.lock().event(watch, change));
             if fault == Some(Fault::ExpireWatch) {
                 let error = json!({"type": "ERROR", "object": refusal(410, "Expired")});

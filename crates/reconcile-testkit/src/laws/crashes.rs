@@ -8,6 +8,7 @@ use crate::Cluster;
 use crate::explore::{Run, Scenario};
 
 pub(super) async fn check(subject: &Subject, cluster: &Cluster) -> Verdict {
+    let _turn = subject.turn(true).await;
     let (id, canary) = (Id::of(&(subject.manifest)(0)), Canary::new());
     let trial = |run: &Run| Trial::new(subject, run.name(), run.folder());
     let controller = |run: &Run| {
@@ -27,6 +28,7 @@ pub(super) async fn check(subject: &Subject, cluster: &Cluster) -> Verdict {
     }
     let mut scenario = Scenario::new("laws", controller)
         .deadline(subject.patience)
+        .parallel(subject.concurrent.into())
         .step("create", async |run| {
             subject.install(run, &canary).await;
             edit(run, 0).await;

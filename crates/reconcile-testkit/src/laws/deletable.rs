@@ -20,9 +20,7 @@ pub(super) async fn check(run: &mut Run<'_>) -> Verdict {
     run.process().kill();
     let before = run.id.find(&run.scope).await.unwrap_or_default();
     let mut lacking = Vec::new();
-    for input in
-        run.inputs.iter().filter(|input| input["metadata"]["namespace"] == run.scope.name())
-    {
+    for input in run.local_inputs() {
         let id = Id::of(input);
         id.destroy(&run.scope).await;
         lacking.push(format!("{id} deleted"));

@@ -22,6 +22,7 @@ pub struct External {
     journal: Option<Lines>,
     pub(super) unreadable: Option<Switch>,
     pub(super) unreachable: Option<Switch>,
+    pub(super) outage_says: String,
 }
 
 impl External {
@@ -38,6 +39,7 @@ impl External {
             journal: None,
             unreadable: None,
             unreachable: None,
+            outage_says: String::new(),
         }
     }
 
@@ -72,6 +74,12 @@ impl External {
     /// Turns on and off a state in which every call fails.
     pub fn unreachable(self, switch: impl Fn(&Trial, bool) + Send + Sync + 'static) -> Self {
         Self { unreachable: Some(Arc::new(switch)), ..self }
+    }
+
+    /// Words that a condition must have while the system is [unreachable](Self::unreachable).
+    /// Without them, any message will do.
+    pub fn outage_says(self, words: &str) -> Self {
+        Self { outage_says: words.to_owned(), ..self }
     }
 
     pub(super) fn things(&self, trial: &Trial) -> Vec<String> {

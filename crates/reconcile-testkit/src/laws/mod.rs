@@ -1,4 +1,4 @@
-//! Seven laws that a controller should obey, and a check of each for any controller binary.
+//! Nine laws that a controller should obey, and a check of each for any controller binary.
 //!
 //! Describe the controller once, as a [`Subject`]:
 //!
@@ -24,15 +24,17 @@
 //! let subject = Subject::new(controller, widget)
 //!     .given(crd("example.com", "Widget"))
 //!     .secret("login", "password")
+//!     .typo(|widget| widget["spec"]["passwordSecret"] = json!("logn"), "logn")
 //!     .external(External::files("buckets"));
 //! subject.assert(&Cluster::start().await, Law::ALL).await;
 //! # }
 //! ```
 //!
 //! Each check has a [`Trial`] of its own: a new namespace, folder, user and controller process.
-//! Checks can share a cluster at the same time only if the controller keeps to
-//! [`Trial::namespace`]. [`Law`] says what each check does.
+//! Trials can run [at the same time](Subject::concurrent) only if the controller keeps to
+//! [`Trial::namespaces`]. [`Law`] says what each check does.
 
+mod accidents;
 mod bounded;
 mod canary;
 mod command_lines;
@@ -40,18 +42,28 @@ mod crashes;
 mod deletable;
 mod external;
 mod forgets;
+mod freeze;
+mod history;
+mod holdings;
+mod made;
+mod namesakes;
 mod object;
 mod own_only;
 mod quiet;
 mod run;
 mod secrets;
+mod stale;
+mod strangers;
 mod subject;
+mod true_status;
 
 use std::fmt;
 
+pub use accidents::Accident;
 pub use canary::Canary;
 pub use external::External;
-use run::Run;
+use futures::future::join_all;
+use run::{Needs, Run};
 pub use subject::{Subject, Trial};
 
 use crate::Cluster;
@@ -80,10 +92,14 @@ pub enum Law {
     /// for every two edits, and no series may name the object once it is deleted. Memory is not
     /// measured.
     Bounded,
-    /// The controller deletes only what it made. Labels, annotations and names prove nothing.
+    /// The controller overwrites and deletes only what it made, and only when that is asked for now.
+    /// Labels, annotations and names prove nothing.
     ///
     /// Someone else creates a look-alike of each child, and takes the name of each child that is
-    /// about to be pruned. All must outlive edits and the object's deletion. It needs children.
+    /// about to be pruned. All must outlive edits and the object's deletion. Then the name of a
+    /// child that is yet to be made is taken: by a plain object, by one under another controller,
+    /// and by one with the child's labels. Each must stay as it is, and be named in a condition.
+    /// Last, a watch shows a stale `deletionTimestamp` and a stale spec, which must delete nothing.
     OwnOnly,
     /// Teardown needs recorded state only. A real failure keeps the finalizer and says why.
     ///
@@ -110,6 +126,20 @@ pub enum Law {
     /// faults. [`Subject::exploring`] can widen it, and must
     /// [mask](crate::explore::Scenario::generated) any random id that the controller records.
     CrashAnywhere,
+    /// What people do to clusters loses nothing and leaks nothing.
+    ///
+    /// The check stages each [`Accident`]. Whatever outlives an edit must outlive the accident too.
+    /// The object must then be ready with as many children, external things and
+    /// [effects](Subject::effects) as before, take an edit, and leave nothing when it is deleted. Or
+    /// it [may stop](Subject::may_stop) and say why. It needs a [typo](Subject::typo), and a cluster
+    /// from [`Cluster::start`].
+    SurvivesAccidents,
+    /// Ready means that what this generation asks for exists. Otherwise a condition names the cause.
+    ///
+    /// The object is created while the external system is [unreachable](External::unreachable), and
+    /// edited while an admission policy refuses the controller's writes. No version of it may be
+    /// ready meanwhile. It must also stop being ready while a child is missing or terminating.
+    TrueStatus,
 }
 
 impl Law {
@@ -122,6 +152,8 @@ impl Law {
         Self::ForgetsWhatIsGone,
         Self::SecretsStayInSecrets,
         Self::CrashAnywhere,
+        Self::SurvivesAccidents,
+        Self::TrueStatus,
     ];
 }
 
@@ -135,6 +167,8 @@ impl fmt::Display for Law {
             Self::ForgetsWhatIsGone => "law 5 (forget what is gone)",
             Self::SecretsStayInSecrets => "law 6 (secrets stay in Secrets)",
             Self::CrashAnywhere => "law 7 (crash anywhere)",
+            Self::SurvivesAccidents => "law 8 (survive accidents)",
+            Self::TrueStatus => "law 9 (true status)",
         })
     }
 }
@@ -152,7 +186,7 @@ pub struct Violation {
     pub log: String,
 }
 
-/// A law was kept. It displays as one line that says what was tried.
+/// A law was kept. It displays what was tried.
 #[derive(Clone, Debug)]
 pub struct Evidence {
     law: Law,
@@ -166,21 +200,23 @@ impl fmt::Display for Evidence {
 }
 
 impl Subject {
-    /// Checks `laws` one after another, and prints the evidence for each that is kept.
+    /// Checks `laws`, and prints the evidence for each that is kept.
     ///
     /// # Panics
     /// After the last, with every violation. Also as [`check`](Self::check) does.
     pub async fn assert(&self, cluster: &Cluster, laws: impl AsRef<[Law]>) {
-        let mut broken = Vec::new();
-        for &law in laws.as_ref() {
-            match self.check(cluster, law).await {
-                Ok(evidence) => println!("{evidence}"),
-                Err(violation) => {
-                    eprintln!("{violation}\n{}", violation.log);
-                    broken.push(violation.to_string());
-                }
+        let check = async |&law: &Law| match self.check(cluster, law).await {
+            Ok(evidence) => {
+                println!("{evidence}");
+                None
             }
-        }
+            Err(violation) => {
+                eprintln!("{violation}\n{}", violation.log);
+                Some(violation.to_string())
+            }
+        };
+        let broken = join_all(laws.as_ref().iter().map(check)).await;
+        let broken: Vec<_> = broken.into_iter().flatten().collect();
         assert!(broken.is_empty(), "{}", broken.join("\n\n"));
     }
 
@@ -193,18 +229,45 @@ impl Subject {
     /// If the object never becomes ready in the first place, or the subject lacks what the law is
     /// about, such as a Secret. A check that could not fail is no check.
     pub async fn check(&self, cluster: &Cluster, law: Law) -> Result<Evidence, Violation> {
-        let (verdict, log) = match law {
-            Law::Quiet => Run::with(self, cluster, quiet::check).await,
-            Law::Bounded => Run::with(self, cluster, bounded::check).await,
-            Law::OwnOnly => Run::with(self, cluster, own_only::check).await,
-            Law::AlwaysDeletable => Run::with(self, cluster, deletable::check).await,
-            Law::ForgetsWhatIsGone => Run::with(self, cluster, forgets::check).await,
-            Law::SecretsStayInSecrets => Run::with(self, cluster, secrets::check).await,
+        let outcome = match law {
+            Law::Quiet => Run::with(self, cluster, Needs::Nothing, quiet::check).await,
+            Law::Bounded => Run::with(self, cluster, Needs::Nothing, bounded::check).await,
+            Law::OwnOnly => Run::with(self, cluster, Needs::AProxy, own_only::check).await,
+            Law::AlwaysDeletable => {
+                Run::with(self, cluster, Needs::Nothing, deletable::check).await
+            }
+            Law::ForgetsWhatIsGone => {
+                Run::with(self, cluster, Needs::Nothing, forgets::check).await
+            }
+            Law::SecretsStayInSecrets => {
+                Run::with(self, cluster, Needs::Nothing, secrets::check).await
+            }
             Law::CrashAnywhere => (crashes::check(self, cluster).await, String::new()),
+            Law::SurvivesAccidents => accidents::check(self, cluster).await,
+            Law::TrueStatus => Run::with(self, cluster, Needs::Nothing, true_status::check).await,
         };
-        match verdict {
-            Ok(seen) => Ok(Evidence { law, seen }),
-            Err(evidence) => Err(Violation { law, evidence, log }),
-        }
+        conclude(law, outcome)
+    }
+
+    /// Checks law 8 with one accident, even one that was [left out](Self::without).
+    ///
+    /// # Errors
+    /// If the controller breaks the law.
+    ///
+    /// # Panics
+    /// As [`check`](Self::check) does.
+    pub async fn stage(
+        &self,
+        cluster: &Cluster,
+        accident: Accident,
+    ) -> Result<Evidence, Violation> {
+        conclude(Law::SurvivesAccidents, accidents::stage(self, cluster, accident).await)
+    }
+}
+
+fn conclude(law: Law, (verdict, log): (Verdict, String)) -> Result<Evidence, Violation> {
+    match verdict {
+        Ok(seen) => Ok(Evidence { law, seen }),
+        Err(evidence) => Err(Violation { law, evidence, log }),
     }
 }

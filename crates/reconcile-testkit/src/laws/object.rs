@@ -1,10 +1,15 @@
-//! Which object a JSON value is.
+//! Which object a JSON value is, and what it says.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
+use kube::api::{DeleteParams, Patch, PatchParams};
 use serde_json::{Value, json};
 
-use crate::Scope;
+use crate::scope::found;
+use crate::{OrFail, Scope};
+
+const HOLDER: &str = "testkit.fixpoint.dev/hold";
 
 /// Names an object within a scope.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,13 +39,32 @@ impl Id {
 
     /// Deletes it, if it exists, without waiting for its controller.
     pub async fn destroy(&self, scope: &Scope) {
-        if self.find(scope).await.is_none() {
-            return;
-        }
-        let bare = json!({"metadata": {"finalizers": null}});
-        let bare = scope.patch(&self.api_version, &self.kind, &self.name, bare).await;
-        if !is_terminating(&bare) {
-            self.delete(scope).await;
+        let api = scope.api(&self.api_version, &self.kind).await;
+        // The garbage collector may get there first.
+        found(api.delete(&self.name, &DeleteParams::background()).await)
+            .or_fail(format_args!("delete {self}"));
+        self.release(scope).await;
+    }
+
+    /// Sends a merge patch, unless it is gone.
+    pub async fn try_patch(&self, scope: &Scope, patch: Value) {
+        let api = scope.api(&self.api_version, &self.kind).await;
+        let params = PatchParams { field_manager: Some(HOLDER.into()), ..PatchParams::default() };
+        found(api.patch(&self.name, &params, &Patch::Merge(patch)).await)
+            .or_fail(format_args!("patch {self}"));
+    }
+
+    /// Gives it a finalizer that no controller removes.
+    pub async fn hold(&self, scope: &Scope) {
+        let metadata = json!({"name": self.name, "finalizers": [HOLDER]});
+        let held = json!({"apiVersion": self.api_version, "kind": self.kind, "metadata": metadata});
+        scope.as_manager(HOLDER).apply(held).await;
+    }
+
+    /// Removes its finalizers, if it is being deleted.
+    pub async fn release(&self, scope: &Scope) {
+        if self.find(scope).await.is_some_and(|object| is_terminating(&object)) {
+            self.try_patch(scope, json!({"metadata": {"finalizers": null}})).await;
         }
     }
 
@@ -65,4 +89,43 @@ pub(super) fn is_terminating(object: &Value) -> bool {
 pub(super) fn is_owned_by(object: &Value, parent: &Value) -> bool {
     let mut owners = object["metadata"]["ownerReferences"].as_array().into_iter().flatten();
     owners.any(|owner| owner["uid"] == parent["metadata"]["uid"])
+}
+
+pub(super) fn uid(object: &Value) -> &str {
+    object["metadata"]["uid"].as_str().unwrap_or_default()
+}
+
+/// Whether a condition has a message with `words` in it, and is not about an earlier generation.
+pub(super) fn says(object: &Value, words: &str) -> bool {
+    object["status"]["conditions"].as_array().into_iter().flatten().any(|condition| {
+        let observed = &condition["observedGeneration"];
+        let message = condition["message"].as_str().unwrap_or_default();
+        (observed.is_null() || *observed == object["metadata"]["generation"])
+            && !message.is_empty()
+            && message.contains(words)
+    })
+}
+
+/// All of it but its metadata and status.
+pub(super) fn content(object: &Value) -> Value {
+    let fields = object.as_object().into_iter().flatten();
+    let fields = fields.filter(|(name, _)| !matches!(name.as_str(), "metadata" | "status"));
+    fields.map(|(name, value)| (name.clone(), value.clone())).collect()
+}
+
+/// What a backup keeps of it, for any namespace.
+pub(super) fn export(object: &Value) -> Value {
+    let mut export = content(object);
+    for field in ["name", "generateName", "labels", "annotations", "finalizers"] {
+        export["metadata"][field] = object["metadata"][field].clone();
+    }
+    if object["kind"] == "Job" {
+        export["spec"]["manualSelector"] = true.into();
+    }
+    export
+}
+
+pub(super) fn one_of_each_kind<'a>(objects: impl Iterator<Item = &'a Value>) -> Vec<&'a Value> {
+    let mut kinds = BTreeSet::new();
+    objects.filter(|object| kinds.insert(Id::of(object).kind)).collect()
 }

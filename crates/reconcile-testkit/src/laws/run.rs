@@ -1,17 +1,23 @@
 //! A controller at work in a trial: the steps that the checks share.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
+use kube::api::PostParams;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::external::Switch;
-use super::object::Id;
+use super::made::Made;
+use super::object::{Id, is_terminating, uid};
 use super::{Canary, Subject, Trial, Verdict};
 use crate::controller::prepare;
+use crate::explore::LaggingProxy;
 use crate::sandbox::Sandbox;
 use crate::{
     Audit, Cluster, Controller, DEADLINE, Mark, OrFail, Process, Request, Requests, Scope, User,
+    eventually, unique,
 };
 
 const NAMESPACE_PREFIX: &str = "law-trial";
@@ -29,9 +35,22 @@ pub(super) struct Run<'a> {
     pub canary: Canary,
     /// What was applied before the controller started, as the server returned it.
     pub inputs: Vec<Value>,
-    user: User,
+    /// The second namespace, which has the same inputs.
+    pub elsewhere: Option<Scope>,
+    pub proxy: Option<Arc<LaggingProxy>>,
+    pub user: User,
     start: Mark,
+    made: Mutex<Made>,
     controller: Running,
+}
+
+/// What a check needs beyond a namespace, a folder and a controller.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Needs {
+    Nothing,
+    AProxy,
+    TwoNamespaces,
+    TheWholeCluster,
 }
 
 enum Running {
@@ -44,12 +63,12 @@ impl<'a> Run<'a> {
     pub async fn with(
         subject: &'a Subject,
         cluster: &Cluster,
+        needs: Needs,
         check: impl AsyncFnOnce(&mut Self) -> Verdict,
     ) -> (Verdict, String) {
+        let _turn = subject.turn(needs == Needs::TheWholeCluster).await;
         let sandbox = Sandbox::new().or_fail("create a temporary folder");
-        let scope = cluster.namespace(NAMESPACE_PREFIX).await;
-        let trial = Trial::new(subject, scope.name(), sandbox.folder());
-        let mut run = Self::start(subject, cluster, scope, trial).await;
+        let mut run = Box::pin(Self::start(subject, cluster, needs, &sandbox)).await;
         let verdict = Box::pin(check(&mut run)).await;
         // The next trial's controller may watch the whole cluster.
         run.process().kill();
@@ -57,10 +76,26 @@ impl<'a> Run<'a> {
         (verdict, run.process().log_tail())
     }
 
-    async fn start(subject: &'a Subject, cluster: &Cluster, scope: Scope, trial: Trial) -> Self {
-        let canary = Canary::new();
+    async fn start(
+        subject: &'a Subject,
+        cluster: &Cluster,
+        needs: Needs,
+        sandbox: &Sandbox,
+    ) -> Self {
+        let (scope, canary) = (cluster.namespace(NAMESPACE_PREFIX).await, Canary::new());
         let inputs = subject.install(&scope, &canary).await;
-        let (user, audit) = (cluster.admin_user("subject").await, cluster.audit());
+        let mut trial = Trial::new(subject, scope.name(), sandbox.folder());
+        let (mut user, audit) = (cluster.admin_user("subject").await, cluster.audit());
+        let (mut elsewhere, mut proxy) = (None, None);
+        if needs == Needs::TwoNamespaces {
+            let second = elsewhere.insert(cluster.namespace(NAMESPACE_PREFIX).await);
+            subject.install(second, &canary).await;
+            trial.add_namespace(second.name());
+        } else if needs == Needs::AProxy {
+            let kubeconfig = sandbox.folder().join("proxy.kubeconfig");
+            proxy = Some(Arc::new(LaggingProxy::start(&user, &kubeconfig).await));
+            user = User::connect(user.name(), kubeconfig).await;
+        }
         let (start, mut command) = (audit.mark(), (subject.command)(&trial));
         let controller = if subject.probes {
             let mut controller = Controller::spawn(command, &user);
@@ -71,7 +106,22 @@ impl<'a> Run<'a> {
             Running::Plain(Process::spawn(command))
         };
         let id = Id::of(&(subject.manifest)(0));
-        Self { subject, trial, scope, audit, id, canary, inputs, user, start, controller }
+        let made = Mutex::new(Made::since(start));
+        Self {
+            subject,
+            trial,
+            scope,
+            audit,
+            id,
+            canary,
+            inputs,
+            elsewhere,
+            proxy,
+            user,
+            start,
+            made,
+            controller,
+        }
     }
 
     pub fn process(&mut self) -> &mut Process {
@@ -107,13 +157,49 @@ impl<'a> Run<'a> {
 
     /// Creates the object at edit 0, and waits until it is ready. No law is at stake yet.
     pub async fn create(&self) -> Value {
-        self.apply(0).await;
+        self.prepare(0).await
+    }
+
+    /// The same for any edit.
+    pub async fn prepare(&self, edit: usize) -> Value {
+        self.apply(edit).await;
         let ready = wait(self.subject.patience.max(DEADLINE), async || self.ready().await).await;
         ready.unwrap_or_else(|seen| panic!("no law can be checked: {seen}"))
     }
 
-    pub async fn apply(&self, edit: usize) {
-        self.scope.apply((self.subject.manifest)(edit)).await;
+    pub async fn apply(&self, edit: usize) -> Value {
+        self.scope.apply((self.subject.manifest)(edit)).await
+    }
+
+    /// Replaces the object with what `rewrite` makes of it.
+    pub async fn put(&self, rewrite: impl Fn(Value) -> Value) {
+        let api = self.scope.api(&self.id.api_version, &self.id.kind).await;
+        let params = PostParams { dry_run: false, field_manager: Some("kubectl".into()) };
+        eventually("the object to be replaced", || async {
+            let live = self.object().await;
+            let version = live["metadata"]["resourceVersion"].clone();
+            let mut object = rewrite(live);
+            object["metadata"]["resourceVersion"] = version;
+            let object = serde_json::from_value(object).or_fail("read the manifest");
+            api.replace(&self.id.name, &params, &object).await
+        })
+        .await;
+    }
+
+    /// The object, or `Null` if it is gone.
+    pub async fn object(&self) -> Value {
+        self.id.find(&self.scope).await.unwrap_or_default()
+    }
+
+    /// Gives the object a new version, and the same generation.
+    pub async fn touch(&self) {
+        let annotations = json!({"testkit.fixpoint.dev/touched": unique("at")});
+        self.id.try_patch(&self.scope, json!({"metadata": {"annotations": annotations}})).await;
+    }
+
+    /// The inputs that are in the namespace.
+    pub fn local_inputs(&self) -> impl Iterator<Item = &Value> {
+        self.inputs.iter().filter(|input| input["metadata"]["namespace"] == self.scope.name())
     }
 
     /// Applies an edit, and waits until the object is ready. `when` describes the occasion.
@@ -147,9 +233,10 @@ impl<'a> Run<'a> {
     /// Waits for a pause in the requests that are `relevant`, but not for ever.
     pub async fn pause(&self, relevant: impl Fn(&Request) -> bool) {
         for _ in 0..SETTLING_ROUNDS {
-            let mark = self.audit.mark();
+            let (mark, calls) = (self.audit.mark(), self.calls().len());
             sleep(self.subject.rest / 2).await;
-            if !self.requests_since(mark).await.iter().any(&relevant) {
+            let is_busy = self.calls().iter().skip(calls).any(|call| !call.starts_with("read"));
+            if !is_busy && !self.requests_since(mark).await.iter().any(&relevant) {
                 break;
             }
         }
@@ -172,30 +259,43 @@ impl<'a> Run<'a> {
     /// The controller's requests, apart from any for what other trials left behind.
     pub async fn requests_since(&self, mark: Mark) -> Requests {
         self.audit.since(mark).await.by(&self.user).matching(|request| {
-            request.namespace == self.scope.name()
+            self.trial.has_namespace(&request.namespace)
                 || !request.namespace.starts_with(NAMESPACE_PREFIX)
         })
     }
 
-    /// What the controller created in the namespace and still exists, but for Events and Leases.
+    /// What the controller created in the trial and still exists, but for Events and Leases.
     pub async fn made(&self) -> Vec<Value> {
-        let objects = self.scope.everything().await;
-        let creates = self.requests().await.mutating().in_namespace(self.scope.name());
-        let creates = creates.matching(|request| request.code == Some(201));
-        let mut made = Vec::new();
-        for object in objects.into_iter().filter(|object| object["kind"] != "Event") {
-            let id = Id::of(&object);
-            let (group, plural) = id.resource(&self.scope).await;
-            // The audit log may lack a name that the server chose.
-            let generated = object["metadata"]["generateName"].is_string();
-            if creates.resource(&plural).iter().any(|create| {
-                create.group == group
-                    && (create.name == id.name || generated && create.name.is_empty())
-            }) {
-                made.push(object);
-            }
+        let (mut made, now) = (self.made.lock().clone(), self.audit.mark());
+        let requests = self.requests_since(made.read_to).await;
+        made.add(&requests.matching(|request| self.trial.has_namespace(&request.namespace)), now);
+        self.made.lock().clone_from(&made);
+        made.existing(&self.scope).await
+    }
+
+    /// Removes what a deleted object has left, and `others`.
+    pub async fn clear_away(&self, others: &[Value]) {
+        for object in self.children().await.iter().chain(others) {
+            Id::of(object).destroy(&self.scope).await;
         }
-        made
+    }
+
+    /// Waits for the garbage collector to take the children of objects that are gone. It may need
+    /// half a minute to notice a new kind, which is no fault of the controller's.
+    pub async fn collected(&self) {
+        let none_waits = async || {
+            let living = self.scope.list(&self.id.api_version, &self.id.kind).await;
+            let is_gone = |owner: &Value| {
+                owner["kind"] == *self.id.kind && !living.iter().any(|it| owner["uid"] == uid(it))
+            };
+            let mut children = self.children().await;
+            children.retain(|child| {
+                let owners = child["metadata"]["ownerReferences"].as_array();
+                !is_terminating(child) && owners.is_some_and(|owners| owners.iter().all(is_gone))
+            });
+            if children.is_empty() { Ok(()) } else { Err(String::new()) }
+        };
+        let _ = wait(DEADLINE, none_waits).await;
     }
 
     pub async fn children(&self) -> Vec<Value> {

@@ -229,7 +229,7 @@ impl Scope {
     }
 }
 
-fn items(mut list: Value, api_version: &str, kind: &str) -> Vec<Value> {
+pub(crate) fn items(mut list: Value, api_version: &str, kind: &str) -> Vec<Value> {
     let Value::Array(mut items) = list["items"].take() else { return Vec::new() };
     // Built-in kinds leave these out of a list's items.
     for item in &mut items {
@@ -239,7 +239,7 @@ fn items(mut list: Value, api_version: &str, kind: &str) -> Vec<Value> {
     items
 }
 
-fn found(result: kube::Result<Value>) -> kube::Result<Option<Value>> {
+pub(crate) fn found<T>(result: kube::Result<T>) -> kube::Result<Option<T>> {
     match result {
         Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
         result => result.map(Some),

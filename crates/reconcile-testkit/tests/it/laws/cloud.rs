@@ -24,6 +24,7 @@ pub fn external() -> External {
         .journal(journal)
         .unreadable(switch("unreadable"))
         .unreachable(switch("unreachable"))
+        .outage_says("unreachable")
 }
 
 impl Cloud {
