@@ -1,6 +1,6 @@
 //! The steps whose order matters.
 
-use super::{Attempt, Error, Identified, Presence, Record};
+use super::{Attempt, Disposal, Error, Identified, Presence, Record};
 
 /// The outside system, as far as reading and deleting go. Both are given recorded state only.
 pub trait System: Sync {
@@ -31,6 +31,11 @@ pub trait Ledger: Send {
 
     /// The record as last loaded or saved.
     fn record(&self) -> &Record<Self::State, Self::Intent>;
+
+    /// What becomes of a recorded thing that is no longer wanted.
+    fn disposal(&self) -> Disposal {
+        Disposal::Delete
+    }
 
     /// Stores `record`. It must fail if anyone else has saved since this ledger was loaded, and
     /// should write nothing if nothing changed.
@@ -112,14 +117,15 @@ pub async fn refresh<L: Ledger, S: System<State = L::State>>(
 /// Deletes the things that have been replaced, saving after each.
 ///
 /// # Errors
-/// If a save fails, or a delete does and a read does not then confirm absence.
+/// If a save fails, or a delete does and a read does not then confirm absence, or the
+/// [disposal](Ledger::disposal) is undecided.
 pub async fn retire<L: Ledger, S: System<State = L::State>>(
     ledger: &mut L,
     system: &S,
 ) -> Result<(), Error<S::Error, L::Error>> {
     let mut record = ledger.record().clone();
     while let Some(old) = record.retired.pop() {
-        delete(system, &old).await.map_err(Error::System)?;
+        dispose(ledger.disposal(), system, &old).await?;
         record.gone = Some(old.id().to_owned());
         ledger.save(record.clone()).await.map_err(Error::Ledger)?;
     }
@@ -136,7 +142,7 @@ pub async fn delete_current<L: Ledger, S: System<State = L::State>>(
 ) -> Result<(), Error<S::Error, L::Error>> {
     let mut record = ledger.record().clone();
     let Some(current) = &record.current else { return Ok(()) };
-    delete(system, current).await.map_err(Error::System)?;
+    dispose(ledger.disposal(), system, current).await?;
     record.forget();
     ledger.save(record).await.map_err(Error::Ledger)
 }
@@ -154,6 +160,22 @@ pub async fn tear_down<L: Ledger, S: System<State = L::State>>(
     }
     retire(ledger, system).await?;
     delete_current(ledger, system).await
+}
+
+async fn dispose<S: System<State: Send + Sync>, L>(
+    disposal: Disposal,
+    system: &S,
+    state: &S::State,
+) -> Result<(), Error<S::Error, L>> {
+    match disposal {
+        Disposal::Delete => delete(system, state).await.map_err(Error::System),
+        Disposal::Keep => Ok(()),
+        // What is gone needs no decision.
+        Disposal::Undecided => match system.read(state).await {
+            Presence::Absent => Ok(()),
+            _ => Err(Error::Inherited),
+        },
+    }
 }
 
 /// Deleting what is already gone fails in no standard way, so a failure is followed by a read.

@@ -7,8 +7,8 @@
 //! # Guarantees
 //! - The intent to create is stored before the create is sent, and stays until its outcome is
 //!   known. While it stands, the only step is [`Step::Recover`].
-//! - A thing leaves the record only when its delete succeeds or a read confirms that it is absent.
-//!   No error, and no [`Presence::Unreadable`], counts as absence.
+//! - A thing leaves the record only when its delete succeeds, a read confirms that it is absent,
+//!   or its owner asks to [keep](Disposal::Keep) it. No error, and no [`Presence::Unreadable`], counts as absence.
 //! - A thing that was replaced stays in the record until it is deleted.
 //! - Reads and deletes go through a [`System`], which is handed recorded state and nothing else.
 //!   It has no place for inputs, so teardown cannot come to depend on a Secret.
@@ -32,6 +32,8 @@ mod tests;
 pub use annotation::AnnotationLedger;
 pub use lifecycle::{Ledger, System, create, delete_current, recover, refresh, retire, tear_down};
 pub use record::{Facts, Policy, Record, Step};
+
+use crate::prune::DELETION_POLICY_ANNOTATION;
 
 /// A thing's recorded state.
 pub trait Identified {
@@ -72,6 +74,18 @@ pub enum Attempt<S, E> {
     Unknown(E),
 }
 
+/// What becomes of a recorded thing that is no longer wanted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Disposal {
+    /// It is deleted.
+    Delete,
+    /// It leaves the record, and stays in the outside system.
+    Keep,
+    /// Another owner made it, and may still use it. It stays in the record until a person decides.
+    Undecided,
+}
+
 /// Why a step did not finish.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -85,4 +99,10 @@ pub enum Error<S, L> {
     /// An earlier create has no known outcome.
     #[error("an earlier create has no known outcome")]
     Unsettled,
+    /// The disposal is [undecided](Disposal::Undecided).
+    #[error(
+        "this object is a restore or a copy, so another may still use what it refers to: \
+         set its annotation {DELETION_POLICY_ANNOTATION} to Delete or Orphan"
+    )]
+    Inherited,
 }

@@ -1,11 +1,12 @@
 //! Children under an owner's control, and a record kept on the owner.
 
 use std::future::ready;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use reconcile_core::{
     apply::Error,
-    external::{self, AnnotationLedger, Attempt, Ledger},
+    external::{self, AnnotationLedger, Attempt, Ledger, Presence, System},
     object::{Key, Kind, Object},
     pace::Queue,
     watch::Watch,
@@ -95,4 +96,60 @@ async fn a_ledger_loaded_from_a_stale_owner_cannot_start_a_second_create() {
     assert!(!sent);
     let live = maps.get_live(&stale.key()).await.unwrap().unwrap();
     assert_eq!(load(&live).record().current.as_deref(), Some("id"));
+}
+
+/// A system in which everything exists. It counts deletes.
+#[derive(Default)]
+struct Cloud(AtomicUsize);
+
+impl System for Cloud {
+    type State = String;
+    type Error = ();
+
+    async fn read(&self, id: &String) -> Presence<String, ()> {
+        Presence::Present(id.clone())
+    }
+
+    async fn delete(&self, _: &String) -> Result<(), ()> {
+        self.0.fetch_add(1, Ordering::Relaxed);
+        Ok(())
+    }
+}
+
+#[tokio::test]
+async fn a_record_that_came_with_a_manifest_deletes_nothing_unasked() {
+    let bed = Bed::new().await;
+    let (maps, cloud) = (bed.config_maps().await, Cloud::default());
+    let load = |owner: &Object| AnnotationLedger::<String, String>::load(&maps, owner).unwrap();
+    let (owner, _) = bed.parent("owner").await;
+    // It has no UID, as the first release wrote it.
+    let record =
+        json!({"owner": owner.key().to_string(), "record": {"current": "id", "retired": []}});
+    let annotations = json!({"fixpoint.dev/external": format!("v1:{record}")});
+    let owner = maps.update(&owner, json!({"metadata": {"annotations": annotations}})).await;
+    let mut original = load(&owner.unwrap());
+    assert!(external::refresh(&mut original, &cloud).await.unwrap());
+    let mark = bed.mark();
+    external::refresh(&mut original, &cloud).await.unwrap();
+    bed.requests(mark).await.assert_quiet();
+
+    for (policy, outcome, deletes) in [
+        (None, Err(external::Error::Inherited), 0),
+        (Some("Orphan"), Ok(()), 0),
+        (Some("Delete"), Ok(()), 1),
+    ] {
+        bed.delete("v1", "ConfigMap", "owner").await;
+        let mut annotations = json!({"fixpoint.dev/external": original.text()});
+        if let Some(policy) = policy {
+            annotations["fixpoint.dev/deletion-policy"] = policy.into();
+        }
+        let metadata = json!({"name": "owner", "annotations": annotations});
+        let copy = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
+        let mut ledger = load(&Object::new(bed.create(copy).await));
+        assert!(external::refresh(&mut ledger, &cloud).await.unwrap());
+        assert_eq!(external::tear_down(&mut ledger, &cloud).await, outcome);
+        assert_eq!(cloud.0.load(Ordering::Relaxed), deletes);
+    }
+    // The original itself needs no policy.
+    assert_eq!(original.disposal(), external::Disposal::Delete);
 }
