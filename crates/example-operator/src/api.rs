@@ -22,4 +22,5 @@ pub struct Status {
     pub pages: Vec<String>,
     pub page_count: usize,
     pub receipts: String,
+    pub external: String,
 }

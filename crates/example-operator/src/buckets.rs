@@ -19,7 +19,8 @@ impl Buckets {
 
     /// It fails while the folder is missing: an outage does not show that a bucket is gone.
     fn path(&self, id: &str) -> io::Result<PathBuf> {
-        Ok(self.root.canonicalize()?.join(id.replace(['/', '.'], "-")))
+        let root = self.root.canonicalize().map_err(|_| io::Error::other("the cloud is down"))?;
+        Ok(root.join(id.replace(['/', '.'], "-")))
     }
 }
 

@@ -2,9 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use operator_shell::{Laws, Next};
-use reconcile_core::apply::{Applier, Receipts};
+use reconcile_core::apply::{Applier, Outcome, Receipts};
 use reconcile_core::external::{self, AnnotationLedger};
 use reconcile_core::object::{Key, Object, Objects};
 use reconcile_core::prune::{ApplySet, Desired};
@@ -17,6 +17,8 @@ use crate::buckets::Buckets;
 
 pub const MANAGER: &str = "example.com/site";
 const FINALIZER: &str = "example.com/bucket";
+
+type Ledger = AnnotationLedger<String, String>;
 
 pub struct Sites {
     pub cache: Cache,
@@ -45,25 +47,40 @@ impl Sites {
     }
 
     async fn converge(&self, site: &Object, status: &mut Status) -> Result<Next> {
-        let sites = self.cache.objects();
-        let held = finalize::add(&sites, site, FINALIZER).await?;
-        let mut ledger = AnnotationLedger::load(&sites, held.as_ref().unwrap_or(site))?;
-        external::recover(&mut ledger, &self.buckets).await?;
-        if held.is_none() {
-            external::tear_down(&mut ledger, &self.buckets).await?;
-            finalize::remove(&sites, site, FINALIZER).await?;
-            return Ok(Next::Done);
-        }
+        let Some(site) = finalize::add(&self.cache.objects(), site, FINALIZER).await? else {
+            return self.tear_down(site).await;
+        };
         let spec = site.to_typed::<Site>()?.spec;
-        if !external::refresh(&mut ledger, &self.buckets).await? {
+        let mut ledger = Ledger::load(&self.cache.objects(), &site)?;
+        let kept = self.keep_bucket(&site, &spec, &mut ledger).await;
+        ledger.text().clone_into(&mut status.external);
+        kept?;
+        self.publish(&site, spec, status).await?;
+        Ok(Next::RequeueAfter(Duration::from_mins(10)))
+    }
+
+    async fn keep_bucket(&self, site: &Object, spec: &Spec, ledger: &mut Ledger) -> Result<()> {
+        external::recover(ledger, &self.buckets).await?;
+        if !external::refresh(ledger, &self.buckets).await? {
             let secret = self.secrets.get(&site.sibling(&spec.token_secret)).await?;
             let token = secret.and_then(|secret| secret.secret_entry("token"));
             let token = token.context("spec.tokenSecret must name a Secret with a token")?;
             let create = async { self.buckets.create(site.uid(), &token) };
-            external::create(&mut ledger, site.uid().to_owned(), create).await?;
+            external::create(ledger, site.uid().to_owned(), create).await?;
         }
-        self.publish(site, spec, status).await?;
-        Ok(Next::RequeueAfter(Duration::from_mins(10)))
+        Ok(())
+    }
+
+    async fn tear_down(&self, site: &Object) -> Result<Next> {
+        let sites = self.cache.objects();
+        let Some(site) = finalize::confirm(&sites, site).await? else { return Ok(Next::Done) };
+        if site.has_finalizer(FINALIZER) && !finalize::orphans_dependents(&sites, &site).await? {
+            let mut ledger = Ledger::load(&sites, &site)?;
+            external::recover(&mut ledger, &self.buckets).await?;
+            external::tear_down(&mut ledger, &self.buckets).await?;
+        }
+        finalize::remove(&sites, &site, FINALIZER).await?;
+        Ok(Next::Done)
     }
 
     async fn publish(&self, site: &Object, spec: Spec, status: &mut Status) -> Result<()> {
@@ -79,10 +96,13 @@ impl Sites {
             if let Some(fight) = applied.fight {
                 bail!("{fight}");
             }
+            ensure!(applied.outcome != Outcome::Terminating, "ConfigMap {name} is being deleted");
             receipts.extend(applied.receipt);
             wanted.extend(applied.object);
         }
         for stale in set.unwanted(self.pages.indexed(set.id()), &Desired::complete(&wanted)) {
+            let live = self.cache.objects().get_live(&site.key()).await?;
+            ensure!(live.is_some_and(|live| live["spec"] == site["spec"]), "the Site has changed");
             self.laws.pruned(set.remove(&pages, &stale).await?);
         }
         let Bounded { items, total, .. } = Bounded::smallest(spec.pages.into_keys(), 10);
