@@ -1,10 +1,12 @@
-//! The API client. From the outside in: fence, span, retries, rate limit, deadline, metrics, then the connection.
+//! The API client. From the outside in: fence, span, retries, rate limit, deadline, metrics, renewal of
+//! credentials, then the connection.
 
 mod body;
 mod config;
 mod limit;
 mod metrics;
 mod proxy;
+mod renewal;
 mod retry;
 mod transport;
 

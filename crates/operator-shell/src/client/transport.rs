@@ -1,10 +1,11 @@
 //! Connections to the API server. kube's own builder offers no TCP keepalive, without which a watch on a dead
 //! connection looks like a quiet cluster.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use http::{HeaderValue, Request, Response, Uri, header::USER_AGENT};
 use hyper::body::Incoming;
+use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_util::{
     client::legacy::{
         Client,
@@ -17,7 +18,9 @@ use kube::{
     client::{Body, ConfigExt},
 };
 use tower::{ServiceBuilder, util::BoxCloneSyncService};
+use x509_parser::parse_x509_certificate;
 
+use super::renewal::{self, Login};
 use crate::error::BoxError;
 
 /// A connection keeps the largest buffer that it has needed. This also limits a response's headers.
@@ -29,6 +32,26 @@ pub(super) fn connect(mut config: Config, user_agent: &str) -> Result<Transport,
     // Fails only if a provider is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     config.headers.push((USER_AGENT, HeaderValue::from_str(user_agent)?));
+    let first = log_in(&config).map_err(|error| renewal::describe(&error))?;
+    if config.auth_info.exec.is_none() && config.auth_info.client_certificate.is_none() {
+        return Ok(first.transport);
+    }
+    Ok(renewal::renewing(first, move || log_in(&config)))
+}
+
+/// Reads the credentials, which may run a plugin and block, and makes a new pool that uses them.
+fn log_in(config: &Config) -> Result<Login, BoxError> {
+    let tls = config.rustls_client_config()?;
+    let certificate = tls.client_auth_cert_resolver.resolve(&[], &[]);
+    let expiry = certificate.and_then(|key| {
+        let (_, leaf) = parse_x509_certificate(key.cert.first()?).ok()?;
+        Some(SystemTime::from(leaf.validity().not_after.to_datetime()))
+    });
+    let mut https = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
+    if let Some(name) = config.tls_server_name.clone() {
+        https = https.with_server_name_resolver(FixedServerNameResolver::new(name.try_into()?));
+    }
+    let https = https.enable_http1();
 
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
@@ -39,13 +62,14 @@ pub(super) fn connect(mut config: Config, user_agent: &str) -> Result<Transport,
     tcp.set_keepalive_interval(Some(Duration::from_secs(5)));
     tcp.set_keepalive_retries(Some(3));
 
-    match &config.proxy_url {
-        None => assemble(&config, config.rustls_https_connector_with_connector(tcp)?),
+    let transport = match &config.proxy_url {
+        None => assemble(config, https.wrap_connector(tcp)),
         Some(proxy) if is_plain(proxy) => {
-            assemble(&config, config.rustls_https_connector_with_connector(Tunnel::new(proxy.clone(), tcp))?)
+            assemble(config, https.wrap_connector(Tunnel::new(proxy.clone(), tcp)))
         }
         Some(_) => Err("only an http:// proxy without credentials is supported; list the API server in NO_PROXY".into()),
-    }
+    }?;
+    Ok(Login { transport, expiry })
 }
 
 fn is_plain(proxy: &Uri) -> bool {

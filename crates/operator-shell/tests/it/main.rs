@@ -8,6 +8,7 @@
 )]
 
 mod client;
+mod credentials;
 mod election;
 mod fingerprint_key;
 mod metrics;
