@@ -7,7 +7,10 @@ use std::{fmt::Display, hash::Hash, panic::AssertUnwindSafe, sync::Arc, time::Du
 use futures::FutureExt;
 pub(crate) use metrics::WorkerMetrics;
 use metrics::{Ending, Series};
-use reconcile_core::pace::{Queue, Work};
+use reconcile_core::{
+    pace::{Queue, Work},
+    watch::caught_up,
+};
 use tokio::task::JoinSet;
 use tracing::{Instrument, Span, field::Empty};
 
@@ -87,6 +90,7 @@ impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Worker<K> {
     /// # Guarantees
     /// - Keys are taken only while this replica leads. When a term ends, running reconciles are dropped at their next
     ///   `.await` and their keys are queued again; work resumes with the next term.
+    /// - After an outage, no key is taken until the core's watches have [caught up](caught_up).
     /// - An error or a panic is logged, and that key alone is retried with the queue's backoff. The error's text is
     ///   logged and traced, so it must hold no secret.
     /// - Each reconcile is its own task, and the root span of its own trace. Requests appear beneath it, except from
@@ -106,9 +110,14 @@ impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Worker<K> {
         let dispatch = async {
             loop {
                 while running.try_join_next().is_some() {}
+                caught_up().await;
                 let term = self.shell.leadership(self.scope).acquired().await;
                 let next = self.queue.next_within(self.concurrency);
                 let Some(work) = term.run(next).await else { continue };
+                if caught_up().now_or_never().is_none() {
+                    // An outage began during the wait. Dropped work is queued again.
+                    continue;
+                }
                 let (reconcile, key) = (Arc::clone(&reconcile), work.key().clone());
                 // At the level of errors, so that they name their object however little else is logged.
                 let span = tracing::error_span!(

@@ -15,6 +15,7 @@ mod objects;
 mod owners;
 mod repair;
 mod replicas;
+mod restore;
 mod rig;
 mod rollout;
 mod service;

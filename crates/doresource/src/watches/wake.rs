@@ -58,7 +58,8 @@ fn differs(change: &Change<'_>, before: Option<&Object>, pointers: &[&str]) -> b
     let changed = |(before, after): (&Object, &Object)| {
         pointers.iter().chain(&["/metadata/uid"]).any(|at| before.pointer(at) != after.pointer(at))
     };
-    before.zip(change.after()).is_none_or(changed)
+    // A restore of etcd may have put back nothing but the status.
+    change.origin() == Origin::LaterList || before.zip(change.after()).is_none_or(changed)
 }
 
 /// Queues an object for its own change, or drops it from the queue if it is gone.

@@ -179,7 +179,9 @@ fn on_change(crd: Arc<str>, queue: Queue<InstanceKey>, memories: Memories) -> im
             return queue.retire(&key);
         };
         let ours = change.origin() == Origin::Echo;
-        if change.before().is_none_or(|before| inputs_differ(&before, after, ours)) {
+        // A restore of etcd may have put back nothing but the status.
+        let relisted = change.origin() == Origin::LaterList;
+        if relisted || change.before().is_none_or(|before| inputs_differ(&before, after, ours)) {
             queue.add(key, change.priority());
         }
     }

@@ -5,15 +5,16 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use futures::{FutureExt, StreamExt, stream};
 use k8s_openapi::{ByteString, api::core::v1::Secret};
-use kube::{
-    Api, Resource,
-    api::PostParams,
-    runtime::{WatchStreamExt, watcher},
+use kube::{Api, api::PostParams};
+use reconcile_core::{
+    object::Kind,
+    watch::{Cache, Watch},
 };
-use serde::de::DeserializeOwned;
-use tokio::time::{sleep, timeout};
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
 
 use super::{
     certificate::{Serving, Step, Store},
@@ -45,12 +46,12 @@ type Published = Option<(Vec<u8>, SystemTime)>;
 
 impl Keeper {
     pub async fn run(self) {
-        let configurations = self
-            .registrations
-            .iter()
-            .map(|registration| changes(&registration.api, &registration.name));
-        let mut changes =
-            stream::select_all(configurations.chain([changes(&self.secrets, &self.secret)]));
+        let (wake, mut changes) = watch::channel(());
+        let configurations = self.registrations.iter().map(|it| (it.kind.clone(), &it.name));
+        let _watches: Vec<Cache> = configurations
+            .chain([(Kind::of::<Secret>(), &self.secret)])
+            .map(|(kind, name)| self.watch(kind, name, wake.clone()))
+            .collect();
         let mut published = None;
         loop {
             let wait = match self.pass(&mut published).await {
@@ -65,10 +66,19 @@ impl Keeper {
                     RETRY
                 }
             };
-            let _ = timeout(wait, changes.next()).await;
+            let _ = timeout(wait, changes.changed()).await;
             sleep(PAUSE).await;
-            while let Some(Some(())) = changes.next().now_or_never() {}
+            changes.mark_unchanged();
         }
+    }
+
+    /// Watches one object. Watching by name needs no right to see any other.
+    fn watch(&self, kind: Kind, name: &str, wake: watch::Sender<()>) -> Cache {
+        Watch::new(self.secrets.clone().into_client(), kind)
+            .namespaces(self.secrets.namespace())
+            .fields(format!("metadata.name={name}"))
+            .on_change(move |_| wake.send_replace(()))
+            .start()
     }
 
     /// Returns when the next pass is due.
@@ -113,16 +123,4 @@ impl Keeper {
         tracing::info!(secret = self.secret, "updated the webhook certificate");
         Ok(written)
     }
-}
-
-/// Yields whenever one object changes. Watching by name needs no right to see any other.
-fn changes<K>(api: &Api<K>, name: &str) -> stream::BoxStream<'static, ()>
-where
-    K: Resource + Clone + DeserializeOwned + std::fmt::Debug + Send + 'static,
-{
-    let config = watcher::Config::default().fields(&format!("metadata.name={name}"));
-    watcher(api.clone(), config)
-        .default_backoff()
-        .filter_map(|event| async move { event.ok().map(drop) })
-        .boxed()
 }

@@ -8,13 +8,15 @@ use kube::{
     Api, Client,
     api::{ApiResource, DynamicObject, PostParams},
 };
+use reconcile_core::object::Kind;
 use serde_json::{Value, json};
 
 use super::{Phase, Webhook};
 
 pub(super) struct Registration {
-    pub api: Api<DynamicObject>,
+    api: Api<DynamicObject>,
     pub name: String,
+    pub kind: Kind,
     resource: ApiResource,
     /// The webhook's whole entry, if this process registers it. Otherwise only its `caBundle` is ours.
     entry: Option<Value>,
@@ -26,6 +28,7 @@ impl Registration {
             Phase::Mutating => ApiResource::erase::<MutatingWebhookConfiguration>(&()),
             Phase::Validating => ApiResource::erase::<ValidatingWebhookConfiguration>(&()),
         };
+        let ApiResource { group, version, kind, plural, .. } = &resource;
         let entry = url.zip(webhook.settings.as_object()).map(|(url, settings)| {
             let mut entry = settings.clone();
             entry.insert("clientConfig".into(), json!({"url": format!("{url}{}", webhook.path)}));
@@ -34,6 +37,7 @@ impl Registration {
         Self {
             api: Api::all_with(client, &resource),
             name: webhook.configuration.clone(),
+            kind: Kind::new(group, version, kind, plural, false),
             resource,
             entry,
         }

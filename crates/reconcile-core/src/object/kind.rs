@@ -143,10 +143,6 @@ impl Kind {
         GroupKind::new(self.group(), self.name())
     }
 
-    pub(crate) fn resource(&self) -> &ApiResource {
-        &self.resource
-    }
-
     pub(crate) fn requests(&self, namespace: Option<&str>) -> kube::core::Request {
         let namespace = namespace.filter(|_| self.namespaced);
         kube::core::Request::new(DynamicObject::url_path(&self.resource, namespace))

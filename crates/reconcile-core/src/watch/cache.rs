@@ -182,9 +182,9 @@ impl Cache {
 
     pub(crate) fn begin_write(&self, key: &Key) -> Option<PendingWrite<'_>> {
         let partition = self.partition(key)?;
-        let lists = partition.store.lock().lists();
+        let epoch = partition.store.lock().epoch();
         let flight = partition.in_flight.begin(key);
-        Some(PendingWrite { shared: &self.shared, partition, lists, _flight: flight })
+        Some(PendingWrite { shared: &self.shared, partition, epoch, _flight: flight })
     }
 
     pub(crate) fn forget(&self, object: &Object) {
@@ -233,7 +233,7 @@ impl Iterator for Snapshot {
 pub(crate) struct PendingWrite<'a> {
     shared: &'a Shared,
     partition: &'a Partition,
-    lists: u64,
+    epoch: u64,
     _flight: Flight<'a>,
 }
 
@@ -241,6 +241,6 @@ impl PendingWrite<'_> {
     /// Records the response; `json` is its text.
     pub fn finish(self, response: &Object, json: &str) {
         let packed = self.shared.pack(&self.shared.trim(response.clone()), json);
-        self.partition.store.lock().wrote(response.key(), packed, self.lists);
+        self.partition.store.lock().wrote(response.key(), packed, self.epoch);
     }
 }

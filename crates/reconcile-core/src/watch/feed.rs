@@ -1,21 +1,18 @@
 //! A watch that says what changed, and keeps nothing.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use futures::StreamExt;
-use kube::{
-    Api, Client, Resource,
-    api::{ListParams, WatchEvent, WatchParams},
-};
+use kube::Client;
 use tokio::{sync::watch, task::JoinSet};
 
 use super::{
     cache::Health,
-    follow::{self, Raw, Retries},
+    follow::{self, Retries},
+    link::Link,
+    outage::Member,
+    source::{Collection, Event, Source},
 };
 use crate::object::{ApiError, Kind, Object, parse};
-
-const WATCH_SECONDS: u32 = 290;
 
 /// What a [`Feed`] reports.
 #[derive(Debug)]
@@ -57,8 +54,22 @@ impl Feed {
     ) -> Self {
         let health = watch::Sender::new(None);
         let namespace = namespace.filter(|_| kind.is_namespaced()).map(str::to_owned);
-        let reader =
-            Reader { client, kind, namespace, handler, health: health.clone(), version: None };
+        let collection = Collection {
+            client,
+            kind: kind.clone(),
+            namespace,
+            labels: None,
+            fields: None,
+            metadata_only: true,
+        };
+        let reader = Reader {
+            source: Source::new(collection, Link::default()),
+            kind,
+            handler,
+            health: health.clone(),
+            member: Member::new(),
+            retries: Retries::default(),
+        };
         Self { health, _task: Arc::new(JoinSet::from_iter([reader.run()])) }
     }
 
@@ -72,65 +83,51 @@ impl Feed {
 }
 
 struct Reader<H> {
-    client: Client,
+    source: Source,
     kind: Kind,
-    namespace: Option<String>,
     handler: H,
     health: watch::Sender<Health>,
-    version: Option<String>,
+    member: Member,
+    retries: Retries,
 }
 
 impl<H: Fn(Notice<'_>)> Reader<H> {
     async fn run(mut self) {
-        let mut retries = Retries::default();
-        let patience = Duration::from_secs(u64::from(WATCH_SECONDS) + 30);
         loop {
-            if let Ok(Err(error)) = tokio::time::timeout(patience, self.follow()).await {
-                let error = ApiError::new(format!("watch {}", self.kind), &error);
-                if error.code().is_some_and(|code| code != 429) {
-                    self.version = None;
-                }
-                retries.after(&error, &self.health).await;
+            let error = match self.source.list(1, None).await {
+                Ok(_) => self.watch().await,
+                Err(error) => Some(error),
+            };
+            self.member.lost_watch();
+            // Its kind has gone, so a restart will never come to say that its objects have too.
+            if error.as_ref().is_some_and(ApiError::is_not_found) && self.member.leave() {
+                (self.handler)(Notice::Restarted);
             }
+            self.retries.after(error.as_ref(), &self.health).await;
         }
     }
 
-    async fn follow(&mut self) -> Result<(), kube::Error> {
-        let resumed = self.version.is_some();
-        let version = if let Some(version) = self.version.clone() {
-            version
-        } else {
-            let (client, resource) = (self.client.clone(), self.kind.resource());
-            let api: Api<Raw> = match &self.namespace {
-                Some(namespace) => Api::namespaced_with(client, namespace, resource),
-                None => Api::all_with(client, resource),
-            };
-            let first = api.list(&ListParams::default().limit(1)).await?;
-            first.metadata.resource_version.unwrap_or_default()
-        };
-        let params = WatchParams::default().timeout(WATCH_SECONDS);
-        let request =
-            self.kind.requests(self.namespace.as_deref()).watch_metadata(&params, &version);
-        let events = self.client.request_events::<Raw>(request.map_err(kube::Error::BuildRequest)?);
-        let mut events = events.await?.boxed();
-        if !resumed {
-            self.version = Some(version);
-            (self.handler)(Notice::Restarted);
-            self.health.send_replace(Some(Ok(())));
-        }
-        while let Some(event) = events.next().await {
-            match event? {
-                WatchEvent::Added(raw) | WatchEvent::Modified(raw) | WatchEvent::Deleted(raw) => {
-                    self.version.clone_from(&raw.meta().resource_version);
+    /// Returns at the first gap, with its cause.
+    async fn watch(&mut self) -> Option<ApiError> {
+        let mut announced = false;
+        loop {
+            match self.source.next().await {
+                Event::Connected if announced => {}
+                Event::Connected => {
+                    announced = true;
+                    (self.handler)(Notice::Restarted);
+                    self.member.listed();
+                    self.health.send_replace(Some(Ok(())));
+                }
+                Event::Changed(raw) | Event::Deleted(raw) => {
                     match parse::object(raw.json.get(), &self.kind) {
                         Ok(object) => (self.handler)(Notice::Changed(&object)),
                         Err(_) => (self.handler)(Notice::Restarted),
                     }
                 }
-                WatchEvent::Bookmark(mark) => self.version = Some(mark.metadata.resource_version),
-                WatchEvent::Error(status) => return Err(kube::Error::Api(status)),
+                Event::Throttled(error) => self.retries.after(Some(&error), &self.health).await,
+                Event::Gap(error) => return error,
             }
         }
-        Ok(())
     }
 }

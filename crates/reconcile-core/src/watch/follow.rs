@@ -1,97 +1,44 @@
-//! Feeds a cache from kube's watcher.
+//! Keeps a cache in step with the server.
 
-use std::{borrow::Cow, collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use futures::StreamExt;
-use kube::{
-    Api, Resource,
-    core::{ApiResource, DynamicResourceScope, ObjectMeta},
-    runtime::watcher::{self, Event},
-};
-use serde::{Deserialize, Deserializer, de::Error as _};
-use serde_json::value::RawValue;
 use tokio::{sync::watch, time::Instant};
 
 use super::{
     Change, Origin,
     cache::{Health, Partition, Shared},
+    outage::Member,
+    source::{Collection, Event, Raw, Source},
     store::{Packed, Step, version_of},
 };
 use crate::{
-    object::{ApiError, Key, Object, parse},
+    object::{ApiError, Key, Object, Objects, parse},
     pace::Backoff,
 };
-
-/// An object that is still text, so that a page of them is small and no shape can fail it.
-#[derive(Clone, Debug)]
-pub(super) struct Raw {
-    pub json: Box<RawValue>,
-    meta: ObjectMeta,
-}
-
-impl<'de> Deserialize<'de> for Raw {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        struct Head {
-            metadata: Version,
-        }
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Version {
-            resource_version: Option<String>,
-        }
-
-        let json = Box::<RawValue>::deserialize(deserializer)?;
-        let head: Head = serde_json::from_str(json.get()).map_err(D::Error::custom)?;
-        let resource_version = head.metadata.resource_version;
-        Ok(Self { json, meta: ObjectMeta { resource_version, ..ObjectMeta::default() } })
-    }
-}
-
-impl Resource for Raw {
-    type DynamicType = ApiResource;
-    type Scope = DynamicResourceScope;
-
-    fn kind(resource: &ApiResource) -> Cow<'_, str> {
-        (&resource.kind).into()
-    }
-    fn group(resource: &ApiResource) -> Cow<'_, str> {
-        (&resource.group).into()
-    }
-    fn version(resource: &ApiResource) -> Cow<'_, str> {
-        (&resource.version).into()
-    }
-    fn plural(resource: &ApiResource) -> Cow<'_, str> {
-        (&resource.plural).into()
-    }
-    fn meta(&self) -> &ObjectMeta {
-        &self.meta
-    }
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.meta
-    }
-}
 
 /// Spaces out a watch's retries, and starts afresh after a calm stretch.
 #[derive(Default)]
 pub(super) struct Retries {
     failures: u32,
+    warned: bool,
     last: Option<Instant>,
 }
 
 impl Retries {
     const LONGEST: Duration = Duration::from_secs(10);
 
-    pub async fn after(&mut self, error: &ApiError, health: &watch::Sender<Health>) {
+    pub async fn after(&mut self, error: Option<&ApiError>, health: &watch::Sender<Health>) {
         if self.last.is_some_and(|last| last.elapsed() > 3 * Self::LONGEST) {
-            self.failures = 0;
+            *self = Self::default();
         }
-        // An expired version is routine, and an outage needs one line, not one per attempt.
-        if self.failures == 0 && error.code() != Some(410) {
-            tracing::warn!(%error, "watch failed; retrying");
-        }
-        if *health.borrow() != Some(Ok(())) {
-            health.send_replace(Some(Err(error.clone())));
+        if let Some(error) = error {
+            // An expired version is routine, and an outage needs one line, not one per attempt.
+            if error.code() != Some(410) && !std::mem::replace(&mut self.warned, true) {
+                tracing::warn!(%error, "watch failed; retrying");
+            }
+            if *health.borrow() != Some(Ok(())) {
+                health.send_replace(Some(Err(error.clone())));
+            }
         }
         self.failures = self.failures.saturating_add(1);
         self.last = Some(Instant::now());
@@ -108,81 +55,107 @@ pub(super) async fn first_verdict(health: &watch::Sender<Health>) -> Result<(), 
 
 pub(super) async fn run(shared: Arc<Shared>, partition: usize) {
     let (watch, partition) = (&shared.watch, &shared.partitions[partition]);
-    let client = partition.link.observing(watch.client.clone());
-    let api: Api<Raw> = match &partition.namespace {
-        Some(name) => Api::namespaced_with(client, name, watch.kind.resource()),
-        None => Api::all_with(client, watch.kind.resource()),
+    let collection = Collection {
+        client: watch.client.clone(),
+        kind: watch.kind.clone(),
+        namespace: partition.namespace.clone(),
+        labels: watch.labels.clone(),
+        fields: watch.fields.clone(),
+        metadata_only: false,
     };
-    let config = watcher::Config {
-        label_selector: watch.labels.clone(),
-        field_selector: watch.fields.clone(),
-        page_size: Some(watch.page_size),
-        ..watcher::Config::default()
-    };
-    let mut follower = Follower { shared: &shared, partition, listed: BTreeMap::new() };
-    let mut retries = Retries::default();
+    let mut source = Source::new(collection, partition.link.clone());
+    let mut follower =
+        Follower { shared: &shared, partition, member: Member::new(), retries: Retries::default() };
     let mut refreshes = partition.refreshes.subscribe();
     loop {
         let round = *refreshes.borrow_and_update();
-        let mut listed = false;
-        let events = watcher::watcher(api.clone(), config.clone());
-        let mut events = events.take_until(refreshes.changed()).boxed();
-        while let Some(event) = events.next().await {
-            listed |= matches!(event, Ok(Event::InitDone));
-            let taken = match event {
-                Ok(event) => {
-                    follower.take(event).await;
-                    Ok(())
-                }
-                Err(error) => Err(describe(format!("watch {}", watch.kind), error)),
-            };
-            if listed || taken.is_err() {
-                let verdict = if listed { Ok(()) } else { taken.clone() };
-                partition.refreshed.send_modify(|last| *last = (round, verdict));
-            }
-            let Err(error) = taken else { continue };
-            partition.link.sever();
-            retries.after(&error, &partition.health).await;
-            // kube would resume from the same version for ever, as after a restore of etcd.
-            if error.code().is_some_and(|code| code != 429) {
-                break;
-            }
+        tokio::select! {
+            _ = refreshes.changed() => source.disconnect(),
+            () = follower.list_and_watch(&mut source, round) => {}
         }
-    }
-}
-
-fn describe(action: String, error: watcher::Error) -> ApiError {
-    use watcher::Error::{
-        InitialListFailed, NoResourceVersion, WatchError, WatchFailed, WatchStartFailed,
-    };
-    match error {
-        InitialListFailed(cause) | WatchStartFailed(cause) | WatchFailed(cause) => {
-            ApiError::new(action, &cause)
-        }
-        WatchError(status) => ApiError::new(action, &kube::Error::Api(status)),
-        NoResourceVersion => ApiError::other(action, &error),
     }
 }
 
 struct Follower<'a> {
     shared: &'a Shared,
     partition: &'a Partition,
-    listed: BTreeMap<Key, Packed>,
+    member: Member,
+    retries: Retries,
 }
 
 impl Follower<'_> {
-    async fn take(&mut self, event: Event<Raw>) {
-        match event {
-            Event::Init => self.listed.clear(),
-            Event::InitApply(raw) => {
+    /// Returns when it is time to list again.
+    async fn list_and_watch(&mut self, source: &mut Source, round: u64) {
+        let listed = self.list(source).await;
+        self.partition.refreshed.send_modify(|last| *last = (round, listed.clone()));
+        let has_listed = listed.is_ok();
+        let error = if has_listed { self.watch(source).await } else { listed.err() };
+        self.partition.store.lock().interrupt();
+        // One that may list but not watch is as current as it will get.
+        if !has_listed || error.as_ref().and_then(ApiError::code) != Some(403) {
+            self.member.lost_watch();
+        }
+        if error.as_ref().is_some_and(ApiError::is_not_found) {
+            self.empty_if_kind_is_gone().await;
+        }
+        self.retries.after(error.as_ref(), &self.partition.health).await;
+    }
+
+    async fn list(&mut self, source: &mut Source) -> Result<(), ApiError> {
+        let Partition { store, in_flight, health, .. } = self.partition;
+        store.lock().interrupt();
+        in_flight.all_ended().await;
+        store.lock().begin_list();
+        let (mut listed, mut token) = (BTreeMap::new(), None);
+        let version = loop {
+            let page = source.list(self.shared.watch.page_size, token).await?;
+            for raw in page.items.unwrap_or_default() {
                 if let Some(object) = self.read(&raw) {
-                    self.listed.insert(object.key(), self.shared.pack(&object, raw.json.get()));
+                    listed.insert(object.key(), self.shared.pack(&object, raw.json.get()));
                 }
             }
-            Event::InitDone => self.finish_list(),
-            Event::Apply(raw) => self.observe(&raw, false).await,
-            Event::Delete(raw) => self.observe(&raw, true).await,
+            token = page.metadata.r#continue.filter(|token| !token.is_empty());
+            if token.is_none() {
+                break page.metadata.resource_version.parse().ok();
+            }
+        };
+        self.finish_list(listed, version);
+        self.member.listed();
+        health.send_replace(Some(Ok(())));
+        Ok(())
+    }
+
+    /// Returns at the first gap, with its cause.
+    async fn watch(&mut self, source: &mut Source) -> Option<ApiError> {
+        loop {
+            match source.next().await {
+                Event::Connected => {}
+                Event::Changed(raw) => self.observe(&raw, false).await,
+                Event::Deleted(raw) => self.observe(&raw, true).await,
+                Event::Throttled(error) => {
+                    self.retries.after(Some(&error), &self.partition.health).await;
+                }
+                Event::Gap(error) => return error,
+            }
         }
+    }
+
+    /// A restore can take a CRD away with no event for its objects. A 404 alone does not show
+    /// that: they may live on under another version.
+    async fn empty_if_kind_is_gone(&mut self) {
+        let (watch, store) = (&self.shared.watch, &self.partition.store);
+        let has_listed = store.lock().lists() > 0;
+        if has_listed && !store.lock().keys(None).is_empty() {
+            match Objects::new(watch.client.clone(), watch.kind.clone()).kind_is_gone().await {
+                Ok(true) => {
+                    store.lock().begin_list();
+                    self.finish_list(BTreeMap::new(), None);
+                }
+                Ok(false) => {}
+                Err(_) => return,
+            }
+        }
+        self.member.leave();
     }
 
     fn read(&self, raw: &Raw) -> Option<Object> {
@@ -206,19 +179,18 @@ impl Follower<'_> {
         self.announce(&object, gone, before.as_ref(), origin);
     }
 
-    fn finish_list(&mut self) {
+    fn finish_list(&self, listed: BTreeMap<Key, Packed>, version: Option<u128>) {
         let (steps, lists) = {
             let mut store = self.partition.store.lock();
-            (store.relist(std::mem::take(&mut self.listed)), store.lists())
+            (store.relist(listed, version), store.lists())
         };
-        let origin = if lists == 1 { Origin::InitialList } else { Origin::Watch };
+        let origin = if lists == 1 { Origin::InitialList } else { Origin::LaterList };
         for Step { before, after } in steps {
             let last = after.as_ref().or(before.as_ref());
             if let Some(object) = last.and_then(|packed| packed.unpack(&self.shared.watch.kind)) {
                 self.announce(&object, after.is_none(), before.as_ref(), origin);
             }
         }
-        self.partition.health.send_replace(Some(Ok(())));
     }
 
     fn announce(&self, object: &Object, gone: bool, before: Option<&Packed>, origin: Origin) {

@@ -35,6 +35,13 @@ impl InFlight {
             let _ = tokio::time::timeout(PATIENCE, ended.acquire()).await;
         }
     }
+
+    /// Waits for all the writes that have begun.
+    pub async fn all_ended(&self) {
+        let writes: Vec<_> = self.0.lock().iter().map(|(_, ended)| Arc::clone(ended)).collect();
+        let all = futures::future::join_all(writes.iter().map(|ended| ended.acquire()));
+        let _ = tokio::time::timeout(PATIENCE, all).await;
+    }
 }
 
 impl Drop for Flight<'_> {

@@ -1,9 +1,7 @@
-//! Whether a watch is connected, which kube's watcher does not tell.
+//! Whether a watch is connected.
 
 use std::{sync::Arc, time::Duration};
 
-use http::Request;
-use kube::{Client, client::Body};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -16,26 +14,11 @@ impl Link {
         self.0.lock().map(|since| since.elapsed())
     }
 
-    pub fn sever(&self) {
-        *self.0.lock() = None;
+    pub fn connect(&self) {
+        *self.0.lock() = Some(Instant::now());
     }
 
-    /// A client for one watcher, whose every request means that its last stream has ended.
-    pub fn observing(&self, client: Client) -> Client {
-        let (link, namespace) = (self.clone(), client.default_namespace().to_owned());
-        let send = move |request: Request<Body>| {
-            let (link, client) = (link.clone(), client.clone());
-            let query = request.uri().query().unwrap_or_default();
-            let watches = query.split('&').any(|parameter| parameter == "watch=true");
-            link.sever();
-            async move {
-                let response = client.send(request).await?;
-                if watches && response.status().is_success() {
-                    *link.0.lock() = Some(Instant::now());
-                }
-                Ok::<_, kube::Error>(response)
-            }
-        };
-        Client::new(tower::service_fn(send), namespace)
+    pub fn sever(&self) {
+        *self.0.lock() = None;
     }
 }

@@ -3,6 +3,10 @@
 //! A cache keeps each object as JSON that is compressed against a recent one, and parses on each
 //! read. Both retry for ever, and stop when their last clone is dropped.
 //!
+//! Whenever a watch ends before its time, a cache lists again and a feed reports a restart: the
+//! cause may be a restore of etcd, after which a resumed watch would miss changes for ever.
+//! [`caught_up`] waits for that.
+//!
 //! ```no_run
 //! use k8s_openapi::api::core::v1::ConfigMap;
 //! use reconcile_core::{object::Kind, pace::Queue, watch::Watch};
@@ -22,6 +26,8 @@ mod feed;
 mod follow;
 mod in_flight;
 mod link;
+mod outage;
+mod source;
 mod store;
 mod text;
 
@@ -30,6 +36,7 @@ use serde_json::Value;
 
 pub use cache::Cache;
 pub use feed::{Feed, Notice};
+pub use outage::caught_up;
 
 use crate::{
     object::{Key, Kind, Object},
@@ -174,8 +181,11 @@ pub fn drop_managed_fields(object: &mut Value) {
 pub enum Origin {
     /// The object was in the first list.
     InitialList,
-    /// The watch reported it, or a later list showed it.
+    /// The watch reported it.
     Watch,
+    /// A later list showed it. Etcd may have been restored, so any part of the object may have gone
+    /// back, also one that only we write, such as its status.
+    LaterList,
     /// The watch reported a version that one of our writes has already returned. The writer has
     /// seen it, so it can be ignored if the writer acts on responses.
     Echo,

@@ -100,6 +100,11 @@ pub(super) struct Store {
     echoes: BTreeSet<u128>,
     newest_seen: Option<u128>,
     lists: u64,
+    /// Grows when the watch is interrupted. Versions of different epochs cannot be compared, since
+    /// etcd may have been restored in between.
+    epoch: u64,
+    /// While there is no watch: the keys written in this epoch that the next list may not show yet.
+    unlisted: Option<BTreeSet<Key>>,
     unordered: bool,
 }
 
@@ -107,6 +112,21 @@ impl Store {
     /// How many complete lists it has taken in.
     pub fn lists(&self) -> u64 {
         self.lists
+    }
+
+    pub fn epoch(&self) -> u64 {
+        self.epoch
+    }
+
+    /// Notes that the watch has ended, and that a list will follow.
+    pub fn interrupt(&mut self) {
+        self.epoch += 1;
+        self.begin_list();
+    }
+
+    /// Notes that the next list has the last word on all that was written so far.
+    pub fn begin_list(&mut self) {
+        self.unlisted = Some(BTreeSet::new());
     }
 
     pub fn is_reliable(&self) -> bool {
@@ -165,48 +185,73 @@ impl Store {
         (self.replace(key, (!gone).then_some(packed)), echo)
     }
 
-    /// Takes in a complete list, and returns what differs from the watch's last view.
-    pub fn relist(&mut self, listed: BTreeMap<Key, Packed>) -> Vec<Step> {
-        let mut steps = Vec::new();
-        // What only we have seen may be gone by now, and its writer must learn that too.
-        for (key, ahead) in std::mem::take(&mut self.ahead) {
-            if let Ahead::Written(packed) = ahead
-                && !listed.contains_key(&key)
-                && !self.seen.contains_key(&key)
-            {
-                steps.push(Step { before: Some(packed), after: None });
+    /// Takes in a complete list as of `version`, and returns what differs from the watch's last
+    /// view, or from what our writes had led us to believe.
+    pub fn relist(&mut self, listed: BTreeMap<Key, Packed>, version: Option<u128>) -> Vec<Step> {
+        let unlisted = self.unlisted.take().unwrap_or_default();
+        let is_after_list = |key: &Key, ahead: &Ahead| match ahead {
+            Ahead::Written(packed) => packed.version > version,
+            Ahead::Gone { uid, after } => {
+                *after > version || listed.get(key).is_some_and(|packed| packed.uid == *uid)
             }
-        }
-        let gone: Vec<Key> =
-            self.seen.keys().filter(|key| !listed.contains_key(key)).cloned().collect();
+        };
+        let (kept, mut superseded): (BTreeMap<_, _>, _) = std::mem::take(&mut self.ahead)
+            .into_iter()
+            .partition(|(key, ahead)| unlisted.contains(key) && is_after_list(key, ahead));
+        self.ahead = kept;
+        let written = |ahead: &Ahead| match ahead {
+            Ahead::Written(packed) => Some(packed.clone()),
+            Ahead::Gone { .. } => None,
+        };
+        self.echoes = self.ahead.values().filter_map(|ahead| written(ahead)?.version).collect();
+
+        let mut steps = Vec::new();
+        let known = self.seen.keys().chain(superseded.keys());
+        let gone: BTreeSet<Key> = known.filter(|key| !listed.contains_key(key)).cloned().collect();
         for key in gone {
-            steps.push(Step { before: self.replace(&key, None), after: None });
+            // What only we have seen may be gone by now, and its writer must learn that too.
+            let before = self.replace(&key, None).or_else(|| written(superseded.get(&key)?));
+            steps.extend(before.map(|before| Step { before: Some(before), after: None }));
         }
-        self.newest_seen = listed.values().map(|packed| packed.version).max().flatten();
+        self.newest_seen = version;
         self.unordered = listed.values().any(|packed| packed.version.is_none());
         for (key, packed) in listed {
             let before = self.replace(&key, Some(packed.clone()));
-            if !before.as_ref().is_some_and(|old| old.reads_like(&packed)) {
+            // If the list shows what the watch last saw, then what we did since has been undone.
+            let undone = superseded.remove(&key).is_some_and(|ahead| {
+                written(&ahead).is_none_or(|ours| ours.version != packed.version)
+            });
+            if undone || !before.as_ref().is_some_and(|old| old.reads_like(&packed)) {
                 steps.push(Step { before, after: Some(packed) });
             }
         }
-        self.echoes.clear();
         self.lists += 1;
         steps
     }
 
-    /// Takes in the response to a write that began when `lists` lists had been taken in.
-    pub fn wrote(&mut self, key: Key, packed: Packed, lists: u64) {
-        // After a newer list, no event may ever come to retire this entry.
-        let watch_will_report = lists == self.lists && packed.version > self.newest_seen;
-        let newest_known = match self.ahead.get(&key) {
+    /// Takes in the response to a write that began in `epoch`.
+    pub fn wrote(&mut self, key: Key, packed: Packed, epoch: u64) {
+        let is_current = epoch == self.epoch;
+        let (newest_seen, earlier) = match &self.unlisted {
+            // All else that we know may be of a history that is lost.
+            Some(unlisted) if is_current => (None, unlisted.get(&key)),
+            // After a newer list, no event may ever come to retire this entry.
+            None if !is_current => return,
+            _ => (self.newest_seen, Some(&key)),
+        };
+        let newest_known = match earlier.and_then(|key| self.ahead.get(key)) {
             Some(Ahead::Written(written)) => written.version,
             Some(Ahead::Gone { uid, .. }) if *uid == packed.uid => return,
             Some(Ahead::Gone { after, .. }) => *after,
             None => None,
         };
-        if watch_will_report && packed.version > newest_known {
-            self.echoes.extend(packed.version);
+        if packed.version <= newest_seen.max(newest_known) {
+            return;
+        }
+        self.echoes.extend(packed.version);
+        if is_current {
+            self.put_ahead(key, Ahead::Written(packed));
+        } else if self.unlisted.as_ref().is_some_and(|unlisted| !unlisted.contains(&key)) {
             self.ahead.insert(key, Ahead::Written(packed));
         }
     }
@@ -215,8 +260,15 @@ impl Store {
     pub fn forget(&mut self, key: Key, uid: &str) {
         if let Some(known) = self.get(&key).filter(|known| &*known.uid == uid) {
             let gone = Ahead::Gone { uid: Arc::clone(&known.uid), after: known.version };
-            self.ahead.insert(key, gone);
+            self.put_ahead(key, gone);
         }
+    }
+
+    fn put_ahead(&mut self, key: Key, ahead: Ahead) {
+        if let Some(unlisted) = &mut self.unlisted {
+            unlisted.insert(key.clone());
+        }
+        self.ahead.insert(key, ahead);
     }
 
     fn replace(&mut self, key: &Key, packed: Option<Packed>) -> Option<Packed> {
@@ -255,8 +307,15 @@ mod tests {
 
     fn listed(packed: Packed) -> Store {
         let mut store = Store::default();
-        store.relist(BTreeMap::from([(key(), packed)]));
+        relist(&mut store, packed);
         store
+    }
+
+    /// Takes in a list that shows nothing newer than `packed`.
+    fn relist(store: &mut Store, packed: Packed) -> Vec<Step> {
+        let version = packed.version;
+        store.interrupt();
+        store.relist(BTreeMap::from([(key(), packed)]), version)
     }
 
     fn shown(store: &Store) -> Option<u128> {
@@ -282,7 +341,8 @@ mod tests {
         store.wrote(key(), at("u", "2"), 1);
         assert_eq!(shown(&store), None);
 
-        store.relist(BTreeMap::new());
+        store.interrupt();
+        store.relist(BTreeMap::new(), Some(5));
         store.wrote(key(), at("u", "7"), 1);
         assert_eq!(shown(&store), None);
     }
@@ -310,17 +370,54 @@ mod tests {
         store.wrote(Key::new(Some("ns"), "b"), at("w", "2"), 1);
         assert_eq!(store.keys(Some("ns")).len(), 2);
         assert_eq!(store.indexed("term-w").len(), 1);
-        let steps = store.relist(BTreeMap::from([(key(), at("u", "1"))]));
+        let steps = relist(&mut store, at("u", "1"));
         assert_eq!(steps.len(), 1);
         assert_eq!(&*steps[0].before.as_ref().unwrap().uid, "w");
         assert!(steps[0].after.is_none());
     }
 
     #[test]
+    fn a_list_of_restored_objects_overrules_our_writes_and_deletions() {
+        let accidents: [fn(&mut Store); 2] =
+            [|store| store.wrote(key(), at("u", "90"), 1), |store| store.forget(key(), "u")];
+        for accident in accidents {
+            let mut store = listed(at("u", "5"));
+            accident(&mut store);
+            assert_eq!(relist(&mut store, at("u", "5")).len(), 1);
+            // A response from before the restore.
+            store.wrote(key(), at("u", "91"), 1);
+            assert_eq!(shown(&store), Some(5));
+            store.wrote(key(), at("u", "6"), store.epoch());
+            assert_eq!(shown(&store), Some(6));
+            assert!(!store.observe(&key(), at("u", "90"), false).1, "another's write is no echo");
+        }
+    }
+
+    #[test]
+    fn what_we_do_during_a_list_shows_at_once_and_outlives_it() {
+        let mut store = listed(at("u", "80"));
+        store.wrote(key(), at("u", "90"), 1);
+        store.interrupt();
+        store.wrote(key(), at("u", "7"), store.epoch());
+        store.wrote(key(), at("u", "91"), 1);
+        assert_eq!(shown(&store), Some(7));
+        store.relist(BTreeMap::from([(key(), at("u", "5"))]), Some(6));
+        assert_eq!(shown(&store), Some(7));
+        assert!(store.observe(&key(), at("u", "7"), false).1);
+
+        store.interrupt();
+        store.forget(key(), "u");
+        store.relist(BTreeMap::from([(key(), at("u", "7"))]), Some(7));
+        assert_eq!(shown(&store), None);
+        store.observe(&key(), at("u", "8"), true);
+        assert!(store.ahead.is_empty());
+    }
+
+    #[test]
     fn a_list_reports_a_new_default_though_the_version_is_the_same() {
         let reading = |json: &str| with_text("u", "1", json);
         let mut store = listed(reading(r#"{"kind":"A","spec":{}}"#));
-        let mut steps = |json| store.relist(BTreeMap::from([(key(), reading(json))])).len();
+        let mut steps = |json| relist(&mut store, reading(json)).len();
         assert_eq!(steps(r#"{"spec":{}}"#), 0);
         assert_eq!(steps(r#"{"spec":{"size":1}}"#), 1);
     }

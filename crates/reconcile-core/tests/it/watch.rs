@@ -6,10 +6,11 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use reconcile_core::{
     apply::{Outcome, Receipts},
     object::{Key, Kind, Objects},
-    watch::{Feed, Notice, Watch, drop_managed_fields},
+    watch::{Feed, Notice, Origin, Watch, drop_managed_fields},
 };
-use reconcile_testkit::{Cluster, eventually};
+use reconcile_testkit::{Cluster, crd, eventually};
 use serde_json::{Value, json};
+use tokio::sync::RwLock;
 
 use crate::bed::Bed;
 
@@ -149,6 +150,82 @@ async fn a_cache_knows_when_it_has_lost_the_server() {
     becomes(false).await;
     cluster.start_api_server().await;
     becomes(true).await;
+}
+
+#[tokio::test]
+async fn a_restore_of_etcd_is_noticed_even_if_the_revision_has_caught_up() {
+    let cluster = Cluster::start().await;
+    let ns = cluster.namespace("restore").await;
+    let map = |name: &str, value: &str| {
+        let metadata = json!({"name": name, "namespace": ns.name(), "labels": {"watched": ""}});
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"a": value}})
+    };
+    for name in ["changed", "deleted", "same"] {
+        ns.create(map(name, "old")).await;
+    }
+    let snapshot = cluster.snapshot().await;
+    cluster.install_crd(crd("example.com", "Widget")).await;
+    ns.create(json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "w"}}))
+        .await;
+
+    // While `blocked` is held, the watches' requests wait, as behind a load balancer.
+    let (gate, user) = (Arc::new(RwLock::new(())), cluster.admin_user("watcher").await);
+    let (waiter, direct) = (Arc::clone(&gate), user.client());
+    let send = move |request| {
+        let (gate, client) = (Arc::clone(&waiter), direct.clone());
+        async move {
+            drop(gate.read().await);
+            client.send(request).await
+        }
+    };
+    let client = kube::Client::new(tower::service_fn(send), "default");
+    let (log, notices) = (Log::default(), Log::default());
+    let (changes, restarts) = (log.clone(), notices.clone());
+    let cache = Watch::new(client.clone(), Kind::of::<ConfigMap>())
+        .labels("watched")
+        .on_change(move |change| {
+            if change.origin() == Origin::LaterList {
+                changes.push(format!("{} {}", change.object().name(), change.after().is_some()));
+            }
+        })
+        .start();
+    let kind = Kind::new("example.com", "v1", "Widget", "widgets", true);
+    let widgets = Watch::new(client.clone(), kind).start();
+    let feed = Feed::start(client, Kind::of::<ConfigMap>(), move |notice| {
+        if matches!(notice, Notice::Restarted) {
+            restarts.push("restarted".to_owned());
+        }
+    });
+    tokio::try_join!(cache.synced(), widgets.synced(), feed.started()).unwrap();
+    assert_eq!(widgets.keys().len(), 1);
+
+    let (maps, cached) = (cache.objects(), |name| cache.get(&Key::new(Some(ns.name()), name)));
+    maps.delete(&cached("deleted").unwrap()).await.unwrap();
+    maps.update(&cached("changed").unwrap(), json!({"data": {"a": "lost"}})).await.unwrap();
+    let last = maps.create(&map("created", "lost")).await.unwrap();
+    let blocked = gate.write().await;
+    cluster.restore(&snapshot).await;
+    let number = |object: &Value| -> u64 {
+        object["metadata"]["resourceVersion"].as_str().unwrap().parse().unwrap()
+    };
+    ns.create(map("new", "new")).await;
+    let filler =
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"generateName": "f"}});
+    while number(&ns.create(filler.clone()).await) < number(&last) + 20 {}
+    let mark = cluster.audit().mark();
+    drop(blocked);
+
+    log.becomes(&["created false", "changed true", "deleted true", "new true"]).await;
+    notices.becomes(&["restarted", "restarted"]).await;
+    eventually("the objects of the lost kind to go", || async {
+        widgets.keys().is_empty().then_some(()).ok_or("they are there")
+    })
+    .await;
+    assert_eq!(cached("changed").unwrap()["data"]["a"], "old");
+    let written = maps.update(&cached("deleted").unwrap(), json!({"data": {"a": "b"}})).await;
+    assert_eq!(cached("deleted"), written.ok());
+    let requests = cluster.audit().since(mark).await.by(&user).resource("configmaps");
+    assert_eq!((requests.verb("list").len(), requests.mutating().len()), (2, 1));
 }
 
 #[tokio::test]
