@@ -1,5 +1,7 @@
 //! What applying secret values needs.
 
+use std::{collections::BTreeSet, ops::Range};
+
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::Value;
 
@@ -8,6 +10,9 @@ use crate::json;
 const HIDDEN: &str = "[redacted]";
 /// Shorter values occur in any sentence by chance, and are hidden only where the server quotes them.
 const SHORTEST_SEARCHED: usize = 4;
+/// What the server quotes right after these words is not from the object.
+const BEFORE_A_NAME: [&str; 2] = ["webhook ", "PodSecurity "];
+const BEFORE_CHOICES: &str = "supported values: ";
 
 /// The server records `stringData` as owned but stores it in `data`, where dropped keys would stay
 /// for ever and edits would go unnoticed.
@@ -28,7 +33,8 @@ pub(super) fn fold_string_data(secret: &mut Value) -> Result<(), String> {
     Ok(())
 }
 
-/// An error message with everything removed that could be a value from `manifest`.
+/// An error message with everything removed that could be a value from `manifest`. Its kind,
+/// name, namespace and field names stay, also where a value happens to be part of one.
 pub(super) fn without_values(message: &str, manifest: &Value) -> String {
     // A refusal by RBAC quotes only the user, verb and resource, and is useless without them.
     if message.split_once(": ").is_some_and(|(subject, cause)| {
@@ -47,12 +53,69 @@ pub(super) fn without_values(message: &str, manifest: &Value) -> String {
             _ => collect(value, &mut values),
         }
     }
-    values.retain(|value| value.len() >= SHORTEST_SEARCHED);
-    values.sort_by_key(|value| std::cmp::Reverse(value.len()));
-    // Values go first: one that holds a quote would otherwise be only half hidden.
-    let searched =
-        values.iter().fold(message.to_owned(), |text, value| text.replace(value, HIDDEN));
-    without_quoted(&searched)
+    let names = names(manifest);
+    let mut hidden = vec![false; message.len()];
+    values.retain(|value| value.len() >= SHORTEST_SEARCHED && message.contains(value));
+    for value in &values {
+        let mut in_a_name = vec![false; message.len()];
+        for name in names.iter().filter(|name| name.contains(value)) {
+            occurrences(message, name).for_each(|place| in_a_name[place].fill(true));
+        }
+        for place in occurrences(message, value) {
+            if in_a_name[place.clone()].contains(&false) {
+                hidden[place].fill(true);
+            }
+        }
+    }
+    // Values go first: a quote inside one would otherwise leave the rest only half hidden.
+    for place in quotations(message, &hidden) {
+        let (before, quoted) = (&message[..place.start], message[place.clone()].trim_matches('"'));
+        let is_public = names.contains(quoted)
+            || is_path(quoted, &names)
+            || BEFORE_A_NAME.iter().any(|words| before.ends_with(words))
+            || before.starts_with(BEFORE_CHOICES);
+        if !is_public || hidden[place.start + 1..place.end].contains(&true) {
+            hidden[place].fill(true);
+        }
+    }
+    let mut shown = String::new();
+    for (at, character) in message.char_indices() {
+        if !hidden[at] {
+            shown.push(character);
+        } else if at == 0 || !hidden[at - 1] {
+            shown.push_str(HIDDEN);
+        }
+    }
+    shown
+}
+
+/// What names the object, and its fields.
+fn names(manifest: &Value) -> BTreeSet<String> {
+    fn keys(value: &Value, names: &mut BTreeSet<String>) {
+        for (key, field) in value.as_object().into_iter().flatten() {
+            names.insert(key.clone());
+            keys(field, names);
+        }
+        value.as_array().into_iter().flatten().for_each(|item| keys(item, names));
+    }
+    let identity = ["/apiVersion", "/kind", "/metadata/name", "/metadata/namespace"];
+    let identity = identity.into_iter().filter_map(|pointer| manifest.pointer(pointer)?.as_str());
+    let mut names = identity.flat_map(|name| [name.to_owned(), name.to_lowercase()]).collect();
+    keys(manifest, &mut names);
+    names
+}
+
+/// Whether it is a path of known fields, such as `spec.ports[0].name`.
+fn is_path(text: &str, names: &BTreeSet<String>) -> bool {
+    let is_index = |c: char| c.is_ascii_digit() || c == ']';
+    text.split('.').all(|step| {
+        let (field, index) = step.split_once('[').unwrap_or((step, ""));
+        names.contains(field) && index.chars().all(is_index)
+    })
+}
+
+fn occurrences(message: &str, text: &str) -> impl Iterator<Item = Range<usize>> {
+    message.match_indices(text).map(|(at, found)| at..at + found.len())
 }
 
 fn collect(value: &Value, values: &mut Vec<String>) {
@@ -68,19 +131,20 @@ fn collect(value: &Value, values: &mut Vec<String>) {
     }
 }
 
-fn without_quoted(message: &str) -> String {
-    let mut kept = String::new();
-    let (mut quoted, mut escaped) = (false, false);
-    for character in message.chars() {
-        if character == '"' && !escaped {
-            quoted = !quoted;
-            kept.push_str(if quoted { HIDDEN } else { "" });
-        } else if !quoted {
-            kept.push(character);
+/// The quoted parts, with their quotes. Those in `hidden` text do not count.
+fn quotations(message: &str, hidden: &[bool]) -> Vec<Range<usize>> {
+    let (mut found, mut opened, mut escaped) = (Vec::new(), None, false);
+    for (at, byte) in message.bytes().enumerate().filter(|(at, _)| !hidden[*at]) {
+        if byte == b'"' && !escaped {
+            match opened.take() {
+                Some(start) => found.push(start..at + 1),
+                None => opened = Some(at),
+            }
         }
-        escaped = quoted && character == '\\' && !escaped;
+        escaped = opened.is_some() && byte == b'\\' && !escaped;
     }
-    kept
+    found.extend(opened.map(|start| start..message.len()));
+    found
 }
 
 #[cfg(test)]
@@ -106,6 +170,27 @@ mod tests {
         let webhook =
             r#"admission webhook "w" denied the request: "hunter2" cannot be in resource "a""#;
         assert!(!without_values(webhook, &manifest).contains("hunter2"));
+    }
+
+    #[test]
+    fn names_stay_even_where_a_value_is_part_of_them() {
+        let manifest = json!({
+            "kind": "Secret",
+            "metadata": {"name": "shop-login", "namespace": "team", "labels": {"a": "shop", "b": "secret"}},
+            "data": {"password": "word", "pin": "12"},
+        });
+        for message in [
+            r#"secrets "shop-login" is forbidden: exceeded quota"#,
+            r#"namespaces "team" not found"#,
+            r#"admission webhook "policy.example.com" denied the request: "data.password" is weak"#,
+            r#"supported values: "Always", "Never""#,
+        ] {
+            assert_eq!(without_values(message, &manifest), message);
+        }
+        assert_eq!(
+            without_values(r#"password is word, of shop, by webhook "a word", pin "12"#, &manifest),
+            "password is [redacted], of [redacted], by webhook [redacted], pin [redacted]"
+        );
     }
 
     #[test]

@@ -20,6 +20,7 @@ mod kind;
 mod objects;
 mod owners;
 pub(crate) mod parse;
+mod refusal;
 
 use std::{fmt, ops::Deref, sync::Arc};
 

@@ -325,3 +325,21 @@ async fn a_refusal_does_not_quote_confidential_values() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_refusal_leads_with_its_field_and_cause() {
+    let bed = Bed::new().await;
+    let jobs = bed.objects("batch", "Job").await;
+    // The other values are parts of the names in the message.
+    let job = |token: &str| {
+        let container = json!({"name": "template", "image": "spec", "args": ["once", token]});
+        let pod = json!({"restartPolicy": "Never", "containers": [container]});
+        bed.manifest("once", json!({"spec": {"suspend": true, "template": {"spec": pod}}}))
+    };
+    bed.applier.apply(&jobs, job("first")).send().await.unwrap();
+    for confidential in [false, true] {
+        let apply = bed.applier.apply(&jobs, job("hunter2")).confidential(confidential);
+        let error = apply.send().await.unwrap_err().to_string();
+        assert!(error.ends_with("/once: spec.template: field is immutable"), "{error}");
+    }
+}
