@@ -12,12 +12,16 @@ use crate::syntax::{self, Tree};
 use crate::value::export::{Dialect, Exporter};
 use crate::value::{Opaque, Store, Value};
 use crate::{
-    Budget, CompileError, Declarations, EvalError, MapOrder, Span, Type, Variable, Variables, check,
+    Budget, CompileError, Declarations, EvalError, Limit, MapOrder, Schema, Span, Type, Variable,
+    Variables, check,
 };
 
 /// A parsed CEL expression: the text between `${` and `}`. Cloning copies a pointer.
 #[derive(Clone)]
-pub struct Expression(Arc<Parsed>);
+pub struct Expression {
+    parsed: Arc<Parsed>,
+    cost_limit: Limit,
+}
 
 struct Parsed {
     source: String,
@@ -96,23 +100,31 @@ impl Expression {
     /// As for [`parse`](Self::parse).
     pub fn parse_among(source: &str, declarations: &Declarations) -> Result<Self, CompileError> {
         let tree = syntax::parse(source, declarations)?;
-        Ok(Self(Arc::new(Parsed { tree, source: source.to_owned() })))
+        let parsed = Arc::new(Parsed { tree, source: source.to_owned() });
+        Ok(Self { parsed, cost_limit: Limit::Cost })
+    }
+
+    /// Stops each evaluation at `units`, if that is less than [`Limit::Cost`].
+    #[must_use]
+    pub fn with_cost_limit(self, units: usize) -> Self {
+        let is_lower = units < Limit::Cost.maximum();
+        Self { cost_limit: if is_lower { Limit::LoweredCost(units) } else { Limit::Cost }, ..self }
     }
 
     /// The text that was parsed, which all spans index.
     pub fn source(&self) -> &str {
-        &self.0.source
+        &self.parsed.source
     }
 
     /// Every mention of a variable that the expression does not bind itself, in source order,
     /// whichever branch it is in. Library prefixes (`json`, `lists`, `runtime`) are not variables.
     pub fn free_variables(&self) -> &[Name] {
-        &self.0.tree.free_variables
+        &self.parsed.tree.free_variables
     }
 
     /// Which restricted functions the expression calls.
     pub fn features(&self) -> &Features {
-        &self.0.tree.features
+        &self.parsed.tree.features
     }
 
     /// Checks names and types, and returns the type of the result.
@@ -124,7 +136,7 @@ impl Expression {
     ///
     /// The first unknown identifier, field or function, or the first operand of the wrong type.
     pub fn check(&self, declarations: &Declarations) -> Result<Type, CompileError> {
-        check::check(&self.0.tree.root, declarations)
+        check::check(&self.parsed.tree.root, declarations)
     }
 
     /// Evaluates to JSON, or to `None` if the result is `omit()`. Deeper inside the result, `omit()`
@@ -142,8 +154,24 @@ impl Expression {
         variables: &Variables,
         budget: &Budget,
     ) -> Result<Evaluation<Option<Json>>, EvalError> {
+        self.evaluate_for(None, variables, budget)
+    }
+
+    /// Like [`evaluate`](Self::evaluate), for a field with this schema. Bytes are encoded wherever
+    /// the schema asks for base64.
+    ///
+    /// # Errors
+    ///
+    /// As for [`evaluate`](Self::evaluate).
+    pub fn evaluate_for(
+        &self,
+        field: Option<&Schema>,
+        variables: &Variables,
+        budget: &Budget,
+    ) -> Result<Evaluation<Option<Json>>, EvalError> {
         self.run(variables, budget, |meter, value| {
             let mut exporter = Exporter::new(meter, Dialect::Field);
+            exporter.field = field;
             Ok(Evaluation {
                 value: exporter.unless_omitted(value)?,
                 order_from_map: !exporter.map_order.is_empty(),
@@ -219,8 +247,8 @@ impl Expression {
         budget: &Budget,
         finish: impl FnOnce(&Meter, &Value<'_>) -> Outcome<T>,
     ) -> Result<T, EvalError> {
-        let root = &self.0.tree.root;
-        let meter = Meter::new(budget);
+        let root = &self.parsed.tree.root;
+        let meter = Meter::new(budget, self.cost_limit);
         let result = eval::evaluate(root, variables, &meter)
             .and_then(|value| finish(&meter, &value).map_err(|fault| Failure::new(fault, root)));
         budget.spend(meter.cost());

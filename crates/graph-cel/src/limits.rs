@@ -16,6 +16,9 @@ pub enum Limit {
     MinusSigns,
     /// Cost of one evaluation: about one unit per operation, element visited or 32 bytes read.
     Cost,
+    /// Cost of one evaluation, where [`Expression::with_cost_limit`](crate::Expression::with_cost_limit)
+    /// lowered it to this.
+    LoweredCost(usize),
     /// Cost of all evaluations that share a [`Budget`].
     Budget,
     /// Bytes of strings, lists and maps that one evaluation builds, in total.
@@ -38,6 +41,7 @@ impl Limit {
             Self::ExpressionNesting => 250,
             Self::MinusSigns => 1_000,
             Self::Cost => 5_000_000,
+            Self::LoweredCost(units) => units,
             Self::Budget => 20_000_000,
             Self::Memory => 64 << 20,
             Self::ListLength => 1_000_000,
@@ -56,7 +60,9 @@ impl fmt::Display for Limit {
             Self::ExpressionLength => write!(f, "expression length limit of {maximum} characters"),
             Self::ExpressionNesting => write!(f, "expression nesting limit of {maximum} levels"),
             Self::MinusSigns => write!(f, "limit of {maximum} minus signs in an expression"),
-            Self::Cost => write!(f, "evaluation cost limit of {maximum} units"),
+            Self::Cost | Self::LoweredCost(_) => {
+                write!(f, "evaluation cost limit of {maximum} units")
+            }
             Self::Budget => {
                 f.write_str("evaluation cost limit that all expressions of one pass share")
             }

@@ -41,10 +41,10 @@ pub(crate) struct Meter {
 }
 
 impl Meter {
-    pub(crate) fn new(budget: &Budget) -> Self {
+    pub(crate) fn new(budget: &Budget, cost: Limit) -> Self {
         let (allowance, binding) = match usize::try_from(budget.remaining()) {
-            Ok(remaining) if remaining < Limit::Cost.maximum() => (remaining, Limit::Budget),
-            _ => (Limit::Cost.maximum(), Limit::Cost),
+            Ok(remaining) if remaining < cost.maximum() => (remaining, Limit::Budget),
+            _ => (cost.maximum(), cost),
         };
         Self {
             allowance,

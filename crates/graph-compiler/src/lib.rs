@@ -56,7 +56,9 @@ pub use catalog::{Catalog, KindError, KindInfo};
 pub use compile::{
     ADOPT_ANNOTATION, DELETION_POLICY_ANNOTATION, KRO_DELETION_POLICY_ANNOTATION, Options, compile,
 };
-pub use crd::{BreakingChange, BreakingKind, CrdComparison, compare_crds};
+pub use crd::{
+    BreakingChange, BreakingKind, CrdComparison, compare_crds, compare_crds_conservatively,
+};
 pub use definition::{
     CrdMetadata, DefinitionSpec, ExternalRef, ExternalRefMetadata, InstanceSchema,
     LabelRequirement, LabelSelector, PrinterColumn, Resource, Scope,

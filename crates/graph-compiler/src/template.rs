@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use graph_cel::Expression;
+use graph_cel::{Expression, Schema};
 use serde_json::Value;
 
 use crate::Path;
@@ -36,6 +36,8 @@ pub(crate) struct Site {
     /// Where the expression's source starts in the string at `path`.
     pub offset: usize,
     pub expression: Expression,
+    /// The schema of the field that takes the whole result, if it is known.
+    pub field: Option<Schema>,
 }
 
 impl Site {
@@ -66,6 +68,21 @@ impl Template {
             Self::Text(parts) => parts.iter().filter_map(Part::site).collect(),
             Self::Map(entries) => entries.iter().flat_map(|(_, value)| value.sites()).collect(),
             Self::List(items) => items.iter().flat_map(Self::sites).collect(),
+        }
+    }
+
+    /// Tells each expression which part of `schema` its result is written to.
+    pub(crate) fn write_to(&mut self, schema: Option<&Schema>) {
+        let Some(schema) = schema else { return };
+        match self {
+            Self::Literal(_) | Self::Text(_) => {}
+            Self::Whole(site) => site.field = Some(schema.clone()),
+            Self::Map(entries) => {
+                for (key, value) in entries {
+                    value.write_to(schema.member(key));
+                }
+            }
+            Self::List(items) => items.iter_mut().for_each(|item| item.write_to(schema.items())),
         }
     }
 

@@ -8,11 +8,10 @@ use reconcile_core::pace::{Backoff, Group, Queue};
 use crate::{
     compiler::Compiler,
     definition::{self, Definitions},
-    flags::Flags,
+    flags::{self, Flags},
     instance::{self, Instances},
     kinds::KindResolver,
     metrics::Metrics,
-    names::gate,
     serving::{InstanceKey, Serving},
     sources::{Sources, Wake},
 };
@@ -35,10 +34,8 @@ pub async fn control(shell: Shell, flags: Flags) -> Result<(), Error> {
     let instance_queue =
         Queue::fair(Backoff::new(flags.first_retry, flags.longest_retry), group_of);
 
-    let mut options = graph_compiler::Options::default();
-    options.allow_omit = shell.feature_enabled(gate::OMIT);
-    options.max_collection_size = flags.max_collection_size;
-    options.max_dimensions = flags.max_dimensions;
+    flags::warn_of_missing_features(&shell);
+    let options = flags.compiler_options(&shell);
     let resolver = KindResolver::new(shell.client());
     let compiler = Arc::new(Compiler::new(resolver, options, Arc::clone(&metrics)));
 
@@ -58,7 +55,7 @@ pub async fn control(shell: Shell, flags: Flags) -> Result<(), Error> {
     let instances =
         Arc::new(Instances::new(&shell, &flags, key, Arc::clone(&serving), &instance_queue));
     let definitions =
-        Arc::new(Definitions::new(&shell, &flags, sources, compiler, serving, metrics));
+        Arc::new(Definitions::new(&shell, &flags, sources, compiler, serving, metrics, &wake));
     let definition_worker = shell
         .worker(definition::CONTROLLER, wake.definitions)
         .scope(Scope::Cluster)

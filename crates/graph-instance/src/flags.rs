@@ -1,8 +1,8 @@
 //! The command line.
 
-use std::time::Duration;
+use std::{num::NonZeroUsize, time::Duration};
 
-use operator_shell::{Operator, flags::duration};
+use operator_shell::{Operator, Shell, flags::duration};
 
 use crate::{api, names::gate};
 
@@ -40,15 +40,46 @@ pub struct Flags {
     #[arg(long = "rgd-max-collection-dimension-size", default_value_t = 10)]
     pub max_dimensions: usize,
 
+    /// Objects of one forEach to write at once
+    #[arg(long, default_value = "16")]
+    pub apply_concurrency: NonZeroUsize,
+
+    /// Most that one evaluation of an expression may cost. 0 leaves the built-in limit, which this
+    /// cannot raise
+    #[arg(long, default_value_t = 0)]
+    pub cel_cost_limit: usize,
+
     /// GraphRevisions to keep for each definition
     #[arg(long = "rgd-max-graph-revisions", default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
     pub max_revisions: u16,
+}
+
+impl Flags {
+    pub fn compiler_options(&self, shell: &Shell) -> graph_compiler::Options {
+        let mut options = graph_compiler::Options::default();
+        options.allow_omit = shell.feature_enabled(gate::OMIT);
+        options.max_collection_size = self.max_collection_size;
+        options.max_dimensions = self.max_dimensions;
+        options.cost_limit = Some(self.cel_cost_limit).filter(|&limit| limit > 0);
+        options
+    }
+}
+
+/// Says so if a gate asks for what this controller lacks. Refusing to start would leave the
+/// definitions unserved too.
+pub fn warn_of_missing_features(shell: &Shell) {
+    if shell.feature_enabled(gate::GRAPH_KIND) {
+        tracing::warn!(
+            "the GraphKind gate is on, but the Graph kind is not implemented: no Graph will be reconciled"
+        );
+    }
 }
 
 /// Describes `graph-instance-controller`, with the defaults of kro.
 pub fn operator() -> Operator {
     const NO_POLLING: &str = "watches wake the controller, so it does not poll";
     const ONE_LIMIT: &str = "retries back off per object, and --client-qps limits the total";
+    const NO_GRAPHS: &str = "the Graph kind is not implemented";
     Operator::new("graph-instance", env!("CARGO_PKG_VERSION"))
         .about("Reconciles ResourceGraphDefinitions and their instances")
         .crds(api::crds)
@@ -61,6 +92,14 @@ pub fn operator() -> Operator {
         .feature_gate(gate::OMIT, false)
         .feature_gate(gate::CONDITION_EVENTS, false)
         .feature_gate(gate::CONDITION_METRICS, false)
+        .feature_gate(gate::CONSERVATIVE_CRDS, false)
+        // The policy is honoured either way: turning a gate off must not delete data.
+        .feature_gate(gate::DELETION_POLICY, false)
+        .feature_gate(gate::GRAPH_KIND, false)
+        .ignored_flag("graph-concurrent-reconciles", NO_GRAPHS)
+        .ignored_flag("controller-namespace", NO_GRAPHS)
+        .ignored_flag("controller-service-account", NO_GRAPHS)
+        .ignored_flag("watch-sync-timeout", "a watch that cannot sync is reported and retried")
         .ignored_switch("enable-controller-warmup", "standby replicas always warm up")
         .ignored_flag("pprof-bind-address", "there is no Go profiler")
         .ignored_flag(

@@ -47,6 +47,9 @@ pub mod gate {
     pub const OMIT: &str = "CELOmitFunction";
     pub const CONDITION_EVENTS: &str = "InstanceConditionEvents";
     pub const CONDITION_METRICS: &str = "InstanceConditionMetrics";
+    pub const CONSERVATIVE_CRDS: &str = "ConservativeCRDComparison";
+    pub const DELETION_POLICY: &str = "DeletionPolicy";
+    pub const GRAPH_KIND: &str = "GraphKind";
 }
 
 /// The version label to write. An object keeps the one it has, so that an upgrade writes nothing.

@@ -85,6 +85,12 @@ impl Sources {
         revisions
     }
 
+    /// The names of the definitions whose CRD would be called `crd`.
+    pub fn wanting(&self, crd: &str) -> Vec<String> {
+        let keys = self.definitions.indexed_keys(&format!("crd/{crd}"));
+        keys.iter().map(|key| key.name().to_owned()).collect()
+    }
+
     /// The CRDs made for any definition that had this name.
     pub fn crds_of(&self, name: &str) -> Vec<Object> {
         self.crds.indexed(&label_value(name)).collect()

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::admission::{self, FaultKind};
 use crate::{
     input::Document,
-    report::{Finding, Report},
+    report::{Finding, Report, Severity},
 };
 
 pub static DEFINITION: LazyLock<Gvk> =
@@ -76,6 +76,10 @@ impl Draft {
             }
         });
         let graph = graph.ok().filter(|_| !has_faults)?;
+        for warning in graph.warnings().filter(|_| is_chosen).into_iter().flat_map(|all| all.iter())
+        {
+            report.add(&finding(warning, &document, &advice));
+        }
         let crd = graph.crd(None);
         let faults = admission::faulty_defaults(admission::schema_of(&crd, &graph.gvk().version));
         for fault in &faults {
@@ -111,7 +115,7 @@ fn finding(
     let path = diagnostic.path.segments();
     let location = match (&diagnostic.cause, &diagnostic.span) {
         (_, Some(span)) => document.part_at(path, span.clone()),
-        (Cause::UnknownField, None) => document.key_at(path),
+        (Cause::UnknownField | Cause::Discouraged, None) => document.key_at(path),
         _ => document.value_at(path),
     };
     let help = match (&diagnostic.cause, &diagnostic.suggestion) {
@@ -119,5 +123,7 @@ fn finding(
         (_, suggestion) => suggestion.clone(),
     };
     let resource = diagnostic.resource.as_ref().map(|id| format!("in resource {id:?}"));
-    Finding::error(&diagnostic.message).at(location).label(resource).help(help)
+    let is_warning = diagnostic.cause == Cause::Discouraged;
+    let severity = if is_warning { Severity::Warning } else { Severity::Error };
+    Finding::new(severity, &diagnostic.message).at(location).label(resource).help(help)
 }

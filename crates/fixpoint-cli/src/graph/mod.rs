@@ -99,6 +99,9 @@ struct Settings {
     /// Most dimensions that one forEach may have
     #[arg(long, value_name = "N", default_value_t = Options::default().max_dimensions)]
     rgd_max_collection_dimension_size: usize,
+    /// Most that one evaluation may cost. 0 leaves the built-in limit
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    cel_cost_limit: usize,
 }
 
 impl Settings {
@@ -108,6 +111,7 @@ impl Settings {
         options.allow_omit = omit.is_some_and(|(_, enabled)| *enabled);
         options.max_collection_size = self.rgd_max_collection_size;
         options.max_dimensions = self.rgd_max_collection_dimension_size;
+        options.cost_limit = Some(self.cel_cost_limit).filter(|&limit| limit > 0);
         options
     }
 }

@@ -76,6 +76,34 @@ fn definitions_and_crds_provide_kinds_in_any_order() {
 }
 
 #[test]
+fn forms_that_only_some_releases_of_kro_accept_are_valid_with_a_warning() {
+    let text = "apiVersion: kro.run/v1alpha1
+kind: ResourceGraphDefinition
+metadata: {name: booth}
+spec:
+  schema:
+    apiVersion: v1
+    kind: Booth
+    status:
+      conditions: ${front.status.conditions}
+  resources:
+  - id: front
+    template:
+      apiVersion: v1
+      kind: Service
+      metadata:
+        name: front
+        annotations:
+          kro.run/after: x
+";
+    graph("validate --short", text)
+        .exits(0)
+        .says("<stdin>:9:21: warning: conditions as a single expression are ignored")
+        .says("<stdin>:18:11: warning: the annotation is applied");
+    graph("validate --deny-warnings", text).exits(1);
+}
+
+#[test]
 fn nothing_to_check_is_a_fault_and_no_way_to_check_is_another_code() {
     graph("validate", "# empty\n").exits(1).says("no ResourceGraphDefinition");
     graph("validate absent.yaml", "").exits(2).says("cannot read absent.yaml");

@@ -59,7 +59,7 @@ impl<'a> Failure<'a> {
         let shown = &text[..text.floor_char_boundary(LONGEST_QUOTE)];
         let ellipsis = if shown.len() < text.len() { "…" } else { "" };
         let one_line = shown.lines().map(str::trim).collect::<Vec<_>>().join(" ");
-        EvalError { kind, message: format!("`{one_line}{ellipsis}`: {problem}"), span }
+        EvalError { kind, message: format!("{problem}, at `{one_line}{ellipsis}`"), span }
     }
 
     fn describe_overload(&self) -> String {

@@ -161,7 +161,7 @@ impl Schema {
     }
 
     /// The schema of the value under `key`, in an object or a map.
-    pub(crate) fn member(&self, key: &str) -> Option<&Schema> {
+    pub fn member(&self, key: &str) -> Option<&Schema> {
         self.additional_properties().or_else(|| self.field(key))
     }
 

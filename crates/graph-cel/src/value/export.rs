@@ -10,7 +10,7 @@ use super::{List, Map, Value, time};
 use crate::limits::with_stack;
 use crate::map_order::hull;
 use crate::meter::{Fault, Meter, Outcome, within};
-use crate::{Limit, MapOrder};
+use crate::{Limit, MapOrder, Schema, SchemaKind};
 
 /// What one JSON value counts as against the memory limit, beside its text.
 const VALUE_BYTES: usize = 32;
@@ -37,13 +37,15 @@ pub(crate) struct Exporter<'m> {
     dialect: Dialect,
     size: usize,
     depth: usize,
+    /// The schema of the place that the next value is written to.
+    pub field: Option<&'m Schema>,
     /// Of the value that was exported last.
     pub map_order: MapOrder,
 }
 
 impl<'m> Exporter<'m> {
     pub(crate) fn new(meter: &'m Meter, dialect: Dialect) -> Self {
-        Self { meter, dialect, size: 0, depth: 0, map_order: MapOrder::default() }
+        Self { meter, dialect, size: 0, depth: 0, field: None, map_order: MapOrder::default() }
     }
 
     /// The JSON for `value`, or `None` where a field is to be left out.
@@ -57,7 +59,7 @@ impl<'m> Exporter<'m> {
     pub(crate) fn json(&mut self, value: &Value<'_>) -> Outcome<Json> {
         let value = value.present().unwrap_or(&Value::Null);
         self.count(value.text_length())?;
-        let meter = self.meter;
+        let (meter, field) = (self.meter, self.field);
         match value {
             Value::List(list) => self.nested(|this| this.list(list)),
             // As in kro, an object that is passed on whole is not converted field by field.
@@ -70,6 +72,7 @@ impl<'m> Exporter<'m> {
                         return Err(key.value().is_not("string keys"));
                     };
                     this.count(name.len())?;
+                    this.field = field.and_then(|field| field.member(name));
                     object.extend(this.unless_omitted(&item)?.map(|item| (name.to_string(), item)));
                     order.nest(&&**name, take(&mut this.map_order));
                 }
@@ -82,7 +85,9 @@ impl<'m> Exporter<'m> {
 
     fn list(&mut self, list: &List<'_>) -> Outcome<Json> {
         let (mut items, mut order) = (Vec::new(), MapOrder::default());
+        let field = self.field.and_then(Schema::items);
         for (index, item) in list.iter(self.meter).enumerate() {
+            self.field = field;
             let Some(item) = self.unless_omitted(&item?)? else { continue };
             let place = items.len();
             items.push(item);
@@ -98,6 +103,7 @@ impl<'m> Exporter<'m> {
     fn scalar(&self, value: &Value<'_>) -> Outcome<Json> {
         let is_unsafe =
             value.as_whole().is_some_and(|whole| whole.unsigned_abs() > LARGEST_SAFE_INTEGER);
+        let takes_base64 = self.field.is_some_and(|field| field.kind() == SchemaKind::Bytes);
         Ok(match (value, self.dialect) {
             (Value::Null, _) => Json::Null,
             (Value::Bool(value), _) => (*value).into(),
@@ -118,9 +124,9 @@ impl<'m> Exporter<'m> {
                 Some(Ok(whole)) if dialect == Dialect::Field => whole.into(),
                 _ => (*number).into(),
             },
-            (Value::Bytes(_), Dialect::Field) => {
+            (Value::Bytes(_), Dialect::Field) if !takes_base64 => {
                 return Err(Fault::Invalid(
-                    "bytes cannot be written to a field; use `base64.encode(…)` or `string(…)`",
+                    "bytes can be written only to a base64 field; use `base64.encode(…)` or `string(…)`",
                 ));
             }
             (Value::Bytes(bytes), _) => STANDARD.encode(bytes).into(),

@@ -48,7 +48,7 @@ fn errors_over_secret_data_quote_only_the_expression() {
         let shown = format!("{error} {error:?} {variables:?}");
         assert!(!shown.contains("hunter2") && !shown.contains("424242"), "{shown}");
         assert!(
-            error.message.starts_with(&format!("`{}`: ", &source[error.span.clone()])),
+            error.message.ends_with(&format!(", at `{}`", &source[error.span.clone()])),
             "{shown}"
         );
     }

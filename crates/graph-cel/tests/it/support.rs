@@ -103,7 +103,7 @@ pub fn assert_errors(kind: EvalErrorKind, table: &str) {
     assert_rows(table, |source, expected| match evaluate(source) {
         Err(error)
             if error.kind == kind
-                && error.message.rsplit_once("`: ").unwrap().1.contains(expected) =>
+                && error.message.split_once(", at `").unwrap().0.contains(expected) =>
         {
             Ok(())
         }

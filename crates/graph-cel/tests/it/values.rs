@@ -64,7 +64,7 @@ fn missing_data_is_pending() {
     let error = evaluate("'x' + (app.labels).missing + 'y'").unwrap_err();
     assert_eq!(
         (error.message.as_str(), error.span),
-        ("`(app.labels).missing`: no such key", 6..26)
+        ("no such key, at `(app.labels).missing`", 6..26)
     );
 }
 

@@ -167,7 +167,8 @@ impl<'a> Checker<'a> {
             path: path.clone(),
             written: written.to_owned(),
             offset,
-            expression,
+            expression: expression.with_cost_limit(self.options.cost_limit.unwrap_or(usize::MAX)),
+            field: None,
         };
         self.check_functions(&site, place.allows);
         let result = site.expression.check(place.declarations).unwrap_or_else(|error| {

@@ -30,11 +30,13 @@ pub struct Options {
     pub max_collection_size: usize,
     /// The most dimensions in one `forEach`. 10 by default.
     pub max_dimensions: usize,
+    /// The most that one evaluation may cost. It can only lower [`graph_cel::Limit::Cost`].
+    pub cost_limit: Option<usize>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { allow_omit: false, max_collection_size: 1000, max_dimensions: 10 }
+        Self { allow_omit: false, max_collection_size: 1000, max_dimensions: 10, cost_limit: None }
     }
 }
 

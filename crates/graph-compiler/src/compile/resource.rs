@@ -123,7 +123,8 @@ impl<'a> Head<'a> {
             Role::Object | Role::ForEach => self.kind.filter(|_| !is_crd).map(|kind| &kind.schema),
         };
         let unparsed = checker.unparsed;
-        let template = checker.template(&self.object, schema, &self.object_path, inside);
+        let mut template = checker.template(&self.object, schema, &self.object_path, inside);
+        template.write_to(schema);
         if is_crd {
             self.check_crd(&template, checker.report);
         }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use graph_cel::Declarations;
+use graph_cel::{Declarations, Schema};
 use serde_json::{Map, Value, json};
 
 use super::expressions::{Allows, Checker, Place};
@@ -41,18 +41,21 @@ pub(super) fn compile(
         allows: Allows::Neither,
         visible: "the status sees schema and resource ids",
     };
-    let conditions = conditions(
-        &status["conditions"],
-        &path.key("conditions"),
-        Place { allows: Allows::Runtime, ..place },
-        checker,
-    );
+    let (written, at) = (&status["conditions"], path.key("conditions"));
+    let with_runtime = Place { allows: Allows::Runtime, ..place };
+    let (conditions, inferred) = match written.as_str() {
+        Some(text) => (Vec::new(), ignored_conditions(text, &at, with_runtime, checker)),
+        None => (conditions(written, &at, with_runtime, checker), None),
+    };
     let mut inference = Inference { checker, place, bytes: 0 };
-    let (mut fields, properties) =
+    let (mut fields, mut properties) =
         inference.map(json::entries(status).filter(|(key, _)| *key != "conditions"), &path, 1);
     // As in kro, an author's `state` is checked and then ignored: the controller owns the field.
     fields.retain(|(key, _)| key != "state");
-    Status { fields: Template::Map(fields), properties, conditions }
+    let mut fields = Template::Map(fields);
+    fields.write_to(Some(&Schema::from_openapi(&json!({ "properties": properties }))));
+    properties.extend(inferred.map(|schema| ("conditions".to_owned(), schema)));
+    Status { fields, properties, conditions }
 }
 
 struct Inference<'a, 'c> {
@@ -176,6 +179,35 @@ fn union(mut first: Value, mut second: Value) -> Value {
         first[PRESERVES_UNKNOWN] = json!(true);
     }
     first
+}
+
+/// Up to 0.9.2, kro checks `conditions: ${…}` like any field and gives the CRD its type, but writes
+/// its own conditions there. Returns that type, which kro would not let go when it takes a CRD back.
+fn ignored_conditions(
+    text: &str,
+    path: &Path,
+    place: Place,
+    checker: &mut Checker,
+) -> Option<Value> {
+    let (site, result) = checker.single(text, path, place)?;
+    if site.expression.features().runtime.is_some() {
+        checker
+            .report
+            .add(Cause::Structure, path, "expected a list of expressions, found a string")
+            .suggest("make the expression an item of a list");
+        return None;
+    }
+    checker
+        .report
+        .warn(
+            path,
+            "conditions as a single expression are ignored, and instances get the built-in ones",
+        )
+        .span(site.span())
+        .suggest("rename the field, or list runtime.newCondition(...) expressions");
+    let mut schema = result.status_schema();
+    loosen(&mut schema, 1);
+    Some(schema)
 }
 
 fn conditions(value: &Value, path: &Path, place: Place, checker: &mut Checker) -> Vec<Site> {

@@ -53,6 +53,8 @@ pub enum BreakingKind {
     EnumValueRemoved(String),
     /// This OpenAPI keyword is added, or changed so that it may refuse more.
     Tightened(&'static str),
+    /// A list that merged as a set or map is replaced whole.
+    ListMadeAtomic,
 }
 
 impl fmt::Display for BreakingChange {
@@ -74,6 +76,7 @@ impl fmt::Display for BreakingChange {
             BreakingKind::DefaultRemoved => f.write_str("the required field loses its default"),
             BreakingKind::EnumValueRemoved(value) => write!(f, "enum value {value} is removed"),
             BreakingKind::Tightened(keyword) => write!(f, "{keyword} is added or tightened"),
+            BreakingKind::ListMadeAtomic => f.write_str("the list is no longer a set or map"),
         }
     }
 }
@@ -86,6 +89,16 @@ impl fmt::Display for BreakingChange {
 /// Under `status`, a field may go from untyped to typed, since the controller rewrites it. So the status schema that
 /// kro inferred for a definition is compatible with ours.
 pub fn compare_crds(live: &Value, desired: &Value) -> CrdComparison {
+    compare(live, desired, Changes::default())
+}
+
+/// Like [`compare_crds`], but a change outside `status` whose effect is not analysed also counts as breaking: a new or
+/// changed validation rule or format, or another way of merging a list. This is kro's `ConservativeCRDComparison`.
+pub fn compare_crds_conservatively(live: &Value, desired: &Value) -> CrdComparison {
+    compare(live, desired, Changes { is_conservative: true, ..Changes::default() })
+}
+
+fn compare(live: &Value, desired: &Value, mut breaking: Changes) -> CrdComparison {
     let lacks_metadata = |section: &str| {
         entries(&desired["metadata"][section])
             .any(|(key, value)| live["metadata"][section][key] != *value)
@@ -96,7 +109,6 @@ pub fn compare_crds(live: &Value, desired: &Value) -> CrdComparison {
             .into_iter()
             .any(|key| !equivalent(&old[key], &new[key]));
 
-    let mut breaking = Changes::default();
     let root = Path::default();
     for (part, pointer) in [
         ("group", "/group"),
@@ -121,19 +133,26 @@ pub fn compare_crds(live: &Value, desired: &Value) -> CrdComparison {
             ),
         }
     }
-    CrdComparison { changed, breaking: breaking.0 }
+    CrdComparison { changed, breaking: breaking.found }
 }
 
 #[derive(Default)]
-struct Changes(Vec<BreakingChange>);
+struct Changes {
+    found: Vec<BreakingChange>,
+    is_conservative: bool,
+}
 
 impl Changes {
     fn add(&mut self, path: &Path, kind: BreakingKind) {
-        self.0.push(BreakingChange { field: path.to_string().replace("[\"*\"]", "[*]"), kind });
+        self.found.push(BreakingChange { field: path.to_string().replace("[\"*\"]", "[*]"), kind });
     }
 
     fn schema(&mut self, path: &Path, old: &Value, new: &Value) {
         let in_status = path.segments().starts_with(Path::of(&["status"]).segments());
+        // The controller owns these, whatever type an older kro inferred for them.
+        if *path == Path::of(&["status", "conditions"]) {
+            return;
+        }
         match (old["type"].as_str(), new["type"].as_str()) {
             (_, None) if new[PRESERVES_UNKNOWN] == true => return,
             (None, _) if in_status => return,
@@ -144,6 +163,9 @@ impl Changes {
             _ => {}
         }
         self.constraints(path, old, new);
+        if self.is_conservative && !in_status {
+            self.unanalysed(path, old, new);
+        }
         self.fields(path, old, new);
         if old["items"].is_object() {
             self.schema(&path.key("*"), &old["items"], &new["items"]);
@@ -183,6 +205,23 @@ impl Changes {
             } else if !before.is_null() || after["default"].is_null() {
                 self.add(&path.key(name), BreakingKind::NewlyRequired);
             }
+        }
+    }
+
+    fn unanalysed(&mut self, path: &Path, old: &Value, new: &Value) {
+        const RULES: &str = "x-kubernetes-validations";
+        const LIST_TYPE: &str = "x-kubernetes-list-type";
+        let is_new = |rule: &Value| items(&old[RULES]).iter().all(|it| it["rule"] != rule["rule"]);
+        if items(&new[RULES]).iter().any(is_new) {
+            self.add(path, BreakingKind::Tightened(RULES));
+        }
+        if !new["format"].is_null() && new["format"] != old["format"] {
+            self.add(path, BreakingKind::Tightened("format"));
+        }
+        // The other direction always breaks.
+        let is_atomic = |list: &Value| list[LIST_TYPE].is_null() || list[LIST_TYPE] == "atomic";
+        if is_atomic(new) && !is_atomic(old) {
+            self.add(path, BreakingKind::ListMadeAtomic);
         }
     }
 

@@ -4,8 +4,10 @@ mod compare;
 
 use serde_json::{Map, Value, json};
 
-pub use self::compare::{BreakingChange, BreakingKind, CrdComparison, compare_crds};
-use crate::{DefinitionSpec, Gvk, PrinterColumn};
+pub use self::compare::{
+    BreakingChange, BreakingKind, CrdComparison, compare_crds, compare_crds_conservatively,
+};
+use crate::{DefinitionSpec, Gvk, PrinterColumn, json::entries};
 
 /// Builds the CRD in the form in which the API server returns it, so that an unchanged one compares equal.
 pub(crate) fn generate(
@@ -17,7 +19,10 @@ pub(crate) fn generate(
     let Gvk { group, version, kind } = definition.instance_gvk();
     let plural = crate::plural(&kind);
     status.insert("state".to_owned(), json!({ "type": "string" }));
-    status.insert("conditions".to_owned(), conditions_schema());
+    let usual = conditions_schema();
+    if !status.get("conditions").is_some_and(|inferred| holds(inferred, &usual)) {
+        status.insert("conditions".to_owned(), usual);
+    }
 
     let mut metadata =
         schema.metadata.as_ref().map_or_else(|| json!({}), |metadata| json!(metadata));
@@ -55,6 +60,17 @@ pub(crate) fn generate(
             }],
         },
     })
+}
+
+/// Whether an inferred schema, whose objects keep unknown fields, takes every value of `wanted`.
+fn holds(inferred: &Value, wanted: &Value) -> bool {
+    inferred["type"].is_null()
+        || (inferred["type"] == wanted["type"]
+            && inferred["format"].is_null()
+            && inferred["additionalProperties"].is_null()
+            && holds(&inferred["items"], &wanted["items"])
+            && entries(&wanted["properties"])
+                .all(|(name, wanted)| holds(&inferred["properties"][name], wanted)))
 }
 
 fn conditions_schema() -> Value {

@@ -6,7 +6,7 @@ use crate::{Path, template::Site};
 
 /// Why an expression or a resource gave no value.
 ///
-/// It displays on one line, with resource, path, expression and cause. It quotes no value that an expression read or
+/// It displays on one line, with resource, path, cause and expression. It quotes no value that an expression read or
 /// produced, except an object's name or a condition's type, so it is safe to publish in a status.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -72,11 +72,8 @@ impl fmt::Display for EvalError {
         if let Some(resource) = &self.resource {
             write!(f, "resource {resource:?}: ")?;
         }
-        write!(f, "{}: ", self.path)?;
-        if let Some(expression) = &self.expression {
-            write!(f, "{}: ", one_line(expression))?;
-        }
-        f.write_str(&self.message)
+        write!(f, "{}: {}", self.path, self.message)?;
+        self.expression.as_ref().map_or(Ok(()), |text| write!(f, " (in {})", one_line(text)))
     }
 }
 

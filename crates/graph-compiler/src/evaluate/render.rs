@@ -127,7 +127,7 @@ impl<'a> Renderer<'a> {
         } else {
             let result = site
                 .expression
-                .evaluate(variables, self.budget)
+                .evaluate_for(site.field.as_ref(), variables, self.budget)
                 .map_err(|error| EvalError::from_cel(site, error))?;
             if !self.iterators.is_empty()
                 && !self.iterators.iter().any(|iterator| site.mentions(iterator))

@@ -205,7 +205,7 @@ fn a_malformed_schema_names_the_rule() {
             "mentions a resource or schema",
         ),
         (
-            json!({ "status": { "conditions": "${schema}" } }),
+            json!({ "status": { "conditions": condition("A") } }),
             "status.conditions",
             "expected a list",
         ),

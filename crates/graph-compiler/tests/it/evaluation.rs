@@ -85,7 +85,7 @@ fn exclusion_spreads_to_dependents_but_failure_excludes_nothing() {
     let mut pass = evaluation(&graph, json!({}));
     assert_fatal(
         pass.included(&graph.nodes()[0]),
-        "resource \"web\": spec.resources[0].includeWhen[0]: ${schema.spec.enabled}: ",
+        "resource \"web\": spec.resources[0].includeWhen[0]: no such key, at `schema.spec.enabled` (in ${schema.spec.enabled})",
     );
     assert!(pass.included(&graph.nodes()[1]).unwrap_err().is_pending());
 }
@@ -114,7 +114,7 @@ fn values_keep_their_type_only_when_they_stand_alone() {
     let text = config_map("a", json!({ "k": "n=${schema.spec.x.n}" }));
     assert_fatal(
         render(&text, json!({ "n": ["hunter2"] })),
-        "template.data.k: ${schema.spec.x.n}: an expression inside text",
+        "template.data.k: an expression inside text must be a string, found a list (in ${schema.spec.x.n})",
     );
     assert!(render(&text, json!({})).unwrap_err().is_pending());
 }

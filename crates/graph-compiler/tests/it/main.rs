@@ -9,6 +9,7 @@ mod evaluation;
 mod manual;
 mod metadata;
 mod names;
+mod released;
 mod simple_schema;
 mod status;
 mod support;

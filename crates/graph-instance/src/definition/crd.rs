@@ -1,6 +1,6 @@
 //! The CRD that a definition generates.
 
-use graph_compiler::{CrdMetadata, compare_crds};
+use graph_compiler::{CrdComparison, CrdMetadata, compare_crds, compare_crds_conservatively};
 use reconcile_core::object::{ApiError, Key, Object};
 use serde_json::{Value, json};
 
@@ -51,7 +51,14 @@ impl Definitions {
         labels[label::DEFINITION_NAME] = label_value(definition.name()).into();
 
         let Some(live) = live else { return Ok(progress(&self.crds.create(&desired).await?)) };
-        Ok(match decide(definition, &live, desired, &self.last_crd_metadata(definition)) {
+        let exists = |owner: &str| !self.sources.definitions.indexed_keys(owner).is_empty();
+        if let Some(why) = obstacle(definition, &live, exists) {
+            return Ok(Installation::Refused(refusal(&live, &why)));
+        }
+        let compare =
+            if self.compares_conservatively { compare_crds_conservatively } else { compare_crds };
+        let (comparison, earlier) = (compare(&live, &desired), self.last_crd_metadata(definition));
+        Ok(match decide(definition, &live, desired, &comparison, &earlier) {
             Step::Keep => progress(&live),
             Step::Patch(patch) => progress(&self.crds.update(&live, patch).await?),
             Step::Refuse(why) => Installation::Refused(why),
@@ -66,22 +73,42 @@ impl Definitions {
     }
 }
 
-fn decide(definition: &Object, live: &Object, desired: Value, earlier: &CrdMetadata) -> Step {
-    let refuse = |why: String| Step::Refuse(format!("cannot update CRD {}: {why}", live.name()));
-    match live.label(label::DEFINITION_NAME).filter(|_| live.label(label::OWNED) == Some("true")) {
-        None => return refuse("it was not created from a ResourceGraphDefinition".to_owned()),
-        Some(owner) if owner != label_value(definition.name()) => {
-            return refuse(format!("it belongs to ResourceGraphDefinition {owner}"));
+fn refusal(crd: &Object, why: &str) -> String {
+    format!("cannot update CRD {}: {why}", crd.name())
+}
+
+/// Why the CRD is not this definition's to write. `exists` takes a definition's name as a label.
+fn obstacle(definition: &Object, crd: &Object, exists: impl Fn(&str) -> bool) -> Option<String> {
+    let ours = label_value(definition.name());
+    match crd.label(label::DEFINITION_NAME).filter(|_| crd.label(label::OWNED) == Some("true")) {
+        None => Some("it was not created from a ResourceGraphDefinition".to_owned()),
+        Some(owner) if owner != ours && exists(owner) => {
+            Some(format!("it belongs to ResourceGraphDefinition {owner}"))
         }
-        Some(_) if live.is_terminating() => return refuse("it is being deleted".to_owned()),
-        Some(_) => {}
+        Some(_) if crd.is_terminating() => Some("it is being deleted".to_owned()),
+        Some(owner) if owner != ours => Some(format!(
+            "it belongs to ResourceGraphDefinition {owner}, which was deleted. To take it over with \
+             its instances, run: kubectl label crd {} {}={ours} --overwrite",
+            crd.name(),
+            label::DEFINITION_NAME,
+        )),
+        Some(_) => None,
     }
-    let comparison = compare_crds(live, &desired);
+}
+
+fn decide(
+    definition: &Object,
+    live: &Object,
+    desired: Value,
+    comparison: &CrdComparison,
+    earlier: &CrdMetadata,
+) -> Step {
     if !comparison.breaking.is_empty()
         && definition.annotation(annotation::ALLOW_BREAKING) != Some("true")
     {
         let changes: Vec<String> = comparison.breaking.iter().map(ToString::to_string).collect();
-        return refuse(format!("breaking changes detected: {}", changes.join("; ")));
+        let why = format!("breaking changes detected: {}", changes.join("; "));
+        return Step::Refuse(refusal(live, &why));
     }
 
     let mut patch = desired;

@@ -13,6 +13,7 @@ use reconcile_core::{
     finalize,
     history::Retention,
     object::{ApiError, Object, Objects},
+    pace::{Priority, Queue},
     status,
 };
 
@@ -22,9 +23,9 @@ use crate::{
     flags::Flags,
     kinds::ResolveError,
     metrics::Metrics,
-    names::{FINALIZER, manager},
+    names::{FINALIZER, gate, manager},
     serving::Serving,
-    sources::{Sources, declares},
+    sources::{Sources, Wake, declares},
 };
 
 pub const CONTROLLER: &str = "resourcegraphdefinition";
@@ -49,7 +50,9 @@ pub struct Definitions {
     revisions: Objects,
     crds: Objects,
     retention: Retention,
+    queue: Queue<String>,
     allow_crd_deletion: bool,
+    compares_conservatively: bool,
 }
 
 impl Definitions {
@@ -60,6 +63,7 @@ impl Definitions {
         compiler: Arc<Compiler>,
         serving: Arc<Serving>,
         metrics: Arc<Metrics>,
+        wake: &Wake,
     ) -> Self {
         let client = shell.client_for(Scope::Cluster);
         let writer = |cache| Objects::cached(client.clone(), cache).managed_by(manager::OTHER);
@@ -70,6 +74,8 @@ impl Definitions {
             laws: shell.laws(CONTROLLER),
             retention: Retention::newest(flags.max_revisions.into()),
             allow_crd_deletion: flags.allow_crd_deletion,
+            compares_conservatively: shell.feature_enabled(gate::CONSERVATIVE_CRDS),
+            queue: wake.definitions.clone(),
             sources,
             compiler,
             serving,
@@ -82,6 +88,7 @@ impl Definitions {
         self.release_deleted_revisions(name).await?;
         let Some(definition) = self.sources.definition(name) else {
             self.compiler.forget(name);
+            self.wake_heirs(name);
             return Ok(Next::Done);
         };
         if definition.is_terminating() {
@@ -143,6 +150,15 @@ impl Definitions {
         Ok(Next::Done)
     }
 
+    /// The definitions that want the CRD of a deleted one can now be told how to get it.
+    fn wake_heirs(&self, name: &str) {
+        for crd in self.sources.crds_of(name) {
+            for heir in self.sources.wanting(crd.name()).into_iter().filter(|heir| heir != name) {
+                self.queue.add(heir, Priority::Background);
+            }
+        }
+    }
+
     /// Instances are not waited for: they go on being finalized for as long as their CRD exists.
     async fn finalize(&self, definition: &Object) -> Result<(), ApiError> {
         if !definition.has_finalizer(FINALIZER) {
@@ -150,6 +166,9 @@ impl Definitions {
         }
         let started = Instant::now();
         if self.allow_crd_deletion {
+            if finalize::confirm(&self.objects, definition).await?.is_none() {
+                return Ok(());
+            }
             let crds = self.sources.crds_of(definition.name());
             for crd in crds.iter().filter(|crd| declares(definition, crd) && !crd.is_terminating())
             {

@@ -53,15 +53,18 @@ pub fn status(definition: &Object, findings: &Findings) -> Option<DefinitionStat
     }
     let mut report = |kind: &str, verdict: Option<(bool, &str, String)>| match verdict {
         Some((holds, reason, message)) => conditions.set(kind, holds.into(), reason, &message),
-        None if conditions.keep(kind) => {}
-        None => conditions.set(kind, Truth::Unknown, "AwaitingReconciliation", ""),
+        None => carry_over(&mut conditions, kind, definition.generation()),
     };
     let failure = findings.lookup_failure.clone().map(Err);
     let graph = findings.graph.clone().or(failure);
     report(
         ACCEPTED,
         graph.as_ref().map(|graph| match graph {
-            Ok(_) => (true, "Valid", "the definition compiles".to_owned()),
+            Ok(program) => {
+                let warnings =
+                    program.graph.warnings().map(|all| format!(", with warnings: {all}"));
+                (true, "Valid", format!("the definition compiles{}", warnings.unwrap_or_default()))
+            }
             Err(why) => (false, "InvalidResourceGraph", why.clone()),
         }),
     );
@@ -99,4 +102,16 @@ pub fn status(definition: &Object, findings: &Findings) -> Option<DefinitionStat
         last_issued_revision: issued.max(definition["status"]["lastIssuedRevision"].as_i64()),
         graph: GraphStatus { conditions: conditions.into_vec(), ..shape.unwrap_or_default() },
     })
+}
+
+/// Restates a condition whose step was not reached, since tools wait until each has the new
+/// generation. The last good revision is still served, but a failure was about an older spec.
+fn carry_over(conditions: &mut Conditions, kind: &str, generation: Option<i64>) {
+    let previous = conditions.previous(kind).cloned();
+    match previous
+        .filter(|old| old.status == Truth::True.as_str() || old.observed_generation == generation)
+    {
+        Some(old) => conditions.set(kind, Truth::parse(&old.status), &old.reason, &old.message),
+        None => conditions.set(kind, Truth::Unknown, "AwaitingReconciliation", ""),
+    }
 }

@@ -216,9 +216,15 @@ async fn every_part_of_the_crd_follows_the_definition() {
 
 #[tokio::test]
 async fn the_last_good_revision_is_served_while_an_edit_is_refused_or_invalid() {
-    let mut world = World::dedicated(&[]).await;
+    let gates = "--feature-gates=ConservativeCRDComparison=true,GraphKind=true";
+    let mut world = World::dedicated(&[gates]).await;
     world.define("Simple", ONE_CHILD).await;
     world.converged("Simple", json!({})).await;
+    assert!(world.log().contains("no Graph will be reconciled"));
+
+    let ruled = ONE_CHILD.replace("default=one", "default=one immutable=true");
+    let refused = world.submit(world.definition("Simple", &ruled)).await;
+    assert!(message(&refused, "KindReady").contains("spec.value: x-kubernetes-validations"));
 
     let breaking =
         ONE_CHILD.replace("{value: string", "{other: string").replace("spec.value", "spec.other");
@@ -288,4 +294,76 @@ resources:
     world.define("Simple", EXTENDED).await;
     world.until("Simple", |app| app["status"]["seen"] == "two").await;
     assert_eq!(world.config_map("settings").await["metadata"]["uid"], before["metadata"]["uid"]);
+}
+
+#[tokio::test]
+async fn every_condition_speaks_of_the_generation_of_a_refused_or_invalid_edit() {
+    let world = World::shared().await;
+    world.define("Simple", ONE_CHILD).await;
+    let breaking = ONE_CHILD.replace("status: {seen", "status: {other");
+    let invalid = ONE_CHILD.replace("spec.value", "spec.valeu");
+    for (edit, kind_ready, cause) in [
+        (&invalid, "True", "valeu"),
+        (&breaking, "False", "breaking"),
+        (&invalid, "Unknown", "valeu"),
+    ] {
+        let judged = world.submit(world.definition("Simple", edit)).await;
+        let conditions = judged["status"]["conditions"].as_array().unwrap();
+        let generations: Vec<_> = conditions.iter().map(|it| &it["observedGeneration"]).collect();
+        assert_eq!(generations, [&judged["metadata"]["generation"]; 5]);
+        assert_eq!(condition(&judged, "KindReady")["status"], kind_ready);
+        assert!(message(&judged, "Ready").contains(cause), "{}", judged["status"]);
+    }
+}
+
+#[tokio::test]
+async fn a_renamed_definition_is_told_how_to_take_over_its_crd() {
+    let world = World::shared().await;
+    world.define("Simple", ONE_CHILD).await;
+    world.converged("Simple", json!({})).await;
+    let child = world.config_map("settings").await;
+    let (mut heir, name) = (world.definition("Simple", ONE_CHILD), format!("heir.{}", world.group));
+    heir["metadata"]["name"] = name.clone().into();
+    assert!(!message(&world.submit(heir).await, "Ready").contains("kubectl"));
+
+    world.delete(KRO, DEFINITION, &world.definition_name("Simple")).await;
+    let (crd, label) =
+        (format!("simples.{}", world.group), "kro.run/resource-graph-definition-name");
+    let remedy = format!("kubectl label crd {crd} {label}={name} --overwrite");
+    world.wait_for(KRO, DEFINITION, &name, |heir| message(heir, "Ready").ends_with(&remedy)).await;
+    let relabel = json!({"metadata": {"labels": {label: name}}});
+    world.patch("apiextensions.k8s.io/v1", "CustomResourceDefinition", &crd, relabel).await;
+    world.wait_for_condition(KRO, DEFINITION, &name, "Ready", "True").await;
+    assert_eq!(world.converged("Simple", json!({"value": "two"})).await["status"]["seen"], "two");
+    assert_eq!(uid(&world.config_map("settings").await), uid(&child));
+}
+
+#[tokio::test]
+async fn forms_of_released_kro_run_and_the_definition_warns_of_them() {
+    const RELEASED: &str = r"
+schema:
+  status: {conditions: '${web.status.conditions}'}
+resources:
+- id: first
+  template: {apiVersion: v1, kind: Secret, metadata: {name: first}, stringData: {word: plum}}
+- id: second
+  template:
+    apiVersion: v1
+    kind: Secret
+    metadata: {name: second, annotations: {kro.run/after: '${web.metadata.name}'}}
+    data: {word: '${first.data.word}'}
+- id: web
+  template: {apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: web}, spec: {minAvailable: 1}}
+";
+    let world = World::shared().await;
+    let definition = world.define("Released", RELEASED).await;
+    let said = message(&definition, "GraphAccepted");
+    assert!(said.contains("status.conditions") && said.contains("kro.run/after"), "{said}");
+    let app = world.converged("Released", json!({})).await;
+    assert_eq!(condition(&app, "Ready")["status"], "True");
+    let copy = world.get("v1", "Secret", "second").await;
+    assert_eq!(copy["data"]["word"], "cGx1bQ==");
+    assert_eq!(copy["metadata"]["annotations"]["kro.run/after"], "web");
+    let mark = world.settle().await;
+    world.writes(mark).await.assert_quiet();
 }
