@@ -5,8 +5,10 @@
 
 #![expect(clippy::similar_names, reason = "nobody takes `shelf` for `self`")]
 
+mod applyset;
 mod checks;
 mod cluster;
+mod coverage;
 mod diagnosis;
 mod document;
 #[cfg(test)]

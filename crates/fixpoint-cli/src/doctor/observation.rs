@@ -1,7 +1,8 @@
 //! The few hundred bytes that are kept of each object.
 
 use super::{
-    checks::{inherited, oversized, piling, stuck},
+    applyset,
+    checks::{oversized, piling, stuck},
     document::{self, Document},
     identity::{Key, Kind, Subject, Time},
     raw::digest,
@@ -17,8 +18,8 @@ pub struct Observation {
     pub child: Option<Box<piling::Child>>,
     pub bulk: Option<Box<oversized::Bulk>>,
     pub deletion: Option<Box<stuck::Deletion>>,
-    pub member: Option<Box<inherited::Member>>,
-    pub parent: Option<Box<inherited::Parent>>,
+    pub member: Option<Box<applyset::Member>>,
+    pub parent: Option<Box<applyset::Parent>>,
 }
 
 impl Observation {
@@ -32,8 +33,8 @@ impl Observation {
             child: piling::Child::of(document).map(Box::new),
             bulk: oversized::Bulk::of(document).map(Box::new),
             deletion: stuck::Deletion::of(document).map(Box::new),
-            member: inherited::Member::of(document).map(Box::new),
-            parent: inherited::Parent::of(document).map(Box::new),
+            member: applyset::Member::of(document).map(Box::new),
+            parent: applyset::Parent::of(document).map(Box::new),
         }
     }
 }

@@ -14,8 +14,9 @@ use super::{
         discovery::{Catalog, discover},
         follow::Follower,
     },
+    coverage::Survey,
     diagnosis::{API_VERSION, Diagnosis, Gap, Step},
-    identity::Time,
+    identity::{Kind, Time},
     progress::Progress,
     world::{Thresholds, World},
 };
@@ -47,21 +48,26 @@ impl Session<'_> {
     pub async fn run(mut self, client: Client) -> Result<Outcome> {
         let mut interruption = pin!(interruption()?);
         self.progress.draw("discovering", 0, 1, "");
+        let begun = Instant::now();
         let (server, Catalog { kinds, failed }) = tokio::select! {
             found = self.discover(client) => found?,
             () = &mut interruption => bail!("interrupted before anything was read"),
         };
 
-        let world = RefCell::new(World::default());
+        let world = RefCell::new(World::new(Survey {
+            namespace: self.namespace.clone(),
+            undiscovered: failed.iter().map(|(version, _)| version.clone()).collect(),
+            started: server.now() - seconds(begun.elapsed()),
+        }));
         let follow = |(kind, path)| {
             let shelf = world.borrow_mut().add_shelf(kind);
             Follower::new(&server, &world, shelf, path).run(!self.duration.is_zero())
         };
-        let mut followers: FuturesUnordered<_> = kinds.into_iter().map(follow).collect();
+        let mut followers: FuturesUnordered<_> = kinds.iter().cloned().map(follow).collect();
         let mut ticks = tokio::time::interval(Duration::from_millis(100));
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut course = Course::default();
-        let interrupted = loop {
+        let mut interrupted = loop {
             tokio::select! {
                 () = &mut interruption => break true,
                 Some(()) = followers.next() => {}
@@ -74,6 +80,12 @@ impl Session<'_> {
             }
         };
         drop(followers);
+        if self.duration.is_zero() && !interrupted {
+            interrupted = tokio::select! {
+                () = &mut interruption => true,
+                () = list_leftovers_again(&server, &world, kinds) => false,
+            };
+        }
 
         let world = world.into_inner();
         let undiscovered = failed.into_iter().map(|(name, failure)| Gap {
@@ -144,6 +156,17 @@ impl Session<'_> {
     fn note(&mut self, message: String) {
         self.progress.erase();
         self.report.detail(message);
+    }
+}
+
+/// Lists are taken one after another, so a member may have gone, and then its parent, between the
+/// two. `kinds` is in the order of the shelves.
+async fn list_leftovers_again(server: &Server, world: &RefCell<World>, kinds: Vec<(Kind, String)>) {
+    let doubtful = world.borrow().kinds_left_behind(server.now());
+    for (shelf, (kind, path)) in kinds.into_iter().enumerate() {
+        if doubtful.contains(&kind) {
+            Follower::new(server, world, shelf, path).run(false).await;
+        }
     }
 }
 

@@ -7,9 +7,11 @@ use std::{
 
 use super::{
     checks::{
-        Check, Finding, inherited, oversized, piling, recreated::Recreations, rewritten::Rewrites,
-        stuck,
+        Check, Finding, inherited, left_behind, oversized, piling, recreated::Recreations,
+        rewritten::Rewrites, stuck,
     },
+    coverage::{Coverage, Survey},
+    diagnosis::Gap,
     document::Document,
     identity::{Key, Kind, Subject, Time},
     observation::{Observation, Seen},
@@ -27,6 +29,7 @@ pub struct Thresholds {
 
 #[derive(Default)]
 pub struct World {
+    pub survey: Survey,
     shelves: Vec<Shelf>,
     rewrites: Rewrites,
     recreations: Recreations,
@@ -70,6 +73,10 @@ impl Shelf {
 }
 
 impl World {
+    pub fn new(survey: Survey) -> Self {
+        Self { survey, ..Self::default() }
+    }
+
     pub fn add_shelf(&mut self, kind: Kind) -> usize {
         self.shelves.push(Shelf {
             kind,
@@ -159,8 +166,7 @@ impl World {
         self.recreations.deleted(Seen { kind, key, observation: &observation, as_of: now });
     }
 
-    /// The gravest findings of each check, and the number of the others.
-    pub fn findings(&self, thresholds: Thresholds, now: Time) -> (Vec<Finding>, usize) {
+    fn seen(&self, now: Time) -> Vec<Seen<'_>> {
         let mut objects = Vec::with_capacity(self.objects());
         for Shelf { kind, objects: held, as_of, .. } in &self.shelves {
             let as_of = as_of.unwrap_or(now);
@@ -171,6 +177,24 @@ impl World {
                 as_of,
             }));
         }
+        objects
+    }
+
+    fn coverage(&self) -> Coverage<'_> {
+        let has_gap = |shelf: &&Shelf| Gap::of(shelf).is_some();
+        let unread_kinds = self.shelves.iter().filter(has_gap).map(|shelf| &shelf.kind).collect();
+        Coverage { survey: &self.survey, unread_kinds }
+    }
+
+    /// The kinds with a member that seems to have outlived its parent.
+    pub fn kinds_left_behind(&self, now: Time) -> BTreeSet<Kind> {
+        let findings = left_behind::findings(&self.seen(now), &self.coverage());
+        findings.into_iter().map(|finding| finding.object.kind).collect()
+    }
+
+    /// The gravest findings of each check, and the number of the others.
+    pub fn findings(&self, thresholds: Thresholds, now: Time) -> (Vec<Finding>, usize) {
+        let objects = self.seen(now);
         let checks = [
             gravest(self.rewrites.findings()),
             gravest(self.recreations.findings()),
@@ -178,6 +202,7 @@ impl World {
             gravest(objects.iter().filter_map(oversized::finding)),
             gravest(objects.iter().filter_map(|seen| stuck::finding(seen, thresholds.stuck_after))),
             gravest(inherited::findings(&objects)),
+            gravest(left_behind::findings(&objects, &self.coverage())),
         ];
         let omitted = checks.iter().map(|(_, omitted)| omitted).sum();
         (checks.into_iter().flat_map(|(findings, _)| findings).collect(), omitted)

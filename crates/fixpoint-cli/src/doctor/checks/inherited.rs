@@ -2,91 +2,17 @@
 
 use std::collections::HashMap;
 
-use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use reconcile_core::prune::{ID_LABEL, PART_OF_LABEL};
+use reconcile_core::prune::PART_OF_LABEL;
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
 use super::{Check, Finding, listed};
 use crate::doctor::{
-    document::Document,
+    applyset::{Member, Parent},
     observation::Seen,
-    raw::{self, Raw, digest},
 };
 
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// How far up its owners a label is traced.
 const MAX_GENERATIONS: usize = 8;
-
-/// An object with the label that names a set.
-pub struct Member {
-    set: Box<str>,
-    /// The managers of that label, and whether each wrote it by server-side apply.
-    managers: Box<[(Box<str>, bool)]>,
-    applied_client_side: bool,
-    owners: Box<[u64]>,
-}
-
-/// The object that stands for a set.
-pub struct Parent {
-    set: Box<str>,
-    tool: Box<str>,
-    kinds: Box<str>,
-    other_namespaces: Box<str>,
-}
-
-impl Member {
-    pub fn of(document: &Document) -> Option<Self> {
-        let set = document.metadata.labels.get(PART_OF_LABEL)?;
-        let managers = document.managers_of("labels", &format!("f:{PART_OF_LABEL}"));
-        Some(Self {
-            set: (**set).into(),
-            managers: managers
-                .iter()
-                .map(|e| ((*e.manager).into(), e.operation == "Apply"))
-                .collect(),
-            applied_client_side: applied_client_side(document, set).unwrap_or_default(),
-            owners: document.metadata.owner_references.iter().map(|o| digest(&o.uid)).collect(),
-        })
-    }
-
-    fn shares_a_manager_with(&self, other: &Self) -> bool {
-        self.managers
-            .iter()
-            .any(|(ours, _)| other.managers.iter().any(|(theirs, _)| ours == theirs))
-    }
-}
-
-/// The annotation gets copied along with the labels, so it must describe this very object.
-fn applied_client_side(document: &Document, set: &str) -> Option<bool> {
-    let manifest = Raw::from_string(document.annotation(LAST_APPLIED)?).ok()?;
-    let text = |path: &[&str]| raw::read::<String>(&manifest, path).unwrap_or_default();
-    Some(
-        text(&["metadata", "labels", PART_OF_LABEL]) == set
-            && text(&["kind"]) == *document.kind.name
-            && text(&["metadata", "name"]) == document.metadata.name
-            && ["", &document.metadata.namespace].contains(&&*text(&["metadata", "namespace"])),
-    )
-}
-
-impl Parent {
-    pub fn of(document: &Document) -> Option<Self> {
-        let (metadata, kind) = (&document.metadata, document.kind);
-        let set = metadata.labels.get(ID_LABEL)?;
-        let identity = [&*metadata.name, &metadata.namespace, &kind.name, &kind.group].join(".");
-        let own_id = format!("applyset-{}-v1", URL_SAFE_NO_PAD.encode(Sha256::digest(identity)));
-        let annotation = |name| {
-            document.annotation(&format!("applyset.kubernetes.io/{name}")).unwrap_or_default()
-        };
-        // This label gets copied too.
-        (*set == own_id).then(|| Self {
-            set: own_id.into(),
-            tool: annotation("tooling").split('/').next().unwrap_or_default().into(),
-            kinds: annotation("contains-group-kinds").into(),
-            other_namespaces: annotation("additional-namespaces").into(),
-        })
-    }
-}
 
 pub fn findings<'a>(objects: &'a [Seen<'a>]) -> impl Iterator<Item = Finding> {
     let members =
@@ -178,10 +104,14 @@ fn finding(
 
 #[cfg(test)]
 mod tests {
+    use reconcile_core::prune::ID_LABEL;
     use serde_json::Value;
 
     use super::*;
-    use crate::doctor::fixtures::{merged, object, world_of};
+    use crate::doctor::{
+        applyset::LAST_APPLIED,
+        fixtures::{merged, object, world_of},
+    };
 
     /// From kubectl's tests: the Secret `my-set` in the namespace `test`.
     const SET: &str = "applyset-0eFHV8ySqp7XoShsGvyWFQD3s96yqwHmzc4e0HR1dsY-v1";

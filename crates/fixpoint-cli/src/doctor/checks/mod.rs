@@ -1,6 +1,7 @@
-//! The six checks. Each is a pure function of what was observed, and words its own findings.
+//! The checks. Each is a pure function of what was observed, and words its own findings.
 
 pub mod inherited;
+pub mod left_behind;
 pub mod oversized;
 pub mod piling;
 pub mod recreated;
@@ -21,6 +22,7 @@ pub enum Check {
     Oversized,
     StuckDeleting,
     InheritedLabel,
+    LeftBehind,
 }
 
 impl Check {
@@ -32,6 +34,7 @@ impl Check {
             Self::Oversized => "oversized",
             Self::StuckDeleting => "stuck-deleting",
             Self::InheritedLabel => "inherited-label",
+            Self::LeftBehind => "left-behind",
         }
     }
 }

@@ -68,7 +68,8 @@ impl<'a> Follower<'a> {
                 failures = if was_steady { 1 } else { failures.saturating_add(1) };
                 shelf.fail(failure.to_string(), self.server.now());
                 // A server that is starting up refuses even what it has allowed before.
-                let is_final = !failure.may_pass() || (!shelf.is_listed && failures >= ATTEMPTS);
+                let is_bounded = !shelf.is_listed || !watches;
+                let is_final = !failure.may_pass() || (is_bounded && failures >= ATTEMPTS);
                 if is_final && !shelf.was_watched {
                     shelf.is_settled = true;
                     return;

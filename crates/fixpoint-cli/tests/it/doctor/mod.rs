@@ -3,6 +3,7 @@
 mod access;
 mod faults;
 mod innocent;
+mod left_behind;
 mod outages;
 mod output;
 
@@ -16,13 +17,14 @@ use crate::support::{FIXPOINT, Outcome, run};
 
 const WIDGETS: &str = "doctor.example.com/v1";
 /// Programs read these: one may be added, but none renamed or removed without a new version.
-const EVIDENCE: [(&str, &str); 6] = [
+const EVIDENCE: [(&str, &str); 7] = [
     ("rewritten", "fields seconds writes"),
     ("recreated", "managers owner seconds times"),
     ("piling-up", "allowance count kind newestSeconds oldestSeconds pattern"),
     ("oversized", "bytes field fieldEntries fieldPercent limit"),
     ("stuck-deleting", "conditions finalizers seconds"),
     ("inherited-label", "atRisk managers parent set source"),
+    ("left-behind", "managers parent set"),
 ];
 
 /// A run that lasts until it is stopped, so that no test races the clock.
