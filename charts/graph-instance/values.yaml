@@ -123,6 +123,10 @@ config:
   # leaderElectionRetryPeriod:
   # resourceGraphDefinitionConcurrentReconciles:
   # resourceGraphDefinitionProgressRequeueDelay:
+  # applyConcurrency:
+  # celCostLimit:
+  # watchSyncTimeout:
+  # graphConcurrentReconciles:
   # graphRevisionConcurrentReconciles:
   # dynamicControllerConcurrentReconciles:
   # dynamicControllerDefaultResyncPeriod:

@@ -63,29 +63,4 @@ rules:
     resources: [events]
     verbs: [create, patch]
 {{- end }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ printf "%s-view" $name | quote }}
-  labels: {{- $labels | nindent 4 }}
-    rbac.authorization.k8s.io/aggregate-to-view: "true"
-    rbac.authorization.k8s.io/aggregate-to-edit: "true"
-    rbac.authorization.k8s.io/aggregate-to-admin: "true"
-rules:
-  - apiGroups: [kro.run]
-    resources: ["*"]
-    verbs: [get, list, watch]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ printf "%s-edit" $name | quote }}
-  labels: {{- $labels | nindent 4 }}
-    rbac.authorization.k8s.io/aggregate-to-edit: "true"
-    rbac.authorization.k8s.io/aggregate-to-admin: "true"
-rules:
-  - apiGroups: [kro.run]
-    resources: ["*"]
-    verbs: [create, update, patch, delete, deletecollection]
 {{- end }}

@@ -1,6 +1,11 @@
 //! The chart on a real API server. No node runs its pods; the end-to-end suite does that.
 
-use reconcile_testkit::{Cluster, Scope, crd, eventually, parse_yaml};
+use std::process::Command;
+
+use reconcile_testkit::{
+    Cluster, Scope, crd, eventually, parse_yaml,
+    tools::{self, Tool},
+};
 use serde_json::{Value, json};
 
 use super::{Helm, everything};
@@ -71,6 +76,71 @@ async fn wait_for_right(namespace: &Scope, account: &str, request: &str, allowed
     .await;
 }
 
+async fn assert_editors_write_only_instances(cluster: &Cluster, namespace: &Scope) {
+    const KRO: &str = "apiVersion: kro.run/v1alpha1";
+    cluster.install_crd(crd("kro.run", "Tent")).await;
+    let home = tempfile::tempdir().unwrap();
+    let file = |name: &str, text: String| {
+        let path = home.path().join(name);
+        std::fs::write(&path, text).unwrap();
+        format!("create -f {}", path.display())
+    };
+    let spec = "{schema: {apiVersion: v1, kind: Mine}}";
+    let instance = file("a", "{apiVersion: kro.run/v1, kind: Tent, metadata: {name: a}}".into());
+    let definition = file(
+        "b",
+        format!("{{{KRO}, kind: ResourceGraphDefinition, metadata: {{name: a}}, spec: {spec}}}"),
+    );
+    let writes = [
+        &definition,
+        "label rgd kept a=b",
+        r#"patch rgd kept --subresource=status --type=merge -p {"status":{"state":"x"}}"#,
+        "delete rgd kept",
+        "delete --raw /apis/kro.run/v1alpha1/resourcegraphdefinitions?dryRun=All",
+    ];
+    let kubectl = |line: &str| {
+        let mut command = Command::new(tools::path(Tool::KUBECTL).unwrap());
+        command.env("KUBECONFIG", cluster.kubeconfig()).env("HOME", home.path());
+        let output = command.args(["-n", namespace.name()]).args(line.split(' ')).output().unwrap();
+        let errors = String::from_utf8(output.stderr).unwrap();
+        if output.status.success() { Ok(()) } else { Err(errors) }
+    };
+    let attempt = |user: &str, line: &str| {
+        let dry = if line.contains("--raw") { "" } else { " --dry-run=server" };
+        kubectl(&format!("--as={user} {line}{dry}"))
+    };
+    let bind = |user: &str, role: &str| {
+        let line =
+            format!("create clusterrolebinding {user}-{role} --user={user} --clusterrole={role}");
+        kubectl(&line).unwrap();
+    };
+    let wait_until_allowed = async |user: &str, line: &str| {
+        eventually(&format!("{user} to {line}"), || async { attempt(user, line) }).await;
+    };
+
+    for role in ["edit", "admin"] {
+        bind(role, role);
+        wait_until_allowed(role, &instance).await;
+        for write in writes {
+            eventually(&format!("a refusal of {write}"), || async {
+                match attempt(role, write) {
+                    Err(why) if why.contains("ClusterRole r-graph-instance-definitions") => Ok(()),
+                    other => Err(format!("{other:?}")),
+                }
+            })
+            .await;
+        }
+        let revisions = format!("--as={role} auth can-i create graphrevisions.internal.kro.run -A");
+        assert!(kubectl(&revisions).is_err());
+    }
+    bind("edit", "r-graph-instance-definitions");
+    wait_until_allowed("edit", &definition).await;
+    // A grant of one's own needs no new verb.
+    kubectl("create clusterrole author --verb=create --resource=resourcegraphdefinitions").unwrap();
+    bind("author", "author");
+    wait_until_allowed("author", &definition).await;
+}
+
 #[tokio::test]
 async fn a_packaged_chart_installs_upgrades_and_uninstalls_without_losing_a_definition() {
     let (cluster, namespace, helm) = cluster().await;
@@ -83,6 +153,7 @@ async fn a_packaged_chart_installs_upgrades_and_uninstalls_without_losing_a_defi
     install(Value::Null).unwrap();
     let definition = create_definition(&cluster).await;
     wait_for_right(&namespace, account, "delete,apps,deployments", true).await;
+    assert_editors_write_only_instances(&cluster, &namespace).await;
     install(json!({"config": {"enableLeaderElection": false}})).unwrap();
 
     for kind in ["ServiceMonitor", "PrometheusRule"] {

@@ -48,7 +48,9 @@ fn every_config_value_reaches_a_flag_that_the_controller_accepts() {
     let schema = include_str!("../../../../charts/graph-instance/values.schema.json");
     let schema: Value = serde_json::from_str(schema).unwrap();
     let mut config = json!({
-        "featureGates": {"CELOmitFunction": true, "InstanceConditionEvents": false},
+        "featureGates": {"CELOmitFunction": true, "InstanceConditionEvents": false,
+            "ConservativeCRDComparison": true, "DeletionPolicy": false, "GraphKind": true},
+        "celCostLimit": 1_000_000,
         "rgd": {"maxCollectionSize": 2_000_000, "maxCollectionDimensionSize": 3, "maxGraphRevisions": 4},
         "instance": {"requeueInterval": 0},
         "logLevel": 2, "logEncoder": "console", "watchNamespaces": ["a", "b"],
@@ -68,7 +70,9 @@ fn every_config_value_reaches_a_flag_that_the_controller_accepts() {
     let args = args(deployment);
     assert_eq!(args.len(), keys.len() + 2, "one for each key, and three for rgd: {args:#?}");
     for expected in [
-        "--feature-gates=CELOmitFunction=true,InstanceConditionEvents=false",
+        "--feature-gates=CELOmitFunction=true,ConservativeCRDComparison=true,DeletionPolicy=false,\
+         GraphKind=true,InstanceConditionEvents=false",
+        "--cel-cost-limit=1000000",
         "--rgd-max-collection-size=2000000",
         "--instance-requeue-interval=0",
         "--rgd-progress-requeue-delay=1m30s",
@@ -100,6 +104,19 @@ fn values_that_only_kro_uses_are_accepted() {
     assert_eq!(deployment["spec"]["selector"]["matchLabels"], selector);
     let labels = &deployment["metadata"]["labels"];
     assert!(labels["helm.sh/chart"].is_null() && labels["team"] == "a: #b", "{labels}");
+}
+
+#[test]
+fn a_cluster_without_admission_policies_gets_no_wildcard_for_editors() {
+    let render = |version| {
+        let line = format!("template r charts/graph-instance --kube-version {version}");
+        Helm::new().run(&line, &Value::Null).unwrap()
+    };
+    for (version, has_both) in [("1.29.9", false), ("1.30.1-eks-1", true)] {
+        let text = render(version);
+        assert_eq!(text.contains("name: \"r-graph-instance-edit\""), has_both, "{version}");
+        assert_eq!(text.contains("ValidatingAdmissionPolicyBinding"), has_both, "{version}");
+    }
 }
 
 #[test]
