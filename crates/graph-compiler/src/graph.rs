@@ -20,6 +20,7 @@ pub struct Graph {
     pub(crate) status: Template,
     pub(crate) conditions: Vec<Site>,
     pub(crate) max_collection_size: usize,
+    pub(crate) max_children: usize,
     pub(crate) warnings: Option<Diagnostics>,
 }
 
@@ -136,6 +137,33 @@ impl Node {
     /// Whether expressions see a list: the resource has `forEach`, or is a reference by selector.
     pub fn is_collection(&self) -> bool {
         self.body.role.is_collection()
+    }
+
+    /// The value of an annotation, if the template gives it with no expression.
+    pub fn literal_annotation(&self, key: &str) -> Option<&str> {
+        match self.body.template.metadata("annotations")?.entry(key)? {
+            Template::Literal(value) => value.as_str(),
+            _ => None,
+        }
+    }
+
+    /// Whether the author wrote this annotation's key, as opposed to copying a map that may hold it.
+    pub fn names_annotation(&self, key: &str) -> bool {
+        self.body.template.metadata("annotations").is_some_and(|annotations| {
+            annotations.entry(key).is_some()
+                || annotations.sites().iter().any(|site| site.written.contains(key))
+        })
+    }
+
+    /// Whether its objects are always in the instance's namespace.
+    pub fn shares_namespace(&self) -> bool {
+        self.kind.namespaced
+            && match self.body.template.metadata("namespace") {
+                Some(Template::Whole(site)) => {
+                    site.expression.source().trim() == "schema.metadata.namespace"
+                }
+                given => given.is_none(),
+            }
     }
 
     /// Whether the resource is an `externalRef`, which is read and never written.

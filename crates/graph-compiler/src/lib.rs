@@ -65,8 +65,8 @@ pub use definition::{
 };
 pub use diagnostic::{Cause, Diagnostic, Diagnostics};
 pub use evaluate::{
-    AuthorConditions, Condition, EvalError, EvalErrorKind, Evaluation, ProjectedStatus, Readiness,
-    Reference, Waiting,
+    AuthorConditions, Condition, EvalError, EvalErrorKind, Evaluation, Expected, ProjectedStatus,
+    Readiness, Reference, Waiting, footprint,
 };
 pub use graph::{Graph, Node};
 pub use gvk::Gvk;

@@ -40,7 +40,11 @@ pub struct Flags {
     #[arg(long = "rgd-max-collection-dimension-size", default_value_t = 10)]
     pub max_dimensions: usize,
 
-    /// Objects of one forEach to write at once
+    /// Most children that one instance may have
+    #[arg(long = "max-instance-children", default_value_t = 5000)]
+    pub max_children: usize,
+
+    /// Children of one instance to write at once
     #[arg(long, default_value = "16")]
     pub apply_concurrency: NonZeroUsize,
 
@@ -60,6 +64,7 @@ impl Flags {
         options.allow_omit = shell.feature_enabled(gate::OMIT);
         options.max_collection_size = self.max_collection_size;
         options.max_dimensions = self.max_dimensions;
+        options.max_children = self.max_children;
         options.cost_limit = Some(self.cel_cost_limit).filter(|&limit| limit > 0);
         options
     }

@@ -40,6 +40,9 @@ pub mod annotation {
     pub const RECONCILE: &str = "kro.run/reconcile";
     pub const ALLOW_BREAKING: &str = "kro.run/allow-breaking-changes";
     pub const RECEIPTS: &str = "fixpoint.dev/receipts";
+    pub const DELETION_POLICY: &str = graph_compiler::KRO_DELETION_POLICY_ANNOTATION;
+    pub const DEPENDENCIES: &str = "fixpoint.dev/dependencies";
+    pub const NESTING: &str = "fixpoint.dev/nesting";
     pub const REAPPLY: &str = "fixpoint.dev/reapply";
 }
 

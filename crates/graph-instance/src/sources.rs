@@ -1,18 +1,18 @@
 //! The cluster-wide objects that every replica watches: definitions, revisions and generated CRDs.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::Client;
 use reconcile_core::{
-    object::{Key, Kind, Object},
+    object::{GroupKind, Key, Kind, Object},
     pace::{Priority, Queue},
     watch::{Cache, Change, Feed, Notice, Watch},
 };
 
 use crate::{
     api::{GraphRevision, ResourceGraphDefinition},
-    compiler::Compiler,
+    compiler::{Compiler, parse},
     names::{label, label_value},
 };
 
@@ -91,13 +91,27 @@ impl Sources {
         keys.iter().map(|key| key.name().to_owned()).collect()
     }
 
+    /// The kinds that the kept revisions of a definition have templates for. `labelled` is its name
+    /// as a label has it.
+    pub fn templated_kinds(&self, labelled: &str) -> BTreeSet<GroupKind> {
+        let mut kinds = BTreeSet::new();
+        for revision in self.revisions.indexed(&whole_name(&self.definitions, labelled)) {
+            let Ok(spec) = parse(&revision, &revision["spec"]["snapshot"]["spec"]) else {
+                continue;
+            };
+            let templates = spec.resources.into_iter().filter_map(|resource| resource.template);
+            kinds.extend(templates.map(|template| Object::new(template).group_kind()));
+        }
+        kinds
+    }
+
     /// The CRDs made for any definition that had this name.
     pub fn crds_of(&self, name: &str) -> Vec<Object> {
         self.crds.indexed(&label_value(name)).collect()
     }
 
     /// The names of the definitions that have CRDs, whether or not they still exist.
-    pub fn names_with_crds(&self) -> std::collections::BTreeSet<String> {
+    pub fn names_with_crds(&self) -> BTreeSet<String> {
         self.crds.list(None).filter_map(|crd| definition_name(&self.definitions, &crd)).collect()
     }
 }
@@ -134,9 +148,12 @@ fn default_crd_name(definition: &Object) -> String {
 
 /// The name in a CRD's label, which may have been cut short.
 fn definition_name(definitions: &Cache, crd: &Object) -> Option<String> {
-    let labelled = crd.label(label::DEFINITION_NAME)?;
+    Some(whole_name(definitions, crd.label(label::DEFINITION_NAME)?))
+}
+
+fn whole_name(definitions: &Cache, labelled: &str) -> String {
     let whole = definitions.indexed_keys(labelled).pop();
-    Some(whole.map_or_else(|| labelled.to_owned(), |key| key.name().to_owned()))
+    whole.map_or_else(|| labelled.to_owned(), |key| key.name().to_owned())
 }
 
 fn waking<N>(wake: &Wake, name_of: N) -> impl Fn(&Change<'_>) + Send + Sync + use<N>

@@ -45,6 +45,19 @@ pub async fn confirm(objects: &Objects, object: &Object) -> Result<Option<Object
     Ok(live.filter(|live| live.uid() == object.uid() && live.is_terminating()))
 }
 
+/// Whether the server still has `object` at this generation. Call it before deleting something
+/// because the spec no longer asks for it, since a cache may show a spec that has been changed back.
+///
+/// # Errors
+/// If the read fails.
+pub async fn is_current(objects: &Objects, object: &Object) -> Result<bool, ApiError> {
+    let same = |live: Object| {
+        (live.uid(), live.generation(), &live["spec"])
+            == (object.uid(), object.generation(), &object["spec"])
+    };
+    Ok(objects.get_live(&object.key()).await?.is_some_and(same))
+}
+
 /// Whether the deletion of `object`, a [confirmed](confirm) one, asked for its dependents to be kept.
 ///
 /// If [`ORPHAN`] has already gone, this looks for it in the object's earlier versions, with one

@@ -14,6 +14,13 @@ pub(crate) fn set(target: &mut Value, path: &[&str], value: Value) {
     set(&mut target[*first], rest, value);
 }
 
+/// Removes `key` from the object at the JSON pointer `parent`, if there is one.
+pub(crate) fn remove(target: &mut Value, parent: &str, key: &str) {
+    if let Some(Value::Object(fields)) = target.pointer_mut(parent) {
+        fields.remove(key);
+    }
+}
+
 /// The number as an integer, if it is whole. The API server stores `1.0` as `1`.
 pub(crate) fn whole(number: &Number) -> Option<i128> {
     #[expect(clippy::cast_possible_truncation, reason = "checked to be whole and in range")]

@@ -26,6 +26,24 @@ pub(crate) fn applied_by<'a>(object: &'a Object, manager: &str) -> &'a Value {
     ours.map_or(&Value::Null, |entry| &entry["fieldsV1"])
 }
 
+pub(crate) fn owns_label(set: &Value, key: &str) -> bool {
+    !set["f:metadata"]["f:labels"][format!("f:{key}")].is_null()
+}
+
+pub(crate) fn owns_annotation(set: &Value, key: &str) -> bool {
+    !set["f:metadata"]["f:annotations"][format!("f:{key}")].is_null()
+}
+
+pub(crate) fn is_managed_by_any(object: &Object, managers: &[String]) -> bool {
+    entries(object).iter().any(|entry| managers.iter().any(|name| entry["manager"] == **name))
+}
+
+/// The manager whose entry is oldest, which most likely created the object.
+pub(crate) fn earliest_manager(object: &Object) -> Option<&str> {
+    let writers = entries(object).iter().filter(|entry| entry["subresource"].is_null());
+    writers.min_by_key(|entry| entry["time"].as_str())?["manager"].as_str()
+}
+
 fn steps(set: &Value) -> impl Iterator<Item = (&String, &Value)> {
     set.as_object().map(json::sorted).into_iter().flatten()
 }
@@ -141,8 +159,74 @@ pub(crate) fn inherit(object: &Object, manager: &str, predecessors: &[String]) -
     let (inherited, others): (Vec<&Value>, Vec<&Value>) =
         entries(object).iter().partition(is_inherited);
     let time = &inherited.first()?["time"];
+    let sets = inherited.iter().map(|entry| &entry["fieldsV1"]);
+    Some(with_more_fields(object, manager, others.into_iter().cloned(), sets, time))
+}
+
+/// Whether someone other than `manager` owns the label `mark`.
+pub(crate) fn shares_label(object: &Object, manager: &str, mark: &str) -> bool {
+    entries(object).iter().any(|e| !is_apply_of(e, manager) && owns_label(&e["fieldsV1"], mark))
+}
+
+/// The entries after `manager` has taken back the fields of `request` from whoever restored the
+/// object, or `None` if nobody did. Only a copy of our own work brings along the label `mark`.
+///
+/// Otherwise the two would share each field, and one that we later omit would stay.
+pub(crate) fn reclaim(
+    object: &Object,
+    manager: &str,
+    mark: &str,
+    request: &Value,
+) -> Option<Value> {
+    let (mut others, mut taken, mut time) = (Vec::new(), Vec::new(), None);
+    for entry in entries(object) {
+        let mut other = entry.clone();
+        if !is_apply_of(entry, manager) && owns_label(&entry["fieldsV1"], mark) {
+            time = Some(&entry["time"]);
+            taken.push(take(&mut other["fieldsV1"], request));
+            // The restorer also owns the defaults, which would keep alive a block that we drop.
+            json::remove(&mut other, "/fieldsV1", "f:spec");
+        }
+        others.push(other);
+    }
+    Some(with_more_fields(object, manager, others.into_iter(), taken.iter(), time?))
+}
+
+/// Removes from `set` the fields that `request` has, and returns them.
+fn take(set: &mut Value, request: &Value) -> Value {
+    let mut taken = json!({});
+    let Value::Object(steps) = set else { return taken };
+    steps.retain(|step, below| {
+        let Some(wanted) = follow(request, step) else { return true };
+        if is_leaf(below) {
+            taken[step] = json!({});
+            return false;
+        }
+        let mut part = take(below, wanted);
+        // An apply owns the list items that it sets, but not the maps.
+        if let Some(itself) = below.as_object_mut().and_then(|below| below.remove("."))
+            && step.starts_with("k:")
+        {
+            part["."] = itself;
+        }
+        if !is_leaf(&part) {
+            taken[step] = part;
+        }
+        !is_leaf(below)
+    });
+    taken
+}
+
+/// `others`, with an Apply entry of `manager` that owns `sets` too.
+fn with_more_fields<'a>(
+    object: &'a Object,
+    manager: &str,
+    others: impl Iterator<Item = Value>,
+    sets: impl Iterator<Item = &'a Value>,
+    time: &Value,
+) -> Value {
     let mut fields = json!({});
-    for set in inherited.iter().map(|e| &e["fieldsV1"]).chain([applied_by(object, manager)]) {
+    for set in sets.chain([applied_by(object, manager)]) {
         unite(&mut fields, set);
     }
     let ours = json!({
@@ -153,8 +237,7 @@ pub(crate) fn inherit(object: &Object, manager: &str, predecessors: &[String]) -
         "fieldsType": "FieldsV1",
         "fieldsV1": fields,
     });
-    let others = others.into_iter().filter(|entry| !is_apply_of(entry, manager)).cloned();
-    Some(others.chain([ours]).collect())
+    others.filter(|entry| !is_apply_of(entry, manager)).chain([ours]).collect()
 }
 
 fn unite(into: &mut Value, set: &Value) {

@@ -15,7 +15,7 @@ pub const KRO_DELETION_POLICY_ANNOTATION: &str = "kro.run/deletion-policy";
 pub const ADOPT_ANNOTATION: &str = "fixpoint.dev/adopt";
 
 /// The annotations that instruct the controller, and the values of each.
-const INSTRUCTIONS: [(&str, [&str; 2]); 3] = [
+pub(crate) const INSTRUCTIONS: [(&str, [&str; 2]); 3] = [
     (DELETION_POLICY_ANNOTATION, ["Orphan", "Delete"]),
     (KRO_DELETION_POLICY_ANNOTATION, ["Orphaned", "Delete"]),
     (ADOPT_ANNOTATION, ["true", "false"]),

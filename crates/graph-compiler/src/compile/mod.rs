@@ -12,6 +12,7 @@ use graph_cel::{Declarations, Schema, Type};
 use serde_json::{Value, json};
 
 use self::expressions::Checker;
+pub(crate) use self::metadata::INSTRUCTIONS;
 pub use self::metadata::{
     ADOPT_ANNOTATION, DELETION_POLICY_ANNOTATION, KRO_DELETION_POLICY_ANNOTATION,
 };
@@ -32,11 +33,19 @@ pub struct Options {
     pub max_dimensions: usize,
     /// The most that one evaluation may cost. It can only lower [`graph_cel::Limit::Cost`].
     pub cost_limit: Option<usize>,
+    /// The most objects that one instance may have. 5000 by default.
+    pub max_children: usize,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { allow_omit: false, max_collection_size: 1000, max_dimensions: 10, cost_limit: None }
+        Self {
+            allow_omit: false,
+            max_collection_size: 1000,
+            max_dimensions: 10,
+            max_children: 5000,
+            cost_limit: None,
+        }
     }
 }
 
@@ -93,6 +102,7 @@ pub fn compile(
         status: status.fields,
         conditions: status.conditions,
         max_collection_size: options.max_collection_size,
+        max_children: options.max_children,
         warnings,
     })
 }

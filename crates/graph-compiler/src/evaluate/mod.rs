@@ -1,8 +1,10 @@
 //! Runs a [`Graph`] for one instance.
 
 mod error;
+mod footprint;
 mod live_order;
 mod objects;
+mod outlook;
 mod readiness;
 mod render;
 mod status;
@@ -14,7 +16,9 @@ use serde_json::Value;
 
 pub use self::{
     error::{EvalError, EvalErrorKind},
+    footprint::footprint,
     objects::Reference,
+    outlook::Expected,
     readiness::{Readiness, Waiting},
     status::{AuthorConditions, Condition, ProjectedStatus},
 };
@@ -40,8 +44,13 @@ pub struct Evaluation {
     /// Without its status.
     instance: Arc<Value>,
     variables: Variables,
+    /// `variables`, and the objects that were recalled.
+    recalled: Option<Variables>,
+    /// The ids of the nodes whose objects could not be looked at.
+    unknown: Vec<String>,
     budget: Budget,
     rendered_bytes: usize,
+    memory: footprint::Account,
     nodes: Vec<Progress>,
     /// The node that rendered each object, by group, kind and identity.
     claims: HashMap<(String, String, Identity), usize>,
@@ -75,7 +84,10 @@ impl Evaluation {
             instance,
             variables,
             budget: Budget::default(),
+            recalled: None,
+            unknown: Vec::new(),
             rendered_bytes: 0,
+            memory: footprint::Account::default(),
             nodes,
             claims: HashMap::new(),
         }

@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 
-use graph_cel::Variable;
+use graph_cel::{Variable, Variables};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{EvalError, Evaluation, live_order, render::Renderer};
 use crate::{
-    DELETION_POLICY_ANNOTATION, LabelSelector, Node,
+    LabelSelector, Node,
+    compile::INSTRUCTIONS,
     graph::Role,
     identity::{self, Identity},
     json,
@@ -31,6 +32,23 @@ pub enum Reference {
         /// Valid; it displays as the query parameter.
         selector: LabelSelector,
     },
+}
+
+/// The iterators of a `forEach`, each with its items. None is empty.
+pub(super) struct Dimensions<'a>(Vec<(&'a str, Vec<Variable>)>);
+
+impl Dimensions<'_> {
+    pub(super) fn count(&self) -> usize {
+        self.0.iter().fold(1_usize, |count, (_, items)| count.saturating_mul(items.len()))
+    }
+
+    /// Sets the iterators to one combination, the last changing fastest.
+    pub(super) fn bind(&self, mut number: usize, variables: &mut Variables) {
+        for (name, items) in self.0.iter().rev() {
+            variables.insert(*name, items[number % items.len()].clone());
+            number /= items.len();
+        }
+    }
 }
 
 impl Evaluation {
@@ -142,13 +160,14 @@ impl Evaluation {
         }
     }
 
-    /// Renders the template for each combination of the iterators, the last changing fastest.
+    /// Renders the template for each combination of the iterators.
     fn expand(&mut self, node: &Node) -> Result<Vec<Value>, EvalError> {
         let body = &node.body;
         self.require_ready(&node.dependency_indexes, &body.path)?;
-        let Some(dimensions) = self.dimensions(node)? else { return Ok(Vec::new()) };
-        let count =
-            dimensions.iter().fold(1_usize, |count, items| count.saturating_mul(items.len()));
+        let Some(dimensions) = self.dimensions(node, &self.variables)? else {
+            return Ok(Vec::new());
+        };
+        let count = dimensions.count();
         let limit = self.graph.max_collection_size;
         if let Some((_, site)) = body.for_each.first().filter(|_| count > limit) {
             let message = format!(
@@ -156,19 +175,24 @@ impl Evaluation {
             );
             return Err(EvalError::at(site, message));
         }
+        let again = self.nodes[node.index].rendered.as_ref().map_or(0, Vec::len);
+        let (children, limit) = (self.claims.len() - again + count, self.graph.max_children);
+        if children > limit && !node.is_external() {
+            let message =
+                format!("the instance would have more children than the limit of {limit}");
+            return Err(EvalError::fatal(&body.path, message));
+        }
 
         let iterators: Vec<_> = body.for_each.iter().map(|(name, _)| name.as_str()).collect();
         let mut renderer =
             Renderer::new(&self.budget, &body.path, iterators.clone(), self.rendered_bytes);
         let mut unordered = Vec::new();
-        let item = |mut number: usize| {
-            for (name, items) in iterators.iter().zip(&dimensions).rev() {
-                self.variables.insert(*name, items[number % items.len()].clone());
-                number /= items.len();
-            }
-            let object = renderer.object(&body.template, &self.variables);
+        let item = |number: usize| {
+            dimensions.bind(number, &mut self.variables);
+            let object = renderer.object(&body.template, &self.variables)?;
             unordered.push(std::mem::take(&mut renderer.unordered));
-            object
+            self.memory.charge(&object, count - number - 1, &body.path)?;
+            Ok(object)
         };
         let objects = (0..count).map(item).collect();
         for name in iterators {
@@ -180,16 +204,25 @@ impl Evaluation {
     }
 
     /// The items of each dimension; `None` as soon as one is empty.
-    fn dimensions(&self, node: &Node) -> Result<Option<Vec<Vec<Variable>>>, EvalError> {
-        let evaluate = |(_, site): &(String, crate::template::Site)| {
-            let items = site.expression.evaluate_items(&self.variables, &self.budget);
+    pub(super) fn dimensions<'a>(
+        &self,
+        node: &'a Node,
+        variables: &Variables,
+    ) -> Result<Option<Dimensions<'a>>, EvalError> {
+        let evaluate = |(name, site): &'a (String, crate::template::Site)| {
+            let items = site.expression.evaluate_items(variables, &self.budget);
             let items = items.map_err(|error| EvalError::from_cel(site, error))?.value;
-            Ok((!items.is_empty()).then_some(items))
+            Ok((!items.is_empty()).then_some((name.as_str(), items)))
         };
-        node.body.for_each.iter().map(evaluate).collect()
+        let all: Result<Option<_>, EvalError> = node.body.for_each.iter().map(evaluate).collect();
+        Ok(all?.map(Dimensions))
     }
 
-    fn namespace(&self, node: &Node, rendered: &Value) -> Result<Option<String>, EvalError> {
+    pub(super) fn namespace(
+        &self,
+        node: &Node,
+        rendered: &Value,
+    ) -> Result<Option<String>, EvalError> {
         if !node.kind.namespaced {
             return Ok(None);
         }
@@ -245,15 +278,14 @@ fn check_labels_and_annotations(node: &Node, metadata: &Value) -> Result<(), Eva
         }
     }
     // Read as the default, a misspelt `Orphan` would delete what the author meant to keep.
-    let policy = &metadata["annotations"][DELETION_POLICY_ANNOTATION];
-    if policy.is_null() || policy == "Orphan" || policy == "Delete" {
-        return Ok(());
+    for (key, allowed) in INSTRUCTIONS {
+        let value = &metadata["annotations"][key];
+        if !value.is_null() && allowed.iter().all(|word| value != word) {
+            let message = format!("{key} must be {}", allowed.join(" or "));
+            return Err(metadata_fault(node, "annotations", message));
+        }
     }
-    Err(metadata_fault(
-        node,
-        "annotations",
-        format!("{DELETION_POLICY_ANNOTATION} must be Orphan or Delete"),
-    ))
+    Ok(())
 }
 
 fn metadata_fault(node: &Node, key: &str, message: impl Into<String>) -> EvalError {

@@ -49,11 +49,23 @@ pub struct AuthorConditions {
 impl Evaluation {
     /// The author's status fields, from whatever has been observed, ready or not.
     pub fn status(&mut self) -> ProjectedStatus {
+        self.status_after(&Value::Null)
+    }
+
+    /// Like [`status`](Self::status), but a field that reads an [unknown](Self::unknown) node keeps its value in
+    /// `previous`.
+    pub fn status_after(&mut self, previous: &Value) -> ProjectedStatus {
         let path = Path::of(&["spec", "schema", "status"]);
         let mut renderer = Renderer::new(&self.budget, &path, Vec::new(), 0);
         let mut errors: Vec<EvalError> = Vec::new();
-        let projected = project(&self.graph.status, &mut |leaf| {
-            renderer.value(leaf, &self.variables).unwrap_or_else(|error| {
+        let reads_unknown = |leaf: &Template| {
+            self.unknown.iter().any(|id| leaf.sites().iter().any(|site| site.mentions(id)))
+        };
+        let projected = project(&self.graph.status, previous, &mut |leaf, previous| {
+            if !previous.is_null() && reads_unknown(leaf) {
+                return Some(previous.clone());
+            }
+            renderer.value(leaf, self.known()).unwrap_or_else(|error| {
                 if !error.is_pending() && errors.last() != Some(&error) {
                     errors.push(error);
                 }
@@ -129,21 +141,28 @@ impl Evaluation {
 
 fn project(
     template: &Template,
-    render: &mut dyn FnMut(&Template) -> Option<Value>,
+    previous: &Value,
+    render: &mut dyn FnMut(&Template, &Value) -> Option<Value>,
 ) -> Option<Value> {
     match template {
         Template::Map(entries) => {
             let map: Map<_, _> = entries
                 .iter()
-                .filter_map(|(key, entry)| Some((key.clone(), project(entry, render)?)))
+                .filter_map(|(key, entry)| {
+                    Some((key.clone(), project(entry, &previous[key], render)?))
+                })
                 .collect();
             (!map.is_empty()).then(|| map.into())
         }
         Template::List(items) => {
-            let list: Vec<_> = items.iter().filter_map(|item| project(item, render)).collect();
+            // Missing items are left out, so positions match only in a list that was whole.
+            let is_whole = previous.as_array().is_some_and(|old| old.len() == items.len());
+            let previous = if is_whole { previous } else { &Value::Null };
+            let item = |(index, item): (usize, &Template)| project(item, &previous[index], render);
+            let list: Vec<_> = items.iter().enumerate().filter_map(item).collect();
             (!list.is_empty()).then(|| list.into())
         }
-        leaf => render(leaf).and_then(without_nulls),
+        leaf => render(leaf, previous).and_then(without_nulls),
     }
 }
 

@@ -7,22 +7,23 @@ use graph_compiler::{Evaluation, Node, Reference};
 use reconcile_core::{
     apply::{self, Applied, Outcome, Receipts},
     object::{ApiError, Key, Object, Objects},
-    prune::{PART_OF_LABEL, Verdict},
     watch::Cache,
 };
 use serde_json::Value;
 
 use super::{
     Pass,
+    nesting::Nesting,
     plan::{State, Task},
     references::Lease,
+    report::Phase,
     stamp,
     walk::Walk,
 };
 use crate::names::annotation;
 
-/// Requests in flight for one instance.
-pub const CONCURRENT_REQUESTS: usize = 16;
+/// Conflicts of one resource whose end is watched for. A retry finds that of the rest.
+const CONFLICTS_WATCHED: usize = 5;
 
 struct Batch<'a> {
     node: &'a Node,
@@ -46,6 +47,17 @@ impl Pass<'_> {
             match task {
                 Task::Apply(mut rendered) => {
                     stamp::stamp(&mut rendered, node, &self.instance, self.served.objects.kind());
+                    if walk.recursive.contains(&index) && !rendered.is_empty() {
+                        let ours = Nesting::of(&self.instance);
+                        match ours.of_children(walk.recursive.len(), rendered.len()) {
+                            Ok(theirs) => stamp::nest(&mut rendered, theirs),
+                            Err(limit) => {
+                                let why = format!("resource {:?}: {limit}", node.id());
+                                walk.planner.states[index] = State::Failed(why);
+                                continue;
+                            }
+                        }
+                    }
                     let (cache, objects) = self.children(&facts.kind);
                     let keys = rendered.iter().map(Key::of).collect();
                     manifests
@@ -76,15 +88,14 @@ impl Pass<'_> {
         let requests: Vec<_> = manifests.into_iter().map(apply).collect();
         let leases: Vec<&Lease> = reads.iter().map(|(.., lease)| lease).collect();
         let (results, answers): (Vec<Result<Applied, apply::Error>>, _) = tokio::join!(
-            stream::iter(requests).buffered(CONCURRENT_REQUESTS).collect(),
+            stream::iter(requests).buffered(self.shared.concurrent_requests).collect(),
             join_all(leases.into_iter().map(Lease::read)),
         );
 
         let mut results = results.into_iter();
         for batch in &batches {
-            let first = walk.children.len();
-            self.absorb(batch, results.by_ref().take(batch.keys.len()), walk);
-            if let Err(error) = self.await_strangers(batch, &walk.children[first..]).await {
+            let leaving = self.absorb(batch, results.by_ref().take(batch.keys.len()), walk);
+            if let Err(error) = self.await_strangers(batch, &leaving).await {
                 let why = format!("resource {:?}: {error}", batch.node.id());
                 walk.planner.states[batch.node.index()] = State::Failed(why);
             }
@@ -112,6 +123,7 @@ impl Pass<'_> {
         let request = self.shared.applier.apply(&batch.objects, manifest);
         request
             .member_of(&self.set)
+            .looking_first(Phase::of(&self.instance) == Some(Phase::Error))
             .unless(known)
             .salt(self.instance.annotation(annotation::REAPPLY).unwrap_or_default())
             .guarded_by(&self.memory.guard)
@@ -121,37 +133,39 @@ impl Pass<'_> {
             .await
     }
 
-    /// Has the instance woken when a terminating object that is in no set gives up a child's name.
-    /// The watch on children cannot see those.
+    /// Has the instance woken when a terminating object that is no child gives up a child's name.
     async fn await_strangers(
         &mut self,
         batch: &Batch<'_>,
-        live: &[Object],
+        leaving: &[Object],
     ) -> Result<(), ApiError> {
-        let is_stranger =
-            |object: &&Object| object.is_terminating() && object.label(PART_OF_LABEL).is_none();
-        for stranger in live.iter().filter(is_stranger) {
-            let (namespace, name) =
-                (stranger.namespace().map(str::to_owned), stranger.name().to_owned());
-            let reference = Reference::Named { namespace, name };
-            let lease = self.shared.references.lease(batch.objects.kind(), reference, self.key);
+        for stranger in leaving {
+            let lease = self.watch_stranger(batch, &stranger.key());
             // It may have gone before the lease began.
             if !lease.read().await?.iter().any(|found| found.uid() == stranger.uid()) {
                 lease.wake();
             }
-            self.holdings.references.push(lease);
+            self.holdings.strangers.push(lease);
         }
         Ok(())
     }
 
-    /// Folds the results for one node's objects into the walk.
+    /// The watch on children cannot see an object that is in no set.
+    fn watch_stranger(&self, batch: &Batch<'_>, key: &Key) -> Lease {
+        let (namespace, name) = (key.namespace().map(str::to_owned), key.name().to_owned());
+        let reference = Reference::Named { namespace, name };
+        self.shared.references.lease(batch.objects.kind(), reference, self.key)
+    }
+
+    /// Folds the results for one node's objects into the walk. Returns the terminating objects that
+    /// have a child's name, and are not children.
     fn absorb(
         &mut self,
         batch: &Batch<'_>,
         results: impl Iterator<Item = Result<Applied, apply::Error>>,
         walk: &mut Walk,
-    ) {
-        let id = batch.node.id();
+    ) -> Vec<Object> {
+        let (id, mut leaving) = (batch.node.id(), Vec::new());
         let (mut live, mut failures, mut state) = (Vec::new(), Vec::new(), State::Observed);
         for (key, result) in batch.keys.iter().zip(results) {
             match result {
@@ -171,18 +185,25 @@ impl Pass<'_> {
                     }
                     walk.receipts.extend(applied.receipt);
                     walk.fights.extend(applied.fight);
-                    live.extend(applied.object);
+                    match applied.object {
+                        Some(child) if self.set.has_member(&child) => live.push(child),
+                        other => leaving.extend(other.filter(Object::is_terminating)),
+                    }
                 }
                 Err(error) => {
-                    if let apply::Error::ForeignSet { owner, .. } = &error {
-                        self.holdings
-                            .subscriptions
-                            .push(self.shared.children.subscribe(owner, self.key));
+                    match &error {
+                        apply::Error::ForeignSet { owner, .. } => {
+                            let subscription = self.shared.children.subscribe(owner, self.key);
+                            self.holdings.subscriptions.push(subscription);
+                        }
+                        apply::Error::Conflict { .. } if failures.len() < CONFLICTS_WATCHED => {
+                            let lease = self.watch_stranger(batch, key);
+                            self.holdings.strangers.push(lease);
+                        }
+                        _ => {}
                     }
                     // A failed update must not blank the status that is projected from the child.
-                    live.extend(
-                        batch.cache.get(key).filter(|old| self.set.judge(old) != Verdict::Spare),
-                    );
+                    live.extend(batch.cache.get(key).filter(|old| self.set.has_member(old)));
                     failures.push(error);
                 }
             }
@@ -197,6 +218,7 @@ impl Pass<'_> {
         }
         walk.planner.observe(batch.node.index(), &live, state);
         walk.children.extend(live);
+        leaving
     }
 }
 

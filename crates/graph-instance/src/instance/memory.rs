@@ -5,6 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use parking_lot::Mutex;
 use reconcile_core::{
     apply::Receipts,
+    finalize,
     object::{ApiError, Kind, Object},
     pace::LoopGuard,
     watch::Cache,
@@ -19,6 +20,8 @@ pub struct Holdings {
     pub caches: HashMap<Kind, Arc<Cache>>,
     pub subscriptions: Vec<Subscription>,
     pub references: Vec<Lease>,
+    /// On objects that have a child's name, and are in no set.
+    pub strangers: Vec<Lease>,
     pub exported: Option<Exported>,
     /// Why members that were listed could vanish unnoticed.
     pub unwatched: Option<ApiError>,
@@ -37,6 +40,10 @@ struct State {
     /// Receipts that the instance's annotation may lack.
     unsaved: Receipts,
     holdings: Holdings,
+    /// The memory that the last pass needed.
+    bytes: usize,
+    /// Whether its deletion asks for the children to stay, once that is known.
+    orphans: Option<bool>,
 }
 
 impl Memory {
@@ -54,6 +61,35 @@ impl Memory {
         if std::mem::replace(&mut self.state.lock().wish, wish) != wish {
             self.guard.clear();
         }
+    }
+
+    /// Notes a version of the instance. The garbage collector removes the finalizer of
+    /// `--cascade=orphan` sooner than a pass may get its turn.
+    pub fn saw(&self, instance: &Object) {
+        if !instance.is_terminating() {
+            // A restore of etcd can undo a deletion.
+            self.state.lock().orphans = None;
+        } else if instance.has_finalizer(finalize::ORPHAN) {
+            self.note_orphans(true);
+        }
+    }
+
+    pub(super) fn orphans(&self) -> Option<bool> {
+        self.state.lock().orphans
+    }
+
+    /// A yes stands.
+    pub(super) fn note_orphans(&self, asked: bool) {
+        let orphans = &mut self.state.lock().orphans;
+        *orphans = (*orphans).max(Some(asked));
+    }
+
+    pub(super) fn bytes_needed(&self) -> usize {
+        self.state.lock().bytes
+    }
+
+    pub(super) fn needed(&self, bytes: usize) {
+        self.state.lock().bytes = bytes;
     }
 
     pub(super) fn unsaved(&self) -> Receipts {

@@ -1,18 +1,23 @@
 //! Reconciles instances.
 //!
 //! A pass labels the instance, walks its graph in waves (decide what can be rendered, then apply it
-//! all at once), prunes if the walk was complete, records what it applied, and reports.
+//! all at once), prunes what is no longer wanted, records what it applied, and reports.
 
 mod act;
 mod children;
+mod demand;
 mod memory;
+mod nesting;
+mod order;
 mod parent;
 mod plan;
 mod prune;
 mod publish;
+mod recall;
 mod record;
 mod references;
 mod report;
+mod search;
 mod stamp;
 mod teardown;
 mod walk;
@@ -29,7 +34,7 @@ use reconcile_core::{
     events::Events,
     fingerprint,
     object::{ApiError, MAX_DEPTH, Object},
-    pace::{Fight, Queue},
+    pace::{Fight, MemoryBudget, Queue, Share},
     prune::ApplySet,
     status,
 };
@@ -37,6 +42,7 @@ use reconcile_core::{
 use self::{
     children::Children,
     memory::Holdings,
+    order::Dependencies,
     references::References,
     report::{Obstacle, Report},
 };
@@ -50,6 +56,10 @@ use crate::{
 pub const CONTROLLER: &str = "instance";
 /// No watch says when a missing namespace, right or webhook arrives, so a long backoff would be felt.
 const LONGEST_CHILD_RETRY: Duration = Duration::from_secs(30);
+/// What passes over large instances share. The chart gives the controller 1 GiB.
+const SHARED_BYTES: usize = 384 << 20;
+/// A pass that needs no more than this, about a hundred small children, never waits for memory.
+const SMALL_PASS_BYTES: usize = 2 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -90,6 +100,9 @@ pub struct Instances {
     children: Children,
     references: References,
     laws: Laws,
+    budget: MemoryBudget,
+    /// Requests in flight for one instance.
+    concurrent_requests: usize,
     resync: Option<Duration>,
     /// A shard that lists namespaces has no cluster-scoped instances.
     namespaced_only: bool,
@@ -107,7 +120,10 @@ struct Pass<'a> {
     /// The instance, as the server last returned it.
     instance: Object,
     set: ApplySet,
+    /// The text of the graph's [`Dependencies`], to be recorded.
+    dependencies: Option<String>,
     holdings: Holdings,
+    share: Share,
 }
 
 impl Instances {
@@ -126,6 +142,8 @@ impl Instances {
             children: Children::new(shell.client(), queue.clone()),
             references: References::new(shell.client(), queue.clone()),
             laws: shell.laws(CONTROLLER),
+            budget: MemoryBudget::new(SHARED_BYTES, SMALL_PASS_BYTES),
+            concurrent_requests: flags.apply_concurrency.get(),
             resync: (flags.resync_seconds > 0).then(|| Duration::from_secs(flags.resync_seconds)),
             namespaced_only: !shell.shard().namespaces().is_empty(),
             events: shell
@@ -144,15 +162,25 @@ impl Instances {
             return Ok(Next::Done);
         };
         let started = Instant::now();
-        let set =
-            ApplySet::of(&instance, manager::CHILDREN).with_member_labels(stamp::MEMBER_LABELS);
+        let mandate = served.mandate();
+        let graph = mandate.release().map(|release| &*release.program.graph);
+        let set = stamp::set_of(&instance, graph);
         // Before anything is read, so that no change can fall between the read and the watch.
         let subscriptions = vec![self.children.subscribe(set.id(), key)];
         let holdings = Holdings { subscriptions, ..Holdings::default() };
         let memory = served.memory(&instance);
-        let mut pass =
-            Pass { shared: &self, served: &served, key, memory, instance, set, holdings };
-        let result = pass.run().await;
+        let mut pass = Pass {
+            shared: &self,
+            served: &served,
+            key,
+            memory,
+            instance,
+            set,
+            dependencies: graph.and_then(|graph| Dependencies::of(graph).to_text()),
+            holdings,
+            share: self.budget.share(),
+        };
+        let result = pass.run(&mandate).await;
         pass.memory.hold(pass.holdings);
         let failed = !matches!(result, Ok(_) | Err(Error::Children(_)));
         served.metrics.reconciled(started.elapsed(), failed);
@@ -161,9 +189,8 @@ impl Instances {
 }
 
 impl Pass<'_> {
-    async fn run(&mut self) -> Result<Next, Error> {
-        let mandate = self.served.mandate();
-        let outcome = match &mandate {
+    async fn run(&mut self, mandate: &Mandate) -> Result<Next, Error> {
+        let outcome = match mandate {
             _ if self.instance.is_terminating() => self.tear_down(mandate.release()).await,
             Mandate::FinalizeOnly => Err(Halt::Superseded),
             Mandate::Fail(why) => {
@@ -215,14 +242,20 @@ impl Pass<'_> {
             let why = format!("the instance nests deeper than the limit of {MAX_DEPTH} levels");
             return Ok(Report::blocked(Obstacle::Unresolved(why)));
         }
+        if !record::is_whole(&self.instance, &self.set)
+            && !record::is_new(&self.instance, &self.set)
+        {
+            let found = self.search(Some(&release.program)).await?;
+            self.record(&found, &self.stored_receipts()).await?;
+        }
         let setting = self.instance.annotation(annotation::RECONCILE).unwrap_or_default();
         if ["suspended", "disabled"].iter().any(|word| setting.eq_ignore_ascii_case(word)) {
             self.record(&self.recorded(), &self.stored_receipts()).await?;
             return Ok(Report::blocked(Obstacle::Suspended));
         }
 
-        let mut walk = self.walk(&release.program).await?;
-        let pruned = self.prune(&release.program, &walk).await?;
+        let walk = self.walk(&release.program).await?;
+        let (mut walk, pruned) = self.prune(release, walk).await?;
         let inputs_changed = self.record(&pruned.inventory, &walk.receipts).await?;
         self.memory.saved(&walk.receipts);
         walk.fights.extend(pruned.fights);

@@ -11,6 +11,9 @@ use crate::{
     serving::Release,
 };
 
+/// These describe the children, so a template that copied them into a child would never settle.
+const HIDDEN: [&str; 2] = [annotation::RECEIPTS, annotation::DEPENDENCIES];
+
 /// Whether a label or annotation says that its object is a parent.
 pub fn marks_a_parent(key: &str) -> bool {
     let ours = [
@@ -19,6 +22,7 @@ pub fn marks_a_parent(key: &str) -> bool {
         label::DEFINITION_NAME,
         annotation::INVENTORY_HASH,
         annotation::RECEIPTS,
+        annotation::DEPENDENCIES,
     ];
     let inventory = ["tooling", "contains-group-kinds", "additional-namespaces"];
     ours.contains(&key)
@@ -30,7 +34,7 @@ pub fn marks_a_parent(key: &str) -> bool {
 pub fn inputs_differ(before: &Object, after: &Object, ours: bool) -> bool {
     let is_input = |key: &str| {
         let written_by_us = marks_a_parent(key) || [label::OWNED, label::VERSION].contains(&key);
-        key != annotation::RECEIPTS && !(ours && written_by_us)
+        !HIDDEN.contains(&key) && !(ours && written_by_us)
     };
     let (old, new) = (&before["metadata"], &after["metadata"]);
     let map_differs = |field: &str| {
@@ -47,13 +51,12 @@ pub fn inputs_differ(before: &Object, after: &Object, ours: bool) -> bool {
         || map_differs("annotations")
 }
 
-/// The instance as expressions see it. Receipts describe the children, so a template that copied
-/// them into a child would never settle.
+/// The instance as expressions see it.
 pub fn as_input(instance: &Object) -> Arc<Value> {
     let fields = instance.as_object().into_iter().flatten().filter(|(name, _)| *name != "status");
     let mut input: Value = fields.map(|(name, value)| (name.clone(), value.clone())).collect();
     if let Some(Value::Object(annotations)) = input.pointer_mut("/metadata/annotations") {
-        annotations.remove(annotation::RECEIPTS);
+        annotations.retain(|key, _| !HIDDEN.contains(&key.as_str()));
     }
     Arc::new(input)
 }

@@ -1,16 +1,24 @@
-//! Removes the children that a complete walk no longer wants.
+//! Removes the children that no resource wants, or could still want.
 
 use std::collections::HashSet;
 
-use futures::{StreamExt, stream};
 use reconcile_core::{
-    object::{ApiError, Key, Kind, Object, Objects},
+    object::{ApiError, GroupKind, Key, Object, Objects},
     pace::Fight,
-    prune::{Desired, Inventory, Member, Outcome, Verdict},
+    prune::{Inventory, Member, Outcome, Teardown, Verdict},
 };
 
-use super::{Halt, Pass, act::CONCURRENT_REQUESTS, walk::Walk};
-use crate::{compiler::Program, names::label};
+use super::{
+    Halt, Pass,
+    demand::{self, Demand},
+    order::Dependencies,
+    walk::Walk,
+};
+use crate::{
+    compiler::{Program, off_runtime},
+    names::label,
+    serving::Release,
+};
 
 pub struct Pruned {
     /// What to record. It shrinks only once everything outside it is confirmed gone.
@@ -20,53 +28,64 @@ pub struct Pruned {
 }
 
 impl Pass<'_> {
-    pub(super) async fn prune(&mut self, program: &Program, walk: &Walk) -> Result<Pruned, Halt> {
+    pub(super) async fn prune(
+        &mut self,
+        release: &Release,
+        mut walk: Walk,
+    ) -> Result<(Walk, Pruned), Halt> {
         let mut pruned =
             Pruned { inventory: self.recorded(), failures: Vec::new(), fights: Vec::new() };
-        if !walk.is_complete() {
-            // Children that the walk did not reach stay watched, so their caches are not rebuilt.
-            for facts in &program.nodes {
-                if pruned.inventory.kinds().any(|kind| *kind == facts.kind.group_kind()) {
-                    self.children(&facts.kind);
-                }
-            }
-            return Ok(pruned);
+        // A failed expression ends the walk wherever it is, so little is known of any resource.
+        if walk.fatal.is_some() {
+            return Ok((walk, pruned));
         }
-        let labelled = if walk.inventory.covers(&pruned.inventory) {
-            Ok(self.cached_strays(walk))
-        } else {
-            // Only the server can confirm that a kind or namespace is empty.
-            self.list_members(&pruned.inventory, Some(program)).await
+        let labelled = match self.labelled(&mut walk, &pruned.inventory).await {
+            Ok(labelled) => labelled,
+            Err(error) => return Ok((walk, Pruned { failures: vec![error], ..pruned })),
         };
-        let mut unwanted = match labelled {
-            Ok(labelled) => self.unwanted(labelled, walk),
-            Err(error) => return Ok(Pruned { failures: vec![error], ..pruned }),
-        };
+        let mut unwanted = Vec::new();
+        if !labelled.is_empty() {
+            let demands;
+            (demands, walk) = off_runtime(move || (demand::demands(&walk.planner), walk)).await;
+            unwanted = self.unwanted(labelled, &demands, &walk);
+        }
+        let mut lingers = false;
+        if unwanted.iter().any(|member| self.would_write(&member.object)) {
+            self.confirm_current(release).await?;
+        }
         unwanted.retain(|member| self.may_remove(&member.object, &mut pruned.fights));
-        if unwanted.iter().any(|member| {
-            matches!(self.set.judge(&member.object), Verdict::Delete | Verdict::Release)
-        }) {
-            self.confirm_current().await?;
+        if !unwanted.is_empty() {
+            let admitted: Vec<Object> = unwanted.iter().map(|m| m.object.clone()).collect();
+            let teardown = self.remove(unwanted, &Dependencies::of(&release.program.graph)).await;
+            let reached: HashSet<&str> = teardown.outcomes.iter().map(|(o, _)| o.uid()).collect();
+            for object in admitted.iter().filter(|object| !reached.contains(object.uid())) {
+                self.memory.guard.refund(&unwanted_subject(object));
+            }
+            lingers = !teardown.is_complete();
+            pruned.failures = teardown.failures;
         }
-
-        // Dependents go first, and children of nodes that no longer exist before all.
-        let rank = |member: &Member| {
-            let node = member.object.label(label::NODE_ID).and_then(|id| program.graph.node(id));
-            std::cmp::Reverse(node.map_or(usize::MAX, graph_compiler::Node::index))
-        };
-        unwanted.sort_by_key(rank);
-        let mut lingering = false;
-        for group in unwanted.chunk_by(|a, b| rank(a) == rank(b)).collect::<Vec<&[Member]>>() {
-            let removals: Vec<_> = group.iter().map(|member| self.remove(member)).collect();
-            let results: Vec<Result<Outcome, ApiError>> =
-                stream::iter(removals).buffered(CONCURRENT_REQUESTS).collect().await;
-            lingering |= results.iter().flatten().any(|outcome| outcome.lingers());
-            pruned.failures.extend(results.into_iter().filter_map(Result::err));
-        }
-        if !lingering && pruned.failures.is_empty() && pruned.fights.is_empty() {
+        if walk.is_complete() && !lingers && pruned.fights.is_empty() {
             pruned.inventory = walk.inventory.clone();
         }
-        Ok(pruned)
+        Ok((walk, pruned))
+    }
+
+    /// What carries the set's label, less what the walk is known to have applied.
+    async fn labelled(
+        &mut self,
+        walk: &mut Walk,
+        recorded: &Inventory,
+    ) -> Result<Vec<Member>, ApiError> {
+        let mut labelled = std::mem::take(&mut walk.bystanders);
+        let mut uncached = recorded.clone();
+        // Only the server can confirm that a kind or namespace is empty, so that the record shrinks.
+        if walk.is_complete() && !walk.inventory.covers(recorded) {
+            labelled.clear();
+        } else {
+            uncached.retain_kinds(|kind| !walk.cached_kinds.contains(kind));
+        }
+        labelled.extend(self.list_members(&uncached, Some(&walk.planner.program)).await?);
+        Ok(labelled)
     }
 
     /// Everything with the set's label in `inventory`, from the server. Each kind is watched too,
@@ -78,13 +97,7 @@ impl Pass<'_> {
     ) -> Result<Vec<Member>, ApiError> {
         let mut kinds: Vec<Objects> = Vec::new();
         for wanted in inventory.kinds() {
-            let mut known =
-                program.iter().flat_map(|program| &program.nodes).map(|facts| &facts.kind);
-            let kind = match known.find(|kind| kind.group_kind() == *wanted) {
-                Some(known) => Some(known.clone()),
-                None => Kind::discover(&self.shared.client, wanted, None).await?,
-            };
-            if let Some(kind) = kind {
+            if let Some(kind) = self.find_kind(wanted, program).await? {
                 let (cache, objects) = self.children(&kind);
                 // The list may still work, and if not, its error is the clearer one.
                 if let Err(error) = cache.synced().await {
@@ -96,69 +109,73 @@ impl Pass<'_> {
         self.set.list(&kinds, inventory).await
     }
 
-    /// What carries the set's label in the caches of this pass, and was not just applied.
-    fn cached_strays(&mut self, walk: &Walk) -> Vec<Member> {
-        let applied: HashSet<(&str, &str, Key)> = walk.children.iter().map(identity).collect();
-        let mut strays = Vec::new();
-        for kind in self.holdings.caches.keys().cloned().collect::<Vec<Kind>>() {
-            let (cache, objects) = self.children(&kind);
-            for key in cache.indexed_keys(self.set.id()) {
-                if !applied.contains(&(kind.api_version(), kind.name(), key.clone())) {
-                    strays
-                        .extend(cache.get(&key).map(|object| Member::new(objects.clone(), object)));
-                }
-            }
-        }
-        strays
+    fn unwanted(&self, labelled: Vec<Member>, demands: &[Demand], walk: &Walk) -> Vec<Member> {
+        let others = labelled.iter().map(|member| &member.object);
+        let existing: HashSet<(GroupKind, Key)> = others
+            .chain(&walk.children)
+            .filter(|child| !child.is_terminating() && self.set.has_member(child))
+            .map(|child| (child.group_kind(), child.key()))
+            .collect();
+        let applied: HashSet<&str> = walk.children.iter().map(Object::uid).collect();
+        let is_unwanted = |member: &Member| {
+            let (object, graph) = (&member.object, &walk.planner.program.graph);
+            let node = object.label(label::NODE_ID).and_then(|id| graph.node(id));
+            let exists =
+                |kind: &GroupKind, key: &Key| existing.contains(&(kind.clone(), key.clone()));
+            let child = (&object.group_kind(), &object.key());
+            // One object can be served under two kinds, so its name alone would not do.
+            !applied.contains(object.uid())
+                && demand::is_unwanted(
+                    demands,
+                    child,
+                    node.map(graph_compiler::Node::index),
+                    exists,
+                )
+        };
+        labelled.into_iter().filter(is_unwanted).collect()
     }
 
-    fn unwanted(&self, labelled: Vec<Member>, walk: &Walk) -> Vec<Member> {
-        let desired = Desired::complete(&walk.children);
-        labelled
-            .into_iter()
-            .filter(|member| self.set.is_unwanted(&member.object, &desired))
-            .collect()
+    fn would_write(&self, object: &Object) -> bool {
+        matches!(self.set.judge(object), Verdict::Delete | Verdict::Release)
     }
 
     fn may_remove(&self, object: &Object, fights: &mut Vec<Fight>) -> bool {
-        let writes = matches!(self.set.judge(object), Verdict::Delete | Verdict::Release);
-        let held =
-            writes.then(|| self.memory.guard.admit(&unwanted_subject(object), (), Vec::new).err());
-        let Some(fight) = held.flatten() else { return true };
+        let admit = || self.memory.guard.admit(&unwanted_subject(object), (), Vec::new).err();
+        let Some(fight) = self.would_write(object).then(admit).flatten() else { return true };
         self.shared.laws.slowed(&fight);
         fights.push(fight);
         false
     }
 
-    async fn remove(&self, member: &Member) -> Result<Outcome, ApiError> {
-        let removal = self.set.remove(&member.objects, &member.object).await;
-        let outcome =
-            removal.inspect_err(|_| self.memory.guard.refund(&unwanted_subject(&member.object)))?;
-        self.note_removal(&member.object, outcome);
-        Ok(outcome)
-    }
-
-    pub(super) fn note_removal(&self, object: &Object, outcome: Outcome) {
-        self.shared.laws.pruned(outcome);
-        if !matches!(outcome, Outcome::Spared | Outcome::Terminating) {
-            tracing::info!(%object, ?outcome, "removed a child");
+    /// Removes members, each before those that it depends on.
+    pub(super) async fn remove(&self, members: Vec<Member>, order: &Dependencies) -> Teardown {
+        let teardown =
+            self.set.tear_down_graph(members, |child| order.group(child), order.needs()).await;
+        for (object, outcome) in &teardown.outcomes {
+            self.shared.laws.pruned(*outcome);
+            if !matches!(outcome, Outcome::Spared | Outcome::Terminating) {
+                tracing::info!(%object, ?outcome, "removed a child");
+            }
         }
+        teardown
     }
 
-    /// Deleting cannot be undone, so it is never done on the word of a cache alone.
-    async fn confirm_current(&self) -> Result<(), Halt> {
+    /// Deleting cannot be undone, so it is never done on the word of a cache alone: not of the
+    /// instance, nor of the revision, nor of a reference.
+    async fn confirm_current(&self, release: &Release) -> Result<(), Halt> {
         let live = self.served.objects.get_live(&self.key.key).await?.ok_or(Halt::Superseded)?;
-        if super::inputs_differ(&self.instance, &live, true) {
-            Err(Halt::Superseded)
-        } else {
-            Ok(())
+        if super::inputs_differ(&self.instance, &live, true)
+            || !self.shared.serving.is_current(release).await?
+        {
+            return Err(Halt::Superseded);
         }
+        for reference in &self.holdings.references {
+            if !reference.is_current().await? {
+                return Err(Halt::Superseded);
+            }
+        }
+        Ok(())
     }
-}
-
-fn identity(object: &Object) -> (&str, &str, Key) {
-    let text = |field| object[field].as_str().unwrap_or_default();
-    (text("apiVersion"), text("kind"), object.key())
 }
 
 fn unwanted_subject(object: &Object) -> String {
@@ -173,5 +190,6 @@ mod tests {
             graph_compiler::DELETION_POLICY_ANNOTATION,
             reconcile_core::prune::DELETION_POLICY_ANNOTATION
         );
+        assert_eq!(graph_compiler::ADOPT_ANNOTATION, reconcile_core::prune::ADOPT_ANNOTATION);
     }
 }

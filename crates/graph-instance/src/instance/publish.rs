@@ -1,6 +1,9 @@
 //! Publishes a pass's report: one status write, then the Events and metrics that follow from it.
 
-use reconcile_core::status::{self, Budget, Outcome};
+use reconcile_core::{
+    pace::Fight,
+    status::{self, Budget, Outcome},
+};
 
 use super::{
     Error, Pass,
@@ -22,10 +25,20 @@ impl Pass<'_> {
             (self.instance.clone(), report.obstacle.take(), report.evaluation.take());
         let mut status =
             off_runtime(move || Status::new(&instance, obstacle, evaluation, authored)).await;
+        if let Err(fight) = self.admit(&status) {
+            tracing::warn!("{fight}");
+            self.shared.laws.slowed(&fight);
+            *report = std::mem::take(report).again_after(fight.retry_after);
+            return Ok(());
+        }
         let outcome = match self.write_status(&status).await {
-            Err(status::Error::Api(error)) if error.code() != Some(422) => return Err(error.into()),
+            Err(status::Error::Api(error)) if error.code() != Some(422) => {
+                self.memory.guard.refund(self.subject(&status));
+                return Err(error.into());
+            }
             // The author's fields are too large, or do not fit the CRD. That must not go unsaid.
             Err(refusal) => {
+                self.memory.guard.refund(self.subject(&status));
                 let obstacle = Obstacle::Failed(refusal.to_string());
                 status = Status::new(&self.instance, Some(obstacle), None, authored);
                 status.fields.clear();
@@ -45,6 +58,21 @@ impl Pass<'_> {
                 Some(self.served.metrics.conditions(self.key.key.clone(), status.conditions));
         }
         Ok(())
+    }
+
+    /// A status can feed on itself, through a reference to its own kind.
+    fn admit(&self, status: &Status) -> Result<(), Fight> {
+        let value = status.to_value();
+        if status::is_stored(&self.instance, &value) {
+            return Ok(());
+        }
+        self.memory.guard.admit(self.subject(status), &value, Vec::new)
+    }
+
+    /// Changes of state are counted apart, so that a busy rollout does not delay its own end.
+    fn subject(&self, status: &Status) -> &'static str {
+        let same_state = Phase::of(&self.instance) == Some(status.phase);
+        if same_state { "the instance's status" } else { "the instance's state" }
     }
 
     async fn write_status(&self, status: &Status) -> Result<Outcome, status::Error> {

@@ -1,4 +1,4 @@
-//! What an instance records about its children: the inventory, and the receipts.
+//! What an instance records about its children: the inventory, the receipts and their order.
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use reconcile_core::{
@@ -39,6 +39,20 @@ pub fn trusted(instance: &Object, set: &ApplySet) -> Result<Option<Inventory>, U
     }
 }
 
+/// Whether the inventory is sound and as we last wrote it. `kubectl replace` wipes it, and an older
+/// export puts back one that is sound but stale.
+pub fn is_whole(instance: &Object, set: &ApplySet) -> bool {
+    matches!(trusted(instance, set), Ok(Some(_)))
+        && Inventory::is_written_by(instance, manager::INVENTORY)
+}
+
+/// Whether the instance is just as it was created, with no record from anywhere.
+pub fn is_new(instance: &Object, set: &ApplySet) -> bool {
+    matches!(trusted(instance, set), Ok(None))
+        && instance["status"]["state"].is_null()
+        && instance.generation() == Some(1)
+}
+
 /// The refusal, if another tool uses this instance as the parent of its own ApplySet.
 pub fn foreign_tool(instance: &Object, set: &ApplySet) -> Option<InventoryError> {
     Inventory::read(instance, set, TOOL)
@@ -56,8 +70,8 @@ impl Pass<'_> {
         Receipts::parse(self.instance.annotation(annotation::RECEIPTS).unwrap_or_default())
     }
 
-    /// Writes the record unless the instance has it. Says whether anything but receipts changed,
-    /// since expressions can see the rest.
+    /// Writes the record unless the instance has it. Says whether the inventory changed, since
+    /// expressions can see that.
     pub(super) async fn record(
         &mut self,
         inventory: &Inventory,
@@ -68,12 +82,23 @@ impl Pass<'_> {
         let mut annotations = json!(inventory.annotations(tooling));
         annotations[annotation::INVENTORY_HASH] = hash(&self.set, inventory).into();
         let changed = self.instance.label(ID_LABEL) != Some(self.set.id())
+            || !is_whole(&self.instance, &self.set)
             || !is_subset(&annotations, &self.instance["metadata"]["annotations"]);
 
         let text = (*receipts != Receipts::default()).then(|| receipts.to_string());
-        if changed || text.as_deref() != self.instance.annotation(annotation::RECEIPTS) {
-            if let Some(text) = text {
-                annotations[annotation::RECEIPTS] = text.into();
+        let order = self.dependencies.as_deref();
+        // One that is missing can wait for the next write, so that an upgrade makes none.
+        let stored_order = self.instance.annotation(annotation::DEPENDENCIES);
+        if changed
+            || text.as_deref() != self.instance.annotation(annotation::RECEIPTS)
+            || stored_order.is_some_and(|stored| Some(stored) != order)
+        {
+            for (key, text) in
+                [(annotation::RECEIPTS, text.as_deref()), (annotation::DEPENDENCIES, order)]
+            {
+                if let Some(text) = text {
+                    annotations[key] = text.into();
+                }
             }
             let metadata = json!({"labels": {ID_LABEL: self.set.id()}, "annotations": annotations});
             self.amend(manager::INVENTORY, metadata).await?;

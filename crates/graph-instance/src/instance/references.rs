@@ -171,13 +171,7 @@ impl Lease {
             }
             query.answer = Answer::Reading(HashSet::new());
         }
-        let (name, namespace, selector) = &self.id;
-        let namespace = Some(namespace.as_str()).filter(|namespace| !namespace.is_empty());
-        let objects: Vec<Object> = if name.is_empty() {
-            self.watch.objects.list_live(namespace, selector).await?
-        } else {
-            self.watch.objects.get_live(&Key::new(namespace, name)).await?.into_iter().collect()
-        };
+        let objects = self.read_live().await?;
         if let Some(query) = self.watch.queries.lock().get_mut(&self.id)
             && let Answer::Reading(changed) = &query.answer
         {
@@ -188,6 +182,28 @@ impl Lease {
             }
         }
         Ok(objects)
+    }
+
+    /// Whether the server still has what was last read. If not, its readers get another pass.
+    pub async fn is_current(&self) -> Result<bool, ApiError> {
+        let live = self.read_live().await?;
+        let mut queries = self.watch.queries.lock();
+        let Some(query) = queries.get_mut(&self.id) else { return Ok(false) };
+        let is_current = matches!(&query.answer, Answer::Known(known) if *known == live);
+        if !is_current {
+            query.expire(&self.watch.queue);
+        }
+        Ok(is_current)
+    }
+
+    async fn read_live(&self) -> Result<Vec<Object>, ApiError> {
+        let (name, namespace, selector) = &self.id;
+        let namespace = Some(namespace.as_str()).filter(|namespace| !namespace.is_empty());
+        if name.is_empty() {
+            self.watch.objects.list_live(namespace, selector).await
+        } else {
+            Ok(self.watch.objects.get_live(&Key::new(namespace, name)).await?.into_iter().collect())
+        }
     }
 }
 

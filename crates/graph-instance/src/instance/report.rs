@@ -16,6 +16,7 @@ use super::{plan::State, walk::Walk};
 const MANAGED: &str = "InstanceManaged";
 const RESOLVED: &str = "GraphResolved";
 const RESOURCES_READY: &str = "ResourcesReady";
+const NOT_READY: &str = "NotReady";
 const CAUSES_NAMED: usize = 5;
 
 /// What keeps an instance from being ready.
@@ -140,7 +141,9 @@ impl Status {
         authored: Option<bool>,
     ) -> Self {
         let mut fields = instance["status"].as_object().cloned().unwrap_or_default();
-        if let Some(projected) = evaluation.as_mut().map(Evaluation::status) {
+        if let Some(projected) =
+            evaluation.as_mut().map(|known| known.status_after(&instance["status"]))
+        {
             if projected.errors.is_empty() {
                 fields = projected.fields;
             } else if !matches!(obstacle, Some(Obstacle::Failed(_))) {
@@ -181,8 +184,16 @@ impl Status {
         let set = |conditions: &mut Conditions, new: &graph_compiler::Condition| {
             conditions.set(&new.r#type, Truth::parse(&new.status), &new.reason, &new.message);
         };
+        let mut explains_a_fault = !self.faults.is_empty();
         if let Some(mut evaluation) = evaluation {
-            let authored = evaluation.conditions(&built_in, previous);
+            let is_ours = |c: &&graph_compiler::Condition| {
+                c.r#type == RESOURCES_READY
+                    && c.reason == NOT_READY
+                    && instance["status"]["state"] == "ERROR"
+            };
+            let theirs: Vec<_> = previous.iter().filter(|c| !is_ours(c)).cloned().collect();
+            let authored = evaluation.conditions(&built_in, &theirs);
+            explains_a_fault &= authored.conditions.iter().all(|c| c.r#type != RESOURCES_READY);
             for condition in &authored.conditions {
                 if !(authored.carried_over.contains(&condition.r#type)
                     && conditions.keep(&condition.r#type))
@@ -198,12 +209,11 @@ impl Status {
             for condition in previous {
                 conditions.keep(&condition.r#type);
             }
-            if self.phase == Phase::Deleting {
-                built_in
-                    .iter()
-                    .filter(|c| c.r#type == RESOURCES_READY)
-                    .for_each(|c| set(&mut conditions, c));
-            }
+        }
+        // The author's conditions cannot be relied on to name the cause.
+        if self.phase == Phase::Deleting || explains_a_fault {
+            let ours = built_in.iter().filter(|c| c.r#type == RESOURCES_READY);
+            ours.for_each(|c| set(&mut conditions, c));
         }
         self.conditions = conditions.into_vec();
     }
@@ -261,7 +271,7 @@ fn built_in(instance: &Object, obstacle: Option<&Obstacle>) -> Vec<Condition> {
             "ReconciliationSuspended",
             "annotation kro.run/reconcile suspends reconciliation",
         ),
-        Some(Obstacle::Failed(why) | Obstacle::Waiting(why)) => resources(False, "NotReady", why),
+        Some(Obstacle::Failed(why) | Obstacle::Waiting(why)) => resources(False, NOT_READY, why),
         Some(Obstacle::ChildDeleting(why)) => resources(False, "ResourceDeleting", why),
         Some(Obstacle::UnderDeletion(why)) => {
             [None, None, Some((Unknown, "UnderDeletion", why.as_str()))]

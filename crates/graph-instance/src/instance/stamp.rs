@@ -1,21 +1,21 @@
 //! The labels and annotations that every child carries.
 
-use graph_compiler::Node;
+use graph_compiler::{Graph, Node};
 use reconcile_core::{
     apply,
-    object::{Kind, Object},
-    prune::ApplySet,
+    object::{GroupKind, Key, Kind, Object},
+    prune::{ADOPT_ANNOTATION, ApplySet, DELETION_POLICY_ANNOTATION, Parent},
 };
 use serde_json::Value;
 
-use super::parent::marks_a_parent;
+use super::{nesting::Nesting, parent::marks_a_parent};
 use crate::{
     kinds::kind_of,
     names::{TOOL, VERSION, annotation, label, label_value, manager},
 };
 
 /// What a released child loses, so that nothing mistakes it for a member.
-pub const MEMBER_LABELS: [&str; 12] = [
+const MEMBER_LABELS: [&str; 12] = [
     label::OWNED,
     label::VERSION,
     label::INSTANCE_ID,
@@ -29,6 +29,37 @@ pub const MEMBER_LABELS: [&str; 12] = [
     label::COLLECTION_SIZE,
     label::MANAGED_BY,
 ];
+
+/// The set of an instance's children. `graph` adds the policies in its templates, which a child may
+/// not have been given yet.
+pub fn set_of(instance: &Object, graph: Option<&Graph>) -> ApplySet {
+    let is_kept = |node: &&Node| {
+        let policies = [annotation::DELETION_POLICY, DELETION_POLICY_ANNOTATION];
+        policies.iter().filter_map(|key| node.literal_annotation(key)).any(|p| p != "Delete")
+    };
+    let kept = graph.iter().flat_map(|graph| graph.nodes()).filter(is_kept);
+    ApplySet::of(instance, manager::CHILDREN)
+        .with_member_labels(MEMBER_LABELS)
+        .with_member_annotations([annotation::APPLY_ORDER, annotation::NESTING])
+        .with_policy_annotation(annotation::DELETION_POLICY)
+        .keeping(label::NODE_ID, kept.map(|node| label_value(node.id())).collect())
+        .traced_by(instance_of)
+}
+
+/// The instance that a child's labels name.
+fn instance_of(child: &Object) -> Option<Parent> {
+    let group = child.label(label::INSTANCE_GROUP).unwrap_or("kro.run");
+    let kind = GroupKind::new(group, child.label(label::INSTANCE_KIND)?);
+    let key = Key::new(child.label(label::INSTANCE_NAMESPACE), child.label(label::INSTANCE_NAME)?);
+    Some(Parent::new(kind, key, child.label(label::INSTANCE_ID)?))
+}
+
+/// Tells children that are instances how deep they are.
+pub fn nest(manifests: &mut [Value], nesting: Nesting) {
+    for manifest in manifests {
+        merge(manifest, "annotations", [(annotation::NESTING, nesting.to_string())]);
+    }
+}
 
 /// Marks the rendered objects of `node` as children of `instance`, which is of kind `kind`.
 pub fn stamp(manifests: &mut [Value], node: &Node, instance: &Object, kind: &Kind) {
@@ -51,6 +82,12 @@ pub fn stamp(manifests: &mut [Value], node: &Node, instance: &Object, kind: &Kin
         let position = node.is_collection().then(|| (label::COLLECTION_INDEX, index.to_string()));
         merge(manifest, "labels", shared.iter().cloned().chain(position));
         merge(manifest, "annotations", [(annotation::APPLY_ORDER, node.apply_order().to_string())]);
+        // Adopting is the author's to ask for, and not that of a user whose annotations are copied.
+        if let Some(Value::Object(annotations)) = manifest.pointer_mut("/metadata/annotations")
+            && !node.names_annotation(ADOPT_ANNOTATION)
+        {
+            annotations.remove(ADOPT_ANNOTATION);
+        }
     }
 }
 
@@ -66,7 +103,7 @@ pub fn prepare_children(
     kind: &Kind,
 ) -> Result<(), apply::Error> {
     stamp(manifests, node, instance, kind);
-    let (set, child) = (ApplySet::of(instance, manager::CHILDREN), kind_of(node.kind()));
+    let (set, child) = (set_of(instance, None), kind_of(node.kind()));
     manifests
         .iter_mut()
         .try_for_each(|manifest| apply::prepare(manifest, &child, Some(&set)).map(drop))
@@ -92,7 +129,7 @@ fn merge(
     // Any other shape is left for the server to refuse, with the field's name.
     if let Value::Object(map) = map {
         // Copied from the instance, these would make a child that is itself an instance fight us.
-        map.retain(|key, _| !marks_a_parent(key));
+        map.retain(|key, _| !marks_a_parent(key) && key != annotation::NESTING);
         map.extend(entries.into_iter().map(|(key, value)| (key.to_owned(), value.into())));
     }
 }

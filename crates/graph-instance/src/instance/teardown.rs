@@ -1,49 +1,54 @@
-//! Deletes an instance's children, from the recorded inventory alone. It evaluates no expression,
-//! and works without the definition.
+//! Deletes an instance's children, from what the instance records. It evaluates no expression, and
+//! works without the definition.
 
-use reconcile_core::{finalize, object::Object, prune::Inventory};
+use reconcile_core::{finalize, object::ApiError};
 
 use super::{
-    Halt, Pass, record,
+    Halt, Pass,
+    order::Dependencies,
+    record,
     report::{Obstacle, Report, summarize},
 };
-use crate::{
-    names::{FINALIZER, annotation},
-    serving::Release,
-};
+use crate::{names::FINALIZER, serving::Release};
+
+/// Roughly what a child's metadata takes once it is parsed.
+const BYTES_PER_CHILD: usize = 32 * 1024;
 
 impl Pass<'_> {
     pub(super) async fn tear_down(&mut self, release: Option<&Release>) -> Result<Report, Halt> {
         if !self.instance.has_finalizer(FINALIZER) {
             return Err(Halt::Superseded);
         }
-        let program = release.map(|release| &*release.program);
-        let inventory = match record::trusted(&self.instance, &self.set) {
-            Ok(Some(inventory)) => inventory,
-            // Normally nothing was applied yet. In case the record was wiped, look where we can.
-            Ok(None) => {
-                let mut guess = Inventory::empty(&self.instance);
-                let nodes = program
-                    .iter()
-                    .flat_map(|program| program.graph.nodes().iter().zip(&program.nodes));
-                for (_, facts) in nodes.filter(|(node, _)| !node.is_external()) {
-                    guess.add_kind(facts.kind.group_kind());
-                }
-                guess
-            }
-            Err(why) => {
-                let message = format!("cannot tell which children to delete: {why}");
-                return Ok(Report::blocked(Obstacle::UnderDeletion(message)));
-            }
-        };
-        let members = self.list_members(&inventory, program).await?;
-        let teardown = self.set.tear_down(members, apply_order).await;
-        for (object, outcome) in &teardown.outcomes {
-            self.note_removal(object, *outcome);
+        self.share.grow_to(self.stored_receipts().iter().count() * BYTES_PER_CHILD).await;
+        let confirmed = finalize::confirm(&self.served.objects, &self.instance).await?;
+        self.instance = confirmed.ok_or(Halt::Superseded)?;
+        if self.keeps_children().await? {
+            tracing::info!("the children stay, as --cascade=orphan asks");
+            return self.let_go().await;
         }
+        let program = release.map(|release| &*release.program);
+        if let Err(why) = record::trusted(&self.instance, &self.set)
+            && self.templated_kinds().is_empty()
+        {
+            let message = format!(
+                "cannot tell which children to delete: {why}. Apply the definition again, or \
+                 delete the children and remove the finalizer {FINALIZER}"
+            );
+            // No watch says when the definition is back.
+            return Ok(Report::blocked(Obstacle::UnderDeletion(message.clone())).failing(message));
+        }
+        let inventory = if record::is_whole(&self.instance, &self.set) {
+            self.recorded()
+        } else {
+            self.search(program).await?
+        };
+        let order = Dependencies::recorded_on(&self.instance)
+            .or_else(|| program.map(|program| Dependencies::of(&program.graph)))
+            .unwrap_or_default();
+        let members = self.list_members(&inventory, program).await?;
+        let teardown = self.remove(members, &order).await;
         if teardown.is_complete() {
-            finalize::remove(&self.served.objects, &self.instance, FINALIZER).await?;
-            return Err(Halt::Superseded);
+            return self.let_go().await;
         }
         // With no watch to say when a child has gone, only a retry will notice.
         let failures: Vec<_> = teardown.failures.iter().chain(&self.holdings.unwatched).collect();
@@ -53,12 +58,17 @@ impl Pass<'_> {
         let report = Report::blocked(Obstacle::UnderDeletion(message.clone()));
         Ok(if failures.is_empty() { report } else { report.failing(message) })
     }
-}
 
-/// Children from releases of kro that wrote no order go last.
-fn apply_order(child: &Object) -> u32 {
-    child
-        .annotation(annotation::APPLY_ORDER)
-        .and_then(|order| order.parse().ok())
-        .unwrap_or_default()
+    async fn keeps_children(&self) -> Result<bool, ApiError> {
+        if self.instance.has_finalizer(finalize::ORPHAN) || self.memory.orphans().is_none() {
+            let asked = finalize::orphans_dependents(&self.served.objects, &self.instance).await?;
+            self.memory.note_orphans(asked);
+        }
+        Ok(self.memory.orphans() == Some(true))
+    }
+
+    async fn let_go(&self) -> Result<Report, Halt> {
+        finalize::remove(&self.served.objects, &self.instance, FINALIZER).await?;
+        Err(Halt::Superseded)
+    }
 }

@@ -1,9 +1,14 @@
 //! Walks an instance's graph in waves, until nothing more can be done.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use graph_compiler::EvalError;
-use reconcile_core::{apply::Receipts, object::Object, pace::Fight, prune::Inventory};
+use reconcile_core::{
+    apply::Receipts,
+    object::{GroupKind, Object},
+    pace::Fight,
+    prune::{Inventory, Member},
+};
 
 use super::{
     Halt, Pass, parent,
@@ -21,9 +26,21 @@ pub struct Walk {
     pub children: Vec<Object>,
     /// Where those are.
     pub inventory: Inventory,
+    /// The metadata of all else that carries the set's label, among `cached_kinds`.
+    pub bystanders: Vec<Member>,
+    pub cached_kinds: HashSet<GroupKind>,
+    /// The nodes whose objects are, or lead to, instances of this very kind.
+    pub recursive: Vec<usize>,
     /// The receipts to keep.
     pub receipts: Receipts,
     pub fights: Vec<Fight>,
+}
+
+/// What must grow before the walk starts over.
+enum Outgrown {
+    /// Expressions can read the inventory, so the walk cannot just go on.
+    Inventory(Inventory),
+    Memory(usize),
 }
 
 impl Walk {
@@ -37,24 +54,30 @@ impl Pass<'_> {
     pub(super) async fn walk(&mut self, program: &Arc<Program>) -> Result<Walk, Halt> {
         let mut known = self.stored_receipts();
         known.extend(self.memory.unsaved().iter());
+        let mut bytes = self.memory.bytes_needed();
         loop {
-            // Expressions can read the inventory, so the walk starts over when it has had to grow.
-            let grown = match self.walk_within_inventory(program, &mut known).await {
+            self.share.grow_to(bytes).await;
+            match self.walk_within_limits(program, &mut known).await {
                 Ok(walk) => return Ok(walk),
-                Err(grown) => grown,
-            };
-            if !self.record(&grown, &known).await? {
-                return Err(Halt::Unrecordable);
+                Err(Outgrown::Memory(needed)) => bytes = needed.max(2 * self.share.bytes()),
+                Err(Outgrown::Inventory(grown)) => {
+                    if !self.record(&grown, &known).await? {
+                        return Err(Halt::Unrecordable);
+                    }
+                }
             }
         }
     }
 
-    /// Walks as far as it can, or returns the larger inventory that must be recorded first.
-    async fn walk_within_inventory(
+    /// Walks as far as it can within the recorded inventory, and the pass's share of memory.
+    async fn walk_within_limits(
         &mut self,
         program: &Arc<Program>,
         known: &mut Receipts,
-    ) -> Result<Walk, Inventory> {
+    ) -> Result<Walk, Outgrown> {
+        let templates = program.graph.nodes().iter().filter(|node| !node.is_external());
+        let leads_back =
+            |index: &usize| self.shared.serving.leads_to(&program.nodes[*index].kind, self.served);
         let mut recorded = self.recorded();
         let is_sound = matches!(record::trusted(&self.instance, &self.set), Ok(Some(_)));
         let mut walk = Walk {
@@ -62,9 +85,13 @@ impl Pass<'_> {
             fatal: None,
             children: Vec::new(),
             inventory: Inventory::empty(&self.instance),
+            bystanders: Vec::new(),
+            cached_kinds: HashSet::new(),
+            recursive: templates.map(graph_compiler::Node::index).filter(leads_back).collect(),
             receipts: Receipts::default(),
             fights: Vec::new(),
         };
+        walk.planner.evaluation.limit_memory(self.share.bytes());
         loop {
             let wave;
             (walk, wave) = off_runtime(move || {
@@ -75,6 +102,7 @@ impl Pass<'_> {
                 (walk, wave)
             })
             .await;
+            self.fits(walk.planner.evaluation.memory())?;
             let wave = self.without_unreadable(wave, &mut walk.planner, &recorded).await;
             walk.planner.note(&wave, &mut walk.inventory);
             if !is_sound || !recorded.covers(&walk.inventory) {
@@ -85,7 +113,7 @@ impl Pass<'_> {
                         recorded.add_namespace(&namespace.unwrap_or_default());
                     }
                 }
-                return Err(recorded);
+                return Err(Outgrown::Inventory(recorded));
             }
             if wave.is_empty() {
                 break;
@@ -94,11 +122,20 @@ impl Pass<'_> {
             known.extend(walk.receipts.iter());
             self.memory.earned(known);
         }
+        let recalled = self.recall(&mut walk, &recorded).await;
+        self.fits(walk.planner.evaluation.memory().saturating_add(recalled))?;
         // Children that were not reached keep their receipts, so that reaching them costs nothing.
         if !walk.is_complete() {
             walk.receipts = std::mem::take(known);
         }
         Ok(walk)
+    }
+
+    /// With the whole budget there is nothing to wait for, and the evaluation's own error stands.
+    fn fits(&self, bytes: usize) -> Result<(), Outgrown> {
+        self.memory.needed(bytes);
+        let fits = bytes <= self.share.bytes() || self.share.is_whole_budget();
+        if fits { Ok(()) } else { Err(Outgrown::Memory(bytes)) }
     }
 
     /// Fails the nodes that would add a kind to the inventory that cannot be listed. Recording it
@@ -114,7 +151,7 @@ impl Pass<'_> {
         for (index, task) in wave {
             let kind = &program.nodes[index].kind;
             if matches!(&task, Task::Apply(manifests) if !manifests.is_empty())
-                && !recorded.kinds().any(|known| *known == kind.group_kind())
+                && !recorded.has_kind(&kind.group_kind())
                 && let Err(error) = self.children(kind).0.synced().await
             {
                 let id = program.graph.nodes()[index].id();

@@ -4,13 +4,17 @@
 
 mod served;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::{StreamExt, stream};
 use operator_shell::Shell;
 use parking_lot::Mutex;
 use reconcile_core::{
-    object::{ApiError, Object},
+    object::{ApiError, GroupKind, Kind, Object},
     pace::{Priority, Queue},
 };
 
@@ -64,6 +68,36 @@ impl Serving {
 
     pub fn served(&self, crd: &str) -> Option<Arc<Served>> {
         self.served.lock().get(crd).cloned()
+    }
+
+    /// Whether the server still has the revision of `release`, which a restore of etcd can take back.
+    pub async fn is_current(&self, release: &Release) -> Result<bool, ApiError> {
+        let live = self.sources.revisions.objects().get_live(&release.source.key()).await?;
+        Ok(live.is_some_and(|live| live.uid() == release.source.uid()))
+    }
+
+    /// The kinds that any kept revision of the definition of `served` has templates for.
+    pub fn templated_kinds(&self, served: &Served) -> BTreeSet<GroupKind> {
+        self.sources.templated_kinds(&served.owner)
+    }
+
+    /// Whether objects of `kind` are, or lead to, instances of `served`.
+    pub fn leads_to(&self, kind: &Kind, served: &Served) -> bool {
+        let (mut seen, mut next) = (HashSet::new(), vec![kind.clone()]);
+        while let Some(kind) = next.pop() {
+            let crd = format!("{}.{}", kind.plural(), kind.group());
+            if crd == *served.name {
+                return true;
+            }
+            let mandate =
+                self.served(&crd).filter(|_| seen.insert(crd)).map(|other| other.mandate());
+            if let Some(Release { program, .. }) = mandate.as_ref().and_then(Mandate::release) {
+                let nodes = program.graph.nodes().iter().zip(&program.nodes);
+                let templates = nodes.filter(|(node, _)| !node.is_external());
+                next.extend(templates.map(|(_, facts)| facts.kind.clone()));
+            }
+        }
+        false
     }
 
     pub fn health(&self, definition: &str) -> Health {
@@ -168,6 +202,7 @@ impl Serving {
                 let release = Release {
                     program,
                     revision: revision_number(revision),
+                    source: revision.metadata_only(),
                     definition_name: label_value(name),
                     definition_uid: definition.uid().to_owned(),
                 };

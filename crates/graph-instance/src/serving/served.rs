@@ -33,6 +33,8 @@ impl fmt::Display for InstanceKey {
 pub struct Release {
     pub program: Arc<Program>,
     pub revision: i64,
+    /// The GraphRevision, without its spec.
+    pub source: Object,
     pub definition_name: String,
     pub definition_uid: String,
 }
@@ -55,7 +57,8 @@ impl Mandate {
     fn is_same_as(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Run(ours), Self::Run(theirs)) => {
-                (ours.revision, &ours.definition_uid) == (theirs.revision, &theirs.definition_uid)
+                (ours.source.uid(), &ours.definition_uid)
+                    == (theirs.source.uid(), &theirs.definition_uid)
                     && ours.program.is_same_as(&theirs.program)
             }
             (Self::Fail(ours), Self::Fail(theirs)) => ours == theirs,
@@ -149,13 +152,7 @@ impl Served {
 
     /// What earlier passes over this very instance left behind.
     pub fn memory(&self, instance: &Object) -> Arc<Memory> {
-        let mut memories = self.memories.lock();
-        let known = memories.get(&instance.key()).filter(|memory| memory.is_of(instance)).cloned();
-        known.unwrap_or_else(|| {
-            let fresh = Arc::new(Memory::new(instance));
-            memories.insert(instance.key(), Arc::clone(&fresh));
-            fresh
-        })
+        memory_of(&self.memories, instance)
     }
 
     pub fn forget(&self, key: &Key) {
@@ -171,6 +168,16 @@ impl Drop for Served {
     }
 }
 
+fn memory_of(memories: &Memories, instance: &Object) -> Arc<Memory> {
+    let mut memories = memories.lock();
+    let known = memories.get(&instance.key()).filter(|memory| memory.is_of(instance)).cloned();
+    known.unwrap_or_else(|| {
+        let fresh = Arc::new(Memory::new(instance));
+        memories.insert(instance.key(), Arc::clone(&fresh));
+        fresh
+    })
+}
+
 fn on_change(crd: Arc<str>, queue: Queue<InstanceKey>, memories: Memories) -> impl Fn(&Change<'_>) {
     move |change| {
         let key = InstanceKey { crd: Arc::clone(&crd), key: change.object().key() };
@@ -178,10 +185,14 @@ fn on_change(crd: Arc<str>, queue: Queue<InstanceKey>, memories: Memories) -> im
             memories.lock().remove(&key.key);
             return queue.retire(&key);
         };
+        let before = change.before();
+        if after.is_terminating() || before.as_ref().is_some_and(Object::is_terminating) {
+            memory_of(&memories, after).saw(after);
+        }
         let ours = change.origin() == Origin::Echo;
         // A restore of etcd may have put back nothing but the status.
         let relisted = change.origin() == Origin::LaterList;
-        if relisted || change.before().is_none_or(|before| inputs_differ(&before, after, ours)) {
+        if relisted || before.is_none_or(|before| inputs_differ(&before, after, ours)) {
             queue.add(key, change.priority());
         }
     }

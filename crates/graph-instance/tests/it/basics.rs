@@ -88,7 +88,9 @@ async fn labels_annotations_and_managers_are_kros() {
     );
     let kinds = "ConfigMap,Role.rbac.authorization.k8s.io,Secret,ServiceAccount";
     let mut annotations = app["metadata"]["annotations"].clone();
-    annotations.as_object_mut().unwrap().remove("fixpoint.dev/receipts").unwrap();
+    for ours in ["fixpoint.dev/receipts", "fixpoint.dev/dependencies"] {
+        annotations.as_object_mut().unwrap().remove(ours).unwrap();
+    }
     assert_eq!(
         annotations,
         json!({

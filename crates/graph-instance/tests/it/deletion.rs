@@ -1,6 +1,7 @@
 //! Teardown needs only what the instance recorded.
 
-use reconcile_testkit::{Controller, condition, crd};
+use kube::api::DeleteParams;
+use reconcile_testkit::{Controller, Scope, condition, crd};
 use serde_json::json;
 
 use crate::world::{BINARY, DEFINITION, KRO, ONE_CHILD, World, message, uid};
@@ -60,6 +61,28 @@ async fn children_go_in_reverse_order_without_the_inputs_or_the_definition() {
 }
 
 #[tokio::test]
+async fn a_child_that_lingers_holds_back_only_what_it_depends_on_also_without_the_definition() {
+    let world = World::shared().await;
+    let chains = r"
+schema: {}
+resources:
+- {id: needed, template: {apiVersion: v1, kind: ConfigMap, metadata: {name: needed}}}
+- {id: slow, template: {apiVersion: v1, kind: ConfigMap, metadata: {name: '${needed.metadata.name}-slow'}}}
+- {id: free, template: {apiVersion: v1, kind: ConfigMap, metadata: {name: free}}}
+- {id: quick, template: {apiVersion: v1, kind: ConfigMap, metadata: {name: '${free.metadata.name}-quick'}}}
+";
+    world.define("Chains", chains).await;
+    world.converged("Chains", json!({})).await;
+    world.patch("v1", "ConfigMap", "needed-slow", held(&["example.com/slow"])).await;
+    world.delete(KRO, DEFINITION, &world.definition_name("Chains")).await;
+    world.wait_until_gone(KRO, DEFINITION, &world.definition_name("Chains")).await;
+
+    world.delete(&world.api(), "Chains", "app").await;
+    world.reaches("Chains", "DELETING").await;
+    assert_eq!(world.children("v1", "ConfigMap").await, ["needed", "needed-slow"]);
+}
+
+#[tokio::test]
 async fn a_kind_that_has_vanished_does_not_block_deletion() {
     let world = layered().await;
     world.annotate("Layered", "kro.run/reconcile", Some("suspended")).await;
@@ -92,7 +115,7 @@ async fn a_terminating_child_is_waited_for_and_then_recreated() {
 }
 
 #[tokio::test]
-async fn an_altered_inventory_is_mended_but_blocks_a_deletion_under_way() {
+async fn an_altered_inventory_is_mended_and_blocks_a_deletion_only_without_the_definition() {
     const KINDS: &str = "applyset.kubernetes.io/contains-group-kinds";
     let world = World::shared().await;
     world.define("Simple", ONE_CHILD).await;
@@ -103,7 +126,22 @@ async fn an_altered_inventory_is_mended_but_blocks_a_deletion_under_way() {
     world.patch("v1", "ConfigMap", "settings", held(&["example.com/slow"])).await;
     world.delete(&world.api(), "Simple", "app").await;
     world.reaches("Simple", "DELETING").await;
+    let mark = world.settle().await;
     world.annotate("Simple", KINDS, Some("")).await;
+    // It still finds the child, so it has nothing new to say.
+    world.writes(mark).await.assert_quiet();
+
+    let definition = world.definition_name("Simple");
+    world.delete(KRO, DEFINITION, &definition).await;
+    world.wait_until_gone(KRO, DEFINITION, &definition).await;
+    let (api, revision) = ("internal.kro.run/v1alpha1", format!("{definition}-r00001"));
+    // The garbage collector may have been first.
+    let _ = Scope::api(&world, api, "GraphRevision")
+        .await
+        .delete(&revision, &DeleteParams::default())
+        .await;
+    world.settle().await;
+    world.annotate("Simple", "touched", Some("1")).await;
     world.says("Simple", "does not match the inventory").await;
     world.annotate("Simple", KINDS, Some("ConfigMap")).await;
     world.patch("v1", "ConfigMap", "settings", held(&[])).await;

@@ -1,7 +1,10 @@
 //! The controller's binary against a real control plane.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::too_many_lines, reason = "tests")]
 
+mod accidents;
+mod adoption;
 mod basics;
+mod bounds;
 mod definitions;
 mod deletion;
 mod drift;
@@ -13,5 +16,6 @@ mod ownership;
 mod quiet;
 mod references;
 mod takeover;
+mod unresolved;
 mod upstream;
 mod world;

@@ -173,21 +173,15 @@ resources:
 ",
         )
         .await;
-    let existing = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}, "data": {"theirs": "1"}});
-    let existing = world.create(existing).await;
     world.converged("Simple", json!({})).await;
-    let adopted = world.config_map("settings").await;
-    assert_eq!(
-        (uid(&adopted), &adopted["data"]),
-        (uid(&existing), &json!({"theirs": "1", "value": "one"}))
-    );
+    let owned = world.config_map("settings").await;
 
     world.instance("Many", json!({})).await;
     let loser = world.reaches("Many", "ERROR").await;
-    assert!(
-        message(&loser, "Ready").contains("settings: resource belongs to a different ApplySet")
-    );
-    assert_eq!(world.config_map("settings").await, adopted);
+    let owner = format!("Simple.{} {}/app", world.group, world.name());
+    let conflict = format!("settings: resource belongs to a different ApplySet, that of {owner}");
+    assert!(message(&loser, "Ready").contains(&conflict), "{:#}", loser["status"]);
+    assert_eq!(world.config_map("settings").await, owned);
 
     world.remove("Simple").await;
     world.reaches("Many", "ACTIVE").await;

@@ -245,6 +245,10 @@ pub fn message<'a>(object: &'a Value, kind: &str) -> &'a str {
     condition(object, kind)["message"].as_str().unwrap_or_default()
 }
 
+pub fn config_map(name: &str, data: &Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data})
+}
+
 pub fn uid(object: &Value) -> &str {
     object["metadata"]["uid"].as_str().unwrap()
 }

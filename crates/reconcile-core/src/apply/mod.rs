@@ -25,6 +25,8 @@
 //! }
 //! ```
 
+mod claim;
+mod join;
 mod receipts;
 mod secrets;
 mod send;
@@ -54,14 +56,27 @@ pub enum Error {
         /// What is wrong with it.
         fault: String,
     },
-    /// The object has another owner, and was left alone.
-    #[error("cannot apply {subject}: resource belongs to a different ApplySet, {owner}")]
+    /// The object is a member of another set, and was left alone.
+    #[error("cannot apply {subject}: resource belongs to a different ApplySet, {holder}")]
     #[non_exhaustive]
     ForeignSet {
         /// The object.
         subject: String,
         /// The other set's id.
         owner: String,
+        /// Whose set that is, and what can be done.
+        holder: String,
+    },
+    /// The name is taken by an object that is no member of the set, which was left alone.
+    #[error("cannot apply {subject}: {holder}. {remedy}")]
+    #[non_exhaustive]
+    Conflict {
+        /// The object.
+        subject: String,
+        /// Whose it is.
+        holder: String,
+        /// What can be done.
+        remedy: String,
     },
     /// The name is taken by an object that is not the owner's, which was left alone.
     #[error("cannot apply {subject}: it already exists, and does not belong to {owner}")]
@@ -152,6 +167,7 @@ impl Applier {
             adapt: None,
             salt: "",
             confidential: false,
+            looks_first: false,
         }
     }
 }
@@ -171,6 +187,7 @@ pub struct Apply<'a> {
     adapt: Option<Adapt<'a>>,
     salt: &'a str,
     confidential: bool,
+    looks_first: bool,
 }
 
 impl<'a> Apply<'a> {
@@ -180,8 +197,16 @@ impl<'a> Apply<'a> {
         self
     }
 
-    /// Labels the object as a member of `set`. An object in no set is adopted; one in another set
-    /// is refused. Record its kind and namespace in the parent's inventory first.
+    /// Labels the object as a member of `set`. Record its kind and namespace in the parent's
+    /// inventory first.
+    ///
+    /// An existing object that is no member is refused, unless it has no other controller and:
+    ///
+    /// - it is a member that was restored with its parent, or that this set released;
+    /// - its set's parent is confirmed gone; or
+    /// - it is in no set, and it or the manifest has [`ADOPT_ANNOTATION`](crate::prune::ADOPT_ANNOTATION).
+    ///
+    /// In the last two cases it is [adopted](crate::prune::ADOPTED_ANNOTATION).
     pub fn member_of(mut self, set: &'a ApplySet) -> Self {
         self.set = Some(set);
         self
@@ -189,9 +214,17 @@ impl<'a> Apply<'a> {
 
     /// Puts the object in the namespace of `owner` and under its control, so that the garbage
     /// collector removes it with the owner. An existing object that the owner
-    /// [may not control](Applier::may_control) is refused.
+    /// [may not control](Applier::may_control) is refused. A [member](Self::member_of) follows its
+    /// set's rules instead, and one that is to be kept gets no owner reference.
     pub fn controlled_by(mut self, owner: &'a Object) -> Self {
         self.owner = Some(owner);
+        self
+    }
+
+    /// Asks the server before creating an object that the cache lacks. Use it when the name may be
+    /// taken, as after a conflict, so that each retry costs a read and not a refused write.
+    pub fn looking_first(mut self, looks: bool) -> Self {
+        self.looks_first = looks;
         self
     }
 

@@ -27,17 +27,17 @@ pub struct Receipt {
 
 impl Receipt {
     pub(super) fn new(kind: &Kind, key: &Key, digest: &[u8; 32]) -> Self {
-        let subject = sha256(|sink| {
-            for part in [kind.group(), kind.name(), key.namespace().unwrap_or_default(), key.name()]
-            {
-                feed_text(sink, part);
-            }
-        });
-        Self {
-            subject: std::array::from_fn(|index| subject[index]),
-            digest: std::array::from_fn(|index| digest[index]),
-        }
+        Self { subject: subject(kind, key), digest: std::array::from_fn(|index| digest[index]) }
     }
+}
+
+fn subject(kind: &Kind, key: &Key) -> Subject {
+    let hash = sha256(|sink| {
+        for part in [kind.group(), kind.name(), key.namespace().unwrap_or_default(), key.name()] {
+            feed_text(sink, part);
+        }
+    });
+    std::array::from_fn(|index| hash[index])
 }
 
 /// The latest [`Receipt`] for each of some objects.
@@ -62,6 +62,11 @@ impl Receipts {
     /// The receipts, in a fixed order.
     pub fn iter(&self) -> impl Iterator<Item = Receipt> {
         self.0.iter().map(|(subject, digest)| Receipt { subject: *subject, digest: *digest })
+    }
+
+    /// Whether it holds a receipt, however old, for an object of this name.
+    pub(super) fn mention(&self, kind: &Kind, key: &Key) -> bool {
+        self.0.contains_key(&subject(kind, key))
     }
 
     /// Whether it holds exactly this receipt.

@@ -1,13 +1,13 @@
 //! Deciding whether to apply, and doing it under preconditions.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Applied, Apply, Error, Outcome, Receipt, secrets};
+use super::{Applied, Apply, Error, Outcome, Receipt, claim::Claim, secrets};
 use crate::{
     fingerprint::{feed, feed_text},
     json, managed,
     object::{ApiError, Key, Kind, Object, Patch},
-    prune::{ApplySet, PART_OF_LABEL},
+    prune::{ADOPTED_ANNOTATION, ApplySet, PARENT_ANNOTATION, PART_OF_LABEL, RELEASED_ANNOTATION},
 };
 
 const ATTEMPTS: usize = 4;
@@ -45,13 +45,18 @@ pub fn prepare(manifest: &mut Value, kind: &Kind, set: Option<&ApplySet>) -> Res
     if let Some(Value::Object(metadata)) = manifest.get_mut("metadata") {
         metadata.retain(|field, _| !SERVER_METADATA.contains(&field.as_str()));
     }
-    if (kind.group(), kind.name()) == ("apps", "Deployment")
-        && let Some(Value::Object(annotations)) = manifest.pointer_mut("/metadata/annotations")
-    {
-        annotations.remove(DEPLOYMENT_REVISION);
+    if (kind.group(), kind.name()) == ("apps", "Deployment") {
+        json::remove(manifest, "/metadata/annotations", DEPLOYMENT_REVISION);
     }
     if let Some(set) = set {
         json::set(manifest, &["metadata", "labels", PART_OF_LABEL], set.id().into());
+        // Copied from a parent that is itself a member, these would say the same of its children.
+        for key in [ADOPTED_ANNOTATION, PARENT_ANNOTATION, RELEASED_ANNOTATION] {
+            json::remove(manifest, "/metadata/annotations", key);
+        }
+        if let Some(parent) = set.parent_annotation() {
+            json::set(manifest, &["metadata", "annotations", PARENT_ANNOTATION], parent.into());
+        }
     }
     if is_secret(kind) {
         secrets::fold_string_data(manifest).map_err(invalid)?;
@@ -82,7 +87,8 @@ impl Apply<'_> {
         let subject = format!("{} {key}", self.objects.kind().name());
         let mut live = self.objects.get(&key).await?;
         // A cache that is filtered by our labels lacks exactly the objects that must be refused.
-        if live.is_none() && self.owner.is_some() && self.objects.is_cached(&key) {
+        let looks = self.looks_first || self.owner.is_some();
+        if live.is_none() && looks && self.objects.is_cached(&key) {
             live = self.objects.get_live(&key).await?;
         }
         let mut attempts = 1;
@@ -135,22 +141,26 @@ impl Apply<'_> {
             fight: self.guard.and_then(|guard| guard.unsettled(subject)),
         };
         let mut request = self.manifest.clone();
+        let mut claim = Claim::Member;
         if let Some(live) = live {
-            self.check_owner(subject, live)?;
-            if live.is_terminating() {
+            let checked = self.check_owner(subject, live).await;
+            // Whoever it belongs to, the name is about to be free.
+            if live.is_terminating() && (checked.is_ok() || self.set.is_some()) {
                 return Ok(settled(Outcome::Terminating, Some(live), None));
             }
+            claim = checked?;
             if let Some(adapt) = self.adapt {
                 adapt(&mut request, live);
             }
         }
+        self.respect_policy(&mut request, live, claim);
         let intent = self.applier.key.digest(|sink| {
             feed_text(sink, self.salt);
             feed(sink, &request);
         });
         if let Some((live, receipts)) = live.zip(self.receipts) {
             let receipt = self.receipt(&intent, live);
-            if receipts.contains(&receipt) {
+            if claim == Claim::Member && receipts.contains(&receipt) && !self.is_shared(live) {
                 return Ok(settled(Outcome::Skipped, Some(live), Some(receipt)));
             }
         }
@@ -161,7 +171,7 @@ impl Apply<'_> {
                 return Ok(Applied { fight: Some(fight), ..settled(Outcome::Slowed, live, None) });
             }
         }
-        let written = self.write(key, request, live).await?;
+        let written = self.write(key, request, live, claim).await?;
         let outcome = match live {
             None => Outcome::Created,
             Some(live) if live.resource_version() == written.resource_version() => {
@@ -172,15 +182,13 @@ impl Apply<'_> {
         Ok(settled(outcome, Some(&written), Some(self.receipt(&intent, &written))))
     }
 
-    fn check_owner(&self, subject: &str, live: &Object) -> Result<(), Error> {
-        if let Some(owner) = self.owner.filter(|owner| !self.applier.may_control(owner, live)) {
-            return Err(Error::NotOurs { subject: subject.to_owned(), owner: owner.to_string() });
-        }
-        match self.set.zip(live.label(PART_OF_LABEL)) {
-            Some((set, owner)) if owner != set.id() => {
-                Err(Error::ForeignSet { subject: subject.to_owned(), owner: owner.to_owned() })
+    async fn check_owner(&self, subject: &str, live: &Object) -> Result<Claim, Error> {
+        match (self.set, self.owner) {
+            (Some(set), _) => self.claim(set, live, &self.rival(set, live).await),
+            (None, Some(owner)) if !self.applier.may_control(owner, live) => {
+                Err(Error::NotOurs { subject: subject.to_owned(), owner: owner.to_string() })
             }
-            _ => Ok(()),
+            (None, _) => Ok(Claim::Member),
         }
     }
 
@@ -189,20 +197,20 @@ impl Apply<'_> {
         key: &Key,
         mut request: Value,
         live: Option<&Object>,
+        claim: Claim,
     ) -> Result<Object, ApiError> {
         let manager = &self.applier.manager;
+        let live = match live {
+            Some(live) => Some(self.take_over(live, &request, claim).await?),
+            None => None,
+        };
         let mut demand = |field, value: &str| {
             json::set(&mut request, &["metadata", field], value.into());
         };
         if let Some(live) = live {
-            let mut live = live.clone();
-            if let Some(entries) = managed::inherit(&live, manager, &self.applier.predecessors) {
-                let patch = json!({"metadata": {"managedFields": entries}});
-                live = self.objects.update(&live, patch).await?;
-            }
             demand("uid", live.uid());
             // Someone else may be adopting it at this very moment.
-            if self.set.is_some() && live.label(PART_OF_LABEL).is_none() {
+            if claim != Claim::Member {
                 demand("resourceVersion", live.resource_version());
             }
         } else {

@@ -107,6 +107,13 @@ impl Object {
         Arc::unwrap_or_clone(self.value)
     }
 
+    /// A copy with only its kind and metadata.
+    #[must_use]
+    pub fn metadata_only(&self) -> Self {
+        let fields = ["apiVersion", "kind", "metadata"];
+        Self::new(fields.into_iter().map(|field| (field, self.value[field].clone())).collect())
+    }
+
     /// Whether parts nested deeper than [`MAX_DEPTH`] were replaced by `null` when it was read.
     pub fn is_truncated(&self) -> bool {
         self.truncated
@@ -114,6 +121,13 @@ impl Object {
 
     pub(crate) fn truncated_if(self, truncated: bool) -> Self {
         Self { truncated: self.truncated || truncated, ..self }
+    }
+
+    /// Its kind, without the version.
+    pub fn group_kind(&self) -> GroupKind {
+        let api_version = self.value["apiVersion"].as_str().unwrap_or_default();
+        let group = api_version.split_once('/').map_or("", |(group, _)| group);
+        GroupKind::new(group, self.value["kind"].as_str().unwrap_or_default())
     }
 
     /// Its namespace and name.

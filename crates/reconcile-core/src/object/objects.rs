@@ -277,6 +277,10 @@ impl Objects {
         Ok(Kind::discover(&self.client, &self.kind.group_kind(), None).await?.is_none())
     }
 
+    pub(crate) fn client(&self) -> &Client {
+        &self.client
+    }
+
     /// Whether [`get`](Self::get) answers from the cache.
     pub(crate) fn is_cached(&self, key: &Key) -> bool {
         self.cache.as_ref().is_some_and(|cache| cache.answers_for(key))

@@ -16,12 +16,14 @@
 //! ```
 
 mod backoff;
+mod budget;
 mod guard;
 mod lane;
 mod queue;
 mod schedule;
 
 pub use backoff::Backoff;
+pub use budget::{MemoryBudget, Share};
 pub use guard::{Fight, LoopGuard};
 pub use lane::Group;
 pub use queue::{Priority, Queue, Stats, Work};

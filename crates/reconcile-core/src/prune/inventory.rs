@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{ApplySet, ID_LABEL};
-use crate::object::{GroupKind, Object};
+use crate::{
+    managed,
+    object::{GroupKind, Object},
+};
 
 const TOOLING: &str = "applyset.kubernetes.io/tooling";
 const KINDS: &str = "applyset.kubernetes.io/contains-group-kinds";
@@ -81,9 +84,36 @@ impl Inventory {
         inventory
     }
 
+    /// Whether `manager` was the last to write the record. If not, it came from an export or a
+    /// copy, and however sound it looks, there may be members elsewhere.
+    pub fn is_written_by(parent: &Object, manager: &str) -> bool {
+        let ours = managed::applied_by(parent, manager);
+        [KINDS, NAMESPACES].iter().all(|key| managed::owns_annotation(ours, key))
+    }
+
+    /// Whether `parent` has a record, which shows that it has no member in `namespace`.
+    pub(crate) fn rules_out(parent: &Object, namespace: &str) -> bool {
+        parent.annotation(NAMESPACES).is_some() && !Self::salvage(parent).has_namespace(namespace)
+    }
+
+    /// Whether it records this namespace.
+    pub fn has_namespace(&self, namespace: &str) -> bool {
+        self.home.as_deref() == Some(namespace) || self.additional.contains(namespace)
+    }
+
+    /// Whether it records this kind.
+    pub fn has_kind(&self, kind: &GroupKind) -> bool {
+        self.kinds.contains(kind)
+    }
+
     /// Records a kind.
     pub fn add_kind(&mut self, kind: GroupKind) {
         self.kinds.insert(kind);
+    }
+
+    /// Forgets the kinds that `keep` refuses.
+    pub fn retain_kinds(&mut self, keep: impl Fn(&GroupKind) -> bool) {
+        self.kinds.retain(keep);
     }
 
     /// Records a namespace. The parent's own is always included.

@@ -5,6 +5,9 @@
 //! `managedFields` owning that label. The parent records an [`Inventory`] of where to look, so
 //! teardown needs nothing but the parent.
 //!
+//! A member is released instead of deleted if its deletion policy says so, if it was adopted, if
+//! another controller has claimed it, or if it is the parent itself or the parent's Namespace.
+//!
 //! A pass records the union of the old and the new inventory, applies, prunes, and then shrinks
 //! the record.
 //!
@@ -25,24 +28,30 @@
 //! ```
 
 mod inventory;
+mod parent;
+mod policy;
 mod remove;
+mod teardown;
 
 use std::collections::HashSet;
 
-use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use serde_json::json;
+use serde_json::{Value, json};
 
 pub use inventory::{Inventory, InventoryError};
-pub use remove::{Member, Outcome, Teardown};
+pub use parent::{PARENT_ANNOTATION, Parent};
+pub use policy::{
+    ADOPT_ANNOTATION, ADOPTED_ANNOTATION, DELETION_POLICY_ANNOTATION, RELEASED_ANNOTATION,
+};
+pub(crate) use policy::{is_set, keeps};
+pub use remove::{Member, Outcome};
+pub use teardown::Teardown;
 
-use crate::{fingerprint::sha256, managed, object::Object};
+use crate::{managed, object::Object};
 
 /// The label that gives a parent's set id.
 pub const ID_LABEL: &str = "applyset.kubernetes.io/id";
 /// The label that names a member's set.
 pub const PART_OF_LABEL: &str = "applyset.kubernetes.io/part-of";
-/// An annotation on a member. With the value `Orphan`, it is released instead of deleted.
-pub const DELETION_POLICY_ANNOTATION: &str = "fixpoint.dev/deletion-policy";
 
 /// What a pass wants to keep.
 #[derive(Clone, Debug)]
@@ -66,7 +75,7 @@ impl Desired {
 pub enum Verdict {
     /// We applied it, and nobody else has a claim.
     Delete,
-    /// We applied it, but another controller has since claimed it, or its policy is `Orphan`.
+    /// We applied it, but it must stay.
     Release,
     /// We applied it, and it is already being deleted.
     Await,
@@ -79,24 +88,28 @@ pub enum Verdict {
 pub struct ApplySet {
     id: String,
     manager: String,
-    parent_uid: String,
+    parent: Parent,
     member_labels: Vec<String>,
+    member_annotations: Vec<String>,
+    policies: Vec<String>,
+    /// A label, and the values of it that keep a member.
+    kept: Option<(String, Vec<String>)>,
+    trace: Option<fn(&Object) -> Option<Parent>>,
 }
 
 impl ApplySet {
     /// The set of `parent`, whose members are applied by the field manager `manager`.
     pub fn of(parent: &Object, manager: impl Into<String>) -> Self {
-        let api_version = parent["apiVersion"].as_str().unwrap_or_default();
-        let group = api_version.split_once('/').map_or("", |(group, _)| group);
-        let kind = parent["kind"].as_str().unwrap_or_default();
-        let namespace = parent.namespace().unwrap_or_default();
-        let identity = [parent.name(), namespace, kind, group].join(".");
-        let hash = URL_SAFE_NO_PAD.encode(sha256(|sink| sink.update(identity.as_bytes())));
+        let parent = Parent::of(parent);
         Self {
-            id: format!("applyset-{hash}-v1"),
+            id: parent.set_id(),
             manager: manager.into(),
-            parent_uid: parent.uid().to_owned(),
+            parent,
             member_labels: vec![PART_OF_LABEL.to_owned()],
+            member_annotations: vec![PARENT_ANNOTATION.to_owned()],
+            policies: vec![DELETION_POLICY_ANNOTATION.to_owned()],
+            kept: None,
+            trace: None,
         }
     }
 
@@ -105,6 +118,66 @@ impl ApplySet {
     pub fn with_member_labels(mut self, keys: impl IntoIterator<Item: Into<String>>) -> Self {
         self.member_labels.extend(keys.into_iter().map(Into::into));
         self
+    }
+
+    /// Names annotations that mark membership, to be removed from an object that is released.
+    #[must_use]
+    pub fn with_member_annotations(mut self, keys: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.member_annotations.extend(keys.into_iter().map(Into::into));
+        self
+    }
+
+    /// Names another annotation that is read as [`DELETION_POLICY_ANNOTATION`] is.
+    #[must_use]
+    pub fn with_policy_annotation(mut self, key: impl Into<String>) -> Self {
+        self.policies.push(key.into());
+        self
+    }
+
+    /// Keeps the members whose `label` has one of `values`, whatever their own policy says. It is
+    /// for a policy that has been asked for, and may not have been applied yet.
+    #[must_use]
+    pub fn keeping(mut self, label: impl Into<String>, values: Vec<String>) -> Self {
+        self.kept = Some((label.into(), values));
+        self
+    }
+
+    /// For members that name their parent in a way of their own, which `trace` reads. They are then
+    /// not given [`PARENT_ANNOTATION`].
+    #[must_use]
+    pub fn traced_by(mut self, trace: fn(&Object) -> Option<Parent>) -> Self {
+        self.trace = Some(trace);
+        self
+    }
+
+    /// The parent.
+    pub fn parent(&self) -> &Parent {
+        &self.parent
+    }
+
+    /// The parent that an object says it has. That proves nothing.
+    pub(crate) fn parent_named_by(&self, object: &Object) -> Option<Parent> {
+        self.trace.and_then(|trace| trace(object)).or_else(|| Parent::annotated_on(object))
+    }
+
+    /// The value of [`PARENT_ANNOTATION`], unless members do without it.
+    pub(crate) fn parent_annotation(&self) -> Option<String> {
+        self.trace.is_none().then(|| self.parent.annotation())
+    }
+
+    /// Whether `object` still has an annotation that we gave it as a member.
+    pub(crate) fn has_annotated(&self, object: &Object) -> bool {
+        let ours = managed::applied_by(object, &self.manager);
+        self.member_annotations.iter().any(|key| managed::owns_annotation(ours, key))
+    }
+
+    pub(crate) fn policies(&self) -> &[String] {
+        &self.policies
+    }
+
+    /// Whether the annotations of a manifest or an object say that it is to be kept.
+    pub(crate) fn is_kept(&self, object: &Value) -> bool {
+        policy::is_kept(object, &self.policies)
     }
 
     /// The id. It depends on the parent's name, not its UID, so a recreated parent inherits it.
@@ -117,28 +190,42 @@ impl ApplySet {
         format!("{PART_OF_LABEL}={}", self.id)
     }
 
+    /// Whether we applied `object` as a member. It must have its `managedFields`.
+    pub fn has_member(&self, object: &Object) -> bool {
+        object.label(PART_OF_LABEL) == Some(&self.id)
+            && managed::owns_label(managed::applied_by(object, &self.manager), PART_OF_LABEL)
+    }
+
     /// Decides what removing `object` should do. The object must have its `managedFields`; without
     /// them it is spared.
     pub fn judge(&self, object: &Object) -> Verdict {
-        let ours = &managed::applied_by(object, &self.manager)["f:metadata"];
-        let owns_label = !ours["f:labels"][format!("f:{PART_OF_LABEL}")].is_null();
-        if object.label(PART_OF_LABEL) != Some(&self.id) || !owns_label {
+        if !self.has_member(object) {
             return Verdict::Spare;
         }
+        let ours = &managed::applied_by(object, &self.manager)["f:metadata"];
         // An owner reference that we applied ourselves is no claim by anyone else.
         let claimed = object.controller().is_some_and(|owner| {
             let step = format!("k:{}", json!({"uid": owner["uid"]}));
-            owner["uid"] != *self.parent_uid && ours["f:ownerReferences"][step].is_null()
+            owner["uid"] != *self.parent.uid && ours["f:ownerReferences"][step].is_null()
         });
-        // Deleting cannot be undone, so any policy but the plain one keeps the object.
-        let kept = object.annotation(DELETION_POLICY_ANNOTATION).is_some_and(|p| p != "Delete");
-        if claimed || kept {
+        let holds_parent = object.uid() == self.parent.uid
+            || (is_namespace(object) && self.parent.key.namespace() == Some(object.name()));
+        if claimed || holds_parent || self.outlives_membership(object) {
             Verdict::Release
         } else if object.is_terminating() {
             Verdict::Await
         } else {
             Verdict::Delete
         }
+    }
+
+    /// Whether `object` is a member that its policy, or its adoption, keeps.
+    fn outlives_membership(&self, object: &Object) -> bool {
+        let is_listed = |(label, values): &(String, Vec<String>)| {
+            object.label(label).is_some_and(|value| values.iter().any(|kept| kept == value))
+        };
+        (self.is_kept(object) || self.kept.as_ref().is_some_and(is_listed))
+            && self.has_member(object)
     }
 
     /// Whether `object` carries the set's label and the pass does not want it, so that it is one to
@@ -156,4 +243,8 @@ impl ApplySet {
     ) -> Vec<Object> {
         labelled.into_iter().filter(|object| self.is_unwanted(object, desired)).collect()
     }
+}
+
+fn is_namespace(object: &Object) -> bool {
+    object["apiVersion"] == "v1" && object["kind"] == "Namespace"
 }

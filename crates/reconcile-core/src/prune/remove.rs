@@ -1,13 +1,11 @@
-//! Removing members: one at a time, or all in order.
+//! Finding members, and removing one.
 
-use futures::{StreamExt, stream};
 use serde_json::{Map, Value, json};
 
-use super::{ApplySet, Inventory, Verdict};
+use super::{ApplySet, Inventory, RELEASED_ANNOTATION, Verdict};
 use crate::object::{ApiError, Deletion, Object, Objects};
 
 const ATTEMPTS: usize = 5;
-const CONCURRENT_REQUESTS: usize = 16;
 
 /// What removing an object did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,31 +47,9 @@ impl Member {
     }
 }
 
-/// How far a teardown got.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Teardown {
-    /// What happened to each object that was reached.
-    pub outcomes: Vec<(Object, Outcome)>,
-    /// The removals that failed.
-    pub failures: Vec<ApiError>,
-}
-
-impl Teardown {
-    /// The members whose disappearance the next step waits for.
-    pub fn lingering(&self) -> impl Iterator<Item = &Object> {
-        self.outcomes.iter().filter(|(_, outcome)| outcome.lingers()).map(|(object, _)| object)
-    }
-
-    /// Whether no member is left, so that the parent's finalizer may go.
-    pub fn is_complete(&self) -> bool {
-        self.failures.is_empty() && self.lingering().next().is_none()
-    }
-}
-
 impl ApplySet {
     /// Lists, from the server, all that carries the set's label among `kinds` in the inventory's
-    /// namespaces. A kind that the server no longer serves has nothing.
+    /// namespaces. The objects have only their metadata. A kind that the server no longer serves has nothing.
     ///
     /// # Errors
     /// If any list fails. The inventory must not shrink then.
@@ -91,7 +67,7 @@ impl ApplySet {
                 vec![None]
             };
             for namespace in namespaces {
-                let found = match objects.list_live(namespace, &selector).await {
+                let found = match objects.list_metadata(namespace, &selector).await {
                     // Only this version may be gone, with the objects living on under another.
                     Err(error) if error.is_not_found() && objects.kind_is_gone().await? => break,
                     found => found?,
@@ -112,10 +88,30 @@ impl ApplySet {
     /// # Errors
     /// If a request fails, or the object changes under five attempts in a row.
     pub async fn remove(&self, objects: &Objects, object: &Object) -> Result<Outcome, ApiError> {
+        self.settle(objects, object, Verdict::Delete).await
+    }
+
+    /// Like [`remove`](Self::remove), but it releases what that would delete.
+    pub(super) async fn release(
+        &self,
+        objects: &Objects,
+        object: &Object,
+    ) -> Result<Outcome, ApiError> {
+        self.settle(objects, object, Verdict::Release).await
+    }
+
+    /// `deletable` is what becomes of an object that may be deleted.
+    async fn settle(
+        &self,
+        objects: &Objects,
+        object: &Object,
+        deletable: Verdict,
+    ) -> Result<Outcome, ApiError> {
         let mut current = object.clone();
         let mut attempts = 1;
         loop {
-            match self.carry_out(objects, &current).await {
+            let verdict = Some(self.judge(&current)).filter(|verdict| *verdict != Verdict::Delete);
+            match self.carry_out(objects, &current, verdict.unwrap_or(deletable)).await {
                 Err(error) if attempts < ATTEMPTS => match objects.reread(&current, error).await? {
                     Some(newer) => current = newer,
                     None => return Ok(Outcome::Deleted),
@@ -126,38 +122,13 @@ impl ApplySet {
         }
     }
 
-    /// Removes `members` in waves, highest `order` first. A wave starts only when the one before it
-    /// has vanished, so this stops at the first that lingers or fails: call it again, with a fresh
-    /// list, when a member changes.
-    pub async fn tear_down(
+    async fn carry_out(
         &self,
-        mut members: Vec<Member>,
-        order: impl Fn(&Object) -> u32,
-    ) -> Teardown {
-        members.sort_by_cached_key(|member| std::cmp::Reverse(order(&member.object)));
-        let waves: Vec<&[Member]> =
-            members.chunk_by(|a, b| order(&a.object) == order(&b.object)).collect();
-        let mut teardown = Teardown::default();
-        for wave in waves {
-            let removals: Vec<_> =
-                wave.iter().map(|m| self.remove(&m.objects, &m.object)).collect();
-            let results: Vec<Result<Outcome, ApiError>> =
-                stream::iter(removals).buffered(CONCURRENT_REQUESTS).collect().await;
-            for (member, result) in wave.iter().zip(results) {
-                match result {
-                    Ok(outcome) => teardown.outcomes.push((member.object.clone(), outcome)),
-                    Err(error) => teardown.failures.push(error),
-                }
-            }
-            if !teardown.is_complete() {
-                break;
-            }
-        }
-        teardown
-    }
-
-    async fn carry_out(&self, objects: &Objects, object: &Object) -> Result<Outcome, ApiError> {
-        match self.judge(object) {
+        objects: &Objects,
+        object: &Object,
+        verdict: Verdict,
+    ) -> Result<Outcome, ApiError> {
+        match verdict {
             Verdict::Spare => Ok(Outcome::Spared),
             Verdict::Await => Ok(Outcome::Terminating),
             Verdict::Delete => Ok(match objects.delete_unchanged(object).await? {
@@ -165,11 +136,26 @@ impl ApplySet {
                 Deletion::Terminating => Outcome::Deleting,
             }),
             Verdict::Release => {
-                let labels: Map<String, Value> =
-                    self.member_labels.iter().map(|key| (key.clone(), Value::Null)).collect();
-                objects.update(object, json!({"metadata": {"labels": labels}})).await?;
+                objects.update(object, self.release_patch(object)).await?;
                 Ok(Outcome::Released)
             }
         }
+    }
+
+    fn release_patch(&self, object: &Object) -> Value {
+        let without = |keys: &[String]| -> Map<String, Value> {
+            keys.iter().map(|key| (key.clone(), Value::Null)).collect()
+        };
+        let mut annotations = without(&self.member_annotations);
+        annotations.insert(RELEASED_ANNOTATION.to_owned(), self.id().into());
+        let mut metadata =
+            json!({"labels": without(&self.member_labels), "annotations": annotations});
+        // The garbage collector would otherwise delete it with the parent.
+        let is_parent = |owner: &Value| owner["uid"] == *self.parent.uid;
+        if object.owners().any(is_parent) {
+            metadata["ownerReferences"] =
+                object.owners().filter(|owner| !is_parent(owner)).cloned().collect();
+        }
+        json!({"metadata": metadata})
     }
 }

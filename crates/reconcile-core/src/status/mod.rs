@@ -94,7 +94,7 @@ pub async fn write(objects: &Objects, object: &Object, status: Value) -> Result<
     if bytes > MAX_BYTES {
         return Err(Error::TooLarge { bytes, limit: MAX_BYTES });
     }
-    if stored_alike(&object["status"], &status) {
+    if is_stored(object, &status) {
         return Ok(Outcome::Unchanged { bytes });
     }
     let operations = json!([
@@ -108,6 +108,12 @@ pub async fn write(objects: &Objects, object: &Object, status: Value) -> Result<
             None => Ok(Outcome::Gone),
         },
     }
+}
+
+/// Whether `object` already has this status, so that [`write()`] would send nothing. Ask it before a
+/// [`LoopGuard`](crate::pace::LoopGuard), which should count real writes only.
+pub fn is_stored(object: &Object, status: &Value) -> bool {
+    stored_alike(&object["status"], status)
 }
 
 fn stored_alike(left: &Value, right: &Value) -> bool {

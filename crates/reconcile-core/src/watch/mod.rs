@@ -41,6 +41,7 @@ pub use outage::caught_up;
 use crate::{
     object::{Key, Kind, Object},
     pace::{Priority, Queue},
+    prune::Parent,
 };
 
 type Trim = Box<dyn Fn(&mut Value) + Send + Sync>;
@@ -153,7 +154,11 @@ impl Watch {
                 return;
             }
             for version in change.before().iter().chain([change.object()]) {
-                if let Some((owner, _)) = version.owner_of_kind(owners.kind())
+                // A member that is to be kept has no owner reference.
+                let parent = Parent::annotated_on(version)
+                    .filter(|parent| parent.kind == owners.kind().group_kind());
+                let owner = version.owner_of_kind(owners.kind()).map(|(owner, _)| owner);
+                if let Some(owner) = owner.or(parent.map(|parent| parent.key))
                     && owners.get(&owner).is_some()
                 {
                     queue.add(owner, change.priority());

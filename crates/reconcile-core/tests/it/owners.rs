@@ -9,6 +9,7 @@ use reconcile_core::{
     external::{self, AnnotationLedger, Attempt, Ledger, Presence, System},
     object::{Key, Kind, Object},
     pace::Queue,
+    prune::{ADOPT_ANNOTATION, DELETION_POLICY_ANNOTATION, Verdict},
     watch::Watch,
 };
 use serde_json::json;
@@ -42,6 +43,26 @@ async fn a_name_that_is_someone_elses_is_refused_with_no_write() {
     let child = maps.get_live(&owner.sibling("child")).await.unwrap().unwrap();
     maps.update(&child, json!({"metadata": {"ownerReferences": null}})).await.unwrap();
     assert!(apply(&rival, "child").await.unwrap().object.unwrap().is_controlled_by(&rival));
+}
+
+#[tokio::test]
+async fn a_member_that_is_to_be_kept_is_out_of_the_garbage_collectors_reach() {
+    let bed = Bed::new().await;
+    let (maps, (owner, set)) = (bed.config_maps().await, bed.parent("owner").await);
+    bed.parent("existing").await;
+    let apply = async |name: &str, annotations| {
+        let manifest = json!({"metadata": {"name": name, "annotations": annotations}});
+        let applied = bed.applier.apply(&maps, manifest).controlled_by(&owner).member_of(&set);
+        applied.send().await.map(|applied| applied.object.unwrap())
+    };
+    assert!(matches!(apply("existing", json!({})).await, Err(Error::Conflict { .. })));
+    let adopted = apply("existing", json!({ADOPT_ANNOTATION: "true"})).await.unwrap();
+    let kept = apply("kept", json!({DELETION_POLICY_ANNOTATION: "Orphan"})).await.unwrap();
+    for member in [adopted, kept] {
+        assert_eq!((member.controller(), set.judge(&member)), (None, Verdict::Release));
+    }
+    let made = apply("made", json!({ADOPT_ANNOTATION: "true"})).await.unwrap();
+    assert!(made.is_controlled_by(&owner) && set.judge(&made) == Verdict::Delete);
 }
 
 #[tokio::test]

@@ -1,12 +1,13 @@
 //! Acting on a stale view does no harm.
 
+use kube::api::DeleteParams;
 use reconcile_core::{
     apply::{self, Outcome},
     finalize,
     object::{Key, Object, Objects},
     watch::Watch,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::bed::Bed;
 
@@ -137,6 +138,29 @@ async fn finalizers_survive_conflicts_and_a_terminating_namespace() {
     );
     finalize::remove(&maps, &held, "example.com/theirs").await.unwrap();
     assert!(bed.find("v1", "ConfigMap", "p").await.is_none());
+}
+
+#[tokio::test]
+async fn a_deletion_and_its_kind_are_taken_from_the_server() {
+    let bed = Bed::new().await;
+    let maps = bed.config_maps().await;
+    for (name, params) in
+        [("plain", DeleteParams::background()), ("orphan", DeleteParams::orphan())]
+    {
+        let (created, _) = bed.parent(name).await;
+        finalize::add(&maps, &created, "example.com/hold").await.unwrap();
+        let mut undone = created.clone().into_value();
+        undone["metadata"]["deletionTimestamp"] = json!("2026-01-01T00:00:00Z");
+        let undone = Object::new(undone);
+        assert_eq!(finalize::confirm(&maps, &undone).await, Ok(None));
+
+        bed.api("v1", "ConfigMap").await.delete(name, &params).await.unwrap();
+        let only_ours = |map: &Value| map["metadata"]["finalizers"] == json!(["example.com/hold"]);
+        bed.wait_for("v1", "ConfigMap", name, only_ours).await;
+        bed.patch("v1", "ConfigMap", name, json!({"data": {"later": "1"}})).await;
+        let live = finalize::confirm(&maps, &undone).await.unwrap().unwrap();
+        assert_eq!(finalize::orphans_dependents(&maps, &live).await, Ok(name == "orphan"));
+    }
 }
 
 #[tokio::test]

@@ -1,0 +1,153 @@
+//! The order in which children are removed. No I/O.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use graph_compiler::Graph;
+use reconcile_core::object::Object;
+
+use crate::names::{annotation, label, label_value};
+
+const VERSION: &str = "v1:";
+/// Annotations share 256 KiB with the receipts. A larger graph is not recorded.
+const LONGEST_TEXT: usize = 32 * 1024;
+const WORKLOADS: [&str; 7] = [
+    "Pod",
+    "Deployment.apps",
+    "StatefulSet.apps",
+    "DaemonSet.apps",
+    "ReplicaSet.apps",
+    "Job.batch",
+    "CronJob.batch",
+];
+
+/// What each resource reads, by the value of its children's label. An instance records it, so that
+/// teardown needs no definition.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Dependencies(BTreeMap<String, Vec<String>>);
+
+impl Dependencies {
+    pub fn of(graph: &Graph) -> Self {
+        let entries = graph.nodes().iter().map(|node| {
+            (label_value(node.id()), node.dependencies().iter().map(|id| label_value(id)).collect())
+        });
+        Self(entries.collect())
+    }
+
+    pub fn recorded_on(instance: &Object) -> Option<Self> {
+        let text = instance.annotation(annotation::DEPENDENCIES)?.strip_prefix(VERSION)?;
+        serde_json::from_str(text).ok().map(Self)
+    }
+
+    pub fn to_text(&self) -> Option<String> {
+        let text = format!("{VERSION}{}", serde_json::to_string(&self.0).ok()?);
+        (text.len() <= LONGEST_TEXT).then_some(text)
+    }
+
+    /// The group that a child is removed with.
+    pub fn group(&self, child: &Object) -> Group<'_> {
+        let known = child.label(label::NODE_ID).and_then(|id| self.0.get_key_value(id));
+        let kind = child.group_kind().to_string();
+        let namespace = || child.namespace().unwrap_or_default().to_owned();
+        Group {
+            node: known.map(|(id, _)| id.as_str()),
+            // Children from releases of kro that wrote no order go last.
+            order: child
+                .annotation(annotation::APPLY_ORDER)
+                .and_then(|order| order.parse().ok())
+                .unwrap_or_default(),
+            role: match kind.as_str() {
+                "PersistentVolumeClaim" => Role::Claim(namespace()),
+                kind if WORKLOADS.contains(&kind) => Role::Workload(namespace()),
+                _ => Role::Other,
+            },
+        }
+    }
+
+    /// A test of whether one group must vanish before another is removed.
+    pub fn needs(&self) -> impl Fn(&Group<'_>, &Group<'_>) -> bool {
+        let reached: BTreeMap<&str, BTreeSet<&str>> =
+            self.0.keys().map(|id| (id.as_str(), self.reached_from(id))).collect();
+        move |first, then| match (&first.role, &then.role, first.node.zip(then.node)) {
+            // Kubernetes holds a claim for as long as a pod mounts it.
+            (Role::Claim(here), Role::Workload(there), _) if here == there => false,
+            (.., Some((first, then))) => reached.get(first).is_some_and(|ids| ids.contains(then)),
+            // Of a resource that has left the graph, only its place is known.
+            (.., None) => first.order > then.order,
+        }
+    }
+
+    fn reached_from(&self, id: &str) -> BTreeSet<&str> {
+        let direct = |id: &str| self.0.get(id).into_iter().flatten().map(String::as_str);
+        let (mut reached, mut next) = (BTreeSet::new(), Vec::from_iter(direct(id)));
+        while let Some(id) = next.pop() {
+            if reached.insert(id) {
+                next.extend(direct(id));
+            }
+        }
+        reached
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Group<'a> {
+    node: Option<&'a str>,
+    order: u32,
+    role: Role,
+}
+
+/// Claims and workloads come with their namespace.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Role {
+    Claim(String),
+    Workload(String),
+    Other,
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn stored(text: &str) -> Option<Dependencies> {
+        let metadata = json!({"annotations": {annotation::DEPENDENCIES: text}});
+        Dependencies::recorded_on(&Object::new(json!({"metadata": metadata})))
+    }
+
+    fn holds_back(first: (&str, &str, u32), then: (&str, &str, u32)) -> bool {
+        let graph = stored(r#"v1:{"a":[],"b":["a"],"c":["b"],"lone":[]}"#).unwrap();
+        let group = |(node, kind, order): (&str, &str, u32)| {
+            graph.group(&Object::new(json!({"apiVersion": "v1", "kind": kind, "metadata": {
+                "namespace": "ns",
+                "labels": {label::NODE_ID: node},
+                "annotations": {annotation::APPLY_ORDER: order.to_string()},
+            }})))
+        };
+        graph.needs()(&group(first), &group(then))
+    }
+
+    #[test]
+    fn a_child_holds_back_only_what_it_depends_on() {
+        assert!(holds_back(("c", "Secret", 3), ("a", "Secret", 1)));
+        assert!(!holds_back(("a", "Secret", 1), ("c", "Secret", 3)));
+        assert!(!holds_back(("lone", "Secret", 3), ("a", "Secret", 1)));
+        assert!(holds_back(("dropped", "Secret", 3), ("a", "Secret", 1)));
+    }
+
+    #[test]
+    fn a_claim_never_waits_with_the_pods_that_hold_it() {
+        for node in ["c", "dropped"] {
+            assert!(!holds_back((node, "PersistentVolumeClaim", 3), ("a", "Pod", 1)));
+            assert!(holds_back((node, "PersistentVolumeClaim", 3), ("a", "Secret", 1)));
+        }
+    }
+
+    #[test]
+    fn the_record_reads_back_and_damage_reads_as_nothing() {
+        let text = r#"v1:{"a":[],"b":["a"]}"#;
+        assert_eq!(stored(text).unwrap().to_text().as_deref(), Some(text));
+        for damaged in ["", "v1:{", "v2:{}"] {
+            assert_eq!(stored(damaged), None);
+        }
+    }
+}
