@@ -12,6 +12,7 @@ mod etcd;
 mod explore;
 mod fairness;
 mod language;
+mod laws;
 mod ownership;
 mod quiet;
 mod references;
