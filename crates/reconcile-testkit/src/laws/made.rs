@@ -37,7 +37,7 @@ impl Made {
         let mut objects = Vec::new();
         for (url, names) in &self.names {
             let request = http::Request::get(url).body(Vec::new()).or_fail("build a list request");
-            let list = found(scope.client().request::<Value>(request).await);
+            let list = found(scope.send(Ok(request)).await);
             let Some(list) = list.or_fail(format_args!("list {url}")) else { continue };
             let text = |field: &str| list[field].as_str().unwrap_or_default().to_owned();
             let (api_version, kind) = (text("apiVersion"), text("kind"));

@@ -195,11 +195,18 @@ impl Scope {
         PatchParams { field_manager: Some(self.manager.clone()), ..PatchParams::default() }
     }
 
-    async fn send(
+    pub(crate) async fn send(
         &self,
         request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
     ) -> kube::Result<Value> {
-        self.client.request(request.map_err(kube::Error::BuildRequest)?).await
+        let request = request.map_err(kube::Error::BuildRequest)?;
+        match self.client.request(request.clone()).await {
+            // The server closes a connection after 90 idle seconds, perhaps just as it is reused.
+            Err(kube::Error::Service(_)) if request.method() == http::Method::GET => {
+                self.client.request(request).await
+            }
+            answer => answer,
+        }
     }
 
     async fn collection_of(&self, object: &Value) -> Request {
