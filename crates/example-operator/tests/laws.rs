@@ -37,8 +37,6 @@ async fn it_obeys_every_law() {
         .external(External::files("cloud").unreachable(outage).outage_says("the cloud is down"))
         .typo(|site| site["spec"]["pages"] = json!({"Home": "Welcome"}), "shop-Home")
         .may_stop(Accident::RESTORES, "is a restore or a copy", Some(delete))
-        .without(Accident::RESTORES, "restored pages do not rejoin their Site yet")
-        .without(&[Accident::EtcdRestore], "its caches do not notice a restore yet")
         .concurrent(8);
     subject.assert(&cluster, Law::ALL).await;
 }
