@@ -33,7 +33,9 @@ config:
   # Also: logLevel, logEncoder, clientQps, clientBurst, maxConcurrentReconciles.
 
 webhook:
-  port: 9443
+  # Private GKE clusters let their API servers reach only 443 and 10250. With deployment.hostNetwork, 10250 is the
+  # kubelet's, and 9443 is used in its place.
+  port: 10250
   # How long the API server waits for the pod webhook. After that it admits the pod without a proxy.
   timeoutSeconds: 2
   # Pods in these are never sent to the webhook.
@@ -45,6 +47,8 @@ webhook:
     enabled: false
     # When empty, a self-signed Issuer is created.
     issuerRef: {}
+    # When empty, webhook-server-cert, unless helm finds another certificate there.
+    secretName: ""
 
 serviceAccount:
   create: true

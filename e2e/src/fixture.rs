@@ -30,6 +30,8 @@ enum Role {
     Serve { message: String },
     /// Request a URL until it answers with this body
     Expect { url: String, body: String },
+    /// Answer HTTP requests on port 8080 with what a URL answers, and print that
+    Relay { url: String },
     /// Print a line, and end
     Print { line: String },
     /// Receive OTLP over HTTP on 127.0.0.1:4318, and print each span as a line of JSON
@@ -57,6 +59,9 @@ async fn play(role: Option<Role>) -> Result<()> {
             return Ok(());
         }
         Some(Role::Serve { message }) => ("0.0.0.0:8080", Router::new().route("/", get(message))),
+        Some(Role::Relay { url }) => {
+            ("0.0.0.0:8080", Router::new().route("/", get(move || relay(url))))
+        }
         Some(Role::Repository { project }) => ("0.0.0.0:8080", repository(&project)?),
         Some(Role::Collect) => ("127.0.0.1:4318", Router::new().route("/v1/traces", post(collect))),
     };
@@ -95,6 +100,11 @@ async fn expect(url: &str, body: &str) -> Result<()> {
         ensure!(started.elapsed() < FETCH_DEADLINE, "{url} never answered {body:?}");
         tokio::time::sleep(Duration::from_millis(500)).await;
     }
+}
+
+async fn relay(url: String) -> Result<String, StatusCode> {
+    let answer = async { reqwest::get(url).await?.text().await }.await;
+    answer.inspect(|answer| println!("{answer}")).map_err(|_| StatusCode::BAD_GATEWAY)
 }
 
 async fn collect(body: Bytes) -> Result<impl IntoResponse, StatusCode> {

@@ -9,7 +9,7 @@ metadata:
   namespace: {{ quote .Release.Namespace }}
   labels: {{ $labels }}
 spec:
-  secretName: {{ include "authproxy.secret" . }}
+  secretName: {{ include "authproxy.issuedSecret" . }}
   dnsNames: [{{ $host }}, {{ $host }}.cluster.local]
   issuerRef: {{ .Values.webhook.certManager.issuerRef | default (dict "kind" "Issuer" "name" $issuer) | toJson }}
 {{- if not .Values.webhook.certManager.issuerRef }}

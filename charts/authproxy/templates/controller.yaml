@@ -1,13 +1,14 @@
 {{- define "authproxy.settings" -}}
 {{- $config := .Values.config }}
 {{- $webhook := .Values.webhook }}
-{{- $secret := include "authproxy.secret" . -}}
+{{- /* On the host's network, 10250 is the kubelet's. */}}
+{{- $port := ternary 9443 (int $webhook.port) (and (eq (int $webhook.port) 10250) (not (empty .Values.deployment.hostNetwork))) -}}
 image: {{ toJson .Values.image }}
 pod: {{ toJson .Values.deployment }}
 metrics: {{ toJson .Values.metrics }}
 selectorLabels: {{ include "authproxy.selector" . | fromYaml | toJson }}
 ports:
-  - {name: webhook-server, containerPort: {{ int $webhook.port }}}
+  - {name: webhook-server, containerPort: {{ $port }}}
 flags:
   leader-elect: {{ toJson $config.enableLeaderElection }}
   zap-log-level: {{ toJson $config.logLevel }}
@@ -15,26 +16,31 @@ flags:
   watch-namespaces: {{ join "," $config.watchNamespaces | toJson }}
   {{- /* An empty value would leave the default, and a lone comma is an empty list. */}}
   excluded-namespaces: {{ join "," $webhook.excludedNamespaces | default "," | toJson }}
-  webhook-bind-address: ":{{ int $webhook.port }}"
+  webhook-bind-address: ":{{ $port }}"
   {{- range $key, $value := omit $config "enableLeaderElection" "logLevel" "logEncoder" "watchNamespaces" }}
   {{ kebabcase $key }}: {{ toJson $value }}
   {{- end }}
 {{- if $webhook.certManager.enabled }}
   webhook-cert-dir: /certificate
 volumes:
-  - {name: certificate, secret: {secretName: {{ $secret }}}}
+  - {name: certificate, secret: {secretName: {{ include "authproxy.issuedSecret" . | quote }}}}
 volumeMounts:
   - {name: certificate, mountPath: /certificate, readOnly: true}
 {{- else }}
   webhook-cert-lifetime: {{ toJson $webhook.certificateLifetime }}
 namespaceRules:
-  - {apiGroups: [""], resources: [secrets], resourceNames: [{{ $secret }}], verbs: [get, list, watch, update]}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ include "authproxy.secret" . }}, {{ include "authproxy.spareSecret" . }}]
+    verbs: [get, list, watch, update]
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
 {{- end }}
 clusterRules:
   - {apiGroups: [cloudsql.cloud.google.com], resources: [authproxyworkloads], verbs: [get, list, watch, patch]}
   - {apiGroups: [cloudsql.cloud.google.com], resources: [authproxyworkloads/status], verbs: [patch]}
-  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch{{ if ne (toString $config.repairBudget) "0" }}, delete{{ end }}]}
+  - {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [list, watch]}
+  {{- /* Pods are created only as dry runs, which RBAC cannot tell apart. */}}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create{{ if ne (toString $config.repairBudget) "0" }}, delete{{ end }}]}
   - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets, replicasets], verbs: [get, list, watch, patch]}
   - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}

@@ -3,7 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use operator_shell::{Shell, webhook};
-use reconcile_core::pace::Queue;
+use reconcile_core::{
+    object::Key,
+    pace::{Backoff, Group, Queue},
+};
 
 use crate::{
     admission::Admission,
@@ -13,6 +16,9 @@ use crate::{
     reconcile::{self, Policy, Reconciler},
     world::World,
 };
+
+/// Also how soon a held rollout notices that a policy has changed.
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_mins(1));
 
 /// Why the controller could not run.
 #[derive(Debug, thiserror::Error)]
@@ -27,7 +33,7 @@ pub(crate) enum Error {
 
 /// Runs the controller until shutdown. It serves and acts only once every cache has been filled.
 pub(crate) async fn control(shell: Shell, flags: Flags) -> Result<(), Error> {
-    let queue = Queue::default();
+    let queue = Queue::fair(BACKOFF, |key: &Key| Group::of(key.namespace()));
     let world = World::start(shell.client(), shell.shard().namespaces(), queue.clone());
     let worker =
         shell.worker(reconcile::CONTROLLER, queue).concurrency(flags.max_concurrent_reconciles);

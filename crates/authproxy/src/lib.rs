@@ -15,6 +15,7 @@ mod lineage;
 mod member;
 mod proxy;
 mod reconcile;
+mod resources;
 mod select;
 mod stamp;
 mod syntax;

@@ -73,6 +73,11 @@ impl Lineage {
         self
     }
 
+    /// The nearest member of `kind`.
+    pub fn nearest(&self, kind: &Kind) -> Option<&Arc<Member>> {
+        self.members.iter().map(|(member, _)| member).find(|member| member.kind == *kind)
+    }
+
     /// A selector of a built-in kind does not see through custom kinds, so that what it matches never depends on
     /// whether some other AuthProxyWorkload has them followed.
     pub fn is_selected_by(&self, selection: &Selection) -> bool {

@@ -1,23 +1,30 @@
 //! The little that is kept of each pod and each owner of pods.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use reconcile_core::object::Object;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    inject::{self, USER_AGENT_PREFIX, names},
-    json::{array, strings, text},
+    inject::{
+        self,
+        digest::{self, Signature},
+        names,
+    },
+    json::{array, created, identity, strings, text},
     kind::Kind,
+    proxy::Proxy,
     select::{Candidate, Labels},
-    stamp::Stamps,
+    stamp::{self, Stamps},
 };
 
 /// Where a trimmed object keeps its summary.
 const SUMMARY: &str = "summary";
 /// Marks the API server's copy of a static pod, which has no effect on what runs.
 const MIRROR: &str = "kubernetes.io/config.mirror";
+/// A policy's refusal of a pod can be of any length.
+pub(crate) const LONGEST_REASON: usize = 1000;
 
 /// A pod, or an object that owns pods directly or through others.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -53,15 +60,36 @@ pub(crate) struct Pod {
     pub ports: Vec<i32>,
     /// A container has ended in an error or is in a crash loop.
     pub failing: bool,
+    /// It runs to completion, as a Job's does, so deleting it loses work.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub runs_once: bool,
 }
 
 /// A proxy container in a pod.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub(crate) struct Injected {
     pub name: String,
-    /// Its [`signature`], unless we generated it.
+    pub provenance: Provenance,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub signature: Option<String>,
+    pub fault: Option<Fault>,
+}
+
+/// How to tell which spec a proxy container came from.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub(crate) enum Provenance {
+    Digest(String),
+    Signature(Box<Signature>),
+}
+
+/// Why a proxy container is down.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, thiserror::Error)]
+pub(crate) enum Fault {
+    #[error("cannot be started; see the pod's Events")]
+    CannotStart,
+    #[error("ends in an error; see its log")]
+    Crashes,
+    #[error("was killed, and cannot listen on the socket that it left behind; replace the pod")]
+    StaleSocket,
 }
 
 /// What a workload makes its pods from.
@@ -71,8 +99,16 @@ pub(crate) struct Template {
     /// The labels of the ReplicaSets or Jobs between the workload and its pods.
     pub intermediate_labels: Labels,
     pub stamps: Stamps,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub marks: BTreeMap<String, String>,
     pub ports: Vec<i32>,
     pub on_change: OnChange,
+    /// The workload's, so that any edit of its spec counts as a change.
+    pub generation: Option<i64>,
+    pub wants_pods: bool,
+    /// Why it cannot create pods, for the kinds whose status says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
     /// The field managers that have written to the workload's spec.
     pub writers: Vec<String>,
 }
@@ -113,10 +149,7 @@ impl Member {
 
     /// Cuts a whole object down to its identity and its summary, for a cache.
     pub fn trim(kind: &Kind, object: &mut Value) {
-        let identity = ["name", "namespace", "uid", "resourceVersion"]
-            .map(|field| (field, object["metadata"][field].clone()));
-        *object =
-            json!({"metadata": Value::from_iter(identity), SUMMARY: Self::summarise(kind, object)});
+        *object = json!({"metadata": identity(object), SUMMARY: Self::summarise(kind, object)});
     }
 
     /// Reads what [`trim`](Self::trim) left.
@@ -130,6 +163,16 @@ impl Member {
 
     pub fn controller(&self) -> Option<&Owner> {
         self.owners.iter().find(|owner| owner.controller)
+    }
+
+    /// A pod's container for `proxy`.
+    pub fn proxy(&self, proxy: &Proxy) -> Option<&Injected> {
+        self.pod.as_ref()?.proxies.iter().find(|container| container.name == proxy.container_name)
+    }
+
+    /// Whether a pod may be older than `proxy`. Creation times have whole seconds.
+    pub fn predates(&self, proxy: &Proxy) -> bool {
+        self.pod.as_ref().is_some_and(|pod| pod.created <= proxy.created)
     }
 }
 
@@ -150,56 +193,96 @@ impl Owner {
 
 impl Pod {
     fn read(pod: &Value) -> Self {
-        let statuses = ["initContainerStatuses", "containerStatuses"]
-            .into_iter()
-            .flat_map(|list| array(&pod["status"][list]));
-        let mut states = statuses.map(|status| &status["state"]);
+        let mut states = statuses(pod).map(|status| &status["state"]);
         Self {
-            created: text(&pod["metadata"]["creationTimestamp"])
-                .parse()
-                .map_or(0, jiff::Timestamp::as_second),
+            created: created(pod),
             stamps: Stamps::among(strings(&pod["metadata"]["annotations"])),
             proxies: inject::containers(&pod["spec"])
                 .filter(|container| is_proxy(container))
-                .map(Injected::read)
+                .map(|container| Injected::read(pod, container))
                 .collect(),
             ports: own_ports(&pod["spec"]),
             failing: states.any(|state| {
                 state["terminated"]["reason"] == "Error"
                     || state["waiting"]["reason"] == "CrashLoopBackOff"
             }),
+            runs_once: matches!(text(&pod["spec"]["restartPolicy"]), "Never" | "OnFailure"),
         }
     }
 }
 
 impl Injected {
-    fn read(container: &Value) -> Self {
-        let ours = array(&container["env"])
-            .iter()
-            .any(|variable| text(&variable["value"]).starts_with(USER_AGENT_PREFIX));
-        let arguments = array(&container["args"]).iter().map(text);
-        Self {
-            name: text(&container["name"]).into(),
-            signature: (!ours).then(|| signature(text(&container["image"]), arguments)),
-        }
+    fn read(pod: &Value, container: &Value) -> Self {
+        let name = text(&container["name"]);
+        let provenance = match digest::recorded(pod, name) {
+            Some(digest) => Provenance::Digest(digest.into()),
+            None => Provenance::Signature(Box::new(Signature::of(container))),
+        };
+        Self { name: name.into(), provenance, fault: Fault::read(pod, name) }
     }
 }
 
-/// What a proxy container runs and connects to, without what a registry mirror or the choice of ports would change.
-pub(crate) fn signature<'a>(image: &'a str, arguments: impl Iterator<Item = &'a str>) -> String {
-    let before = |text: &'a str, separator: char| text.split(separator).next().unwrap_or_default();
-    let connections: BTreeSet<_> = arguments.map(|argument| before(argument, '?')).collect();
-    before(image, '@').rsplit('/').take(1).chain(connections).collect::<Vec<_>>().join(" ")
+impl Fault {
+    fn read(pod: &Value, container: &str) -> Option<Self> {
+        const NOT_STARTING: [&str; 5] = [
+            "ErrImagePull",
+            "ImagePullBackOff",
+            "InvalidImageName",
+            "CreateContainerConfigError",
+            "CreateContainerError",
+        ];
+        let status = statuses(pod).find(|status| status["name"] == container)?;
+        if NOT_STARTING.contains(&text(&status["state"]["waiting"]["reason"])) {
+            return Some(Self::CannotStart);
+        }
+        // The last end counts until the startup probe passes, so that a crash loop reads the same all the way round.
+        let end = ["state", "lastState"].iter().find_map(|it| status[it].get("terminated"))?;
+        if status["started"] == true || end["exitCode"] == 0 {
+            return None;
+        }
+        let output = text(&end["message"]);
+        let taken = output.contains("listen unix") && output.contains("address already in use");
+        // In a pod that never got past its proxy the socket is no leftover, and the next pod would fail alike.
+        let once_worked =
+            statuses(pod).any(|other| !is_proxy(other) && other["containerID"].is_string());
+        Some(if taken && once_worked { Self::StaleSocket } else { Self::Crashes })
+    }
+}
+
+fn statuses(pod: &Value) -> impl Iterator<Item = &Value> {
+    let lists = ["initContainerStatuses", "containerStatuses"].into_iter();
+    lists.flat_map(|list| array(&pod["status"][list]))
+}
+
+/// What `workload` makes its pods from, if it has such a thing.
+pub(crate) fn pod_template<'a>(kind: &Kind, workload: &'a Value) -> Option<&'a Value> {
+    let spec = &workload["spec"];
+    let spec = if *kind == Kind::CronJob { &spec["jobTemplate"]["spec"] } else { spec };
+    Some(&spec["template"]).filter(|template| template["spec"]["containers"].is_array())
+}
+
+fn wants_pods(kind: &Kind, workload: &Value) -> bool {
+    let (spec, status) = (&workload["spec"], &workload["status"]);
+    let some = |count: &Value| count.as_i64().is_some_and(|count| count > 0);
+    match kind {
+        Kind::DaemonSet => some(&status["desiredNumberScheduled"]),
+        Kind::CronJob => !array(&status["active"]).is_empty(),
+        // Once a Job has had a pod, it may be between attempts or about to end.
+        Kind::Job => {
+            spec["suspend"] != true
+                && spec["managedBy"].as_str().is_none_or(|it| it == "kubernetes.io/job-controller")
+                && !some(&status["succeeded"])
+                && !some(&status["failed"])
+                && !array(&status["conditions"]).iter().any(|it| it["status"] == "True")
+        }
+        _ => some(&spec["replicas"]) && spec["paused"] != true,
+    }
 }
 
 impl Template {
     fn read(kind: &Kind, workload: &Value) -> Option<Self> {
         let (spec, metadata) = (&workload["spec"], &workload["metadata"]);
-        let job = &spec["jobTemplate"];
-        let template =
-            if *kind == Kind::CronJob { &job["spec"]["template"] } else { &spec["template"] };
-        template["spec"]["containers"].as_array()?;
-
+        let (job, template) = (&spec["jobTemplate"], pod_template(kind, workload)?);
         let controlled =
             array(&metadata["ownerReferences"]).iter().any(|owner| owner["controller"] == true);
         let on_change = match kind {
@@ -219,8 +302,18 @@ impl Template {
             labels: Labels::new(strings(&template["metadata"]["labels"])),
             intermediate_labels: Labels::new(strings(&intermediate["metadata"]["labels"])),
             stamps: Stamps::among(strings(&template["metadata"]["annotations"])),
+            marks: strings(&template["metadata"]["annotations"])
+                .filter(|(key, _)| stamp::is_mark_key(key))
+                .map(|(key, value)| (key.into(), value.into()))
+                .collect(),
             ports: own_ports(&template["spec"]),
             on_change,
+            generation: metadata["generation"].as_i64(),
+            wants_pods: wants_pods(kind, workload),
+            failure: array(&workload["status"]["conditions"])
+                .iter()
+                .find(|it| it["type"] == "ReplicaFailure" && it["reason"] == "FailedCreate")
+                .map(|it| text(&it["message"]).chars().take(LONGEST_REASON).collect()),
             writers: writers.into_iter().collect(),
         })
     }
@@ -264,10 +357,28 @@ mod tests {
 
         let facts = whole.pod.unwrap();
         assert_eq!((facts.failing, facts.ports), (true, vec![80]));
-        assert_eq!(
-            facts.proxies,
-            [Injected { name: "csql-ns-db".into(), signature: Some("img p:r:i".into()) }]
-        );
+        assert_eq!(facts.proxies[0].name, "csql-ns-db");
+    }
+
+    #[test]
+    fn a_proxy_that_is_down_says_why() {
+        let fault = |proxy: Value, app_started: bool| {
+            let app = json!({"name": "app", "containerID": app_started.then_some("1")});
+            let mut status = json!({"name": "csql-ns-db", "started": false});
+            json_patch::merge(&mut status, &proxy);
+            let pod =
+                json!({"status": {"initContainerStatuses": [status], "containerStatuses": [app]}});
+            Fault::read(&pod, "csql-ns-db")
+        };
+        let ended = |message| json!({"terminated": {"exitCode": 1, "message": message}});
+        let taken = json!({"lastState": ended("listen unix /a/b: bind: address already in use")});
+        assert_eq!(fault(taken.clone(), true), Some(Fault::StaleSocket));
+        assert_eq!(fault(taken, false), Some(Fault::Crashes));
+        assert_eq!(fault(json!({"state": ended("no credentials")}), true), Some(Fault::Crashes));
+        assert_eq!(fault(json!({"started": true, "lastState": ended("")}), true), None);
+        let waiting = |reason| json!({"state": {"waiting": {"reason": reason}}});
+        assert_eq!(fault(waiting("ImagePullBackOff"), false), Some(Fault::CannotStart));
+        assert_eq!(fault(waiting("PodInitializing"), false), None);
     }
 
     #[test]

@@ -3,16 +3,26 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{api::AuthProxyWorkloadSpec, inject::names, select::Selection, stamp::Stamp, validate};
+use crate::{
+    api::AuthProxyWorkloadSpec,
+    inject::{digest, names},
+    select::Selection,
+    stamp::Stamp,
+    validate,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Proxy {
     pub name: String,
     pub uid: String,
     pub generation: i64,
+    /// In seconds since 1970.
+    pub created: i64,
     /// Its `deletionTimestamp`.
     pub deleted: Option<String>,
     pub spec: AuthProxyWorkloadSpec,
+    /// Of the proxy that the spec describes.
+    pub digest: String,
     /// `None` if its selector is invalid.
     pub selection: Option<Selection>,
     pub container_name: String,
@@ -42,6 +52,8 @@ impl Proxy {
             ),
             uid: text(&metadata["uid"]).unwrap_or_default(),
             generation: metadata["generation"].as_i64().unwrap_or(1),
+            created: crate::json::created(object),
+            digest: digest::of_spec(&spec),
             deleted: text(&metadata["deletionTimestamp"]),
             selection: Selection::parse(&spec.workload_selector),
             recorded_image: text(&object["status"]["defaultImage"]),
@@ -76,6 +88,11 @@ impl Proxy {
         self.spec.settings().image.is_empty()
     }
 
+    /// What a template gets besides the stamp, where that alone would not roll it.
+    pub fn mark(&self) -> String {
+        crate::stamp::mark(self.created, &self.digest)
+    }
+
     pub fn stamp<'a>(&'a self, default_image: &'a str) -> Stamp<'a> {
         let default_image = if self.uses_default_image() { default_image } else { "" };
         Stamp { generation: self.generation, deleted: self.deleted.as_deref(), default_image }
@@ -92,7 +109,7 @@ impl Proxy {
         });
         json_patch::merge(&mut spec, changes);
         Self::read(
-            &serde_json::json!({"metadata": {"namespace": "ns", "name": name, "generation": 1}, "spec": spec}),
+            &serde_json::json!({"metadata": {"namespace": "ns", "name": name, "generation": 1, "creationTimestamp": "2025-01-01T00:00:00Z"}, "spec": spec}),
         )
     }
 }

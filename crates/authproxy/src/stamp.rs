@@ -1,12 +1,17 @@
 //! The annotation that ties a pod or a pod template to one generation of an AuthProxyWorkload.
 //!
 //! Changing it on a template rolls the workload, so its text is exactly the Cloud SQL Auth Proxy Operator's.
+//!
+//! Generations start again when an AuthProxyWorkload is created again, so pods may have the right stamp and the wrong
+//! proxy. Only then does a template get a second annotation, the mark, which the operator ignores.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::api::GROUP;
+use crate::{api::GROUP, inject::names};
+
+const MARK_PREFIX: &str = "fixpoint.dev/";
 
 /// The annotation's value: `<generation>[-deleted-<time>],<default image>`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +50,25 @@ impl fmt::Display for Stamp<'_> {
 /// The annotation's key for the AuthProxyWorkload called `name`.
 pub(crate) fn key(name: &str) -> String {
     format!("{GROUP}/{name}")
+}
+
+/// The key of the mark for the AuthProxyWorkload called `name`.
+pub(crate) fn mark_key(name: &str) -> String {
+    format!("{MARK_PREFIX}{}", names::label(name))
+}
+
+pub(crate) fn is_mark_key(key: &str) -> bool {
+    key.strip_prefix(MARK_PREFIX).is_some_and(|name| name.starts_with(names::PREFIX))
+}
+
+/// A mark's value, from when the AuthProxyWorkload was created and the digest of its spec.
+pub(crate) fn mark(created: i64, digest: &str) -> String {
+    format!("{created},{digest}")
+}
+
+/// When the AuthProxyWorkload that left `mark` was created.
+pub(crate) fn marker_created(mark: &str) -> Option<i64> {
+    mark.split_once(',')?.0.parse().ok()
 }
 
 /// The annotations of this kind on one pod or template.

@@ -7,6 +7,9 @@
 //! until it is due. With `--webhook-cert-dir`, something else such as cert-manager does all that, and the files are
 //! read again when they change.
 //!
+//! The Secret's usual name is also that of other operators' certificates. One that was issued for another Service is
+//! never touched: ours then goes in a Secret named after our Service, with `-cert` added.
+//!
 //! # Limits
 //! A request may have 7 MiB and 128 levels of nesting. A larger or malformed one, or one whose handler panics, gets an
 //! HTTP error, so the webhook's `failurePolicy` decides what becomes of it.
@@ -67,7 +70,8 @@ pub struct WebhookFlags {
     /// The Service, in the controller's namespace, through which the API server calls
     #[arg(long, value_name = "NAME", default_value = "webhook-service")]
     webhook_service: String,
-    /// The Secret, in the controller's namespace, in which the replicas share their certificate
+    /// The Secret, in the controller's namespace, in which the replicas share their certificate. If it holds
+    /// another service's, they use SERVICE-cert
     #[arg(long, value_name = "NAME", default_value = "webhook-server-cert")]
     webhook_cert_secret: String,
     /// How long each certificate is valid. It is renewed after three quarters of that
@@ -200,9 +204,12 @@ pub async fn serve(
                 .iter()
                 .map(|webhook| Registration::new(client.clone(), webhook, url))
                 .collect(),
-            secrets: kube::Api::default_namespaced(client),
+            secrets: kube::Api::default_namespaced(client.clone()),
+            client,
             secret: flags.webhook_cert_secret.clone(),
-            host: endpoint.map_or(service, |endpoint| endpoint.host.clone()),
+            spare_secret: format!("{}-cert", flags.webhook_service),
+            host: endpoint.map_or(&service, |endpoint| &endpoint.host).clone(),
+            service,
             lifetime: flags.webhook_cert_lifetime,
             serving: Arc::clone(&serving),
             gate,

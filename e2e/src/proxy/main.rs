@@ -8,7 +8,7 @@ mod mock;
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::process::Command;
@@ -23,14 +23,12 @@ const CALLS_OUT: [&str; 2] =
 async fn main() -> Result<ExitCode> {
     let mut terminate = signal(SignalKind::terminate())?;
     let instances: Vec<_> = std::env::args().skip(1).collect();
-    for instance in &instances {
-        // Anything else is a flag, or a name to look up in DNS.
-        ensure!(
-            instance.starts_with(&format!("{}?", mock::INSTANCE)),
-            "the mock does not serve {instance}"
-        );
-    }
-    let api = mock::start().await?;
+    // Anything else is a flag, or a name to look up in DNS.
+    let served = mock::INSTANCES.into_iter().find(|(name, _)| {
+        instances.iter().all(|instance| instance.starts_with(&format!("project:region:{name}?")))
+    });
+    let served = served.with_context(|| format!("the mock does not serve {instances:?}"))?;
+    let api = mock::start(served).await?;
     forward_probes().await?;
 
     let mut proxy = Command::new(PROXY);

@@ -18,20 +18,19 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 
-pub const INSTANCE: &str = "project:region:db";
-const PATH: &str = "/sql/v1beta4/projects/project/instances/db";
+/// The instances of `project:region`, and what each answers.
+pub const INSTANCES: [(&str, &str); 2] = [("db", "database"), ("second", "second database")];
 /// Where the proxy expects every database.
 const DATABASE: &str = "127.0.0.1:3307";
-const ANSWER: &[u8] = b"HTTP/1.1 200 OK\r\nContent-Length: 8\r\nConnection: close\r\n\r\ndatabase";
 
 type Authority = CertifiedIssuer<'static, KeyPair>;
 
-/// Starts both, and returns the Admin API's address.
-pub async fn start() -> Result<SocketAddr> {
+/// Starts both for one of the [`INSTANCES`], and returns the Admin API's address.
+pub async fn start((instance, answer): (&str, &'static str)) -> Result<SocketAddr> {
     let mut params = named("authority");
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     let authority = Arc::new(Authority::self_signed(params, KeyPair::generate()?)?);
-    serve_database(&authority).await?;
+    serve_database(&authority, instance, answer).await?;
 
     let settings = json!({
         "region": "region", "backendType": "SECOND_GEN", "databaseVersion": "MYSQL_8_0",
@@ -46,18 +45,19 @@ pub async fn start() -> Result<SocketAddr> {
             .map(|signed| Json(json!({"ephemeralCert": {"cert": signed.pem()}})))
             .map_err(|_| StatusCode::BAD_REQUEST)
     };
+    let path = format!("/sql/v1beta4/projects/project/instances/{instance}");
     let routes = Router::new()
-        .route(&format!("{PATH}/connectSettings"), get(Json(settings)))
-        .route(&format!("{PATH}:generateEphemeralCert"), post(sign));
+        .route(&format!("{path}/connectSettings"), get(Json(settings)))
+        .route(&format!("{path}:generateEphemeralCert"), post(sign));
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let address = listener.local_addr()?;
     tokio::spawn(axum::serve(listener, routes).into_future());
     Ok(address)
 }
 
-async fn serve_database(authority: &Authority) -> Result<()> {
+async fn serve_database(authority: &Authority, instance: &str, answer: &'static str) -> Result<()> {
     let key = KeyPair::generate()?;
-    let chain = vec![named("project:db").signed_by(&key, authority)?.into()];
+    let chain = vec![named(&format!("project:{instance}")).signed_by(&key, authority)?.into()];
     let tls =
         ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
             .with_safe_default_protocol_versions()?
@@ -72,7 +72,9 @@ async fn serve_database(authority: &Authority) -> Result<()> {
                 while !request.ends_with(b"\r\n\r\n") {
                     request.push(stream.read_u8().await?);
                 }
-                stream.write_all(ANSWER).await?;
+                let head = format!("HTTP/1.1 200 OK\r\nContent-Length: {}", answer.len());
+                let response = format!("{head}\r\nConnection: close\r\n\r\n{answer}");
+                stream.write_all(response.as_bytes()).await?;
                 stream.shutdown().await
             });
         }

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use kube::api::PostParams;
-use reconcile_testkit::{Scope, eventually};
+use reconcile_testkit::{Scope, condition, eventually};
 use serde_json::{Value, json};
 
 use crate::harness::{Bed, Release, Scenario, items, log_of, name_of, scenario};
@@ -16,6 +16,8 @@ pub const SCENARIOS: &[Scenario] = &[
     scenario!(a_deployment_gets_rolls_and_loses_the_proxy, needs_node),
     scenario!(a_job_reaches_the_database_and_completes, needs_node),
     scenario!(a_pod_that_missed_injection_is_repaired, needs_node),
+    scenario!(a_recreated_proxy_moves_the_application_to_its_database, needs_node),
+    scenario!(a_root_pod_under_a_limit_range_keeps_running_and_outlives_a_killed_proxy, needs_node),
     scenario!(an_upgrade_misses_no_pod),
 ];
 
@@ -87,8 +89,9 @@ async fn a_pod_that_missed_injection_is_repaired(bed: &Bed) {
     ns.create(deployment(&bed.fixture("app", &["--no-such-flag"]))).await;
     let crashing =
         eventually("a pod", || async { ns.list("v1", "Pod").await.pop().ok_or("none") }).await;
-    let mut db = proxy(bed, "Deployment");
-    db["spec"]["authProxyContainer"]["rolloutStrategy"] = "None".into();
+    // Selecting the pods themselves starts no rollout.
+    let mut db = proxy(bed, "Pod");
+    db["spec"]["workloadSelector"] = json!({"kind": "Pod", "selector": {}});
     ns.create(db).await;
 
     ns.wait_until_gone("v1", "Pod", name_of(&crashing)).await;
@@ -97,6 +100,66 @@ async fn a_pod_that_missed_injection_is_repaired(bed: &Bed) {
     })
     .await;
     assert_eq!(ns.list("apps/v1", "ReplicaSet").await.len(), 1);
+}
+
+async fn a_recreated_proxy_moves_the_application_to_its_database(bed: &Bed) {
+    install(bed).await;
+    let ns = closed_namespace(bed).await;
+    // Without a database its new pods are never ready, so the old pod outlasts the deletion.
+    let mut app = bed.fixture("app", &["relay", "$(DB_URL)"]);
+    app["env"] = json!([{"name": "DB_URL", "value": "http://$(DB_HOST):$(DB_PORT)"}]);
+    app["readinessProbe"] = json!({"httpGet": {"port": 8080}, "periodSeconds": 1});
+    ns.create(deployment(&app)).await;
+    eventually("a pod", || async { ns.list("v1", "Pod").await.pop().ok_or("none") }).await;
+
+    let mut db = proxy(bed, "Deployment");
+    for (instance, answer) in [("db", "database"), ("second", "second database")] {
+        if ns.find(API, KIND, "db").await.is_some() {
+            ns.delete(API, KIND, "db").await;
+            ns.wait_until_gone(API, KIND, "db").await;
+        }
+        db["spec"]["instances"][0]["connectionString"] =
+            format!("project:region:{instance}").into();
+        ns.create(db.clone()).await;
+        ns.wait_for_condition(API, KIND, "db", "Ready", "True").await;
+        let pod = only_pod(&ns).await;
+        let log = log_of(&ns, &pod, "app").await.expect("the application's log");
+        assert_eq!(log.lines().last(), Some(answer), "{log}");
+    }
+}
+
+async fn a_root_pod_under_a_limit_range_keeps_running_and_outlives_a_killed_proxy(bed: &Bed) {
+    install(bed).await;
+    let ns = closed(bed.namespace("proxy").await).await;
+    let limits = json!([{"type": "Container", "default": {"cpu": "200m", "memory": "256Mi"}}]);
+    ns.create(json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "small"}, "spec": {"limits": limits}})).await;
+    let mut app = deployment(&json!({"name": "app", "image": bed.image("fixture")}));
+    app["spec"]["strategy"] = json!({"type": "Recreate"});
+    app["spec"]["template"]["spec"]["securityContext"] = json!({"runAsUser": 0});
+    ns.create(app).await;
+    let first = rolled_out(&ns, "1").await;
+
+    let mut db = proxy(bed, "Deployment");
+    db["spec"]["instances"] =
+        json!([{"connectionString": "project:region:db", "unixSocketPath": "/sockets/db"}]);
+    db["spec"]["authProxyContainer"]["resources"] = json!({"requests": {"cpu": "1"}});
+    ns.create(db).await;
+    ns.wait_for(API, KIND, "db", |db| condition(db, "Ready")["reason"] == "PodsRefused").await;
+    assert_eq!(name_of(&rolled_out(&ns, "1").await), name_of(&first));
+
+    ns.patch(API, KIND, "db", json!({"spec": {"authProxyContainer": {"resources": null}}})).await;
+    let second = rolled_out(&ns, "2").await;
+    assert_eq!(second["spec"]["initContainers"][0]["resources"]["requests"]["cpu"], "200m");
+
+    bed.node().crash(
+        &json!({"status": {"containerStatuses": second["status"]["initContainerStatuses"]}}),
+    );
+    ns.wait_until_gone("v1", "Pod", name_of(&second)).await;
+    rolled_out(&ns, "2").await;
+    let events = ns.list("v1", "Event").await;
+    let repair = events.iter().find(|event| event["reason"] == "PodDeleted").expect("an Event");
+    assert!(repair["message"].to_string().contains("socket that it left behind"), "{repair}");
+    ns.wait_for_condition(API, KIND, "db", "Ready", "True").await;
 }
 
 async fn an_upgrade_misses_no_pod(bed: &Bed) {
@@ -152,9 +215,12 @@ async fn install(bed: &Bed) -> Release<'_> {
     release
 }
 
-/// The local node has no route out. On kind, the policy sees to that.
 async fn closed_namespace(bed: &Bed) -> Scope {
-    let ns = bed.restricted_namespace("proxy").await;
+    closed(bed.restricted_namespace("proxy").await).await
+}
+
+/// The local node has no route out. On kind, the policy sees to that.
+async fn closed(ns: Scope) -> Scope {
     let spec = json!({"podSelector": {}, "policyTypes": ["Egress"]});
     ns.create(json!({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "closed"}, "spec": spec})).await;
     ns
@@ -194,6 +260,10 @@ async fn rolled_out(ns: &Scope, revision: &str) -> Value {
                 .all(|count| status[count] == 1)
     };
     ns.wait_for("apps/v1", "Deployment", "app", done).await;
+    only_pod(ns).await
+}
+
+async fn only_pod(ns: &Scope) -> Value {
     eventually("the old pod to go", || async {
         <[Value; 1]>::try_from(ns.list("v1", "Pod").await)
             .map(|[pod]| pod)

@@ -756,7 +756,7 @@ spec:
                     - background
                     type: string
                   resources:
-                    description: Replaces the default requests of 1 CPU and 2Gi of memory.
+                    description: Replaces the default requests of 1 CPU and 2Gi of memory, which are fitted to the namespace's limits.
                     properties:
                       claims:
                         items:
@@ -1038,7 +1038,7 @@ spec:
               conditions:
                 description: |-
                   `UpToDate` is true once every workload that needs to roll has been told to. `Ready` is true once those
-                  rollouts have replaced every pod.
+                  rollouts have replaced every pod, no workload is left without pods, and no proxy is failing.
                 items:
                   properties:
                     lastTransitionTime:
@@ -1086,7 +1086,7 @@ spec:
                 type: integer
               repairs:
                 description: |-
-                  Failing pods that were deleted because they lacked the proxy. An entry counts against its owner's budget
+                  Failing pods that were deleted to get them a working proxy. An entry counts against its owner's budget
                   until a newer pod is seen with the proxy.
                 items:
                   description: >-

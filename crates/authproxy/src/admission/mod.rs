@@ -13,7 +13,7 @@ use operator_shell::webhook::{Phase, Webhook};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::{api::GROUP, inject::Defaults, world::World};
+use crate::{api::GROUP, inject::Defaults, proxy::Proxy, world::World};
 
 const PREFIX: &str = "cloud-sql-proxy-operator";
 /// How long an admitted AuthProxyWorkload is waited for. It never arrives if a later step refuses it.
@@ -21,11 +21,14 @@ const EXPECTED_FOR: Duration = Duration::from_secs(5);
 /// Lets metadata, and above all the finalizer, be edited while the controller is down.
 const SPEC_CHANGES: &str = "oldObject == null || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec";
 
+/// A generation and a digest. An object that is created again repeats its generations.
+type Version = (i64, String);
+
 pub(crate) struct Admission {
     world: Arc<World>,
     defaults: Defaults,
-    /// By namespace and name, the generations that this replica has admitted lately.
-    expected: Mutex<HashMap<(String, String), (i64, Instant)>>,
+    /// By namespace and name, what this replica has admitted lately.
+    expected: Mutex<HashMap<(String, String), (Version, Instant)>>,
 }
 
 impl Admission {
@@ -78,21 +81,21 @@ impl Admission {
         ]
     }
 
-    fn expect(&self, namespace: &str, name: &str, generation: i64) {
+    fn expect(&self, namespace: &str, proxy: &Proxy) {
         let mut expected = self.expected.lock();
         expected.retain(|_, (_, since)| since.elapsed() < EXPECTED_FOR);
-        expected.insert((namespace.into(), name.into()), (generation, Instant::now()));
+        let version = (proxy.generation, proxy.digest.clone());
+        expected.insert((namespace.into(), proxy.name.clone()), (version, Instant::now()));
     }
 
     /// Whether an AuthProxyWorkload that was admitted in `namespace` has yet to reach the cache.
     fn awaits_change_in(&self, namespace: &str) -> bool {
         let mut expected = self.expected.lock();
-        expected.retain(|(namespace, name), (generation, since)| {
+        expected.retain(|(namespace, name), ((generation, digest), since)| {
             let arrived = || {
-                self.world
-                    .proxies(namespace)
-                    .iter()
-                    .any(|proxy| proxy.name == *name && proxy.generation == *generation)
+                self.world.proxies(namespace).iter().any(|proxy| {
+                    (&proxy.name, proxy.generation, &proxy.digest) == (name, *generation, digest)
+                })
             };
             since.elapsed() < EXPECTED_FOR && !arrived()
         });

@@ -12,11 +12,12 @@ use tokio::time::{Instant, timeout_at};
 use super::Admission;
 use crate::{
     inject::{self, Refusal},
+    json::strings,
     kind::Kind,
     lineage::Lineage,
     member::{Member, Owner},
     proxy::Proxy,
-    stamp::Stamps,
+    stamp::{self, Stamps},
     world::{Proxies, Unavailable},
 };
 
@@ -39,7 +40,7 @@ impl Admission {
             return Verdict::allow();
         };
         let deadline = Instant::now() + CHECKING_TIME;
-        let proxies = self.proxies(namespace, &facts.stamps, deadline).await;
+        let proxies = self.proxies(namespace, &pod, &facts.stamps, deadline).await;
 
         let mut warnings = Vec::new();
         let mut lineage = Lineage::of(member, &proxies);
@@ -61,7 +62,10 @@ impl Admission {
             proxy.live_selection().is_some_and(|selection| lineage.is_selected_by(selection))
         };
         let selected: Vec<&Proxy> = proxies.iter().map(AsRef::as_ref).filter(selects).collect();
-        match inject::inject(&mut pod, &selected, &self.defaults) {
+        if selected.is_empty() {
+            return Verdict::allow().warn(warnings);
+        }
+        match inject::inject(&mut pod, &selected, &self.defaults, &self.world.limits(namespace)) {
             Ok(patch) => Verdict::patch(&patch).warn(warnings),
             Err(Refusal::NotAPod) => Verdict::fail(Refusal::NotAPod),
             Err(refusal) => {
@@ -70,10 +74,16 @@ impl Admission {
         }
     }
 
-    async fn proxies(&self, namespace: &str, inherited: &Stamps, deadline: Instant) -> Proxies {
+    async fn proxies(
+        &self,
+        namespace: &str,
+        pod: &Value,
+        inherited: &Stamps,
+        deadline: Instant,
+    ) -> Proxies {
         let trusted = self.world.follows_proxies() && !self.awaits_change_in(namespace);
         let cached = self.world.proxies(namespace);
-        if trusted && !is_behind(&cached, inherited) {
+        if trusted && !is_behind(&cached, inherited) && !is_marked_by_successor(&cached, pod) {
             return cached;
         }
         match timeout_at(deadline, self.world.live_proxies(namespace)).await {
@@ -108,10 +118,21 @@ impl Admission {
 fn is_behind(cached: &[Arc<Proxy>], inherited: &Stamps) -> bool {
     inherited.iter().any(|(name, stamp)| match cached.iter().find(|proxy| proxy.name == name) {
         None => stamp.deleted.is_none(),
+        // It may have been created again.
+        Some(proxy) if proxy.deleted.is_some() => stamp.deleted.is_none(),
         Some(proxy) if stamp.generation == proxy.generation => {
             stamp.image_in_use().is_some_and(|image| Some(image) != proxy.recorded_image.as_deref())
         }
         Some(proxy) => stamp.generation > proxy.generation,
+    })
+}
+
+/// The same for an AuthProxyWorkload that was created again, whose stamp looks like the old one's.
+fn is_marked_by_successor(cached: &[Arc<Proxy>], pod: &Value) -> bool {
+    let annotations = strings(&pod["metadata"]["annotations"]);
+    annotations.filter(|(key, _)| stamp::is_mark_key(key)).any(|(key, mark)| {
+        let created = stamp::marker_created(mark);
+        cached.iter().any(|it| Some(it.created) < created && stamp::mark_key(&it.name) == key)
     })
 }
 
@@ -120,6 +141,16 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn only_the_mark_of_a_later_object_shows_that_the_cache_is_behind() {
+        let cached = [Arc::new(Proxy { created: 5, ..Proxy::example("db", &json!({})) })];
+        for (name, created, behind) in [("db", 6, true), ("db", 5, false), ("other", 6, false)] {
+            let annotations = json!({stamp::mark_key(name): stamp::mark(created, "digest")});
+            let pod = json!({"metadata": {"annotations": annotations}});
+            assert_eq!(is_marked_by_successor(&cached, &pod), behind, "{name} {created}");
+        }
+    }
 
     #[test]
     fn a_stamp_from_the_future_shows_that_the_cache_is_behind() {

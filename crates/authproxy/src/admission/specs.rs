@@ -85,7 +85,7 @@ impl Admission {
         }
         let proxy = Proxy::read(&json!({"metadata": submitted.metadata, "spec": submitted.spec}));
         if !request.dry_run {
-            self.expect(&request.namespace, &proxy.name, proxy.generation);
+            self.expect(&request.namespace, &proxy);
         }
         Verdict::allow().warn(self.clashes(&request.namespace, &proxy))
     }

@@ -17,7 +17,7 @@ pub struct ProxyContainer {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Container>")]
     pub container: Option<Value>,
-    /// Replaces the default requests of 1 CPU and 2Gi of memory.
+    /// Replaces the default requests of 1 CPU and 2Gi of memory, which are fitted to the namespace's limits.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<ResourceRequirements>")]
     pub resources: Option<Value>,

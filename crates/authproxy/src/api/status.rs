@@ -11,7 +11,7 @@ pub struct AuthProxyWorkloadStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
     /// `UpToDate` is true once every workload that needs to roll has been told to. `Ready` is true once those
-    /// rollouts have replaced every pod.
+    /// rollouts have replaced every pod, no workload is left without pods, and no proxy is failing.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// How many workloads are selected.
@@ -26,7 +26,7 @@ pub struct AuthProxyWorkloadStatus {
     /// Up to 50 of the selected workloads: those that need attention first, then by name.
     #[serde(rename = "WorkloadStatus", skip_serializing_if = "Vec::is_empty")]
     pub workload_status: Vec<WorkloadStatus>,
-    /// Failing pods that were deleted because they lacked the proxy. An entry counts against its owner's budget
+    /// Failing pods that were deleted to get them a working proxy. An entry counts against its owner's budget
     /// until a newer pod is seen with the proxy.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub repairs: Vec<Repair>,

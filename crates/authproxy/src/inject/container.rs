@@ -12,22 +12,37 @@ use crate::api::{Instance, Placement, RefreshStrategy, SecretKey};
 
 /// Starts the name of every variable that the proxy reads as a flag.
 pub(super) const FLAG_PREFIX: &str = "CSQL_PROXY_";
-/// Followed by our version. It also tells a container that we generated from one that our predecessor did.
-pub(crate) const USER_AGENT_PREFIX: &str = "cloud-sql-proxy-operator/fixpoint-";
+/// Followed by our version.
+pub(super) const USER_AGENT_PREFIX: &str = "cloud-sql-proxy-operator/fixpoint-";
 const CREDENTIALS_DIRECTORY: &str = "/var/run/secrets/cloudsql.cloud.google.com";
 const CREDENTIALS_FILE: &str = "credentials.json";
+/// The user of the proxy's own images.
+const USER: u32 = 65532;
+
+/// What a generated container takes from its pod and namespace.
+#[derive(Default)]
+pub(super) struct Surroundings {
+    pub default_resources: Value,
+    /// The pod gives user 0 to every container that names no other.
+    pub runs_as_root: bool,
+}
 
 /// The container for `seat`, without the variables and mounts that the whole pod shares.
 ///
 /// It has no `preStop` hook. The kubelet would send that to the pod's address, where the admin server does not listen,
 /// and the proxy shuts down in the same way on SIGTERM.
-pub(super) fn build(seat: &Seat<'_>, default_image: &str, placement: Placement) -> Value {
+pub(super) fn build(
+    seat: &Seat<'_>,
+    default_image: &str,
+    placement: Placement,
+    surroundings: &Surroundings,
+) -> Value {
     let (proxy, settings) = (seat.proxy, seat.proxy.spec.settings());
     let mut container = settings
         .container
         .clone()
         .filter(Value::is_object)
-        .unwrap_or_else(|| generate(seat, default_image));
+        .unwrap_or_else(|| generate(seat, default_image, surroundings));
     container["name"] = proxy.container_name.as_str().into();
     if let Some(fields) = container.as_object_mut()
         && placement == Placement::NativeSidecar
@@ -58,7 +73,7 @@ fn credentials<'a>(seat: &Seat<'a>) -> Option<&'a SecretKey> {
     authentication.credentials_secret.as_ref().filter(|_| !seat.proxy.supplies_container())
 }
 
-fn generate(seat: &Seat<'_>, default_image: &str) -> Value {
+fn generate(seat: &Seat<'_>, default_image: &str, surroundings: &Surroundings) -> Value {
     let settings = seat.proxy.spec.settings();
     let probe = |path: &str, period: u32, failures: u32| {
         json!({
@@ -66,7 +81,7 @@ fn generate(seat: &Seat<'_>, default_image: &str) -> Value {
             "periodSeconds": period, "timeoutSeconds": 10, "failureThreshold": failures,
         })
     };
-    let resources = || json!({"requests": {"cpu": "1", "memory": "2Gi"}});
+    let resources = || surroundings.default_resources.clone();
     let restricted = || {
         json!({
             "runAsNonRoot": true,
@@ -89,7 +104,19 @@ fn generate(seat: &Seat<'_>, default_image: &str) -> Value {
     container["startupProbe"] = probe("/startup", 1, 60);
     container["livenessProbe"] = probe("/liveness", 10, 3);
     container["resources"] = settings.resources.clone().unwrap_or_else(resources);
-    container["securityContext"] = settings.security_context.clone().unwrap_or_else(restricted);
+    let mut context = settings.security_context.clone().unwrap_or_else(restricted);
+    // Otherwise the user stays the pod's or the image's, as a policy may have assigned it.
+    if surroundings.runs_as_root
+        && context["runAsNonRoot"] == true
+        && context["runAsUser"].is_null()
+    {
+        context["runAsUser"] = USER.into();
+    }
+    container["securityContext"] = context;
+    if seat.listeners.iter().any(|(_, address)| matches!(address, Address::Socket(_))) {
+        // Puts its last words in the pod's status, where a stale socket can be told from other failures.
+        container["terminationMessagePolicy"] = "FallbackToLogsOnError".into();
+    }
     if credentials(seat).is_some() {
         let name = names::credentials_volume(&seat.proxy.name);
         container["volumeMounts"] =

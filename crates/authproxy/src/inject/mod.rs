@@ -2,25 +2,32 @@
 
 mod conflict;
 mod container;
+pub(crate) mod digest;
 mod layout;
 pub(crate) mod names;
 mod patch;
+mod shared;
 #[cfg(test)]
 mod tests;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 pub(crate) use self::{
     conflict::{Conflict, Party},
-    container::USER_AGENT_PREFIX,
     layout::Layout,
     patch::Operation,
 };
-use self::{layout::Seat, patch::Editor};
+use self::{
+    container::Surroundings,
+    layout::Seat,
+    patch::Editor,
+    shared::{Role, Shared},
+};
 use crate::{
     api::{DEFAULT_PROXY_IMAGE, Placement},
     json::array,
     proxy::Proxy,
+    resources::Limits,
     stamp::{self, Stamp},
 };
 
@@ -68,11 +75,12 @@ pub(crate) fn lay_out<'a>(proxies: &[&'a Proxy], pod_ports: &[i32]) -> Result<La
 /// Adds `proxies` to `pod`, and returns the patch that does the same.
 ///
 /// Injecting a pod that already has them changes nothing, also after the API server has filled in defaults. A proxy
-/// container from another generation, as in a pod restored from a backup, is replaced.
+/// container from another spec, as in a pod restored from a backup, is replaced.
 pub(crate) fn inject(
     pod: &mut Value,
     proxies: &[&Proxy],
     defaults: &Defaults,
+    limits: &Limits,
 ) -> Result<Vec<Operation>, Refusal> {
     let mut patch = Vec::new();
     if proxies.is_empty() {
@@ -83,7 +91,11 @@ pub(crate) fn inject(
     let pod_ports: Vec<_> =
         containers(&pod["spec"]).filter(|container| !is_proxy(container)).flat_map(ports).collect();
     let layout = lay_out(proxies, &pod_ports)?;
-    let shared = Shared::of(&layout);
+    let shared = Shared::of(&layout, &pod["spec"]);
+    let surroundings = Surroundings {
+        default_resources: limits.fit(&pod["spec"], proxies.len(), is_proxy),
+        runs_as_root: pod["spec"]["securityContext"]["runAsUser"] == 0,
+    };
 
     let mut sidecars = 0;
     for seat in &layout.seats {
@@ -92,12 +104,18 @@ pub(crate) fn inject(
         let image =
             default_image(seat.proxy, inherited.as_deref().and_then(Stamp::parse), defaults);
         let stamp = seat.proxy.stamp(image).to_string();
+        let is_current = inherited.as_ref() == Some(&stamp)
+            && digest::recorded(pod, &seat.proxy.container_name) == Some(&seat.proxy.digest);
         edit(pod, "metadata", &mut patch)?.set("annotations", &key, &stamp);
 
         let placement = seat.proxy.spec.settings().placement.unwrap_or(defaults.placement);
-        let mut wanted = container::build(seat, image, placement);
+        let mut wanted = container::build(seat, image, placement, &surroundings);
         if let Some(mut container) = Editor::new(&mut wanted, String::new(), None) {
-            shared.add_to(&mut container, true);
+            let supplied = seat.proxy.supplies_container();
+            shared.add_to(
+                &mut container,
+                if supplied { Role::SuppliedProxy } else { Role::GeneratedProxy },
+            );
         }
         let (list, index) = if placement == Placement::NativeSidecar {
             sidecars += 1;
@@ -105,14 +123,13 @@ pub(crate) fn inject(
         } else {
             (CONTAINERS, usize::MAX)
         };
-        place(
-            &mut edit(pod, "spec", &mut patch)?,
-            seat,
-            wanted,
-            (list, index),
-            inherited == Some(stamp),
-        );
+        place(&mut edit(pod, "spec", &mut patch)?, seat, wanted, (list, index), is_current);
     }
+    edit(pod, "metadata", &mut patch)?.set(
+        "annotations",
+        digest::ANNOTATION,
+        &digest::record(&layout.seats),
+    );
 
     let mut spec = edit(pod, "spec", &mut patch)?;
     for list in [INIT_CONTAINERS, CONTAINERS] {
@@ -120,13 +137,13 @@ pub(crate) fn inject(
             if !is_proxy(&spec.items(list)[index])
                 && let Some(mut container) = spec.item(list, index)
             {
-                shared.add_to(&mut container, false);
+                shared.add_to(&mut container, Role::Application);
             }
         }
     }
-    let sockets =
-        layout.socket_directories.iter().map(|(name, _)| json!({"name": name, "emptyDir": {}}));
-    for volume in sockets.chain(layout.seats.iter().filter_map(container::credentials_volume)) {
+    for volume in
+        shared.volumes().chain(layout.seats.iter().filter_map(container::credentials_volume))
+    {
         spec.put("volumes", &volume, |existing| contains(existing, &volume));
     }
     Ok(patch)
@@ -149,7 +166,7 @@ fn place(
     seat: &Seat<'_>,
     wanted: Value,
     (list, index): (&str, usize),
-    stamp_is_current: bool,
+    is_current: bool,
 ) {
     for found_in in [INIT_CONTAINERS, CONTAINERS] {
         let Some(position) = spec.position(found_in, &seat.proxy.container_name) else { continue };
@@ -158,45 +175,12 @@ fn place(
         let same_layout = ["args", "env", "volumeMounts"]
             .iter()
             .all(|field| contains(&existing[field], &wanted[field]));
-        if stamp_is_current && same_layout {
+        if is_current && same_layout {
             return;
         }
         spec.remove(found_in, position);
     }
     spec.insert(list, index, wanted);
-}
-
-/// What every container gets.
-struct Shared {
-    variables: Vec<Value>,
-    mounts: Vec<Value>,
-}
-
-impl Shared {
-    fn of(layout: &Layout<'_>) -> Self {
-        // `$$` keeps the kubelet from expanding `$(NAME)` in a socket path.
-        let variable =
-            |(name, value): (&str, String)| container::variable(name, &value.replace('$', "$$"));
-        let mount = |(name, path): &(String, String)| json!({"name": name, "mountPath": path});
-        Self {
-            variables: layout.shared_variables().into_iter().map(variable).collect(),
-            mounts: layout.socket_directories.iter().map(mount).collect(),
-        }
-    }
-
-    fn add_to(&self, container: &mut Editor<'_>, is_proxy: bool) {
-        for variable in &self.variables {
-            // A variable meant for the application must not turn into a flag of a proxy.
-            let name = variable["name"].as_str().unwrap_or_default();
-            if !(is_proxy && name.starts_with(container::FLAG_PREFIX) && name != layout::QUIT_URLS)
-            {
-                container.put("env", variable, |existing| existing == variable);
-            }
-        }
-        for mount in &self.mounts {
-            container.put("volumeMounts", mount, |existing| existing == mount);
-        }
-    }
 }
 
 fn edit<'a>(

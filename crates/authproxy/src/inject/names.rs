@@ -22,7 +22,7 @@ pub(super) fn credentials_volume(name: &str) -> String {
 }
 
 /// A DNS label for `text`. Where characters have to be replaced, a hash keeps `a.b` apart from `a-b`.
-fn label(text: &str) -> String {
+pub(crate) fn label(text: &str) -> String {
     let plain = shorten(text);
     if is_dns_label(&plain) {
         return plain;

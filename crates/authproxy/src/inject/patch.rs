@@ -88,6 +88,19 @@ impl<'a> Editor<'a> {
         }
     }
 
+    /// Makes `item` the only one of its name, at `index`.
+    pub fn put_at(&mut self, list: &str, index: usize, item: &Value) {
+        let in_place = self.items(list).get(index) == Some(item);
+        for at in (0..self.items(list).len()).rev() {
+            if self.items(list)[at]["name"] == item["name"] && !(in_place && at == index) {
+                self.remove(list, at);
+            }
+        }
+        if !in_place {
+            self.insert(list, index, item.clone());
+        }
+    }
+
     /// Sets one key of the map in `field`.
     pub fn set(&mut self, field: &str, key: &str, value: &str) {
         let Some(Value::Object(map)) = self.object.get_mut(field) else {

@@ -1,7 +1,7 @@
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
 
-use super::*;
+use super::{container::USER_AGENT_PREFIX, *};
 use crate::json::text;
 
 const SIDECAR: Defaults = Defaults { placement: Placement::NativeSidecar, requested_image: None };
@@ -21,19 +21,19 @@ fn settings(settings: &Value) -> Proxy {
 /// Also checks that the patch gives the same pod, and that a second injection is empty.
 fn injected(original: &Value, proxies: &[&Proxy]) -> Value {
     let (mut pod, mut patched) = (original.clone(), original.clone());
-    let patch = inject(&mut pod, proxies, &SIDECAR).unwrap();
+    let patch = inject(&mut pod, proxies, &SIDECAR, &Limits::default()).unwrap();
     json_patch::patch(
         &mut patched,
         &serde_json::from_value::<json_patch::Patch>(json!(patch)).unwrap(),
     )
     .unwrap();
     assert_eq!(patched, pod);
-    assert_eq!(inject(&mut patched, proxies, &SIDECAR).unwrap(), []);
+    assert_eq!(inject(&mut patched, proxies, &SIDECAR, &Limits::default()).unwrap(), []);
     pod
 }
 
 fn refusal(mut pod: Value, proxies: &[&Proxy]) -> String {
-    inject(&mut pod, proxies, &SIDECAR).unwrap_err().to_string()
+    inject(&mut pod, proxies, &SIDECAR, &Limits::default()).unwrap_err().to_string()
 }
 
 fn sidecar(proxy: &Proxy) -> Value {
@@ -312,7 +312,10 @@ fn the_patch_touches_only_what_changes() {
             "name": "app", "future": false, "env": [{"name": "KEEP"}, {"name": "DB_PORT", "valueFrom": {}}],
         }]},
     });
-    let patch = json!(inject(&mut pod, &[&Proxy::example("db", &json!({}))], &SIDECAR).unwrap());
+    let patch = json!(
+        inject(&mut pod, &[&Proxy::example("db", &json!({}))], &SIDECAR, &Limits::default())
+            .unwrap()
+    );
     let operations: Vec<_> = array(&patch)
         .iter()
         .map(|step| format!("{} {}", text(&step["op"]), text(&step["path"])))
@@ -320,10 +323,12 @@ fn the_patch_touches_only_what_changes() {
     let expected = [
         "add /metadata/annotations/cloudsql.cloud.google.com~1db",
         "add /spec/initContainers/0",
+        "add /metadata/annotations/fixpoint.dev~1proxies",
         "add /spec/initContainers/1/env/0",
         "add /spec/initContainers/1/env/1",
-        "replace /spec/containers/0/env/1",
-        "add /spec/containers/0/env/2",
+        "remove /spec/containers/0/env/1",
+        "add /spec/containers/0/env/0",
+        "add /spec/containers/0/env/1",
     ];
     assert_eq!(operations, expected);
 }
@@ -351,6 +356,69 @@ fn the_image_on_record_wins_over_the_one_inherited() {
     assert_eq!(injected(&stamped, &[&proxy])["spec"]["initContainers"][0]["image"], "inherited");
     let proxy = Proxy { recorded_image: Some("recorded".into()), ..proxy };
     assert_eq!(injected(&stamped, &[&proxy])["spec"]["initContainers"][0]["image"], "recorded");
+}
+
+#[test]
+fn a_copied_pod_loses_the_proxy_of_an_earlier_object_of_the_same_generation() {
+    let copy = injected(&pod(), &[&settings(&json!({"image": "old"}))]);
+    let pod = injected(&copy, &[&settings(&json!({"image": "new"}))]);
+    assert_eq!(pod["spec"]["initContainers"][0]["image"], "new");
+}
+
+#[test]
+fn injected_variables_come_first_also_if_the_container_has_its_own_of_that_name() {
+    let own = json!([{"name": "URL", "value": "$(DB_PORT)"}, {"name": "DB_PORT", "value": "1"}]);
+    let mut pod = pod();
+    pod["spec"]["containers"][0]["env"] = own.clone();
+    pod["spec"]["initContainers"] = json!([{"name": "migrate", "env": own}]);
+    let supplied =
+        Proxy::example("own", &json!({"authProxyContainer": {"container": {"env": own}}}));
+    let pod = injected(&pod, &[&Proxy::example("db", &json!({})), &supplied]);
+    for container in containers(&pod["spec"]).skip(1) {
+        assert_eq!(names(&container["env"]), ["DB_PORT", "CSQL_PROXY_QUIT_URLS", "URL"]);
+        assert_eq!(container["env"][0]["value"], "5000");
+    }
+}
+
+#[test]
+fn the_proxy_gets_a_user_of_its_own_only_where_it_would_be_root_and_must_not() {
+    for (pod_user, context, expected) in [
+        (Some(0), json!(null), Some(65532)),
+        (Some(0), json!({"runAsNonRoot": true}), Some(65532)),
+        (Some(0), json!({"runAsNonRoot": true, "runAsUser": 5}), Some(5)),
+        (Some(0), json!({"privileged": false}), None),
+        (Some(1000), json!(null), None),
+        (None, json!(null), None),
+    ] {
+        let mut pod = pod();
+        pod["spec"]["securityContext"] = json!({"runAsUser": pod_user});
+        let pod = injected(&pod, &[&settings(&json!({"securityContext": context}))]);
+        let user = &pod["spec"]["initContainers"][0]["securityContext"]["runAsUser"];
+        assert_eq!(user.as_i64(), expected, "{pod_user:?} {context}");
+    }
+}
+
+#[test]
+fn a_scratch_volume_at_the_sockets_directory_is_shared_and_no_other_kind() {
+    let proxy = instances("db", &json!([{"connectionString": "p:r:i", "unixSocketPath": "/a/b"}]));
+    let own = json!([{"name": "own", "mountPath": "/tmp"}, {"name": "own", "mountPath": "/a/", "subPath": "s", "readOnly": true}]);
+    let with = |source: &str| {
+        let containers = json!([{"name": "app", "volumeMounts": own}, {"name": "other"}]);
+        let spec = json!({"containers": containers, "volumes": [{"name": "own", source: {}}]});
+        injected(&json!({"metadata": {}, "spec": spec}), &[&proxy])["spec"].take()
+    };
+    let (spec, mount) =
+        (with("emptyDir"), json!([{"name": "own", "mountPath": "/a", "subPath": "s"}]));
+    assert_eq!(
+        (names(&spec["volumes"]), &spec["containers"][0]["volumeMounts"]),
+        (vec!["own"], &own)
+    );
+    assert_eq!(spec["initContainers"][0]["volumeMounts"], mount);
+    assert_eq!(spec["containers"][1]["volumeMounts"], mount);
+    assert_eq!(
+        names(&with("configMap")["initContainers"][0]["volumeMounts"]),
+        ["csql-db-unix-p-r-i"]
+    );
 }
 
 fn any_json() -> impl Strategy<Value = Value> {

@@ -4,10 +4,14 @@ use reconcile_core::{
     object::{ApiError, Object, Objects},
     pace::Fight,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Reconciler;
-use crate::{member::Member, proxy::Proxy, stamp};
+use crate::{
+    member::{Fault, Injected, Member},
+    proxy::Proxy,
+    stamp,
+};
 
 /// Why a write was not made.
 #[derive(Debug)]
@@ -15,6 +19,10 @@ pub(super) enum Setback {
     /// The object has changed since it was observed.
     Stale,
     Contested(Fight),
+    /// The pods that would follow are refused, for this reason.
+    Refused(String),
+    /// The pods that would follow do not get the proxy.
+    NotInjected,
     Failed(ApiError),
 }
 
@@ -39,12 +47,12 @@ impl Reconciler {
             .is_some_and(|live| Proxy::read(&live) == *proxy))
     }
 
-    /// Sets the annotation on a workload's pod template, and nothing else.
+    /// Sets `annotations` on a workload's pod template, and nothing else.
     pub(super) async fn stamp(
         &self,
         object: &Object,
         workload: &Member,
-        value: &str,
+        annotations: &Value,
     ) -> Result<(), Setback> {
         let (objects, target) = self.unchanged(object, workload).await?;
         let subject = subject(object, workload);
@@ -52,13 +60,14 @@ impl Reconciler {
             let writers = workload.template.iter().flat_map(|template| &template.writers);
             writers.filter(|writer| *writer != crate::FIELD_MANAGER).cloned().collect()
         };
-        let patch = json!({"spec": {"template": {"metadata": {"annotations": {stamp::key(object.name()): value}}}}});
+        let patch = json!({"spec": {"template": {"metadata": {"annotations": annotations}}}});
+        let value = annotations.to_string();
         self.guard
-            .attempt(&subject, (object.uid(), value), rivals, objects.update(&target, patch))
+            .attempt(&subject, (object.uid(), &value), rivals, objects.update(&target, patch))
             .await
             .inspect_err(|fight| self.laws.slowed(fight))
             .map_err(Setback::Contested)??;
-        tracing::info!(workload = subject, stamp = value, "started a rollout");
+        tracing::info!(workload = subject, annotations = value, "started a rollout");
         self.rollouts.inc();
         Ok(())
     }
@@ -73,10 +82,13 @@ impl Reconciler {
         let (objects, target) = self.unchanged(object, pod).await?;
         objects.delete(&target).await?;
         self.repairs.inc();
-        let note = format!(
-            "Deleted pod {}, which was failing without the proxy, so that its replacement gets it",
-            pod.name
-        );
+        let is_stuck = |proxy: &Injected| proxy.fault == Some(Fault::StaleSocket);
+        let why = if pod.pod.as_ref().is_some_and(|pod| pod.proxies.iter().any(is_stuck)) {
+            "whose proxy was killed and cannot listen on the socket that it left behind"
+        } else {
+            "which was failing without the proxy, so that its replacement gets it"
+        };
+        let note = format!("Deleted pod {}, {why}", pod.name);
         self.events.warn(object, "PodDeleted", &note).await;
         Ok(())
     }

@@ -2,17 +2,20 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use serde_json::{Value, json};
+
 use super::{
+    judge::{PodState, Target},
     observe::{Observed, Workload},
     repair::{self, Repairs},
+    report::{Finding, Reason},
 };
 use crate::{
     api::{DEFAULT_PROXY_IMAGE, RolloutStrategy},
-    json::{array, text},
     kind::Kind,
-    member::{self, Member, OnChange},
+    member::{Fault, Member, OnChange, Template},
     proxy::Proxy,
-    stamp::Stamp,
+    stamp::{self, Stamp},
 };
 
 /// The controller's settings that bear on decisions.
@@ -26,14 +29,17 @@ pub(crate) struct Policy {
 pub(super) struct Plan<'a> {
     /// The default image to record, unless the spec names its own.
     pub default_image: Option<String>,
-    /// The value for the templates that need a rollout.
-    pub stamp: String,
     /// Whether rollouts may begin. A new default image is recorded first, because the webhook takes it from status.
     pub may_roll: bool,
+    /// Those that are selected, and then those that no longer are.
     pub workloads: Vec<Assessment<'a>>,
     pub pods: usize,
     pub current_pods: usize,
     pub repairs: Repairs<'a>,
+    /// The first pod whose proxy is down.
+    pub fault: Option<(&'a Member, Fault)>,
+    /// Why an owner of selected pods, which is not itself selected, can make none.
+    pub refusal: Option<Finding>,
 }
 
 #[derive(Debug)]
@@ -43,6 +49,9 @@ pub(super) struct Assessment<'a> {
     /// Its state if its template had the stamp.
     pub once_stamped: State,
     pub current_pods: usize,
+    pub selected: bool,
+    /// For its template, if it needs a rollout.
+    pub annotations: Value,
 }
 
 /// Ordered by how much attention it needs, most first.
@@ -50,34 +59,17 @@ pub(super) struct Assessment<'a> {
 pub(super) enum State {
     /// Its new pods would be refused, so it is not rolled.
     Refused,
-    /// Stamping its template failed, for this reason.
-    RolloutFailed(String),
+    /// The server refuses its pods, or its template cannot be stamped.
+    Held(Finding),
     /// Its template needs the stamp.
     NeedsRollout,
+    /// It should have pods, and has none.
+    Empty,
     /// It has been told to roll, but still has pods without the current proxy.
     Rolling,
     /// It has pods without the current proxy, which only their own end will replace.
     Waiting,
     UpToDate,
-}
-
-/// How one pod compares with the spec.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum PodState {
-    Current,
-    /// It differs only in its default image, and no upgrade has been asked for.
-    OtherImage,
-    Outdated,
-    Missing,
-}
-
-/// The proxy that pods should have.
-pub(super) struct Target<'a> {
-    proxy: &'a Proxy,
-    stamp: Stamp<'a>,
-    upgrading: bool,
-    /// What an inherited container must run, where its stamp proves nothing.
-    signature: Option<String>,
 }
 
 pub(super) fn decide<'a>(proxy: &Proxy, observed: &'a Observed, policy: &Policy) -> Plan<'a> {
@@ -95,60 +87,72 @@ pub(super) fn decide<'a>(proxy: &Proxy, observed: &'a Observed, policy: &Policy)
         .iter()
         .flat_map(|workload| &workload.pods)
         .filter(|pod| counted.insert(&pod.uid));
-    let current_pods = pods.filter(|pod| target.judge(pod) == PodState::Current).count();
+    let (mut current_pods, mut fault) = (0, None);
+    for pod in pods {
+        current_pods += usize::from(target.judge(pod) == PodState::Current);
+        fault = fault.or_else(|| Some((&**pod, pod.proxy(proxy)?.fault?)));
+    }
+    let obstructed = observed.obstacle.is_some();
+    let selected = observed.workloads.iter().map(|it| assess(&target, it, obstructed));
+    let strays = observed.strays.iter().filter_map(|it| assess_stray(&target, it));
     Plan {
         may_roll: default_image.is_none() || default_image == proxy.recorded_image,
-        stamp: target.stamp.to_string(),
-        workloads: observed
-            .workloads
-            .iter()
-            .map(|workload| target.assess(workload, observed.obstacle.is_some()))
-            .collect(),
+        workloads: selected.chain(strays).collect(),
         pods: counted.len(),
         current_pods,
         repairs: repair::decide(&target, observed, policy.repair_budget),
         default_image,
+        fault,
+        refusal: None,
     }
 }
 
-/// The workloads to stamp, and with what, so that they drop the proxy of a deleted AuthProxyWorkload.
-pub(super) fn teardown<'a>(proxy: &Proxy, observed: &'a Observed) -> (Vec<&'a Member>, String) {
+/// The workloads to annotate, and with what, so that they drop the proxy of a deleted AuthProxyWorkload.
+pub(super) fn teardown<'a>(proxy: &Proxy, observed: &'a Observed) -> (Vec<&'a Workload>, Value) {
     let image = proxy
         .recorded_image
         .as_deref()
         .or_else(|| image_in_use(proxy, observed))
         .unwrap_or(DEFAULT_PROXY_IMAGE);
     let needs_stamp = |workload: &&Workload| {
-        let Some(template) =
-            workload.member.template.as_ref().filter(|_| may_stamp(proxy, &workload.member))
-        else {
-            return false;
-        };
+        let Some(template) = stampable(proxy, &workload.member) else { return false };
         match template.stamps.get(&proxy.name) {
             Some(stamp) => stamp.deleted != proxy.deleted.as_deref(),
             // With no pods in sight a rollout costs nothing, and catches those that the cache has yet to see.
             None => workload.pods.is_empty() || workload.pods.iter().any(|pod| carries(pod, proxy)),
         }
     };
+    let strays = observed.strays.iter().filter(|stray| {
+        stampable(proxy, &stray.member).is_some_and(|template| !is_released(proxy, template))
+    });
     (
-        observed.workloads.iter().filter(needs_stamp).map(|workload| &*workload.member).collect(),
-        proxy.stamp(image).to_string(),
+        observed.workloads.iter().filter(needs_stamp).chain(strays).collect(),
+        annotation(proxy, proxy.stamp(image)),
     )
 }
 
 pub(super) fn carries(pod: &Member, proxy: &Proxy) -> bool {
-    pod.pod
-        .iter()
-        .flat_map(|pod| &pod.proxies)
-        .any(|container| container.name == proxy.container_name)
+    pod.proxy(proxy).is_some()
 }
 
-fn may_stamp(proxy: &Proxy, workload: &Member) -> bool {
-    proxy.spec.rollout_strategy() == RolloutStrategy::Workload
-        && workload
-            .template
-            .as_ref()
-            .is_some_and(|template| template.on_change != OnChange::Forbidden)
+/// The template of `workload`, if it may be stamped.
+fn stampable<'a>(proxy: &Proxy, workload: &'a Member) -> Option<&'a Template> {
+    let rolls = proxy.spec.rollout_strategy() == RolloutStrategy::Workload;
+    workload.template.as_deref().filter(|it| rolls && it.on_change != OnChange::Forbidden)
+}
+
+/// Whether it has been told to drop the proxy.
+fn is_released(proxy: &Proxy, template: &Template) -> bool {
+    template.stamps.get(&proxy.name).is_some_and(|stamp| stamp.deleted.is_some())
+}
+
+fn annotation(proxy: &Proxy, stamp: Stamp<'_>) -> Value {
+    json!({stamp::key(&proxy.name): stamp.to_string()})
+}
+
+/// Whether it should have pods, and has none.
+pub(super) fn lacks_pods(workload: &Workload) -> bool {
+    workload.pods.is_empty() && workload.member.template.as_ref().is_some_and(|it| it.wants_pods)
 }
 
 /// The default image that most templates name, or else most pods.
@@ -172,75 +176,67 @@ fn image_in_use<'a>(proxy: &Proxy, observed: &'a Observed) -> Option<&'a str> {
         .or_else(|| commonest(&mut pods.filter_map(|pod| pod.stamps.get(&proxy.name))))
 }
 
-impl<'a> Target<'a> {
-    fn new(proxy: &'a Proxy, default_image: &'a str, upgrading: bool) -> Self {
-        let settings = proxy.spec.settings();
-        // Our predecessor restamped pods that were selected directly, without changing what they run.
-        let restamped =
-            proxy.selection.as_ref().is_some_and(|selection| selection.kind == Kind::Pod);
-        let signature = restamped.then(|| {
-            if let Some(container) = &settings.container {
-                return member::signature(
-                    text(&container["image"]),
-                    array(&container["args"]).iter().map(text),
-                );
-            }
-            let image = if proxy.uses_default_image() { default_image } else { &settings.image };
-            member::signature(
-                image,
-                proxy.spec.instances.iter().map(|instance| &*instance.connection_string),
-            )
-        });
-        Self { proxy, stamp: proxy.stamp(default_image), upgrading, signature }
-    }
-
-    pub fn judge(&self, pod: &Member) -> PodState {
-        let mut containers = pod.pod.iter().flat_map(|pod| &pod.proxies);
-        let Some(container) =
-            containers.find(|container| container.name == self.proxy.container_name)
-        else {
-            return PodState::Missing;
-        };
-        let as_stamped = self
-            .signature
-            .as_ref()
-            .zip(container.signature.as_ref())
-            .is_none_or(|(wanted, found)| wanted == found);
-        match pod.pod.as_ref().and_then(|pod| pod.stamps.get(&self.proxy.name)) {
-            Some(stamp) if stamp == self.stamp && as_stamped => PodState::Current,
-            Some(stamp) if self.accepts(stamp) && as_stamped => PodState::OtherImage,
-            _ => PodState::Outdated,
+fn assess<'a>(target: &Target<'_>, workload: &'a Workload, obstructed: bool) -> Assessment<'a> {
+    let proxy = target.proxy;
+    let pods: Vec<_> = workload.pods.iter().map(|pod| target.judge(pod)).collect();
+    let current_pods = pods.iter().filter(|state| **state == PodState::Current).count();
+    let behind = pods.iter().any(|state| matches!(state, PodState::Outdated | PodState::Missing));
+    let template = stampable(proxy, &workload.member);
+    let once_stamped = if behind && template.is_some_and(|it| it.on_change == OnChange::Rolls) {
+        State::Rolling
+    } else if current_pods < pods.len() {
+        State::Waiting
+    // Every run of a Job starts without pods.
+    } else if lacks_pods(workload) && !matches!(workload.member.kind, Kind::Job | Kind::CronJob) {
+        State::Empty
+    } else {
+        State::UpToDate
+    };
+    let needs_mark = behind && workload.pods.iter().any(|pod| target.outlasts_stamp(pod));
+    let needs_rollout = template.is_some_and(|template| match template.stamps.get(&proxy.name) {
+        Some(stamp) if target.accepts(stamp) => {
+            needs_mark && template.marks.get(&stamp::mark_key(&proxy.name)) != Some(&proxy.mark())
         }
-    }
+        Some(_) => true,
+        // A workload that was created after its AuthProxyWorkload has the proxy without ever having been stamped.
+        None => behind,
+    });
+    let mut annotations = Value::Null;
+    let state = if obstructed || workload.refusal.is_some() {
+        State::Refused
+    } else if needs_rollout {
+        annotations = annotation(proxy, target.stamp);
+        if needs_mark || workload.pods.iter().any(|pod| target.is_unproven(pod)) {
+            annotations[stamp::mark_key(&proxy.name)] = proxy.mark().into();
+        }
+        State::NeedsRollout
+    } else if let (State::Rolling, Some(cause)) =
+        (&once_stamped, template.and_then(|it| it.failure.as_ref()))
+    {
+        State::Held(Finding::new(Reason::PodsRefused, cause))
+    } else {
+        once_stamped.clone()
+    };
+    Assessment { workload, state, once_stamped, current_pods, selected: true, annotations }
+}
 
-    fn accepts(&self, stamp: Stamp<'_>) -> bool {
-        stamp == self.stamp
-            || (!self.upgrading
-                && Stamp { default_image: self.stamp.default_image, ..stamp } == self.stamp)
-    }
-
-    fn assess<'w>(&self, workload: &'w Workload, obstructed: bool) -> Assessment<'w> {
-        let pods: Vec<_> = workload.pods.iter().map(|pod| self.judge(pod)).collect();
-        let current_pods = pods.iter().filter(|state| **state == PodState::Current).count();
-        let behind =
-            pods.iter().any(|state| matches!(state, PodState::Outdated | PodState::Missing));
-        let template =
-            workload.member.template.as_ref().filter(|_| may_stamp(self.proxy, &workload.member));
-        let once_stamped =
-            if behind && template.is_some_and(|template| template.on_change == OnChange::Rolls) {
-                State::Rolling
-            } else if current_pods < pods.len() {
-                State::Waiting
-            } else {
-                State::UpToDate
-            };
-        let state = match template.map(|template| template.stamps.get(&self.proxy.name)) {
-            _ if obstructed || workload.refusal.is_some() => State::Refused,
-            Some(Some(stamp)) if !self.accepts(stamp) => State::NeedsRollout,
-            // A workload that was created after its AuthProxyWorkload has the proxy without ever having been stamped.
-            Some(None) if behind => State::NeedsRollout,
-            _ => once_stamped.clone(),
-        };
-        Assessment { workload, state, once_stamped, current_pods }
-    }
+/// A workload that is no longer selected is stamped as for a deletion, at a time that every pass agrees on.
+fn assess_stray<'a>(target: &Target<'_>, workload: &'a Workload) -> Option<Assessment<'a>> {
+    let proxy = target.proxy;
+    let template = stampable(proxy, &workload.member)?;
+    let once_stamped =
+        if template.on_change == OnChange::Rolls { State::Rolling } else { State::Waiting };
+    let time = jiff::Timestamp::from_second(proxy.created).ok()?.to_string();
+    Some(Assessment {
+        workload,
+        state: if is_released(proxy, template) {
+            once_stamped.clone()
+        } else {
+            State::NeedsRollout
+        },
+        once_stamped,
+        current_pods: 0,
+        selected: false,
+        annotations: annotation(proxy, Stamp { deleted: Some(&time), ..target.stamp }),
+    })
 }

@@ -2,7 +2,9 @@
 
 mod act;
 mod decide;
+mod judge;
 mod observe;
+mod preflight;
 mod repair;
 mod report;
 #[cfg(test)]
@@ -14,6 +16,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use kube::Client;
 use operator_shell::{Laws, Next, Shard, Shell, metrics, prometheus::IntCounter};
 use parking_lot::Mutex;
 use reconcile_core::{
@@ -29,12 +32,14 @@ pub(crate) use self::decide::Policy;
 use self::{
     act::Setback,
     decide::{Plan, State},
-    observe::{Observed, Obstacle},
+    observe::{Observed, Obstacle, Workload},
+    preflight::Trial,
     report::{Finding, Reason},
 };
 use crate::{
     api::FINALIZER,
     kind::Kind,
+    member::Member,
     proxy::Proxy,
     world::{Unavailable, World},
 };
@@ -51,9 +56,13 @@ pub(crate) enum Error {
     Status(#[from] status::Error),
     #[error(transparent)]
     Kind(#[from] Unavailable),
+    /// Nothing announces the end of a policy or an outage, so this is retried like any failure.
+    #[error("{0}")]
+    Held(String),
 }
 
 pub(crate) struct Reconciler {
+    client: Client,
     world: Arc<World>,
     policy: Policy,
     excluded_namespaces: Vec<String>,
@@ -88,6 +97,7 @@ impl Reconciler {
             &["action"],
         )?;
         Ok(Self {
+            client: shell.client(),
             world,
             policy,
             excluded_namespaces,
@@ -127,16 +137,20 @@ impl Reconciler {
         if let Some(Obstacle::KindUnavailable(cause)) = &observed.obstacle {
             remainder.error = Some(cause.clone().into());
         }
-        self.roll(object, &proxy, &mut plan, &mut remainder).await?;
-        for pod in &plan.repairs.delete {
-            if let Err(setback) = self.delete(object, pod).await {
-                remainder.note(setback);
-            }
+        let rolls = plan.workloads.iter().any(|it| it.state == State::NeedsRollout);
+        let acts = (plan.may_roll && rolls) || !plan.repairs.delete.is_empty();
+        if acts && !self.is_current(object, &proxy).await? {
+            return Ok(Remainder { again_after: Some(REST), error: None });
         }
+        self.roll(object, &proxy, &mut plan, &mut remainder).await;
+        self.repair(object, &mut plan, &mut remainder).await;
+        self.explain_missing_pods(object, &observed, &mut plan, &mut remainder).await;
 
         let (status, ready) = report::status(object, &observed, &plan)?;
         // What had to be on record first may be carried out by the next pass.
-        let has_sequel = !plan.may_roll || !plan.repairs.ledger.is_empty();
+        let has_sequel = !plan.may_roll
+            || !plan.repairs.ledger.is_empty()
+            || plan.workloads.iter().any(|it| it.state == State::Empty);
         // These grow with the number of pods, and should not outlast the wait for the server.
         drop(plan);
         drop(observed);
@@ -152,37 +166,114 @@ impl Reconciler {
         proxy: &Proxy,
         plan: &mut Plan<'_>,
         remainder: &mut Remainder,
-    ) -> Result<(), Error> {
-        if plan.may_roll
-            && plan.workloads.iter().any(|assessment| assessment.state == State::NeedsRollout)
-        {
-            plan.may_roll = self.is_current(object, proxy).await?;
-        }
+    ) {
         for assessment in &mut plan.workloads {
-            let workload = &assessment.workload.member;
+            let workload = assessment.workload;
             if assessment.state == State::NeedsRollout && plan.may_roll {
-                match self.stamp(object, workload, &plan.stamp).await {
+                let expecting = assessment.selected.then_some(proxy);
+                let restarted_by_hand = assessment.current_pods == workload.pods.len();
+                match self.roll_one(object, workload, &assessment.annotations, expecting).await {
                     Ok(()) => assessment.state = assessment.once_stamped.clone(),
+                    Err(Setback::Refused(_)) if restarted_by_hand => {
+                        assessment.state = assessment.once_stamped.clone();
+                    }
                     Err(setback) => {
-                        assessment.state = remainder
-                            .note(setback)
-                            .map_or(State::NeedsRollout, State::RolloutFailed);
+                        let finding = remainder.note(setback);
+                        assessment.state = finding.map_or(State::NeedsRollout, State::Held);
                         continue;
                     }
                 }
             }
-            if let Some(fight) = self.fight_over(object, workload) {
-                assessment.state = State::RolloutFailed(fight.to_string());
+            if let Some(fight) = self.fight_over(object, &workload.member) {
+                assessment.state =
+                    State::Held(Finding::new(Reason::RolloutFailed, fight.to_string()));
                 remainder.retry(fight.retry_after);
             }
         }
-        Ok(())
+    }
+
+    /// Annotates a template, unless that would trade running pods for none.
+    async fn roll_one(
+        &self,
+        object: &Object,
+        workload: &Workload,
+        annotations: &Value,
+        expecting: Option<&Proxy>,
+    ) -> Result<(), Setback> {
+        let Workload { member, pods, .. } = workload;
+        if !pods.is_empty() {
+            let trial = Trial { workload: member, replacing: pods, annotations, expecting };
+            self.preflight(object, trial).await?;
+        }
+        self.stamp(object, member, annotations).await
+    }
+
+    async fn repair(&self, object: &Object, plan: &mut Plan<'_>, remainder: &mut Remainder) {
+        for &pod in &plan.repairs.delete {
+            let replace = async {
+                if let Some(maker) = self.maker_of(object, pod) {
+                    self.preflight(object, Trial::as_it_is(&maker, std::slice::from_ref(pod)))
+                        .await?;
+                }
+                self.delete(object, pod).await
+            };
+            if let Some(finding) = replace.await.err().and_then(|it| remainder.note(it))
+                && finding.reason == Reason::PodsRefused
+            {
+                plan.refusal.get_or_insert(finding.of(pod));
+            }
+        }
+    }
+
+    /// Finds out whether what has no pods is being refused them. Only Events would say, and those expire.
+    async fn explain_missing_pods(
+        &self,
+        object: &Object,
+        observed: &Observed,
+        plan: &mut Plan<'_>,
+        remainder: &mut Remainder,
+    ) {
+        // Most get their pods in the moment that it takes to report that they have none.
+        let reported = object.condition("Ready")["status"] == "False";
+        for assessment in &mut plan.workloads {
+            let due = match assessment.state {
+                State::Empty => reported,
+                State::UpToDate => decide::lacks_pods(assessment.workload),
+                _ => false,
+            };
+            let workload = &assessment.workload.member;
+            if due && let Some(finding) = self.refusal_of(object, workload, remainder).await {
+                assessment.state = State::Held(finding);
+            }
+        }
+        for owner in &observed.empty_owners {
+            if plan.refusal.is_none() && observed.obstacle.is_none() {
+                plan.refusal =
+                    self.refusal_of(object, owner, remainder).await.map(|it| it.of(owner));
+            }
+        }
+    }
+
+    async fn refusal_of(
+        &self,
+        object: &Object,
+        workload: &Member,
+        remainder: &mut Remainder,
+    ) -> Option<Finding> {
+        remainder.note(self.preflight(object, Trial::as_it_is(workload, &[])).await.err()?)
     }
 
     /// Tells the workloads to drop the proxy, and lets the object go without waiting for them.
     async fn tear_down(&self, object: &Object) -> Result<Remainder, Error> {
         let mut remainder = Remainder::default();
         if !object.has_finalizer(FINALIZER) {
+            return Ok(remainder);
+        }
+        // After etcd is restored, the cache may hold a deletion that never happened.
+        let specs = self.world.specs();
+        let Some(object) = &finalize::confirm(&specs, object).await? else { return Ok(remainder) };
+        if finalize::orphans_dependents(&specs, object).await? {
+            finalize::remove(&specs, object, FINALIZER).await?;
             return Ok(remainder);
         }
         let proxy = Proxy::read(object);
@@ -199,21 +290,21 @@ impl Reconciler {
             holdup = Some(report::obstructed(obstacle));
             remainder.error = Some(error.clone().into());
         }
-        let (workloads, stamp) = decide::teardown(&proxy, &observed);
+        let (workloads, annotations) = decide::teardown(&proxy, &observed);
         for workload in workloads {
-            if let Some(cause) = self
-                .stamp(object, workload, &stamp)
-                .await
-                .err()
-                .and_then(|setback| remainder.note(setback))
-            {
-                holdup.get_or_insert(Finding::new(Reason::RolloutFailed, cause));
+            let has_proxy = workload.pods.iter().any(|pod| decide::carries(pod, &proxy));
+            match self.roll_one(object, workload, &annotations, None).await {
+                Ok(()) => {}
+                Err(Setback::Refused(_)) if !has_proxy => {}
+                Err(setback) => {
+                    holdup = holdup.or(remainder.note(setback).map(|it| it.of(&workload.member)));
+                }
             }
         }
         if let Some(finding) = holdup {
             self.report(object, report::stuck(object, &finding)?, &finding).await?;
         } else if remainder.again_after.is_none() {
-            finalize::remove(&self.world.specs(), object, FINALIZER).await?;
+            finalize::remove(&specs, object, FINALIZER).await?;
         }
         Ok(remainder)
     }
@@ -249,17 +340,29 @@ impl Remainder {
     }
 
     /// Arranges another attempt, and returns what to tell the user, if anything.
-    fn note(&mut self, setback: Setback) -> Option<String> {
-        match setback {
+    fn note(&mut self, setback: Setback) -> Option<Finding> {
+        let (reason, error) = match setback {
             Setback::Stale => {
                 self.retry(REST / 4);
-                None
+                return None;
             }
             Setback::Contested(fight) => {
                 self.retry(fight.retry_after);
-                Some(fight.to_string())
+                return Some(Finding::new(Reason::RolloutFailed, fight.to_string()));
             }
-            Setback::Failed(error) => Some(self.error.insert(error.into()).to_string()),
-        }
+            Setback::Refused(cause) => {
+                let remedy = "Change the AuthProxyWorkload, the workload or the rule";
+                (
+                    Reason::PodsRefused,
+                    Error::Held(format!("a new pod would be refused: {cause}. {remedy}")),
+                )
+            }
+            Setback::NotInjected => {
+                let message = "a new pod would not get the proxy. Check that the API server can reach the webhook";
+                (Reason::WebhookUnavailable, Error::Held(message.into()))
+            }
+            Setback::Failed(error) => (Reason::RolloutFailed, error.into()),
+        };
+        Some(Finding::new(reason, self.error.insert(error).to_string()))
     }
 }

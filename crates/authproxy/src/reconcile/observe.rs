@@ -1,6 +1,9 @@
 //! Gathers what one AuthProxyWorkload selects, from the caches.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+};
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -8,11 +11,12 @@ use serde_json::Value;
 use crate::{
     api::Repair,
     inject::{self, Refusal},
+    json::array,
     kind::Kind,
     lineage::Lineage,
-    member::{Member, Owner},
+    member::{Member, Owner, Provenance},
     proxy::Proxy,
-    select::Selection,
+    select::{Candidate, Selection},
     world::{Unavailable, World},
 };
 
@@ -20,6 +24,10 @@ use crate::{
 pub(super) struct Observed {
     /// Sorted by name.
     pub workloads: Vec<Workload>,
+    /// Those that are no longer selected, with the pods that still have the proxy.
+    pub strays: Vec<Workload>,
+    /// Where pods are selected directly, the owners that should have some and have none.
+    pub empty_owners: Vec<Arc<Member>>,
     /// The `apiVersion` of the selected kind.
     pub api_version: String,
     pub obstacle: Option<Obstacle>,
@@ -88,7 +96,8 @@ pub(super) async fn observe(
         refusal: neighbours.refusal(&member),
         member,
     };
-    let workloads = world.selected(namespace, selection).into_iter().map(workload).collect();
+    let workloads: Vec<_> =
+        world.selected(namespace, selection).into_iter().map(workload).collect();
     let may_exist = |repair: &Repair| match Kind::parse(&repair.kind) {
         Some(kind) if !kind.is_custom() => world
             .member(namespace, &kind, &repair.name)
@@ -96,11 +105,63 @@ pub(super) async fn observe(
         kind => kind.is_some(),
     };
     Observed {
+        strays: strays(world, namespace, proxy, &workloads, status),
+        empty_owners: empty_owners(world, namespace, selection),
         workloads,
         api_version,
         obstacle,
         repairs: repairs.into_iter().filter(may_exist).collect(),
     }
+}
+
+fn strays(
+    world: &World,
+    namespace: &str,
+    proxy: &Proxy,
+    selected: &[Workload],
+    status: &Value,
+) -> Vec<Workload> {
+    let Some(selection) = proxy.selection.as_ref().filter(|it| it.kind != Kind::Pod) else {
+        return Vec::new();
+    };
+    // One that stopped matching before we came is left as it was found. Our predecessor's status lists those too.
+    let listed = |workload: &Member| {
+        !status["observedGeneration"].is_null()
+            && array(&status["WorkloadStatus"]).iter().any(|entry| entry["name"] == workload.name)
+    };
+    let known: HashSet<_> = selected.iter().flat_map(|it| &it.pods).map(|pod| &*pod.name).collect();
+    let (carriers, selecting) = (world.carriers(namespace, proxy), [Arc::new(proxy.clone())]);
+    let others = carriers.iter().filter(|key| !known.contains(key.name()));
+    let mut strays = BTreeMap::new();
+    for pod in others.filter_map(|key| world.member(namespace, &Kind::Pod, key.name())) {
+        let lineage = Lineage::of(Arc::clone(&pod), &selecting)
+            .complete(|owner| world.member(namespace, &owner.kind, &owner.name));
+        let Some(member) = lineage.nearest(&selection.kind) else { continue };
+        let ours =
+            pod.proxy(proxy).is_some_and(|it| matches!(it.provenance, Provenance::Digest(_)));
+        if pod.live && member.live && !lineage.is_selected_by(selection) && (ours || listed(member))
+        {
+            let new = || Workload { member: Arc::clone(member), pods: Vec::new(), refusal: None };
+            strays.entry(member.name.clone()).or_insert_with(new).pods.push(pod);
+        }
+    }
+    strays.into_values().collect()
+}
+
+fn empty_owners(world: &World, namespace: &str, selection: &Selection) -> Vec<Arc<Member>> {
+    if selection.kind != Kind::Pod {
+        return Vec::new();
+    }
+    let kinds = [Kind::ReplicaSet, Kind::StatefulSet, Kind::DaemonSet, Kind::Job];
+    let wanting = |owner: &Member| {
+        owner.live
+            && owner.template.as_ref().is_some_and(|template| {
+                let pod = Candidate { kind: &Kind::Pod, name: "", labels: &template.labels };
+                template.wants_pods && selection.matches(pod)
+            })
+    };
+    let owners = kinds.iter().flat_map(|kind| world.all(namespace, kind)).filter(wanting);
+    owners.filter(|owner| !world.owns_pods(namespace, owner)).map(Arc::new).collect()
 }
 
 /// What shares a pod with the proxy: which of the neighbours, and the ports of the pod's own containers.

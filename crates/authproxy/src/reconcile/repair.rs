@@ -1,16 +1,23 @@
-//! Which pods to delete because they missed injection and are failing without it. Pure.
+//! Which pods to delete because they missed injection and are failing without it, or because their proxy was killed and
+//! cannot start again: it does not remove its old socket, and its image has no program that could. Pure.
 //!
 //! Deleting helps only if the replacement gets the proxy. So each owner has a budget, which is spent in status before
 //! anything is deleted, survives restarts, and is renewed only by the sight of a newer pod that has the proxy.
+
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{
-    decide::{PodState, Target},
+    judge::{PodState, Target},
     observe::Observed,
 };
-use crate::{api::Repair, member::Member};
+use crate::{
+    api::{Repair, RolloutStrategy},
+    kind::Kind,
+    member::{Fault, Member},
+};
 
 /// The most owners with a budget in use. Others wait, which keeps the status small and the damage too.
 const MAX_OWNERS: usize = 20;
@@ -20,7 +27,7 @@ pub(super) struct Repairs<'a> {
     /// For status.
     pub ledger: Vec<Repair>,
     /// Those that the stored ledger already names.
-    pub delete: Vec<&'a Member>,
+    pub delete: Vec<&'a Arc<Member>>,
     /// How many failing pods the budget does not cover.
     pub over_budget: usize,
 }
@@ -47,10 +54,19 @@ pub(super) fn decide<'a>(
         .workloads
         .iter()
         .filter(|workload| workload.refusal.is_none() && observed.obstacle.is_none());
-    let failing = |pod: &Member| {
-        pod.pod.as_ref().is_some_and(|pod| pod.failing) && target.judge(pod) == PodState::Missing
+    let failing = |pod: &Member| match pod.proxy(target.proxy) {
+        Some(container) => container.fault == Some(Fault::StaleSocket),
+        None => pod.pod.as_ref().is_some_and(|pod| pod.failing),
     };
-    let candidates = injectable.flat_map(|workload| &workload.pods).filter(|pod| failing(pod));
+    // An older pod did not miss injection. It goes only where a rollout may take it, and no work is lost.
+    let spared = |pod: &Member| {
+        pod.predates(target.proxy)
+            && (target.proxy.spec.rollout_strategy() == RolloutStrategy::None
+                || pod.pod.as_ref().is_some_and(|pod| pod.runs_once)
+                || pod.controller().is_some_and(|owner| owner.kind == Kind::Job))
+    };
+    let candidates =
+        injectable.flat_map(|workload| &workload.pods).filter(|pod| failing(pod) && !spared(pod));
 
     let unproven =
         observed.repairs.iter().filter(|repair| newest_injected <= repair.newest_pod_time);

@@ -14,6 +14,7 @@ use crate::{
     api::{AuthProxyWorkloadStatus, WorkloadStatus},
     inject::Refusal,
     json::array,
+    member::Member,
 };
 
 const LISTED_WORKLOADS: usize = 50;
@@ -23,14 +24,18 @@ const UP_TO_DATE: &str = "UpToDate";
 const READY: &str = "Ready";
 
 /// The reason of a condition.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Reason {
     NoWorkloadsFound,
     FinishedReconcile,
     UpToDate,
     WorkloadNeedsUpdate,
     PodsOutdated,
+    PodsMissing,
     AwaitingReplacement,
+    PodsRefused,
+    WebhookUnavailable,
+    ProxyFailing,
     RepairBudgetSpent,
     RolloutFailed,
     Conflict,
@@ -40,7 +45,7 @@ pub(super) enum Reason {
 }
 
 /// One condition's content.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Finding {
     pub reason: Reason,
     pub message: String,
@@ -53,7 +58,11 @@ impl Finding {
 
     /// Whether it will stay until somebody acts.
     pub fn needs_attention(&self) -> bool {
-        !self.holds() && !matches!(self.reason, Reason::WorkloadNeedsUpdate | Reason::PodsOutdated)
+        !self.holds()
+            && !matches!(
+                self.reason,
+                Reason::WorkloadNeedsUpdate | Reason::PodsOutdated | Reason::PodsMissing
+            )
     }
 
     /// Whether `object` already reports it.
@@ -61,6 +70,11 @@ impl Finding {
         Conditions::of(object)
             .previous(READY)
             .is_some_and(|ready| ready.reason == self.reason() && ready.message == self.message)
+    }
+
+    /// The same, said of `member`.
+    pub fn of(self, member: &Member) -> Self {
+        Self::new(self.reason, format!("{} {}: {}", member.kind.name(), member.name, self.message))
     }
 
     pub fn reason(&self) -> String {
@@ -91,8 +105,11 @@ pub(super) fn status(
     let listed: Vec<_> = listed.items.iter().map(|&(_, index)| &plan.workloads[index]).collect();
 
     let up_to_date = up_to_date(observed, plan, listed.first().copied());
-    let ready =
-        if up_to_date.holds() { ready(plan, up_to_date.reason) } else { up_to_date.clone() };
+    let ready = if up_to_date.holds() {
+        ready(observed, plan, up_to_date.reason)
+    } else {
+        up_to_date.clone()
+    };
     let mut conditions = Conditions::of(object);
     up_to_date.set(&mut conditions, UP_TO_DATE);
     ready.set(&mut conditions, READY);
@@ -101,7 +118,7 @@ pub(super) fn status(
     let mut status = json!(AuthProxyWorkloadStatus {
         observed_generation: object.generation(),
         conditions: conditions.into_vec(),
-        workloads: count(plan.workloads.len()),
+        workloads: count(observed.workloads.len()),
         pods: count(plan.pods),
         current_pods: count(plan.current_pods),
         default_image: plan.default_image.clone(),
@@ -133,21 +150,18 @@ pub(super) fn stuck(object: &Object, finding: &Finding) -> Result<Value, Error> 
 }
 
 fn up_to_date(observed: &Observed, plan: &Plan<'_>, worst: Option<&Assessment<'_>>) -> Finding {
-    let total = plan.workloads.len();
+    let total = observed.workloads.len();
     if let Some(obstacle) = &observed.obstacle {
         return obstructed(obstacle);
+    }
+    if let Some(refusal) = &plan.refusal {
+        return refusal.clone();
     }
     let Some(worst) = worst else {
         return Finding::new(Reason::NoWorkloadsFound, "No workload updates needed");
     };
     match worst.state {
-        State::Refused | State::RolloutFailed(_) => {
-            let (member, finding) = (&worst.workload.member, about(observed, worst));
-            Finding::new(
-                finding.reason,
-                format!("{} {}: {}", member.kind.name(), member.name, finding.message),
-            )
-        }
+        State::Refused | State::Held(_) => about(observed, worst).of(&worst.workload.member),
         State::NeedsRollout => {
             let pending = plan
                 .workloads
@@ -166,11 +180,22 @@ fn up_to_date(observed: &Observed, plan: &Plan<'_>, worst: Option<&Assessment<'_
     }
 }
 
-fn ready(plan: &Plan<'_>, settled: Reason) -> Finding {
+fn ready(observed: &Observed, plan: &Plan<'_>, settled: Reason) -> Finding {
+    if let Some((pod, fault)) = plan.fault {
+        return Finding::new(Reason::ProxyFailing, format!("its proxy {fault}")).of(pod);
+    }
     if plan.repairs.over_budget > 0 {
         let message = "Pods are failing without the proxy, and deleting some has not brought it. \
                        Check that the API server can reach the webhook, then delete one of them";
         return Finding::new(Reason::RepairBudgetSpent, message);
+    }
+    let unaccounted = |assessment: &&Assessment<'_>| match assessment.state {
+        State::Empty => true,
+        State::Rolling => !assessment.selected,
+        _ => false,
+    };
+    if let Some(assessment) = plan.workloads.iter().find(unaccounted) {
+        return about(observed, assessment).of(&assessment.workload.member);
     }
     let rolling = plan.workloads.iter().any(|assessment| assessment.state == State::Rolling);
     Finding::new(
@@ -205,14 +230,23 @@ fn refused(refusal: &Refusal) -> Finding {
 }
 
 fn about(observed: &Observed, assessment: &Assessment<'_>) -> Finding {
-    let tally = tally(assessment.current_pods, assessment.workload.pods.len());
+    let pods = assessment.workload.pods.len();
+    let tally = if assessment.selected {
+        tally(assessment.current_pods, pods)
+    } else {
+        format!("it is no longer selected, and {pods} pods still have the proxy")
+    };
     match &assessment.state {
         State::Refused => (assessment.workload.refusal.as_deref().map(refused))
             .or_else(|| observed.obstacle.as_ref().map(obstructed))
             .unwrap_or_else(|| Finding::new(Reason::Conflict, tally)),
-        State::RolloutFailed(cause) => Finding::new(Reason::RolloutFailed, cause),
+        State::Held(finding) => finding.clone(),
+        State::Empty => {
+            Finding::new(Reason::PodsMissing, "it has no pods; if that lasts, see its Events")
+        }
         State::NeedsRollout => Finding::new(Reason::WorkloadNeedsUpdate, tally),
         State::Rolling => Finding::new(Reason::PodsOutdated, tally),
+        State::Waiting if !assessment.selected => Finding::new(Reason::AwaitingReplacement, tally),
         State::Waiting => Finding::new(
             Reason::AwaitingReplacement,
             format!("{tally}; the others get it when they are replaced"),

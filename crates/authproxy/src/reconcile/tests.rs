@@ -12,6 +12,8 @@ use super::{
 };
 use crate::{api::DEFAULT_PROXY_IMAGE, inject::Refusal, kind::Kind, member::Member, proxy::Proxy};
 
+const STAMP: &str = "cloudsql.cloud.google.com/db";
+const MARK: &str = "fixpoint.dev/csql-db";
 const POLICY: Policy = Policy { requested_image: None, repair_budget: 2 };
 
 fn proxy() -> Proxy {
@@ -136,7 +138,8 @@ fn the_running_image_is_kept_until_an_upgrade_is_asked_for() {
     let (running, upgrade) =
         (deployment(Some("2,img"), &[]), Policy { requested_image: Some("next".into()), ..POLICY });
     let plan = decide(&proxy(), &running, &upgrade);
-    assert_eq!((&plan.workloads[0].state, &*plan.stamp), (&State::NeedsRollout, "2,next"));
+    assert_eq!(plan.workloads[0].state, State::NeedsRollout);
+    assert_eq!(plan.workloads[0].annotations, json!({STAMP: "2,next"}));
     assert!(!plan.may_roll, "not before every replica can know the image");
     assert!(
         decide(&Proxy { recorded_image: Some("next".into()), ..proxy() }, &running, &upgrade)
@@ -170,8 +173,8 @@ fn deletion_stamps_what_may_have_the_proxy_once() {
         let observed = deployment(template, &pods);
         let (workloads, stamp) = teardown(&deleted, &observed);
         assert_eq!(
-            (!workloads.is_empty(), &*stamp),
-            (stamped, "3-deleted-T,img"),
+            (!workloads.is_empty(), stamp),
+            (stamped, json!({STAMP: "3-deleted-T,img"})),
             "{template:?} {pods:?}"
         );
     }
@@ -220,6 +223,94 @@ fn only_failing_replaceable_injectable_pods_without_the_proxy_are_repaired() {
         ..with_pods(vec![failing("a")])
     }));
     assert!(!pod("a", None, &json!({"status": {"phase": "Failed"}})).live);
+}
+
+fn with_digest(stamp: &str, digest: &str) -> Arc<Member> {
+    let annotations = json!({"fixpoint.dev/proxies": format!("v1:csql-ns-db={digest}")});
+    pod("a", Some(stamp), &json!({"metadata": {"annotations": annotations}}))
+}
+
+fn older() -> Value {
+    json!({"metadata": {"creationTimestamp": "2024-01-01T00:00:00Z"}})
+}
+
+#[test]
+fn a_pod_with_the_right_stamp_and_the_wrong_proxy_is_rolled_once_by_a_mark() {
+    let mut unproven = older();
+    unproven["spec"] =
+        json!({"containers": [{"name": "csql-ns-db", "image": "img", "args": ["p:r:old?port=1"]}]});
+    let mut restored = older();
+    restored["metadata"]["annotations"] = json!({STAMP: "2,img"});
+    for pod in [
+        with_digest("2,img", "other"),
+        pod("a", Some("2,img"), &unproven),
+        pod("a", None, &restored),
+    ] {
+        let observed = with_pods(vec![Arc::clone(&pod)]);
+        let plan = decide(&proxy(), &observed, &POLICY);
+        let annotations = json!({STAMP: "2,img", MARK: proxy().mark()});
+        assert_eq!((plan.current_pods, &plan.workloads[0].annotations), (0, &annotations));
+
+        let marked = json!({"spec": {"template": {"metadata": {"annotations": annotations}}}});
+        let rolling =
+            Workload { pods: vec![pod], ..workload(&Kind::Deployment, None, &[], &marked) };
+        assert_eq!(state(&proxy(), &self::observed(rolling), &POLICY), State::Rolling);
+    }
+}
+
+#[test]
+fn the_same_proxy_under_a_new_object_rolls_nothing() {
+    let mut inherited = older();
+    let env = json!([{"name": "DB_PORT", "value": "1"}]);
+    inherited["spec"] = json!({"containers": [{"name": "csql-ns-db", "image": "img", "args": ["p:r:i?port=1"], "env": env}]});
+    let pods = vec![with_digest("7,img", &proxy().digest), pod("b", Some("2,img"), &inherited)];
+    assert_eq!(state(&proxy(), &with_pods(pods), &POLICY), State::UpToDate);
+}
+
+#[test]
+fn a_workload_that_wants_pods_and_has_none_is_not_ready() {
+    let ready = |replicas: u32| {
+        let changes = json!({"spec": {"replicas": replicas}});
+        let observed = observed(workload(&Kind::StatefulSet, None, &[], &changes));
+        let plan = decide(&proxy(), &observed, &POLICY);
+        report::status(&Object::new(json!({})), &observed, &plan).unwrap().1.reason()
+    };
+    assert_eq!([ready(1), ready(0)], ["PodsMissing", "FinishedReconcile"]);
+}
+
+#[test]
+fn a_rollout_that_stalls_on_refused_pods_gives_the_reason() {
+    let failure =
+        json!({"type": "ReplicaFailure", "reason": "FailedCreate", "message": "no room to surge"});
+    let stalled = json!({"status": {"conditions": [failure]}});
+    let observed = observed(workload(&Kind::Deployment, Some("2,img"), &[Some("1,img")], &stalled));
+    let plan = decide(&proxy(), &observed, &POLICY);
+    let (_, ready) = report::status(&Object::new(json!({})), &observed, &plan).unwrap();
+    assert_eq!(
+        (&*ready.reason(), &*ready.message),
+        ("PodsRefused", "Deployment app: no room to surge")
+    );
+}
+
+#[test]
+fn an_older_pod_is_not_repaired_if_it_runs_once_or_nothing_may_roll() {
+    let manual = Proxy::example("db", &json!({"authProxyContainer": {"rolloutStrategy": "None"}}));
+    for (proxy, restart, is_older, repaired) in [
+        (&proxy(), "Always", true, true),
+        (&proxy(), "Never", true, false),
+        (&proxy(), "OnFailure", true, false),
+        (&proxy(), "Never", false, true),
+        (&manual, "Always", true, false),
+        (&manual, "Always", false, true),
+    ] {
+        let mut changes = if is_older { older() } else { json!({}) };
+        changes["spec"] = json!({"restartPolicy": restart});
+        changes["status"] =
+            json!({"containerStatuses": [{"state": {"terminated": {"reason": "Error"}}}]});
+        let observed = with_pods(vec![pod("a", None, &changes)]);
+        let ledger = decide(proxy, &observed, &POLICY).repairs.ledger;
+        assert_eq!(!ledger.is_empty(), repaired, "{restart} {is_older} {:?}", proxy.spec);
+    }
 }
 
 #[test]

@@ -20,6 +20,8 @@ use crate::{
 const MAX_INSTANCES: usize = 500;
 /// Linux cannot bind a longer path.
 const MAX_SOCKET_PATH: usize = 107;
+/// For Postgres the proxy appends this, unless the path ends in it. Only Cloud SQL knows an instance's engine.
+const POSTGRES_SOCKET: &str = "/.s.PGSQL.5432";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Fault {
@@ -66,7 +68,10 @@ pub(crate) fn faults(
         format!("may list at most {MAX_INSTANCES}"),
     );
     for (index, instance) in spec.instances.iter().take(MAX_INSTANCES).enumerate() {
-        faults.instance(&format!("spec.instances[{index}]"), instance);
+        // A path that is in use may be for another engine.
+        let mut known = old.iter().flat_map(|old| &old.instances);
+        let kept = known.any(|known| known.unix_socket_path == instance.unix_socket_path);
+        faults.instance(&format!("spec.instances[{index}]"), instance, kept);
     }
     faults.settings(spec.settings());
     faults.0
@@ -198,7 +203,7 @@ impl Faults {
         }
     }
 
-    fn instance(&mut self, at: &str, instance: &Instance) {
+    fn instance(&mut self, at: &str, instance: &Instance, keeps_socket: bool) {
         let path = |field: &str| format!("{at}.{field}");
         self.text(
             |text| syntax::is_instance_name(text) || syntax::is_instance_domain(text),
@@ -229,10 +234,12 @@ impl Faults {
         }
         let path = path("unixSocketPath");
         self.unless(!tcp, &path, "cannot be set together with port or portEnvName");
+        let longest = MAX_SOCKET_PATH - POSTGRES_SOCKET.len();
         self.unless(
-            socket.len() <= MAX_SOCKET_PATH,
+            socket.strip_suffix(POSTGRES_SOCKET).unwrap_or(socket).len() <= longest
+                || (keeps_socket && socket.len() <= MAX_SOCKET_PATH),
             &path,
-            format!("must have at most {MAX_SOCKET_PATH} bytes"),
+            format!("must have at most {longest} bytes, to leave room for {POSTGRES_SOCKET}"),
         );
         self.unless(!socket.contains(char::is_control), &path, "cannot hold control characters");
         if socket.starts_with('/') {

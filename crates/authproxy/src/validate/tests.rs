@@ -113,3 +113,20 @@ fn an_unchanged_spec_passes_however_bad() {
     assert_eq!(faults("a", &old, Some(&old)), []);
     assert!(fatal_fault(&old).unwrap().starts_with("spec.instances[0].connectionString"));
 }
+
+#[test]
+fn a_new_socket_path_leaves_room_for_what_postgres_appends() {
+    let socket = |length: usize, end: &str, quiet: bool| {
+        let path = format!("/a/{}{end}", "b".repeat(length - 3));
+        let instances = json!([{"connectionString": "p:r:i", "unixSocketPath": path}]);
+        spec(&json!({"instances": instances, "authProxyContainer": {"quiet": quiet}}))
+    };
+    for end in ["", "/.s.PGSQL.5432"] {
+        assert_eq!(faults("a", &socket(93, end, false), None), []);
+        assert_eq!(
+            paths(faults("a", &socket(94, end, false), None)),
+            ["instances[0].unixSocketPath"]
+        );
+    }
+    assert_eq!(faults("a", &socket(107, "", true), Some(&socket(107, "", false))), []);
+}

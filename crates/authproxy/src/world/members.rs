@@ -20,6 +20,7 @@ use super::{Unavailable, World};
 use crate::{
     kind::Kind,
     member::{Member, Owner},
+    proxy::Proxy,
     select::Selection,
 };
 
@@ -57,10 +58,18 @@ pub(super) fn watch(
 
 fn terms(object: &Object) -> Vec<String> {
     let namespace = object.namespace().unwrap_or_default();
-    let owners = Member::from_trimmed(object).map(|member| member.owners).unwrap_or_default();
+    let Some(member) = Member::from_trimmed(object) else { return Vec::new() };
+    let owners = &member.owners;
     let custom =
         owners.iter().any(|owner| owner.kind.is_custom()).then(|| owned_by_custom_kind(namespace));
-    owners.iter().map(|owner| owned_by(namespace, &owner.kind, &owner.name)).chain(custom).collect()
+    let rolled = member.pod.iter().filter(|pod| !pod.runs_once && member.controller().is_some());
+    let proxies = rolled.flat_map(|pod| &pod.proxies).map(|it| running(namespace, &it.name));
+    let owners = owners.iter().map(|owner| owned_by(namespace, &owner.kind, &owner.name));
+    owners.chain(custom).chain(proxies).collect()
+}
+
+fn running(namespace: &str, container: &str) -> String {
+    format!("{namespace}/{container}")
 }
 
 fn owned_by(namespace: &str, kind: &Kind, name: &str) -> String {
@@ -121,6 +130,18 @@ impl World {
                 .collect(),
             None => self.all(namespace, &selection.kind).filter(wanted).map(Arc::new).collect(),
         }
+    }
+
+    /// The pods that have the container of `proxy`, and could lose it in a rollout.
+    pub fn carriers(&self, namespace: &str, proxy: &Proxy) -> Vec<Key> {
+        let term = running(namespace, &proxy.container_name);
+        self.cache(&Kind::Pod).map(|pods| pods.indexed_keys(&term)).unwrap_or_default()
+    }
+
+    /// Whether any pod names `owner` as its own.
+    pub fn owns_pods(&self, namespace: &str, owner: &Member) -> bool {
+        let term = owned_by(namespace, &owner.kind, &owner.name);
+        self.cache(&Kind::Pod).is_some_and(|pods| !pods.indexed_keys(&term).is_empty())
     }
 
     /// The live pods at and below `workload`.

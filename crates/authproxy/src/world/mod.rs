@@ -1,6 +1,7 @@
 //! What every replica knows about the cluster, and which AuthProxyWorkloads each change concerns.
 
 mod custom;
+mod limits;
 mod members;
 
 use std::{
@@ -17,8 +18,8 @@ use reconcile_core::{
     watch::{Cache, Change, Origin, Watch, drop_managed_fields},
 };
 
-use self::custom::CustomKinds;
 pub(crate) use self::custom::Unavailable;
+use self::{custom::CustomKinds, limits::LimitCaches};
 use crate::{api::AuthProxyWorkload, kind::Kind, lineage::Lineage, member::Member, proxy::Proxy};
 
 /// The AuthProxyWorkloads of one namespace, sorted by name.
@@ -40,6 +41,7 @@ pub(crate) struct World {
     proxies: RwLock<HashMap<String, Proxies>>,
     built_in: Vec<(Kind, Cache)>,
     custom: CustomKinds,
+    limits: LimitCaches,
 }
 
 impl World {
@@ -74,6 +76,7 @@ impl World {
                 proxies: RwLock::default(),
                 built_in: members::built_in().into_iter().map(watch).collect(),
                 custom: CustomKinds::default(),
+                limits: LimitCaches::start(&client, namespaces, this),
                 client,
             }
         });
@@ -87,6 +90,7 @@ impl World {
         for (_, cache) in &self.built_in {
             cache.ready().await;
         }
+        self.limits.tried().await;
     }
 
     /// The AuthProxyWorkloads themselves, with our own writes visible at once.
@@ -182,13 +186,15 @@ impl World {
             .filter(|owner| before.as_ref().is_none_or(|before| !before.owners.contains(owner)));
         let uncharted = new_owners.any(|owner| self.cache(&owner.kind).is_none());
         let lineage = |member| {
-            Lineage::of(Arc::new(member), &proxies)
+            Lineage::of(member, &proxies)
                 .complete(|owner| self.member(namespace, &owner.kind, &owner.name))
         };
-        let lineages: Vec<_> = before.into_iter().chain(after).map(lineage).collect();
+        let versions: Vec<_> = before.into_iter().chain(after).map(Arc::new).collect();
+        let lineages: Vec<_> = versions.iter().cloned().map(lineage).collect();
         for proxy in proxies.iter() {
             let Some(selection) = &proxy.selection else { continue };
             if (uncharted && selection.kind.is_custom())
+                || versions.iter().any(|member| member.proxy(proxy).is_some())
                 || lineages.iter().any(|lineage| lineage.future_pods_are_selected_by(selection))
             {
                 self.queue.add(Key::new(Some(namespace), &proxy.name), Priority::Fresh);

@@ -76,7 +76,11 @@ fn no_secret_but_the_certificate_can_be_read() {
     for (kind, rule) in by_default {
         assert!(
             kind == "Role"
-                && (rule["resourceNames"] == json!(["webhook-server-cert"])
+                && (rule["resourceNames"]
+                    == json!([
+                        "webhook-server-cert",
+                        "cloud-sql-proxy-operator-webhook-service-cert"
+                    ])
                     || rule["verbs"] == json!(["create"])),
             "{rule}"
         );
@@ -101,6 +105,46 @@ fn cert_manager_fills_the_secret_that_is_mounted_and_the_bundles() {
         assert_eq!(
             configuration["metadata"]["annotations"]["cert-manager.io/inject-ca-from"],
             format!("system/{}", name(certificate))
+        );
+    }
+}
+
+#[test]
+fn the_webhook_listens_where_a_private_gke_cluster_can_reach_it() {
+    for (values, port) in [
+        (json!({}), 10250),
+        (json!({"deployment": {"hostNetwork": true}}), 9443),
+        (json!({"webhook": {"port": 8000}}), 8000),
+    ] {
+        let objects = render(&values);
+        let one = |kind| of_kind(&objects, kind).next().unwrap();
+        let container = &one("Deployment")["spec"]["template"]["spec"]["containers"][0];
+        let name = &one("Service")["spec"]["ports"][0]["targetPort"];
+        assert_eq!(container["ports"][0], json!({"name": name, "containerPort": port}));
+        assert!(
+            items(&container["args"]).contains(&format!("--webhook-bind-address=:{port}").into())
+        );
+    }
+}
+
+#[tokio::test]
+async fn cert_manager_is_not_pointed_at_another_operators_secret() {
+    for (certificate, expected) in [
+        ("cloud-sql-proxy-operator-serving-cert", "webhook-server-cert"),
+        ("other-serving-cert", "cloud-sql-proxy-operator-webhook-service-cert"),
+    ] {
+        let ns = Shared::namespace("issued").await;
+        let metadata = json!({"name": "webhook-server-cert", "annotations": {"cert-manager.io/certificate-name": certificate}});
+        ns.create(json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata})).await;
+        for kind in ["Certificate", "Issuer"] {
+            ns.install_crd(reconcile_testkit::crd("cert-manager.io", kind)).await;
+        }
+        let args = ["template", "--dry-run=server", "--take-ownership", "--namespace", ns.name()];
+        let values = json!({"webhook": {"certManager": {"enabled": true}}});
+        let objects = parse_yaml(&helm(&args, &values, Some(ns.cluster.kubeconfig())).unwrap());
+        assert_eq!(
+            of_kind(&objects, "Certificate").next().unwrap()["spec"]["secretName"],
+            expected
         );
     }
 }

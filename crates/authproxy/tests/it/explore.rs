@@ -1,6 +1,6 @@
 //! Law 7 under the crash explorer. `cargo xtask explore authproxy` runs every point.
 
-use std::{cell::RefCell, fs, process::Command};
+use std::{process::Command, sync::Mutex};
 
 use reconcile_testkit::{
     Port,
@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::{
     objects::*,
     repair::fail,
-    rig::{PROGRAM, Rig},
+    rig::{PROGRAM, Rig, unregistered},
 };
 
 #[tokio::test]
@@ -21,7 +21,7 @@ async fn certificates_rollouts_and_repairs_survive_faults() {
 
     // As with the chart's two replicas, admission goes on while the one that reconciles is down.
     let _admitter = rig.start(&["--watch-label-selector=matches-nothing"]).await;
-    let ports = RefCell::default();
+    let ports = Mutex::default();
     rollout(reconciler("rollout", &rig, &ports)).sample(4).explore(&rig).await;
     repair(reconciler("repair", &rig, &ports)).sample(2).explore(&rig).await;
 }
@@ -50,25 +50,15 @@ fn webhooks(rig: &Rig) -> Scenario<'_> {
 }
 
 /// A controller that keeps to its run's namespace, and leaves the webhook configurations alone.
-fn reconciler<'a>(name: &str, rig: &Rig, ports: &'a RefCell<Vec<Port>>) -> Scenario<'a> {
-    let controller = |run: &Run| {
-        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-        fs::write(run.folder().join("tls.crt"), made.cert.pem()).unwrap();
-        fs::write(run.folder().join("tls.key"), made.signing_key.serialize_pem()).unwrap();
-        let (mut command, port) = (command(run), Port::reserve());
-        command.arg("--webhook-cert-dir").arg(run.folder());
-        command.arg(format!("--webhook-bind-address={}", port.address()));
-        ports.borrow_mut().push(port);
-        command
-    };
+fn reconciler<'a>(name: &str, rig: &Rig, ports: &'a Mutex<Vec<Port>>) -> Scenario<'a> {
+    let controller = |run: &Run| unregistered(command(run), run.folder(), ports);
     Scenario::new(name, controller).user(&rig.user).parallel(4)
 }
 
 /// Each rollout leaves a ReplicaSet, so one too many is an extra object.
 fn rollout(scenario: Scenario<'_>) -> Scenario<'_> {
     scenario
-        // A template's hash, which differs once the template holds the time of the deletion.
-        .generated(r"\b[4-9bcdf]{5,10}\b")
+        .generated(TEMPLATE_HASH)
         .step("create", async |run| {
             run.create(deployment("app")).await;
             wait_for_pods(run, 1, |_| true).await;

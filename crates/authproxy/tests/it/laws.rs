@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use reconcile_testkit::{Mark, Port, Scope, eventually};
+use reconcile_testkit::{Mark, Port, Request, Scope, eventually};
 use serde_json::{Value, json};
 
 use crate::{
@@ -116,7 +116,10 @@ async fn killed_after_every_write_it_ends_where_an_undisturbed_run_ends() {
     let crash_after_each_write = async {
         loop {
             let mark = rig.audit().mark();
-            while rig.audit().since(mark).await.by(&rig.user).mutating().is_empty() {
+            // A dry run stores nothing, so dying after each would never end.
+            let stores =
+                |request: &Request| request.is_mutating() && !request.uri.contains("dryRun");
+            while rig.audit().since(mark).await.by(&rig.user).matching(stores).is_empty() {
                 tokio::time::sleep(Duration::from_millis(5)).await;
             }
             controller.restart();

@@ -6,13 +6,17 @@
 
 mod admission;
 mod blind;
+mod certificate;
 mod chart;
 mod churn;
 mod explore;
 mod injection;
 mod laws;
+mod neighbours;
 mod objects;
 mod owners;
+mod recreate;
+mod refusals;
 mod repair;
 mod replicas;
 mod restore;

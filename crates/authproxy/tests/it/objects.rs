@@ -9,6 +9,8 @@ pub const API: &str = "cloudsql.cloud.google.com/v1";
 pub const KIND: &str = "AuthProxyWorkload";
 pub const STAMP: &str = "cloudsql.cloud.google.com/db";
 pub const IMAGE: &str = authproxy::api::DEFAULT_PROXY_IMAGE;
+/// Matches a template's hash, which differs from run to run once the template holds the time of a deletion.
+pub const TEMPLATE_HASH: &str = r"\b[4-9bcdf]{5,10}\b";
 
 pub fn merged(mut object: Value, changes: &Value) -> Value {
     json_patch::merge(&mut object, changes);
@@ -27,6 +29,11 @@ pub fn proxy(name: &str, changes: &Value) -> Value {
 /// The AuthProxyWorkload `db`, for every object of `kind`.
 pub fn proxy_for_every(kind: &str) -> Value {
     proxy("db", &json!({"workloadSelector": {"kind": kind, "name": null, "selector": {}}}))
+}
+
+/// The AuthProxyWorkload `db`, for `app` of `kind`.
+pub fn proxy_for(kind: &str, changes: &Value) -> Value {
+    proxy("db", &merged(json!({"workloadSelector": {"kind": kind}}), changes))
 }
 
 pub fn pod_spec() -> Value {
@@ -59,6 +66,14 @@ pub fn deployment(name: &str) -> Value {
     merged(workload("Deployment", name), &json!({"spec": {"strategy": {"type": "Recreate"}}}))
 }
 
+/// A Deployment or a StatefulSet called `app`, which replaces a pod without waiting for it to be ready.
+pub fn rolling(kind: &str) -> Value {
+    match kind {
+        "Deployment" => deployment("app"),
+        _ => merged(workload(kind, "app"), &json!({"spec": {"podManagementPolicy": "Parallel"}})),
+    }
+}
+
 pub fn job(name: &str) -> Value {
     let template = json!({"spec": merged(pod_spec(), &json!({"restartPolicy": "OnFailure"}))});
     json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": {"template": template}})
@@ -72,6 +87,10 @@ pub async fn pod_of_a_new_job(ns: &Scope, name: &str) -> Value {
 
 pub fn name(object: &Value) -> &str {
     text(&object["metadata"]["name"])
+}
+
+pub fn uids(objects: &[Value]) -> Vec<&str> {
+    objects.iter().map(|object| text(&object["metadata"]["uid"])).collect()
 }
 
 pub fn text(value: &Value) -> &str {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::{
     objects::*,
-    rig::{Rig, Shared},
+    rig::{Rig, Shared, on_both_kinds},
     service::Service,
 };
 
@@ -39,13 +39,62 @@ async fn only_a_failing_pod_that_will_be_replaced_is_deleted() {
 
     ns.create(proxy_for_every("Pod")).await;
     wait_for_status(&ns, |status| status["currentPods"] == 1 && status["repairs"].is_null()).await;
-    let deletions = ns.settled_writes().await.resource("pods");
+    let deletions = ns.settled_writes().await.resource("pods").verb("delete");
     assert_eq!(
         deletions.iter().map(|deletion| &*deletion.name).collect::<Vec<_>>(),
         [name(&failing)]
     );
     assert!(!has_proxy(&ns.get("v1", "Pod", name(&healthy)).await));
     assert!(events(&ns, "PodDeleted").await[0].contains(name(&failing)));
+}
+
+#[tokio::test]
+async fn an_older_pod_stays_if_it_is_a_jobs_or_nothing_may_roll() {
+    let rows = [
+        (job("app"), "Workload"),
+        (rolling("Deployment"), "None"),
+        (rolling("StatefulSet"), "None"),
+    ];
+    futures::future::join_all(rows.map(async |(workload, strategy)| {
+        let ns = Shared::namespace("older").await;
+        ns.create(workload.clone()).await;
+        fail(&ns, &wait_for_pods(&ns, 1, |_| true).await[0], "Running").await;
+        let settings = json!({"authProxyContainer": {"rolloutStrategy": strategy}});
+        ns.create(proxy_for(text(&workload["kind"]), &settings)).await;
+        let db = wait_for_status(&ns, |status| status["pods"] == 1).await;
+        assert!(db["status"]["repairs"].is_null(), "{db}");
+        ns.settled_writes().await.resource("pods").assert_quiet();
+    }))
+    .await;
+}
+
+#[tokio::test]
+async fn a_proxy_that_is_down_is_reported_and_only_a_stale_socket_replaces_its_pod() {
+    on_both_kinds("socket", async |ns, kind| {
+        let instances = json!([{"connectionString": "p:r:i", "unixSocketPath": "/a/b"}]);
+        ns.create(proxy_for(kind, &json!({"instances": instances}))).await;
+        ns.create(rolling(kind)).await;
+        let pods = wait_for_pods(ns, 1, has_proxy).await;
+        let end_with = async |message: &str| {
+            let status = |name: &Value, state: Value| {
+                json!({"name": name, "image": "a", "imageID": "", "containerID": "a://1", "ready": false, "restartCount": 1, "state": state})
+            };
+            let ended = json!({"terminated": {"exitCode": 1, "message": message}});
+            let status = json!({
+                "initContainerStatuses": [status(&sidecar(&pods[0])["name"], ended)],
+                "containerStatuses": [status(&json!("app"), json!({"running": {}}))],
+            });
+            ns.patch_status("v1", "Pod", name(&pods[0]), status).await;
+        };
+        end_with("could not find default credentials").await;
+        assert!(wait_for_reason(ns, "db", "ProxyFailing").await.contains(name(&pods[0])));
+        assert!(ns.get(API, KIND, "db").await["status"]["repairs"].is_null());
+
+        end_with("listen unix /a/b: bind: address already in use").await;
+        wait_for_pods(ns, 1, |pod| pod["metadata"]["uid"] != uids(&pods)[0]).await;
+        wait_for_reason(ns, "db", "FinishedReconcile").await;
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -75,6 +124,8 @@ async fn with_the_webhook_unreachable_the_budget_ends_the_deleting_also_across_a
     let ns = rig.namespace("budget").await;
     ns.create(proxy_for_every("Pod")).await;
     wait_for_status(&ns, |_| true).await;
+    let held = rig.namespace("held").await;
+    held.create(proxy("db", &json!({}))).await;
 
     service.lead_to(&[]);
     controller.restart();
@@ -95,6 +146,10 @@ async fn with_the_webhook_unreachable_the_budget_ends_the_deleting_also_across_a
         2
     );
 
+    held.create(deployment("app")).await;
+    wait_for_reason(&held, "db", "WebhookUnavailable").await;
+    assert_eq!(template_stamp(&held.get("apps/v1", "Deployment", "app").await), "");
+
     service.lead_to(&[&port]);
     eventually("a pod with the proxy", || async {
         dry_run(&ns, &pod("proof")).await.ok().filter(has_proxy).ok_or("none yet")
@@ -102,4 +157,5 @@ async fn with_the_webhook_unreachable_the_budget_ends_the_deleting_also_across_a
     .await;
     ns.create(pod("proof")).await;
     wait_for_pods(&ns, 2, has_proxy).await;
+    wait_for_current_pods(&held, 1).await;
 }

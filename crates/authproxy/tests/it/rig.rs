@@ -1,6 +1,6 @@
 //! A cluster with the CRD, and controllers to run against it.
 
-use std::{ops::Deref, process::Command};
+use std::{fs, ops::Deref, path::Path, process::Command, sync::Mutex};
 
 use reconcile_testkit::{Cluster, Controller, Port, Requests, Scope, User, eventually, parse_yaml};
 use serde_json::{Value, json};
@@ -106,6 +106,18 @@ impl Deref for Rig {
     }
 }
 
+/// Gives a controller a certificate in `folder` and a port of its own, so that it registers no webhook.
+pub fn unregistered(mut command: Command, folder: &Path, ports: &Mutex<Vec<Port>>) -> Command {
+    let (made, port) =
+        (rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap(), Port::reserve());
+    fs::write(folder.join("tls.crt"), made.cert.pem()).unwrap();
+    fs::write(folder.join("tls.key"), made.signing_key.serialize_pem()).unwrap();
+    command.arg("--webhook-cert-dir").arg(folder);
+    command.arg(format!("--webhook-bind-address={}", port.address()));
+    ports.lock().unwrap().push(port);
+    command
+}
+
 pub fn crd() -> Value {
     let printed = Command::new(PROGRAM).arg("crds").output().unwrap();
     parse_yaml(&String::from_utf8(printed.stdout).unwrap()).remove(0)
@@ -142,6 +154,17 @@ impl Shared {
         audit.settle_matching(std::time::Duration::from_secs(3), here).await;
         audit.since(reconcile_testkit::Mark::START).await.matching(here).mutating()
     }
+
+    /// How many times the controller has annotated a template here, once it has settled.
+    pub async fn rollouts(&self) -> usize {
+        self.settled_writes().await.matching(|it| it.group == "apps" && it.code == Some(200)).len()
+    }
+}
+
+/// Runs `test` for a Deployment and for a StatefulSet, each in a namespace of its own.
+pub async fn on_both_kinds(prefix: &str, test: impl AsyncFn(&Shared, &str)) {
+    let run = async |kind| test(&Shared::namespace(prefix).await, kind).await;
+    futures::future::join_all(["Deployment", "StatefulSet"].map(run)).await;
 }
 
 impl Deref for Shared {

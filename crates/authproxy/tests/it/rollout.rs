@@ -3,7 +3,10 @@
 use reconcile_testkit::condition;
 use serde_json::json;
 
-use crate::{objects::*, rig::Shared};
+use crate::{
+    objects::*,
+    rig::{Shared, on_both_kinds},
+};
 
 #[tokio::test]
 async fn creating_editing_and_deleting_each_roll_a_deployment_once() {
@@ -45,6 +48,26 @@ async fn creating_editing_and_deleting_each_roll_a_deployment_once() {
         3
     );
     assert_eq!(ns.list("apps/v1", "ReplicaSet").await.len(), 4);
+}
+
+#[tokio::test]
+async fn a_workload_loses_the_proxy_with_its_label_and_gets_it_back() {
+    on_both_kinds("stray", async |ns, kind| {
+        let label = |value: Option<&str>| json!({"metadata": {"labels": {"db": value}}});
+        let selector = json!({"name": null, "selector": {"matchLabels": {"db": "yes"}}});
+        ns.create(proxy_for(kind, &json!({"workloadSelector": selector}))).await;
+        ns.create(merged(rolling(kind), &label(Some("yes")))).await;
+        for value in [None, Some("no")] {
+            wait_for_current_pods(ns, 1).await;
+            ns.patch("apps/v1", kind, "app", label(value)).await;
+            wait_for_pods(ns, 1, |pod| !has_proxy(pod)).await;
+            wait_for_reason(ns, "db", "NoWorkloadsFound").await;
+            ns.patch("apps/v1", kind, "app", label(Some("yes"))).await;
+        }
+        wait_for_current_pods(ns, 1).await;
+        assert_eq!(ns.rollouts().await, 4);
+    })
+    .await;
 }
 
 #[tokio::test]

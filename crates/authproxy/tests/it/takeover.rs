@@ -65,6 +65,29 @@ async fn nothing_rolls_until_an_upgrade_is_asked_for() {
 }
 
 #[tokio::test]
+async fn what_stopped_matching_before_an_upgrade_keeps_its_proxy_and_what_stops_later_loses_it() {
+    let rig = Rig::new().await;
+    let ns = rig.namespace("unmatched").await;
+    let selector = json!({"name": null, "selector": {"matchLabels": {"db": "yes"}}});
+    ns.create(inherited(proxy("db", &json!({"workloadSelector": selector})))).await;
+    for (name, label) in [("before", "no"), ("later", "yes")] {
+        let idle = json!({"metadata": {"labels": {"db": label}}, "spec": {"replicas": 0}});
+        let owner = ns.create(merged(deployment(name), &idle)).await;
+        injected_pod(&ns, &owner, "initContainers").await;
+        ns.patch("v1", "Pod", name, owned_by(json!({}), &owner)).await;
+    }
+    ns.patch_status(API, KIND, "db", json!({"WorkloadStatus": [{"name": "before"}]})).await;
+
+    let _controller = rig.start(&[]).await;
+    wait_for_current_pods(&ns, 1).await;
+    ns.patch("apps/v1", "Deployment", "later", json!({"metadata": {"labels": null}})).await;
+    let message = wait_for_reason(&ns, "db", "PodsOutdated").await;
+    assert!(message.starts_with("Deployment later: it is no longer selected"), "{message}");
+    assert!(template_stamp(&ns.get("apps/v1", "Deployment", "later").await).contains("-deleted-"));
+    assert_eq!(template_stamp(&ns.get("apps/v1", "Deployment", "before").await), "");
+}
+
+#[tokio::test]
 async fn an_oversized_status_is_healed_in_one_write_and_looser_specs_stay_manageable() {
     let rig = Rig::new().await;
     let (ns, loose) = (rig.namespace("heal").await, rig.namespace("loose").await);

@@ -19,7 +19,7 @@ use rustls::{
     server::{ClientHello, ResolvesServerCert},
     sign::CertifiedKey,
 };
-use x509_parser::{extensions::GeneralName, parse_x509_certificate};
+use x509_parser::{certificate::X509Certificate, extensions::GeneralName, parse_x509_certificate};
 
 use crate::{error::BoxError, metrics};
 
@@ -27,6 +27,8 @@ use crate::{error::BoxError, metrics};
 const CURRENT: [&str; 2] = ["tls.crt", "tls.key"];
 const BUNDLE: &str = "ca.crt";
 const NEXT: [&str; 2] = ["next.crt", "next.key"];
+/// Starts the common name of every certificate that we issue.
+const COMMON_NAME: &str = "fixpoint webhook";
 /// Allows for an API server whose clock is behind ours.
 const BACKDATING: Duration = Duration::from_hours(1);
 /// The longest that API servers are given to load a new `caBundle`.
@@ -50,12 +52,8 @@ impl Identity {
             &provider,
         )?);
         let (_, leaf) = parse_x509_certificate(key.end_entity_cert()?)?;
-        let names = leaf
-            .subject_alternative_name()?
-            .into_iter()
-            .flat_map(|names| &names.value.general_names);
         Ok(Self {
-            hosts: names.filter_map(host).collect(),
+            hosts: hosts(&leaf),
             valid_from: leaf.validity().not_before.to_datetime().into(),
             valid_until: leaf.validity().not_after.to_datetime().into(),
             key: Arc::clone(&key),
@@ -67,6 +65,16 @@ impl Identity {
         self.valid_until
             - self.valid_until.duration_since(self.valid_from).unwrap_or_default().min(lifetime) / 4
     }
+}
+
+fn hosts(certificate: &X509Certificate<'_>) -> BTreeSet<String> {
+    let names = certificate.subject_alternative_name().ok().flatten();
+    names.iter().flat_map(|names| &names.value.general_names).filter_map(host).collect()
+}
+
+/// A name or an address, as [`hosts`] spells it.
+fn canonical(host: &str) -> String {
+    host.parse::<IpAddr>().map_or_else(|_| host.to_ascii_lowercase(), |address| address.to_string())
 }
 
 fn host(name: &GeneralName<'_>) -> Option<String> {
@@ -128,6 +136,22 @@ impl Store {
         self.0.get(BUNDLE).map_or(&[], Vec::as_slice)
     }
 
+    /// Whether it is ours to overwrite: its certificate is for `service`, or for no Service and either for `host` or
+    /// of our making. The Secret's name proves nothing.
+    pub fn belongs_to(&self, service: &str, host: &str) -> bool {
+        let leaf = self.0.get(CURRENT[0]).and_then(|pem| CertificateDer::from_pem_slice(pem).ok());
+        let leaf = leaf.as_ref().and_then(|der| parse_x509_certificate(der).ok());
+        let hosts = leaf.map(|(_, leaf)| hosts(&leaf)).unwrap_or_default();
+        if hosts.iter().any(|name| name.split('.').nth(2) == Some("svc")) {
+            return hosts.contains(&canonical(service));
+        }
+        let ours = |authority: CertificateDer<'_>| {
+            parse_x509_certificate(&authority)
+                .is_ok_and(|(_, parsed)| parsed.subject().to_string().contains(COMMON_NAME))
+        };
+        hosts.contains(&canonical(host)) || self.authorities().any(ours)
+    }
+
     /// The certificate to serve as `host`, if there is one that callers would accept.
     pub fn current(&self, host: &str, now: SystemTime) -> Option<Identity> {
         self.usable(CURRENT, host, now)
@@ -158,9 +182,7 @@ impl Store {
     }
 
     fn usable(&self, keys: [&str; 2], host: &str, now: SystemTime) -> Option<Identity> {
-        let host = host
-            .parse::<IpAddr>()
-            .map_or_else(|_| host.to_ascii_lowercase(), |address| address.to_string());
+        let host = canonical(host);
         self.identity(keys).filter(|identity| {
             now < identity.valid_until && identity.hosts.contains(&host) && self.trusts(identity)
         })
@@ -201,11 +223,11 @@ impl Store {
             Ok::<_, rcgen::Error>(params)
         };
         let mut authority =
-            params(Vec::new(), format!("fixpoint webhook authority {:016x}", fastrand::u64(..)))?;
+            params(Vec::new(), format!("{COMMON_NAME} authority {:016x}", fastrand::u64(..)))?;
         authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
         let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
-        let mut leaf = params(hosts.into_iter().collect(), "fixpoint webhook".into())?;
+        let mut leaf = params(hosts.into_iter().collect(), COMMON_NAME.into())?;
         leaf.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         leaf.use_authority_key_identifier_extension = true;
@@ -315,6 +337,34 @@ mod tests {
         for host in ["Webhook.system.svc", "0:0:0:0:0:0:0:1"] {
             let issued = written(&Store::default(), host, now, None).unwrap();
             assert!(written(&issued, host, now, None).is_none(), "{host}");
+        }
+    }
+
+    #[test]
+    fn a_store_is_ours_by_whom_it_was_issued_for() {
+        let service = "a.ns.svc";
+        let theirs = |names: &[&str]| {
+            let names: Vec<_> = names.iter().map(|name| (*name).to_owned()).collect();
+            let made = rcgen::generate_simple_self_signed(names).unwrap();
+            Store([("tls.crt".into(), made.cert.pem().into())].into())
+        };
+        let issued = |host| written(&Store::default(), host, SystemTime::now(), None).unwrap();
+        let mut damaged = issued(service);
+        damaged.0.insert("tls.crt".into(), b"junk".to_vec());
+        for (index, (store, ours)) in [
+            (theirs(&[service, "a.ns.svc.cluster.local"]), true),
+            (theirs(&["127.0.0.1"]), true),
+            (issued("::1"), true),
+            (damaged, true),
+            (theirs(&["b.ns.svc", "127.0.0.1"]), false),
+            (theirs(&["example.com"]), false),
+            (issued("b.ns.svc"), false),
+            (Store::default(), false),
+        ]
+        .into_iter()
+        .enumerate()
+        {
+            assert_eq!(store.belongs_to(service, "127.0.0.1"), ours, "row {index}");
         }
     }
 

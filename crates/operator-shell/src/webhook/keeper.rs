@@ -6,11 +6,8 @@ use std::{
 };
 
 use k8s_openapi::{ByteString, api::core::v1::Secret};
-use kube::{Api, api::PostParams};
-use reconcile_core::{
-    object::Kind,
-    watch::{Cache, Watch},
-};
+use kube::{Api, Client, api::PostParams};
+use reconcile_core::{object::Kind, watch::Watch};
 use tokio::{
     sync::watch,
     time::{sleep, timeout},
@@ -32,8 +29,13 @@ const RETRY: Duration = Duration::from_secs(2);
 const LONGEST_WAIT: Duration = Duration::from_hours(1);
 
 pub(super) struct Keeper {
+    pub client: Client,
     pub secrets: Api<Secret>,
     pub secret: String,
+    /// Takes the place of `secret` if that is somebody else's.
+    pub spare_secret: String,
+    /// The Service's name in the cluster's DNS.
+    pub service: String,
     pub registrations: Vec<Registration>,
     pub host: String,
     pub lifetime: Duration,
@@ -46,12 +48,20 @@ type Published = Option<(Vec<u8>, SystemTime)>;
 
 impl Keeper {
     pub async fn run(self) {
-        let (wake, mut changes) = watch::channel(());
+        // The core's caches notice when etcd is put back in time, perhaps to another certificate or bundle.
+        let (notify, mut changes) = watch::channel(());
         let configurations = self.registrations.iter().map(|it| (it.kind.clone(), &it.name));
-        let _watches: Vec<Cache> = configurations
-            .chain([(Kind::of::<Secret>(), &self.secret)])
-            .map(|(kind, name)| self.watch(kind, name, wake.clone()))
-            .collect();
+        let secrets = [&self.secret, &self.spare_secret].map(|name| (Kind::of::<Secret>(), name));
+        let watch = |(kind, name): (Kind, &String)| {
+            let notify = notify.clone();
+            // Watching by name needs no right to see any other.
+            Watch::new(self.client.clone(), kind)
+                .namespaces([self.client.default_namespace()])
+                .fields(format!("metadata.name={name}"))
+                .on_change(move |_| notify.send_replace(()))
+                .start()
+        };
+        let _watches: Vec<_> = configurations.chain(secrets).map(watch).collect();
         let mut published = None;
         loop {
             let wait = match self.pass(&mut published).await {
@@ -72,21 +82,11 @@ impl Keeper {
         }
     }
 
-    /// Watches one object. Watching by name needs no right to see any other.
-    fn watch(&self, kind: Kind, name: &str, wake: watch::Sender<()>) -> Cache {
-        Watch::new(self.secrets.clone().into_client(), kind)
-            .namespaces(self.secrets.namespace())
-            .fields(format!("metadata.name={name}"))
-            .on_change(move |_| wake.send_replace(()))
-            .start()
-    }
-
     /// Returns when the next pass is due.
     async fn pass(&self, published: &mut Published) -> Result<SystemTime, BoxError> {
-        let mut secret = self.secrets.get_opt(&self.secret).await?;
+        let (name, mut secret) = self.find_secret().await?;
         loop {
-            let data = secret.iter().filter_map(|secret| secret.data.clone()).flatten();
-            let store = Store(data.map(|(key, value)| (key, value.0)).collect());
+            let store = secret.as_ref().map(store).unwrap_or_default();
             // Serving comes first, so that a renewal that cannot be written does not stop it.
             let earlier = published.take().filter(|(bundle, _)| bundle == store.bundle());
             if let Some(identity) = store.current(&self.host, SystemTime::now()) {
@@ -102,25 +102,57 @@ impl Keeper {
             }
             let since = published.as_ref().map(|(_, since)| *since);
             match store.step(&self.host, self.lifetime, SystemTime::now(), since)? {
-                Step::Write(store) => secret = Some(self.write(secret, store).await?),
+                Step::Write(store) => secret = Some(self.write(name, secret, store).await?),
                 Step::Wait(until) => return Ok(until),
             }
         }
     }
 
-    async fn write(&self, existing: Option<Secret>, store: Store) -> kube::Result<Secret> {
+    /// The name of the Secret to use, and that Secret if it exists.
+    async fn find_secret(&self) -> Result<(&str, Option<Secret>), BoxError> {
+        let is_ours = |secret: &Secret| store(secret).belongs_to(&self.service, &self.host);
+        let usual = self.secrets.get_opt(&self.secret).await?;
+        if usual.as_ref().is_some_and(is_ours) {
+            return Ok((&self.secret, usual));
+        }
+        let spare = match self.secrets.get_opt(&self.spare_secret).await {
+            Err(kube::Error::Api(status)) if status.code == 403 && usual.is_none() => None,
+            spare => spare?,
+        };
+        match (usual, spare) {
+            // The other operator may be about to issue its own again.
+            (_, Some(spare)) if is_ours(&spare) => Ok((&self.spare_secret, Some(spare))),
+            (None, _) => Ok((&self.secret, None)),
+            (Some(_), None) => Ok((&self.spare_secret, None)),
+            (Some(_), Some(_)) => Err(format!(
+                "neither Secret {} nor {} was issued for {}; name another with --webhook-cert-secret",
+                self.secret, self.spare_secret, self.service
+            )
+            .into()),
+        }
+    }
+
+    async fn write(
+        &self,
+        name: &str,
+        existing: Option<Secret>,
+        store: Store,
+    ) -> kube::Result<Secret> {
         let data = Some(store.0.into_iter().map(|(key, value)| (key, ByteString(value))).collect());
         let written = if let Some(existing) = existing {
-            self.secrets
-                .replace(&self.secret, &PostParams::default(), &Secret { data, ..existing })
-                .await?
+            self.secrets.replace(name, &PostParams::default(), &Secret { data, ..existing }).await?
         } else {
             let mut secret =
                 Secret { data, type_: Some("kubernetes.io/tls".into()), ..Secret::default() };
-            secret.metadata.name = Some(self.secret.clone());
+            secret.metadata.name = Some(name.into());
             self.secrets.create(&PostParams::default(), &secret).await?
         };
-        tracing::info!(secret = self.secret, "updated the webhook certificate");
+        tracing::info!(secret = name, "updated the webhook certificate");
         Ok(written)
     }
+}
+
+fn store(secret: &Secret) -> Store {
+    let data = secret.data.clone().into_iter().flatten();
+    Store(data.map(|(key, value)| (key, value.0)).collect())
 }

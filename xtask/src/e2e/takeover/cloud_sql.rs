@@ -21,6 +21,7 @@ pub const SUBJECT: Subject = Subject {
         Allowance { kind: "Pod", path: "/initContainers/0/securityContext/capabilities" },
         Allowance { kind: "Pod", path: "/initContainers/0/securityContext/seccompProfile" },
         Allowance { kind: "Pod", path: "/initContainers/0/lifecycle" },
+        Allowance { kind: "Pod", path: "/annotations/fixpoint.dev~1proxies" },
     ],
 };
 

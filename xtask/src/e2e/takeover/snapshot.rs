@@ -128,6 +128,13 @@ fn content(object: &Value) -> Value {
     let mut content = object.clone();
     content["metadata"] = json!({"labels": kept("labels"), "annotations": kept("annotations")});
     content["status"] = Value::Null;
+    // authproxy puts its variables first, and its predecessor last.
+    let containers = content.pointer_mut("/spec/containers").and_then(Value::as_array_mut);
+    for container in containers.into_iter().flatten() {
+        if let Some(Value::Array(variables)) = container.get_mut("env") {
+            variables.sort_by_key(|variable| variable["name"].to_string());
+        }
+    }
     content
 }
 
