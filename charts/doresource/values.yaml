@@ -38,6 +38,7 @@ runner:
   # operator: runners, and the Secrets that objects name, are in the release's namespace.
   # resource: they are in each object's own, which keeps tenants apart.
   namespaceMode: operator
+  # For starting a runner, and for calls that change nothing. Changes have their provider's limits, or spec.timeouts.
   timeout: 10m
   # Keep this above the poll interval, or each poll starts a pod.
   idleTimeout: 15m
@@ -46,7 +47,8 @@ policy:
   # Accept only resources that name a DoProvider, so that none evades its allowedResources.
   requireProviderRef: false
   # Objects may name a Secret of the release's namespace only if its annotation fixpoint.dev/granted-to lists theirs.
-  requireSecretGrant: false
+  # Turn this off only if everyone who can create a DoResource may read all of those Secrets.
+  requireSecretGrant: true
   # Hold up the deletion of a DoProvider or DoProviderConfig until no resource names it.
   protectProfiles: false
 

@@ -38,7 +38,7 @@
 - {apiGroups: [do.pulumi.com], resources: [dousages], verbs: [get, list, watch]}
 - {apiGroups: [do.pulumi.com], resources: [doresources/status, docomposites/status, doproviderconfigs/status], verbs: [patch]}
 - {apiGroups: [do.pulumi.com], resources: [doresources/finalizers, docomposites/finalizers], verbs: [update]}
-- {apiGroups: {{ include "doresource.typedGroups" . }}, resources: ["*"], verbs: [get, list, watch]}
+- {apiGroups: {{ include "doresource.typedGroups" . }}, resources: ["*"], verbs: [get, list, watch, patch]}
 - {apiGroups: {{ include "doresource.typedGroups" . }}, resources: ["*/status"], verbs: [patch]}
 - {apiGroups: {{ include "doresource.typedGroups" . }}, resources: ["*/finalizers"], verbs: [update]}
 - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, update]}

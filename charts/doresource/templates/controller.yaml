@@ -38,7 +38,7 @@ pod: {{ merge (dict "extraArgs" $rest) $values.manager (pick $values "replicaCou
 metrics:
   service: {{ merge (dict "create" (and $values.metrics.service.enabled (ne (get $shaping "metrics-bind-address" | default "0") "0"))) $values.metrics.service | toJson }}
   serviceMonitor: {{ merge (dict "additionalLabels" $monitor.labels "telemetryPath" $monitor.path "tlsConfig" ($monitor.tlsConfig | default (dict "insecureSkipVerify" $monitor.insecureSkipVerify))) $monitor | toJson }}
-stuckAfterSeconds: 1800
+stuckAfterSeconds: 7200
 flags:
   {{- toYaml $shaping | nindent 2 }}
   graceful-shutdown-timeout: {{ sub $values.terminationGracePeriodSeconds 3 | max 1 }}s

@@ -89,7 +89,7 @@ impl Client {
         if body.len() > MAX_MESSAGE_BYTES {
             return Err(not_sent(format!("the request exceeds {MAX_MESSAGE_BYTES} bytes")));
         }
-        self.post("call", body, request.timeout() + MARGIN).await
+        self.post("call", body, request.change_timeout() + MARGIN).await
     }
 
     /// What became of the operation with this key. If it is still running, in this runner or in

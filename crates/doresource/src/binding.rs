@@ -20,6 +20,9 @@ pub struct Tenant {
     pub namespace: String,
     pub credentials_namespace: String,
     pub credentials_name: String,
+    /// Whether the tenant chooses the plugins, which then must not meet an administrator's.
+    #[serde(default)]
+    pub own_plugins: bool,
 }
 
 impl Tenant {
@@ -38,6 +41,10 @@ pub struct Binding {
     /// Whether a tenant chose their Secret, rather than an administrator.
     #[serde(default)]
     pub chosen_by_tenant: bool,
+    /// Whether there is no Secret, so that the provider has only the identity of its runner.
+    /// `None` in older records.
+    #[serde(default)]
+    pub ambient: Option<bool>,
     /// The version of their Secret, if it exists.
     #[serde(skip)]
     pub credentials_version: Option<String>,
@@ -47,6 +54,24 @@ impl Binding {
     /// Changes whenever a provider might answer differently.
     pub fn revision(&self) -> String {
         format!("{} {:?} {:?}", self.package, self.tenant, self.credentials_version)
+    }
+
+    /// Whether it takes its credentials from where `recorded` did. Their values may differ.
+    pub fn has_identity_of(&self, recorded: &Self) -> bool {
+        self.tenant.credentials_key() == recorded.tenant.credentials_key()
+            && recorded.was_ambient().is_none_or(|ambient| self.ambient == Some(ambient))
+    }
+
+    fn was_ambient(&self) -> Option<bool> {
+        self.ambient.or((!self.credentials.0.is_empty()).then_some(false))
+    }
+
+    /// Where its credentials come from, for messages.
+    pub fn identity(&self) -> String {
+        match self.ambient {
+            Some(true) => "the runner's own identity".to_owned(),
+            _ => format!("Secret {}", self.tenant.credentials_key()),
+        }
     }
 
     /// The binding to keep for teardown. It keeps the credentials only if they live in the
@@ -97,30 +122,32 @@ impl Context {
         namespace: &str,
         spec: &DoResourceSpec,
     ) -> Result<Binding, Fault> {
-        let found = spec
-            .provider_ref
-            .as_ref()
-            .and_then(|named| Some((named.kind, self.profile(namespace, named).ok()?)));
-        match found {
-            Some((kind, profile)) => self.bind(namespace, Some(kind), &profile).await,
-            None => {
-                self.bind(
-                    namespace,
-                    None,
-                    &Profile { package: own_package(spec), ..Profile::default() },
-                )
-                .await
-            }
-        }
+        let named = spec.provider_ref.as_ref();
+        let profile = match named {
+            Some(named) => self.profile(namespace, named)?,
+            None => Profile { package: own_package(spec), ..Profile::default() },
+        };
+        self.bind(namespace, named.map(|named| named.kind), &profile).await
     }
 
-    /// A recorded binding, with its credentials as they are now if their Secret still exists.
+    /// A recorded binding, with its credentials as they are now, or else as they were recorded.
     pub async fn rebind(&self, recorded: &Binding) -> Result<Binding, Fault> {
-        let secret = self.secrets.read(&recorded.tenant.credentials_key()).await?;
-        secret.map_or_else(
-            || Ok(recorded.clone()),
-            |secret| self.with_credentials(recorded.clone(), &secret),
-        )
+        let mut binding = recorded.clone();
+        binding.tenant.own_plugins = binding.chosen_by_tenant;
+        if binding.ambient == Some(true) {
+            return Ok(binding);
+        }
+        let key = binding.tenant.credentials_key();
+        let is_optional = binding.ambient.is_none() && key.name() == self.flags.credentials_secret;
+        match self.secrets.read(&key).await? {
+            Some(secret) => self.with_credentials(binding, &secret),
+            None if is_optional || !binding.credentials.0.is_empty() => Ok(binding),
+            // It was there, and empty.
+            None if key.namespace() == Some(&binding.tenant.namespace) => Ok(binding),
+            None => Err(Reason::CredentialsNotReady.because(format!(
+                "Secret {key}, which the resource was made with, does not exist"
+            ))),
+        }
     }
 
     /// Binds to a profile of this kind, or to the bare package of a resource that names none.
@@ -146,6 +173,7 @@ impl Context {
             tenant: self.tenant(namespace, kind, profile),
             credentials: Credentials::default(),
             chosen_by_tenant: by_tenant,
+            ambient: Some(true),
             credentials_version: None,
         };
         let (key, named) =
@@ -155,8 +183,8 @@ impl Context {
         }
         match self.secrets.read(&key).await? {
             Some(secret) => self.with_credentials(binding, &secret),
-            // A local runner would fall back on whatever the controller's environment holds.
-            None if named && self.mode == RunnerMode::Exec => {
+            // The provider would fall back on the identity of its runner or node.
+            None if named => {
                 Err(Reason::CredentialsNotReady.because(format!("Secret {key} does not exist")))
             }
             None => Ok(binding),
@@ -175,6 +203,7 @@ impl Context {
             credentials_name: named
                 .map_or(&self.flags.credentials_secret, |named| &named.name)
                 .clone(),
+            own_plugins: kind != Some(ProviderKind::DoProvider),
         }
     }
 
@@ -199,6 +228,7 @@ impl Context {
         let text = |(key, value)| Some((key, String::from_utf8(value).ok()?));
         Ok(Binding {
             credentials: Credentials(secrets::data(secret).into_iter().filter_map(text).collect()),
+            ambient: Some(false),
             credentials_version: Some(secret.resource_version().to_owned()),
             ..binding
         })

@@ -5,16 +5,19 @@
 //! doplane or a person wrote do not linger.
 
 use reconcile_core::{
-    object::{Key, Object},
+    finalize,
+    object::{GroupKind, Key, Object},
+    status::{Conditions, Truth},
     watch::Cache,
 };
 use serde_json::{Map, Value, json};
 
 use crate::{
     api::names,
-    context::Context,
-    fault::{Fault, Reason},
-    resource::annotations,
+    composite,
+    context::{Context, confirm_deletion},
+    fault::{Fault, Reason, compact},
+    resource::{Ledger, annotations},
     values::go_json,
 };
 
@@ -30,14 +33,145 @@ pub struct Child {
     pub external_name: Option<String>,
 }
 
+/// An object's controller, as the server has it.
+pub enum Parent {
+    /// It has none of our kinds.
+    None,
+    Present(Object),
+    Gone,
+}
+
+/// How [`names::CHILD_OF`] and stored state name a parent.
+fn title(parent: &Object) -> String {
+    format!("{}/{}", parent["kind"].as_str().unwrap_or_default(), parent.name())
+}
+
+/// Makes `parent` the controller of an object that has none.
+pub async fn rejoin(cache: &Cache, child: &Object, parent: &Object) -> Result<(), Fault> {
+    let mut edited = (**child).clone();
+    let owners = child.owners().cloned().chain([parent.controller_reference()]);
+    edited["metadata"]["ownerReferences"] = owners.collect();
+    cache.objects().replace(&edited).await?;
+    Ok(())
+}
+
+/// The reason and message with which a child has turned down its present spec.
+pub fn failure(child: &Object) -> Option<(String, String)> {
+    let synced = child.condition("Synced");
+    let is_current = synced["observedGeneration"].as_i64() == child.generation();
+    let (reason, message) = (synced["reason"].as_str()?, synced["message"].as_str()?);
+    (synced["status"] == "False" && is_current)
+        .then(|| (reason.to_owned(), compact(&format!("{child}: {message}"))))
+}
+
+/// Fails unless the server has this very version of the parent.
+pub async fn require_current(cache: &Cache, parent: &Object) -> Result<(), Fault> {
+    match cache.objects().get_live(&parent.key()).await? {
+        Some(live) if live.resource_version() == parent.resource_version() => Ok(()),
+        _ => Err(Reason::Conflict.because(format!("{parent} has just changed"))),
+    }
+}
+
+/// Adds the finalizer that keeps a parent until its children are gone.
+pub async fn hold(cache: &Cache, parent: &Object) -> Result<Object, Fault> {
+    match finalize::add(&cache.objects(), parent, names::CHILDREN_FINALIZER).await? {
+        Some(held) if held.generation() == parent.generation() => Ok(held),
+        _ => Err(Reason::Conflict.because(format!("{parent} has just changed"))),
+    }
+}
+
 impl Context {
     /// The child if it exists. One that the parent does not control is never adopted.
     pub fn child_of(cache: &Cache, parent: &Object, name: &str) -> Result<Option<Object>, Fault> {
         match cache.get(&parent.sibling(name)) {
             Some(other) if !other.is_controlled_by(parent) => Err(Reason::ApplyFailed
-                .because(format!("{other} exists, and is not controlled by {parent}"))),
+                .because(format!(
+                    "{other} exists, and is not controlled by {parent}. To hand it over, leave it no other controller, and set its annotation {} to {}",
+                    names::CHILD_OF,
+                    title(parent)
+                ))),
             ours => Ok(ours),
         }
+    }
+
+    /// Takes back a child that has lost its owner reference, as in a restore. Its stored state must
+    /// show that it was this parent's, or an annotation must ask for it.
+    pub async fn reclaim(
+        &self,
+        (parents, parent): (&Cache, &Object),
+        cache: &Cache,
+        child: &Object,
+    ) -> Result<(), Fault> {
+        if child.controller().is_some() || child.is_terminating() {
+            return Ok(());
+        }
+        let title = title(parent);
+        let is_ours = child.annotation(names::CHILD_OF) == Some(&title)
+            || (cache.kind() == self.watches.resources.kind()
+                && Ledger::load(&self.store, child).await?.parent() == Some(&title));
+        if is_ours {
+            // The reference may have just been removed by `--cascade=orphan`.
+            require_current(parents, parent).await?;
+            rejoin(cache, child, parent).await?;
+            self.events.note(parent, "Rejoined", &format!("took back {child}")).await;
+        }
+        Ok(())
+    }
+
+    pub async fn parent_of(&self, child: &Object) -> Result<Parent, Fault> {
+        let Some(owner) = child.controller() else { return Ok(Parent::None) };
+        let (kind, key) = locate(child, owner);
+        let composites = &self.watches.composites;
+        let objects = match self.typed.get(&kind) {
+            Some(served) => served.cache.objects(),
+            None if kind == composites.kind().group_kind() => composites.objects(),
+            None => return Ok(Parent::None),
+        };
+        let live = objects.get_live(&key).await?.filter(|live| child.is_controlled_by(live));
+        Ok(live.map_or(Parent::Gone, Parent::Present))
+    }
+
+    /// Deletes the children of a parent that is being deleted, and lets it go once they have.
+    /// Returns the conditions to show meanwhile.
+    pub async fn tear_down_parent(
+        &self,
+        (parents, parent): (&Cache, &Object),
+        cache: &Cache,
+        children: &[Object],
+    ) -> Result<Option<Conditions>, Fault> {
+        if !parent.has_finalizer(names::CHILDREN_FINALIZER) {
+            return Ok(None);
+        }
+        confirm_deletion(parents, parent).await?;
+        // Under `--cascade=orphan`, or with an owner that a restore has replaced, the children are
+        // the garbage collector's.
+        if children.is_empty()
+            || parent.has_finalizer("orphan")
+            || matches!(self.parent_of(parent).await?, Parent::Gone)
+        {
+            finalize::remove(&parents.objects(), parent, names::CHILDREN_FINALIZER).await?;
+            return Ok(None);
+        }
+        for child in children {
+            // A pause must reach it first, and so must the end of one.
+            let told = edited(child, parent, &Child::default());
+            let child = if told == **child {
+                child.clone()
+            } else {
+                cache.objects().replace(&told).await?
+            };
+            if !child.is_terminating() {
+                cache.objects().delete(&child).await?;
+            }
+        }
+        let names: Vec<_> = children.iter().map(Object::name).collect();
+        let waiting = compact(&format!("deletion waits for {}", names.join(", ")));
+        let mut conditions = Conditions::of(parent);
+        conditions.set("Ready", Truth::False, "Deleting", &waiting);
+        if let Some((reason, message)) = children.iter().find_map(failure) {
+            conditions.set("Synced", Truth::False, &reason, &message);
+        }
+        Ok(Some(conditions))
     }
 
     /// Brings a child in line, with no request if it already is.
@@ -84,6 +218,13 @@ impl Context {
     }
 }
 
+/// The kind and key that one of a child's owner references names.
+pub fn locate(child: &Object, owner: &Value) -> (GroupKind, Key) {
+    let [api_version, kind, name] =
+        ["apiVersion", "kind", "name"].map(|field| owner[field].as_str().unwrap_or_default());
+    (GroupKind::new(api_version.split('/').next().unwrap_or_default(), kind), child.sibling(name))
+}
+
 /// `live` with the parent's wishes worked in.
 fn edited(live: &Object, parent: &Object, child: &Child) -> Value {
     let mut edited = (**live).clone();
@@ -104,11 +245,19 @@ fn edited(live: &Object, parent: &Object, child: &Child) -> Value {
     for (key, value) in forwarded(live, parent, generation) {
         put(&mut edited["metadata"]["annotations"], &key, value);
     }
-    // Once the child has a resource, the annotation is the child's to keep current.
-    let has_resource =
-        !live["status"]["id"].is_null() || live.annotation(names::CREATE_PENDING).is_some();
-    if let Some(name) = child.external_name.as_deref().filter(|_| !has_resource) {
-        put(&mut edited["metadata"]["annotations"], names::EXTERNAL_NAME, name.into());
+    // It is passed on when it changes. Otherwise the annotation is the child's to keep current.
+    if let Some(name) = child.external_name.as_deref()
+        && ![names::EXTERNAL_NAME, names::FORWARDED_NAME]
+            .iter()
+            .any(|it| live.annotation(it) == Some(name))
+    {
+        for key in [names::EXTERNAL_NAME, names::FORWARDED_NAME] {
+            put(&mut edited["metadata"]["annotations"], key, name.into());
+        }
+    }
+    // A composite has no stored state that could show whose it is.
+    if live["kind"] == "DoComposite" {
+        put(&mut edited["metadata"]["annotations"], names::CHILD_OF, title(parent).into());
     }
     edited
 }
@@ -120,7 +269,11 @@ fn forwarded(live: &Object, parent: &Object, generation: i64) -> Map<String, Val
         .annotation(names::FORWARDED)
         .and_then(|text| serde_json::from_str(text).ok())
         .unwrap_or_default();
-    let approval = (names::APPROVE_REPLACEMENT, annotations::approval(parent));
+    // One that names a revision is for the composite itself.
+    let is_for_children =
+        |text: &&str| parent["kind"] != "DoComposite" || !composite::names_revision(parent, text);
+    let approval =
+        (names::APPROVE_REPLACEMENT, annotations::approval(parent).filter(is_for_children));
     let (mut now, mut changes) = (Map::new(), Map::new());
     for (key, value) in
         LIFECYCLE.into_iter().map(|key| (key, parent.annotation(key))).chain([approval])
@@ -170,7 +323,7 @@ mod tests {
 
     #[test]
     fn only_rendered_fields_are_owned() {
-        let annotations = json!({names::EXTERNAL_NAME: "new", names::PAUSED: "true"});
+        let annotations = json!({names::EXTERNAL_NAME: "new", names::FORWARDED_NAME: "old", names::PAUSED: "true"});
         let live = object(
             1,
             &annotations,
@@ -188,13 +341,22 @@ mod tests {
     }
 
     #[test]
+    fn a_corrected_external_name_reaches_a_child_that_has_a_resource() {
+        let annotations = json!({names::EXTERNAL_NAME: "made", names::FORWARDED_NAME: "typo"});
+        let (live, parent) =
+            (object(1, &annotations, &json!({})), object(1, &json!({}), &Value::Null));
+        let told = edited(&live, &parent, &child(&json!({})));
+        assert_eq!(told["metadata"]["annotations"][names::EXTERNAL_NAME], "old");
+    }
+
+    #[test]
     fn an_approval_is_translated_once_and_a_pause_comes_and_goes() {
         let parent = object(
             2,
             &json!({names::APPROVE_REPLACEMENT: "2", names::PAUSED: "true"}),
             &Value::Null,
         );
-        let wanted = child(&json!({"package": "q"}));
+        let wanted = Child { external_name: None, ..child(&json!({"package": "q"})) };
         let first = edited(&object(6, &json!({}), &json!({})), &parent, &wanted);
         let annotations = &first["metadata"]["annotations"];
         assert_eq!(

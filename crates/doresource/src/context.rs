@@ -5,6 +5,7 @@ use std::sync::Arc;
 use operator_shell::{Next, Shell};
 use reconcile_core::{
     events::Events,
+    finalize,
     object::{Key, Object},
     pace::LoopGuard,
     status::{Conditions, Truth},
@@ -45,6 +46,8 @@ pub struct Context {
     /// When each profile is next checked.
     pub rechecks: Arc<Timers>,
     pub guard: LoopGuard,
+    /// Held from looking for a resource's manager until becoming it.
+    pub claims: tokio::sync::Mutex<()>,
 }
 
 impl Context {
@@ -84,6 +87,15 @@ impl Context {
         if !known {
             self.events.warn(object, &reason, &fault.message).await;
         }
+    }
+}
+
+/// Fails unless the server has this very version of the object, and it is being deleted. After a
+/// restore of etcd, a cache may hold a deletion that nobody has asked for any more.
+pub async fn confirm_deletion(cache: &Cache, object: &Object) -> Result<(), Fault> {
+    match finalize::confirm(&cache.objects(), object).await? {
+        Some(live) if live.resource_version() == object.resource_version() => Ok(()),
+        _ => Err(Reason::Conflict.because(format!("{object} has just changed"))),
     }
 }
 

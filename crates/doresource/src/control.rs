@@ -129,6 +129,7 @@ fn assemble(shell: &Shell, flags: Flags) -> Result<Context, Error> {
         polls: Arc::clone(&waker.polls),
         rechecks: Arc::clone(&waker.rechecks),
         guard: LoopGuard::default(),
+        claims: tokio::sync::Mutex::default(),
         flags,
         queues,
         watches,

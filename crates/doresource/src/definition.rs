@@ -11,7 +11,7 @@ use reconcile_core::{
 
 use crate::{
     api::{ApiVersionStatus, CompositeApi, DefinitionStatus, DoCompositeDefinitionSpec, names},
-    context::{Context, count, spec_of, status_of},
+    context::{self, Context, count, spec_of, status_of},
     fault::{Fault, Reason},
     typed::{self, Source, crd},
 };
@@ -132,6 +132,7 @@ async fn withdraw(
     if !definition.has_finalizer(names::TYPED_API_FINALIZER) {
         return Ok(());
     }
+    context::confirm_deletion(&context.watches.definitions, definition).await?;
     let crds = &context.watches.crds.objects();
     let is_ours = |crd: &Object| {
         crd.label(names::MANAGED_BY) == Some(names::DOPLANE)

@@ -2,10 +2,10 @@
 
 use std::fmt::{self, Display};
 
-use doresource_runner::protocol::Code;
+use doresource_runner::protocol::{Code, shorten};
 use reconcile_core::{object::ApiError, status};
 
-const MESSAGE_BYTES: usize = 700;
+const MESSAGE_BYTES: usize = 1024;
 
 /// The reason of a false condition, and of the Warning that goes with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -27,6 +27,10 @@ pub enum Reason {
     ValidationFailed,
     ValuesFromUnsupported,
     ReplacementRequired,
+    RemovalRequired,
+    AlreadyManaged,
+    ExternalNameChanged,
+    CredentialsChanged,
     SecretInputInID,
     SecretInputMissing,
     SecretNotAllowed,
@@ -128,12 +132,7 @@ impl From<status::Error> for Fault {
 
 /// One line of bounded length.
 pub fn compact(text: &str) -> String {
-    let mut line = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    if line.len() > MESSAGE_BYTES {
-        line.truncate(line.floor_char_boundary(MESSAGE_BYTES));
-        line.push('…');
-    }
-    line
+    shorten(&text.split_whitespace().collect::<Vec<_>>().join(" "), MESSAGE_BYTES)
 }
 
 #[cfg(test)]
@@ -141,10 +140,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn messages_are_one_bounded_line() {
-        let fault =
-            Reason::Runner(Code::EngineFailed).because(format!("a\n\t b {}", "é".repeat(900)));
+    fn messages_are_one_bounded_line_that_keeps_its_cause() {
+        let fault = Reason::Runner(Code::EngineFailed)
+            .because(format!("a\n\t b {}: denied", "é".repeat(900)));
         assert!(fault.to_string().starts_with("EngineFailed: a b é"));
-        assert!(fault.message.len() <= MESSAGE_BYTES + 3 && fault.message.ends_with("é…"));
+        assert!(fault.message.len() <= MESSAGE_BYTES && fault.message.ends_with("é: denied"));
     }
 }

@@ -49,7 +49,7 @@ pub struct Flags {
     /// Which namespace holds an object's runners and the Secrets that it names
     #[arg(long, value_name = "MODE", default_value = "operator")]
     pub runner_namespace_mode: NamespaceMode,
-    /// How long one operation may take
+    /// How long a runner may take to start, and a provider to answer a call that changes nothing
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = whole_seconds)]
     pub runner_timeout: Duration,
     /// How long a pool or exec runner stays without work
@@ -87,7 +87,7 @@ pub struct Flags {
     pub require_provider_ref: bool,
     /// Let objects name a Secret in another namespace only if its annotation
     /// fixpoint.dev/granted-to lists theirs
-    #[arg(long, help_heading = "Policy")]
+    #[arg(long, default_value = "true", help_heading = "Policy")]
     pub require_secret_grant: bool,
     /// Hold up the deletion of a profile until no resource names it
     #[arg(long, help_heading = "Policy")]

@@ -15,8 +15,7 @@ use crate::{
     context::{Context, count, holds, spec_of, status_of},
     fault::{Fault, Reason, compact},
     provider::Provider,
-    secrets,
-    typed::{self, crd},
+    secrets, typed,
 };
 
 pub const PROVIDERS: &str = "doprovider";
@@ -53,8 +52,8 @@ pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Fault> {
     let typed = check.typed_apis(due).await;
     let Check { mut status, mut conditions, .. } = check;
     let (reason, message) = match (&schema, credentials) {
-        (Err(_), _) => ("SchemaUnavailable", "see the SchemaFetched condition"),
-        (Ok(()), false) => ("CredentialsNotReady", "see the CredentialsReady condition"),
+        (_, false) => ("CredentialsNotReady", "see the CredentialsReady condition"),
+        (Err(_), true) => ("SchemaUnavailable", "see the SchemaFetched condition"),
         (Ok(()), true) => ("Ready", "the profile can be used"),
     };
     conditions.set("Ready", (schema.is_ok() && credentials).into(), reason, message);
@@ -205,12 +204,8 @@ impl<'a> Check<'a> {
             return Ok(());
         }
         let crds = &self.context.watches.crds;
-        let all_served = || {
-            tokens.iter().all(|token| {
-                crds.get(&Key::new(None, &crd::resource_crd_name(token)))
-                    .is_some_and(|crd| typed::is_established(&crd))
-            })
-        };
+        let served = |token: &String| typed::crd_of(crds, token).filter(typed::is_established);
+        let all_served = || tokens.iter().all(|token| served(token).is_some());
         if !due && holds(self.object, TYPED) && all_served() {
             self.conditions.keep(TYPED);
             return Ok(());
@@ -221,12 +216,13 @@ impl<'a> Check<'a> {
             outcome = outcome.and(self.serve(token).await);
         }
         match &outcome {
-            Ok(()) if all_served() => self.conditions.set(
-                TYPED,
-                Truth::True,
-                TYPED,
-                &format!("{} typed APIs are served", tokens.len()),
-            ),
+            Ok(()) if all_served() => {
+                let kinds = tokens.iter().filter_map(|token| {
+                    Some(format!("{token} as {}", typed::storage_kind(&served(token)?).name()))
+                });
+                let message = format!("serves {}", kinds.collect::<Vec<_>>().join(", "));
+                self.conditions.set(TYPED, Truth::True, TYPED, &compact(&message));
+            }
             Ok(()) => self.conditions.set(
                 TYPED,
                 Truth::Unknown,
@@ -249,15 +245,7 @@ impl<'a> Check<'a> {
     }
 
     async fn serve(&self, token: &str) -> Result<(), Fault> {
-        let package = self.provider(token).await?.schema().await?;
-        let unknown = || {
-            Reason::UnknownResourceType
-                .because(format!("the package {} has no type {token}", package.name))
-        };
-        typed::serve(
-            self.context,
-            &crd::for_resource(token, package.resource.as_ref().ok_or_else(unknown)?),
-        )
-        .await
+        let schema = self.provider(token).await?.resource_schema().await?;
+        typed::serve_type(self.context, token, &schema).await
     }
 }

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use doresource_runner::{
     CallError,
-    protocol::{Code, Failure, Operation, PackageSchema, Reply, Request},
+    protocol::{Code, Failure, Operation, PackageSchema, Reply, Request, ResourceSchema},
 };
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::{
+    api::Timeouts,
     binding::{Binding, Tenant},
     context::Context,
     fault::{Fault, Reason},
@@ -21,13 +22,24 @@ pub struct Provider<'a> {
     pub context: &'a Context,
     pub binding: Binding,
     token: &'a str,
+    timeouts: Timeouts,
     /// Mutations whose results the runner keeps until we have stored them.
     unacknowledged: Mutex<Vec<(Session, String)>>,
 }
 
 impl<'a> Provider<'a> {
     pub fn new(context: &'a Context, binding: Binding, token: &'a str) -> Self {
-        Self { context, binding, token, unacknowledged: Mutex::default() }
+        Self {
+            context,
+            binding,
+            token,
+            timeouts: Timeouts::default(),
+            unacknowledged: Mutex::default(),
+        }
+    }
+
+    pub fn with_timeouts(self, timeouts: Option<Timeouts>) -> Self {
+        Self { timeouts: timeouts.unwrap_or_default(), ..self }
     }
 
     pub async fn schema(&self) -> Result<Arc<PackageSchema>, Fault> {
@@ -38,6 +50,15 @@ impl<'a> Provider<'a> {
             }
         };
         self.context.schemas.get(&self.binding, self.token, Box::pin(fetch)).await
+    }
+
+    pub async fn resource_schema(&self) -> Result<ResourceSchema, Fault> {
+        let package = self.schema().await?;
+        package.resource.clone().ok_or_else(|| {
+            let (token, name, version) = (self.token, &package.name, &package.version);
+            Reason::UnknownResourceType
+                .because(format!("the package {name} {version} has no type {token}"))
+        })
     }
 
     /// Runs an operation that changes nothing.
@@ -92,6 +113,12 @@ impl<'a> Provider<'a> {
         operation: Operation,
     ) -> Result<Reply, CallError> {
         let (verb, started) = (operation.verb(), Instant::now());
+        let limit = match operation {
+            Operation::Create { .. } => self.timeouts.create.as_str(),
+            Operation::Update { .. } => &self.timeouts.update,
+            Operation::Delete { .. } => &self.timeouts.delete,
+            _ => "",
+        };
         let request = Request {
             key: key.map(Into::into),
             package: self.binding.package.clone(),
@@ -99,6 +126,7 @@ impl<'a> Provider<'a> {
             token: self.token.to_owned(),
             name: name.to_owned(),
             timeout_seconds: self.context.flags.runner_timeout.as_secs(),
+            change_seconds: operator_shell::flags::duration(limit).map_or(0, |it| it.as_secs()),
             operation,
         };
         let reply = Box::pin(session.client.call(&request)).await;

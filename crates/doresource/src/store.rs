@@ -29,6 +29,10 @@ const MAX_BYTES: usize = 48 * 1024 * 1024;
 const DOCUMENT: &str = "fixpoint.dev/state";
 /// On a document that records nothing external, and may go once its resource has.
 const EMPTY: &str = "fixpoint.dev/state-empty";
+/// A digest of the type and id of the resource that the document's object manages, or empty.
+const MANAGES: &str = "fixpoint.dev/manages";
+/// Its value while there are several, as during a replacement.
+const SEVERAL: &str = "several";
 const RESOURCE: &str = "fixpoint.dev/resource";
 
 pub struct Store {
@@ -86,6 +90,7 @@ impl Store {
         head: Option<&Head>,
         document: &[u8],
         empty: bool,
+        (token, managed): (&str, &[&str]),
     ) -> Result<Head, Fault> {
         let name = name_of(resource);
         let packed = pack(document)?;
@@ -99,6 +104,11 @@ impl Store {
         }
         let mut secret = self.secret(resource, &name, first);
         secret["metadata"]["labels"][EMPTY] = empty.to_string().into();
+        secret["metadata"]["labels"][MANAGES] = match managed {
+            [] => "".into(),
+            [id] => digest(token, id).into(),
+            _ => SEVERAL.into(),
+        };
         secret["data"]["version"] = STANDARD.encode(VERSION.to_string()).into();
         secret["data"]["parts"] = STANDARD.encode(parts.join(" ")).into();
         let saved = match head {
@@ -126,7 +136,16 @@ impl Store {
 
     /// The resources whose documents are empty. A crash may have left some without their resource.
     pub async fn empty_documents(&self) -> Result<Vec<Key>, Fault> {
-        let heads = self.secrets.list_live(Some(&self.namespace), &format!("{EMPTY}=true")).await?;
+        self.select(&format!("{EMPTY}=true")).await
+    }
+
+    /// The resources whose documents may say that they manage something of this type and id.
+    pub async fn managers(&self, token: &str, id: &str) -> Result<Vec<Key>, Fault> {
+        self.select(&format!("{MANAGES} in ({}, {SEVERAL})", digest(token, id))).await
+    }
+
+    async fn select(&self, selector: &str) -> Result<Vec<Key>, Fault> {
+        let heads = self.secrets.list_live(Some(&self.namespace), selector).await?;
         let resources = heads.iter().filter_map(|head| head.annotation(RESOURCE)?.split_once('/'));
         Ok(resources.map(|(namespace, name)| Key::new(Some(namespace), name)).collect())
     }
@@ -165,6 +184,10 @@ impl Store {
 
 fn name_of(resource: &Key) -> String {
     format!("do-state-{}", short_hash(resource.to_string(), 32))
+}
+
+fn digest(token: &str, id: &str) -> String {
+    format!("do-id-{}", short_hash(format!("{token} {id}"), 32))
 }
 
 fn pack(document: &[u8]) -> Result<Vec<u8>, Fault> {

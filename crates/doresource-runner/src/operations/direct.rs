@@ -7,9 +7,11 @@ use std::{
 
 use pulumi_driver::provider::{self, Change, Error, ErrorLog, Provider, Refusal, Snapshot, Urn};
 use sha2::{Digest, Sha256};
-use tokio::time::Instant;
 
-use super::{PROJECT, STACK, Task, secrets::mark_like};
+use super::{
+    PROJECT, STACK, Task,
+    secrets::{Secrets, mark_like},
+};
 use crate::{
     plugins::{Catalog, Plugin},
     protocol::{Code, Failure, Operation, Properties, Reply, State},
@@ -17,6 +19,9 @@ use crate::{
 
 /// How Terraform's two SDKs say that a type has no importer. They have no code for it.
 const NO_IMPORTER: [&str; 2] = ["Resource Import Not Implemented", "doesn't support import"];
+/// The bridge adds this to checked inputs only on its path to Terraform's older SDK. Its other
+/// path, to the Plugin Framework, drops the state of a create that fails.
+const OLDER_SDK_MARK: &str = "__defaults";
 
 pub struct Direct<'a> {
     task: &'a Task<'a>,
@@ -43,7 +48,7 @@ impl<'a> Direct<'a> {
                 deleted.map(|()| Reply::Deleted).map_err(|error| self.failure(error))
             }
             Operation::Create { inputs, seed } => self.apply(None, inputs, seed).await,
-            Operation::Update { state, inputs, seed } => {
+            Operation::Update { state, inputs, seed, .. } => {
                 self.apply(Some(state), inputs, seed).await
             }
             Operation::Read { state } => self.read(state).await,
@@ -68,6 +73,7 @@ impl<'a> Direct<'a> {
         let checked = checked.map_err(|error| self.failure(error))?;
         let checked =
             checked.map_err(|faults| Failure::new(Code::ValidationFailed, faults.join("; ")))?;
+        let reports_partial_state = checked.contains_key(OLDER_SDK_MARK);
         let news = marks.inputs(checked, &desired);
 
         let outcome = if let Some(state) = state {
@@ -82,7 +88,11 @@ impl<'a> Direct<'a> {
                     });
                 }
                 Change::None if !state.incomplete => {
-                    return Ok(Reply::Unchanged(marks.state(old.id, news, old.outputs)));
+                    return Ok(Reply::Unchanged(self.warned(marks.state(
+                        old.id,
+                        news,
+                        old.outputs,
+                    ))));
                 }
                 Change::None | Change::Update => {}
             }
@@ -92,16 +102,28 @@ impl<'a> Direct<'a> {
             self.provider.create(&self.urn, &news, self.mutate()).await
         };
         match outcome {
-            Ok(made) => Ok(Reply::Applied(marks.state(made.id, news, made.outputs))),
+            Ok(made) => Ok(Reply::Applied(self.warned(marks.state(made.id, news, made.outputs)))),
             Err(mut error) => {
                 let partial = take_partial(&mut error, &old.id).map(|mut half| {
                     // After a failed update, the old secrets may still be the live ones.
                     mark_like(&old.outputs, &mut half.outputs);
                     Box::new(State { incomplete: true, ..marks.state(half.id, news, half.outputs) })
                 });
-                Err(Failure { partial, ..self.failure(error) })
+                let is_silent = state.is_none()
+                    && partial.is_none()
+                    && marks.catalog.is_bridged()
+                    && !reports_partial_state;
+                let failure = self.failure(error);
+                let may_have_leaked = is_silent && failure.code == Code::OperationFailed;
+                Err(Failure { partial, may_have_leaked, ..failure })
             }
         }
+    }
+
+    fn warned(&self, state: State) -> State {
+        let secrets = Secrets::of(self.task.request, Some(&state));
+        let warnings = self.log.take_warnings().iter().map(|it| secrets.redact(it)).collect();
+        State { warnings, ..state }
     }
 
     async fn read(&self, state: &State) -> Result<Reply, Failure> {
@@ -178,8 +200,7 @@ impl<'a> Direct<'a> {
     /// That is less than we wait, so that it can still report a half-made resource.
     fn mutate(&self) -> Duration {
         self.mutating.store(true, Ordering::Relaxed);
-        let left = self.task.deadline.saturating_duration_since(Instant::now());
-        left.saturating_sub((left / 2).min(Duration::from_secs(30))).max(Duration::from_secs(1))
+        Duration::from_secs(self.task.request.change_seconds)
     }
 
     fn failure(&self, error: Error) -> Failure {
@@ -190,8 +211,8 @@ impl<'a> Direct<'a> {
             Error::NotSent(_) => (Code::PluginFailed, false),
             _ => (Code::PluginFailed, true),
         };
-        let message =
-            [error].iter().map(Error::to_string).chain(self.log.take()).collect::<Vec<_>>();
+        let logged = self.log.take_warnings().into_iter().chain(self.log.take());
+        let message: Vec<_> = std::iter::once(error.to_string()).chain(logged).collect();
         let indeterminate = unanswered && self.mutating.load(Ordering::Relaxed);
         Failure { indeterminate, ..Failure::new(code, message.join("; ")) }
     }

@@ -10,15 +10,16 @@ use tokio::{
     time::{Instant, sleep, sleep_until, timeout},
 };
 
-use super::{PROJECT, STACK, Task, program, secrets::mark_like};
+use super::{PROJECT, STACK, Task, late, program, secrets::mark_like};
 use crate::{
     plugins::{Environment, Plugin},
-    protocol::{Code, Failure, Properties, Reply, State},
+    protocol::{Code, Failure, Operation, Properties, Reply, State},
 };
 
 /// How long an interrupted CLI gets to record the steps that it has begun.
 const INTERRUPT_GRACE: Duration = Duration::from_secs(15);
 const EXPORT_TIMEOUT: Duration = Duration::from_secs(40);
+const DESTRUCTIVE: [&str; 2] = ["replace", "delete"];
 
 /// Runs `up`, or `destroy` if the request has no inputs. Only `destroy` works without the plugin.
 pub async fn run(task: &Task<'_>, plugin: Option<&Plugin>) -> Result<Reply, Failure> {
@@ -46,7 +47,7 @@ pub async fn run(task: &Task<'_>, plugin: Option<&Plugin>) -> Result<Reply, Fail
             Ran::Engine(report, verdict) => (report, verdict),
             Ran::Refused(reply) => return Ok(reply),
         },
-        never = stop_at(task.deadline, &stop) => match never {},
+        never = stop_at(task.change_deadline, &stop) => match never {},
     };
     if text.is_none() && verdict.is_ok() {
         return Ok(Reply::Deleted);
@@ -99,11 +100,10 @@ impl Run<'_> {
                 )
             })?;
             stack.import(checkpoint).await.map_err(|error| self.failure(&error))?;
-            if deploys && self.would_replace(stack, checkpoint).await? {
-                return Ok(Ran::Refused(Reply::NeedsReplacement {
-                    paths: Vec::new(),
-                    delete_first: false,
-                }));
+            if matches!(operation, Operation::Update { replace_parts: false, .. })
+                && let Some(reply) = self.loss(stack, checkpoint).await?
+            {
+                return Ok(Ran::Refused(reply));
             }
         }
         let verb = if deploys {
@@ -112,7 +112,7 @@ impl Run<'_> {
             pulumi_driver::Operation::Destroy
         };
         let (report, verdict) = stack.run(verb, &Options::default()).await;
-        if !deploys && verdict.is_err() && Instant::now() < self.task.deadline {
+        if !deploys && verdict.is_err() && Instant::now() < self.task.change_deadline {
             // Deleting a part that is already gone fails in no standard way. A refresh forgets it.
             let refresh = pulumi_driver::Operation::Refresh { clear_pending_creates: false };
             let _ = stack.run(refresh, &Options::default()).await;
@@ -139,16 +139,23 @@ impl Run<'_> {
         written.map_err(|error| failed(&error.into()))
     }
 
-    /// A source plugin's plain resource is protected like any other. A component's parts are not.
-    async fn would_replace(&self, stack: Stack<'_>, checkpoint: &Value) -> Result<bool, Failure> {
-        if program::find(checkpoint, &self.task.request.token).is_none_or(|it| it["custom"] != true)
-        {
-            return Ok(false);
-        }
+    /// Previews an update, and says what it would destroy.
+    async fn loss(&self, stack: Stack<'_>, checkpoint: &Value) -> Result<Option<Reply>, Failure> {
         let preview = pulumi_driver::Operation::Preview { save_plan: None };
         let (report, verdict) = stack.run(preview, &Options::default()).await;
         verdict.map_err(|error| self.failure(&error))?;
-        Ok(report.counts.get("replace").is_some_and(|&count| count > 0))
+        if !DESTRUCTIVE.iter().any(|op| report.counts.get(*op).is_some_and(|&count| count > 0)) {
+            return Ok(None);
+        }
+        // A source plugin's plain resource is replaced like any other.
+        if program::find(checkpoint, &self.task.request.token)
+            .is_some_and(|it| it["custom"] == true)
+        {
+            return Ok(Some(Reply::NeedsReplacement { paths: Vec::new(), delete_first: false }));
+        }
+        let lost = report.changes.iter().filter(|step| DESTRUCTIVE.contains(&step.op.as_str()));
+        let names = lost.filter_map(|step| step.urn.rsplit("::").next());
+        Ok(Some(Reply::WouldLoseParts(names.map(Into::into).collect())))
     }
 
     async fn state(&self, stack: Stack<'_>) -> Result<State, Error> {
@@ -208,7 +215,10 @@ impl Run<'_> {
 
     fn failure(&self, error: &Error) -> Failure {
         match error {
-            Error::Stopped => Failure { code: Code::EngineFailed, ..self.task.late("the CLI") },
+            Error::Stopped => Failure {
+                code: Code::EngineFailed,
+                ..late("the CLI", self.task.request.change_timeout())
+            },
             error => failed(error),
         }
     }

@@ -6,7 +6,11 @@ mod inputs;
 mod program;
 mod secrets;
 
-use std::sync::{Arc, atomic::Ordering};
+use std::{
+    pin::pin,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use tokio::time::{Instant, timeout_at};
 
@@ -25,12 +29,16 @@ struct Task<'a> {
     pool: &'a Pool,
     request: &'a Request,
     deadline: Instant,
+    /// Takes the place of `deadline` once a change is under way.
+    change_deadline: Instant,
 }
 
-/// Always ends, soon after the request's timeout at the latest.
+/// Always ends, soon after the request's timeouts at the latest.
 pub async fn run(pool: &Pool, request: &Request) -> Reply {
     let started = Instant::now();
-    let task = Task { pool, request, deadline: started + request.timeout() };
+    let (deadline, change_deadline) =
+        (started + request.timeout(), started + request.change_timeout());
+    let task = Task { pool, request, deadline, change_deadline };
     let reply = task.perform().await.and_then(|reply| fitting(reply, request));
     let reply = reply.unwrap_or_else(|mut failure| {
         failure.message = Secrets::of(request, failure.partial.as_deref()).redact(&failure.message);
@@ -80,11 +88,18 @@ impl Task<'_> {
     async fn directly(&self, plugin: &Arc<Plugin>) -> Result<Reply, Failure> {
         let provider = self.in_time("the provider's configuration", plugin.provider()).await;
         let direct = Direct::new(self, plugin, provider.inspect_err(|_| plugin.retire())?);
-        let Ok(outcome) = timeout_at(self.deadline, direct.run()).await else {
+        let mut run = pin!(direct.run());
+        let mut answer = timeout_at(self.deadline, &mut run).await;
+        let indeterminate = direct.mutating.load(Ordering::Relaxed);
+        if answer.is_err() && indeterminate {
+            answer = timeout_at(self.change_deadline, run).await;
+        }
+        let Ok(outcome) = answer else {
             // It may be hung. Its other calls go on, each to its own deadline.
             plugin.retire();
-            let indeterminate = direct.mutating.load(Ordering::Relaxed);
-            return Err(Failure { indeterminate, ..self.late("the provider") });
+            let waited =
+                if indeterminate { self.request.change_timeout() } else { self.request.timeout() };
+            return Err(Failure { indeterminate, ..late("the provider", waited) });
         };
         match &outcome {
             Ok(Reply::Applied(_) | Reply::Present { .. } | Reply::Absent | Reply::Deleted) => {
@@ -101,13 +116,13 @@ impl Task<'_> {
         what: &str,
         step: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
-        timeout_at(self.deadline, step).await.map_err(|_| self.late(what))?
+        timeout_at(self.deadline, step).await.map_err(|_| late(what, self.request.timeout()))?
     }
+}
 
-    fn late(&self, what: &str) -> Failure {
-        let seconds = self.request.timeout().as_secs();
-        Failure::new(Code::PluginFailed, format!("timed out after {seconds}s, waiting for {what}"))
-    }
+fn late(what: &str, waited: Duration) -> Failure {
+    let seconds = waited.as_secs();
+    Failure::new(Code::PluginFailed, format!("timed out after {seconds}s, waiting for {what}"))
 }
 
 /// A reply that no caller would accept must not be journalled and repeated for ever.

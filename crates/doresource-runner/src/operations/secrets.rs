@@ -4,7 +4,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use pulumi_driver::Redactor;
 use serde_json::{Map, Value};
 
-use crate::protocol::{Request, SIGNATURE_KEY, State, as_secret, has_secret, secret};
+use crate::protocol::{Request, SIGNATURE_KEY, State, as_secret, has_secret, secret, shorten};
 
 const MAX_MESSAGE_BYTES: usize = 4096;
 /// A credential is often a document. A word of this length in it is likely the key itself.
@@ -51,9 +51,7 @@ impl Secrets {
 
     /// Cuts only afterwards, so that no secret escapes by losing its end.
     pub fn redact(&self, text: &str) -> String {
-        let mut text = self.0.redact_with(text, "(redacted)");
-        text.truncate(text.floor_char_boundary(MAX_MESSAGE_BYTES));
-        text
+        shorten(&self.0.redact_with(text, "(redacted)"), MAX_MESSAGE_BYTES)
     }
 }
 

@@ -25,6 +25,9 @@ pub struct Catalog {
     /// Only those with a secret somewhere inside.
     #[serde(default)]
     types: BTreeMap<String, ObjectType>,
+    /// The credit that Pulumi's Terraform bridge gives in each schema that it generates.
+    #[serde(default)]
+    attribution: String,
     pub parameterization: Option<Parameterization>,
     #[serde(rename = "pluginDownloadURL")]
     pub download_url: Option<String>,
@@ -63,6 +66,12 @@ impl Catalog {
             Failure::new(Code::SchemaFetchFailed, format!("the schema is unusable: {error}"))
         };
         parsed.await.map_err(unusable)
+    }
+
+    /// Whether a Terraform provider is behind the package.
+    pub fn is_bridged(&self) -> bool {
+        let base = self.parameterization.as_ref().map(|it| it.base_provider.name.as_str());
+        base == Some("terraform-provider") || self.attribution.contains("Terraform")
     }
 
     /// The file that tells a YAML program which plugin serves the package. `pulumi package add`

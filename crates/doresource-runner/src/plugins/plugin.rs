@@ -33,6 +33,7 @@ pub struct Plugin {
     catalog: OnceCell<Result<Catalog, Failure>>,
     configured: OnceCell<Result<(), Failure>>,
     retired: AtomicBool,
+    suspect: AtomicBool,
     last_worked: Mutex<Option<Instant>>,
     stopping: TaskTracker,
 }
@@ -67,6 +68,7 @@ impl Plugin {
             catalog: OnceCell::new_with(resolved.catalog.map(Ok)),
             configured: OnceCell::new(),
             retired: AtomicBool::new(false),
+            suspect: AtomicBool::new(false),
             last_worked: Mutex::new(None),
             stopping,
         })
@@ -126,14 +128,19 @@ impl Plugin {
     /// Notes that the provider has reached its service.
     pub fn worked(&self) {
         *self.last_worked.lock() = Some(Instant::now());
+        self.suspect.store(false, Ordering::Relaxed);
     }
 
     /// Notes an error from the provider. Some remember for life that their service was unreachable
-    /// at start-up, or that a token has expired, so a process that only fails is not kept.
+    /// at start-up, or that a token has expired, so a process that only fails is suspect.
     pub fn failed(&self) {
         if self.last_worked.lock().is_none_or(|when| when.elapsed() > PROOF_LIFE) {
-            self.retire();
+            self.suspect.store(true, Ordering::Relaxed);
         }
+    }
+
+    pub(super) fn is_suspect(&self) -> bool {
+        self.suspect.load(Ordering::Relaxed)
     }
 
     /// Gives it no new calls. Those under way finish.

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    sync::Arc,
+    sync::{Arc, Weak},
     time::Duration,
 };
 
@@ -35,6 +35,8 @@ struct Slot {
     plugin: Loading,
     born: Instant,
     used: Instant,
+    /// The suspect plugin that this one replaced, while calls still keep it running.
+    predecessor: Weak<Plugin>,
 }
 
 pub struct Pool {
@@ -59,12 +61,18 @@ impl Pool {
         let loading = {
             let (mut slots, now) = (self.slots.lock(), Instant::now());
             slots.retain(|_, slot| slot.is_usable());
-            let slot =
-                slots.entry((package.into(), credentials.0.clone())).or_insert_with(|| Slot {
-                    plugin: self.load(package.into(), credentials.clone()),
-                    born: now,
-                    used: now,
-                });
+            let start = |predecessor| Slot {
+                plugin: self.load(package.into(), credentials.clone()),
+                born: now,
+                used: now,
+                predecessor,
+            };
+            let slot = slots
+                .entry((package.into(), credentials.0.clone()))
+                .or_insert_with(|| start(Weak::new()));
+            if let Some(predecessor) = slot.give_way() {
+                *slot = start(predecessor);
+            }
             slot.used = now;
             let loading = slot.plugin.clone();
             if slots.len() > MAX_WARM {
@@ -113,6 +121,17 @@ impl Pool {
 }
 
 impl Slot {
+    /// If its plugin is to be replaced, the one that will linger. A slow call keeps a process
+    /// running, so only one may linger at a time.
+    fn give_way(&self) -> Option<Weak<Plugin>> {
+        let plugin = self.plugin.peek()?.as_ref().ok().filter(|plugin| plugin.is_suspect())?;
+        if self.is_busy() {
+            (self.predecessor.strong_count() == 0).then(|| Arc::downgrade(plugin))
+        } else {
+            Some(self.predecessor.clone())
+        }
+    }
+
     fn is_usable(&self) -> bool {
         // A result is only seen by polling, and every caller may have given up.
         if self.plugin.peek().is_none() {

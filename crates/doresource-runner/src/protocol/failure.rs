@@ -68,11 +68,32 @@ pub struct Failure {
     /// deadline. An error that the provider itself returned is an answer, unless its gRPC code says
     /// that the call was cut short.
     pub indeterminate: bool,
+    /// Whether a create failed in a provider that does not report what it has made by then.
+    #[serde(default)]
+    pub may_have_leaked: bool,
 }
 
 impl Failure {
     /// A failure that changed nothing.
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), partial: None, indeterminate: false }
+        Self {
+            code,
+            message: message.into(),
+            partial: None,
+            indeterminate: false,
+            may_have_leaked: false,
+        }
     }
+}
+
+/// At most `bytes` of a message. The middle gives way, since a chain of errors ends in its cause.
+pub fn shorten(message: &str, bytes: usize) -> String {
+    const GAP: &str = " … ";
+    if message.len() <= bytes {
+        return message.to_owned();
+    }
+    let half = bytes.saturating_sub(GAP.len()) / 2;
+    let (head, tail) =
+        (message.floor_char_boundary(half), message.ceil_char_boundary(message.len() - half));
+    format!("{}{GAP}{}", &message[..head], &message[tail..])
 }

@@ -11,7 +11,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-pub use failure::{Code, Failure};
+pub use failure::{Code, Failure, shorten};
 pub use package::{is_local, is_pinned};
 pub use properties::Properties;
 pub use pulumi_driver::provider::{
@@ -48,8 +48,13 @@ pub struct Request {
     pub token: String,
     /// The last part of the resource's URN, from which providers derive generated names.
     pub name: String,
-    /// How long the operation may take, installing and starting the plugin included.
+    /// How long the operation may take, installing and starting the plugin included, apart from the
+    /// time that the provider spends on a change.
     pub timeout_seconds: u64,
+    /// How long the provider may spend on a create, update or delete. Zero leaves it its own limit,
+    /// as Pulumi's engine does.
+    #[serde(default)]
+    pub change_seconds: u64,
     /// What to do.
     pub operation: Operation,
 }
@@ -57,6 +62,19 @@ pub struct Request {
 impl Request {
     pub(crate) fn timeout(&self) -> Duration {
         Duration::from_secs(self.timeout_seconds).min(MAX_TIMEOUT)
+    }
+
+    /// How long the operation may take once it has begun to change something.
+    pub(crate) fn change_timeout(&self) -> Duration {
+        match (&self.operation, self.change_seconds) {
+            (Operation::Schema | Operation::Read { .. } | Operation::Import { .. }, _) => {
+                self.timeout()
+            }
+            (_, 0) => MAX_TIMEOUT,
+            (_, seconds) => {
+                self.timeout().saturating_add(Duration::from_secs(seconds)).min(MAX_TIMEOUT)
+            }
+        }
     }
 }
 
@@ -92,8 +110,8 @@ pub enum Operation {
         seed: String,
     },
     /// Check and Diff, then Update if that is enough. Answers [`Reply::Applied`],
-    /// [`Reply::Unchanged`] or [`Reply::NeedsReplacement`]. An [incomplete](State::incomplete)
-    /// resource is updated even without a difference.
+    /// [`Reply::Unchanged`], [`Reply::NeedsReplacement`] or [`Reply::WouldLoseParts`]. An
+    /// [incomplete](State::incomplete) resource is updated even without a difference.
     Update {
         /// The recorded state.
         state: State,
@@ -101,6 +119,9 @@ pub enum Operation {
         inputs: Properties,
         /// As in `Create`.
         seed: String,
+        /// Whether a component may replace or delete its parts.
+        #[serde(default)]
+        replace_parts: bool,
     },
     /// Read with the recorded state, then Diff of the result against [`State::inputs`]. Answers
     /// [`Reply::Present`], [`Reply::Absent`] or [`Reply::Unreadable`]. A failed Diff is no drift.
@@ -173,6 +194,10 @@ pub struct State {
     /// Whether the last create or update failed part-way.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub incomplete: bool,
+    /// What the provider warned of during the create or update that returned this state, with
+    /// secrets redacted. They are for showing, and need not be stored.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 impl std::fmt::Debug for State {
@@ -198,6 +223,8 @@ pub enum Reply {
         /// Whether the old resource must go before the new one can exist.
         delete_first: bool,
     },
+    /// A component's preview would replace or delete these parts. Nothing was changed.
+    WouldLoseParts(Vec<String>),
     /// The resource exists.
     Present {
         /// Its refreshed state.

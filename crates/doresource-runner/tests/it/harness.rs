@@ -195,6 +195,7 @@ pub fn request(kind: &str, operation: Operation) -> Request {
         token: format!("fixture:index:{kind}"),
         name: "demo".into(),
         timeout_seconds: DEADLINE.as_secs(),
+        change_seconds: 0,
         operation,
     }
 }
@@ -205,7 +206,10 @@ pub fn create(kind: &str, inputs: Value) -> Request {
 
 pub fn update(kind: &str, state: &State, inputs: Value) -> Request {
     let (state, inputs) = (state.clone(), properties(inputs));
-    request(kind, Operation::Update { state, inputs, seed: "another seed".into() })
+    request(
+        kind,
+        Operation::Update { state, inputs, seed: "another seed".into(), replace_parts: false },
+    )
 }
 
 pub fn read(kind: &str, state: &State) -> Request {

@@ -73,7 +73,7 @@ async fn objects_are_created_changed_missed_and_deleted() {
     let pod = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "a", "image": "a"}]}});
     let spec = json!({"selector": {"matchLabels": labels}, "template": pod});
     let workload = json!({"apiVersion": "apps/v1", "kind": "Deployment", "spec": spec});
-    let waiting = Request { timeout_seconds: 16, ..on("apps/v1:Deployment", create("", workload)) };
+    let waiting = Request { change_seconds: 8, ..on("apps/v1:Deployment", create("", workload)) };
     let failure = second.failed(&waiting).await;
     let half = failure.partial.as_ref().unwrap_or_else(|| panic!("no state: {failure:?}"));
     assert!(half.incomplete && !failure.indeterminate);

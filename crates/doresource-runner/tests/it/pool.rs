@@ -91,8 +91,9 @@ async fn a_late_call_does_not_take_its_neighbours_with_it() {
     world.steer("all.hold-create", "");
     let patient = runner.spawn(as_account("red", "patient"));
     let pid = world.entered("create", "patient").await;
-    let failure =
-        runner.failed(&Request { timeout_seconds: 5, ..as_account("red", "hasty") }).await;
+    let failure = runner
+        .failed(&Request { timeout_seconds: 4, change_seconds: 1, ..as_account("red", "hasty") })
+        .await;
     assert_eq!(failure.message, "timed out after 5s, waiting for the provider");
     assert!(failure.indeterminate);
     world.release("all.hold-create");
@@ -137,4 +138,32 @@ async fn a_failed_start_is_explained_and_not_remembered() {
         failure.message.contains("did not start") && failure.message.contains("unknown command"),
         "{failure:?}"
     );
+}
+
+#[tokio::test]
+async fn a_change_outlasts_the_timeout_of_other_work() {
+    let world = World::new();
+    let runner = world.start(&[]).await;
+    runner.applied(&create("Item", json!({}))).await;
+    let slow = Request { timeout_seconds: 3, ..create("Thing", json!({"delaySeconds": 4})) };
+    runner.applied(&slow).await;
+}
+
+#[tokio::test]
+async fn a_resource_that_keeps_failing_does_not_give_each_slow_create_a_process() {
+    let world = World::new();
+    let runner = world.start(&[]).await;
+    world.steer("denied.fail-create", "access denied");
+    let (mut slow, mut pids) = (Vec::new(), BTreeSet::new());
+    for name in ["a", "b", "c", "d"] {
+        world.steer(&format!("{name}.hold-create"), "");
+        slow.push((name, runner.spawn(as_account("red", name))));
+        pids.insert(world.entered("create", name).await);
+        runner.failed(&as_account("red", "denied")).await;
+    }
+    assert_eq!(pids.len(), 2);
+    for (name, create) in slow {
+        world.release(&format!("{name}.hold-create"));
+        assert!(matches!(create.await.unwrap(), Ok(Reply::Applied(_))));
+    }
 }

@@ -41,7 +41,10 @@ pub struct ResourceTemplate {
     /// Its name within the composite: a DNS label.
     #[schemars(regex(pattern = r"^[a-z0-9]([a-z0-9-]*[a-z0-9])?$"))]
     pub name: String,
-    /// The Pulumi type token. Changing it deletes the resource and makes another.
+    /// The name that it had before. A composite that has a resource of that name keeps it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub renamed_from: String,
+    /// The Pulumi type token. Changing it replaces the resource, once that is approved.
     #[serde(rename = "type")]
     #[schemars(length(min = 1))]
     pub token: String,

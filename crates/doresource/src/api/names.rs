@@ -5,6 +5,8 @@ pub const FINALIZER: &str = "do.pulumi.com/finalizer";
 pub const TYPED_API_FINALIZER: &str = "do.pulumi.com/typed-api";
 /// On a profile, under `--protect-profiles`.
 pub const IN_USE_FINALIZER: &str = "fixpoint.dev/in-use";
+/// On a composite or typed object, until its children are gone.
+pub const CHILDREN_FINALIZER: &str = "fixpoint.dev/children";
 
 pub const EXTERNAL_NAME: &str = "crossplane.io/external-name";
 pub const CREATE_PENDING: &str = "crossplane.io/external-create-pending";
@@ -18,6 +20,12 @@ pub const APPROVE_REPLACEMENT: &str = "do.pulumi.com/approve-replacement";
 pub const CRD_OWNER: &str = "do.pulumi.com/owner";
 /// On a child: the annotations that it last received from its parent.
 pub const FORWARDED: &str = "fixpoint.dev/forwarded";
+/// On a child: the external name that it last received from its parent.
+pub const FORWARDED_NAME: &str = "fixpoint.dev/forwarded-name";
+/// On a child that has no controller: the `Kind/name` of the parent that may take it back.
+pub const CHILD_OF: &str = "fixpoint.dev/child-of";
+/// On a resource: objects, as `namespace/name`, that have its id and do not manage its resource.
+pub const NOT_MANAGED_BY: &str = "fixpoint.dev/not-managed-by";
 /// On a Secret in the runner namespace: the namespaces whose objects may name it.
 pub const GRANTED_TO: &str = "fixpoint.dev/granted-to";
 

@@ -47,7 +47,7 @@ pub struct DoResourceSpec {
     /// a change to them is not drift. Any other input overrides them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub init_provider: Option<Json>,
-    /// Whether deleting this object deletes the resource.
+    /// Whether deleting this object, or replacing the resource, deletes the resource.
     #[serde(default)]
     pub deletion_policy: DeletionPolicy,
     /// Unless this is false, a change that replaces the resource waits for approval.
@@ -71,6 +71,28 @@ pub struct DoResourceSpec {
     /// What to do about a resource that was changed from outside. Unset means `Report`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub drift_policy: Option<DriftPolicy>,
+    /// How long the provider may take over a change. Unset leaves it its own limits.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub timeouts: Option<Timeouts>,
+}
+
+const DURATION: &str = "^([0-9]{1,5}[hms]){1,3}$";
+
+/// Time limits, such as `90s` or `1h30m`. No operation takes more than a day.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Timeouts {
+    /// For a create.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(regex(pattern = DURATION))]
+    pub create: String,
+    /// For an update.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(regex(pattern = DURATION))]
+    pub update: String,
+    /// For a delete.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(regex(pattern = DURATION))]
+    pub delete: String,
 }
 
 /// What becomes of the resource when its object is deleted.

@@ -1,10 +1,11 @@
 //! `DoComposite`: a group of resources rendered from a definition.
 
 pub mod expression;
+mod loss;
 mod render;
 mod revision;
 
-use std::{sync::Arc, time::Duration};
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc, time::Duration};
 
 use operator_shell::Next;
 use reconcile_core::{
@@ -14,15 +15,18 @@ use reconcile_core::{
 use serde_json::Value;
 
 use self::expression::Scope;
+pub use self::loss::names_revision;
 use crate::{
     api::{
         ChildStatus, CompositeStatus, DoCompositeDefinitionRevisionSpec, DoCompositeDefinitionSpec,
         DoCompositeSpec, names,
     },
-    children::Child,
+    children::{self, Child},
     context::{Context, holds, spec_of, status_of},
     fault::{Fault, Reason},
-    openapi, values,
+    openapi,
+    resource::graph,
+    values,
 };
 
 pub const CONTROLLER: &str = "docomposite";
@@ -32,16 +36,26 @@ const RETRY: Duration = Duration::from_mins(1);
 struct Progress {
     revision: String,
     children: Vec<ChildStatus>,
+    /// Whether a child has yet to be deleted.
     replacing: bool,
+    /// The reason and message of the first child that has turned down its spec.
+    failure: Option<(String, String)>,
 }
 
 pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Fault> {
     let composites = &context.watches.composites;
-    // The garbage collector deletes the children.
-    let Some(composite) = context.ours(composites, &key).filter(|c| !c.is_terminating()) else {
-        return Ok(Next::Done);
-    };
+    let Some(composite) = context.ours(composites, &key) else { return Ok(Next::Done) };
     let mut status: CompositeStatus = status_of(&composite);
+    if composite.is_terminating() {
+        let (parent, live) = ((composites, &composite), children_of(&context, &composite));
+        let resources = &context.watches.resources;
+        if let Some(conditions) = context.tear_down_parent(parent, resources, &live).await? {
+            status.conditions = conditions.into_vec();
+            context.report(CONTROLLER, composites, &composite, &status).await?;
+        }
+        return Ok(Next::Done);
+    }
+    let composite = children::hold(composites, &composite).await?;
     let mut conditions = Conditions::of(&composite);
     let next = match converge(&context, &composite).await {
         Ok(progress) => {
@@ -51,12 +65,7 @@ pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Fault> {
         }
         Err(fault) if fault.reason == Reason::Conflict => return Err(fault),
         Err(fault) => {
-            conditions.set(
-                "Ready",
-                Truth::False,
-                &fault.reason.to_string(),
-                "see the Synced condition",
-            );
+            conditions.set("Ready", Truth::False, &fault.reason.to_string(), &fault.message);
             context.fail(&composite, &mut conditions, "Synced", &fault).await;
             if fault.reason.is_retried() { Err(fault) } else { Ok(Next::RequeueAfter(RETRY)) }
         }
@@ -70,14 +79,29 @@ async fn converge(context: &Context, composite: &Object) -> Result<Progress, Fau
     let spec: DoCompositeSpec = spec_of(composite)?;
     let revision = revision::select(context, composite, &spec).await?;
     let definition = spec_of::<DoCompositeDefinitionRevisionSpec>(&revision)?.definition;
-    let wanted = plan(composite, &spec, &definition)
+    let (resources, namespace) =
+        (&context.watches.resources, composite.namespace().unwrap_or_default());
+    for child in context.watches.labelled(namespace, &render::label_value(composite.name())) {
+        context.reclaim((&context.watches.composites, composite), resources, &child).await?;
+    }
+    let live = children_of(context, composite);
+    let wanted = plan(composite, &spec, &definition, &live)
         .map_err(|problem| Reason::RenderFailed.because(problem))?;
+    for child in wanted.iter().filter(|child| live.iter().any(|it| loss::is_retyped(it, child))) {
+        loss::validate(context, namespace, child).await?;
+    }
+    loss::require_approval(composite, revision.name(), &live, &wanted)?;
 
-    let mut progress =
-        Progress { revision: revision.name().to_owned(), children: Vec::new(), replacing: false };
+    let mut progress = Progress {
+        revision: revision.name().to_owned(),
+        children: Vec::new(),
+        replacing: false,
+        failure: None,
+    };
     for (template, child) in definition.resources.iter().zip(&wanted) {
         let (live, leaving) = apply(context, composite, child).await?;
         progress.replacing |= leaving;
+        progress.failure = progress.failure.or_else(|| children::failure(&live));
         progress.children.push(ChildStatus {
             name: template.name.clone(),
             resource_name: child.name.clone(),
@@ -85,14 +109,32 @@ async fn converge(context: &Context, composite: &Object) -> Result<Progress, Fau
             id: live["status"]["id"].as_str().unwrap_or_default().to_owned(),
         });
     }
-    prune(context, composite, &wanted).await?;
+    let unwanted = live.iter().filter(|child| wanted.iter().all(|it| it.name != child.name()));
+    // What takes a resource's place must work before the resource goes.
+    let is_ready = progress.children.iter().all(|child| child.ready);
+    for child in unwanted {
+        if child.is_terminating() {
+            progress.failure = progress.failure.or_else(|| children::failure(child));
+        } else if is_ready || !graph::may_exist(child) {
+            remove(context, composite, child, "Pruned", "the definition no longer has it").await?;
+            context.shell.laws(CONTROLLER).pruned(reconcile_core::prune::Outcome::Deleted);
+        }
+    }
     Ok(progress)
+}
+
+/// The label alone proves nothing: the composite must also be their controller.
+fn children_of(context: &Context, composite: &Object) -> Vec<Object> {
+    let label = render::label_value(composite.name());
+    let controlled = context.watches.controlled_by(composite);
+    controlled.filter(|child| child.label(names::COMPOSITE) == Some(&label)).collect()
 }
 
 fn plan(
     composite: &Object,
     spec: &DoCompositeSpec,
     definition: &DoCompositeDefinitionSpec,
+    live: &[Object],
 ) -> Result<Vec<Child>, String> {
     let params: Value = values::object_of(spec.parameters.as_ref())
         .ok_or("spec.parameters is not an object")?
@@ -105,7 +147,14 @@ fn plan(
         namespace: composite.namespace().unwrap_or_default(),
         params: &params,
     };
-    render::render(&definition.resources, &scope)
+    // Of two with one label, the older is the original.
+    let mut live = Vec::from_iter(live);
+    live.sort_by_key(|child| Reverse(child["metadata"]["creationTimestamp"].as_str()));
+    let named = |child: &&Object| {
+        Some((child.label(names::COMPOSITE_RESOURCE)?.to_owned(), child.name().to_owned()))
+    };
+    let existing: BTreeMap<_, _> = live.iter().filter_map(named).collect();
+    render::render(&definition.resources, &scope, &existing)
 }
 
 /// The child, and whether it is on its way out. One of another type must go before it is remade.
@@ -116,18 +165,10 @@ async fn apply(
 ) -> Result<(Object, bool), Fault> {
     let resources = &context.watches.resources;
     if let Some(old) = Context::child_of(resources, composite, &child.name)?
-        && Some(&old["spec"]["type"]) != child.spec.get("type")
+        && loss::is_retyped(&old, child)
         && !old.is_terminating()
     {
-        resources.objects().delete(&old).await?;
-        context
-            .events
-            .note(
-                composite,
-                "ReplacingChild",
-                &format!("deleting {} to change its type", old.name()),
-            )
-            .await;
+        remove(context, composite, &old, "ReplacingChild", "its type changes").await?;
         return Ok((old, true));
     }
     let live = context.apply_child(resources, composite, child).await?;
@@ -135,41 +176,41 @@ async fn apply(
     Ok((live, leaving))
 }
 
-/// Deletes the children that are no longer rendered. The label alone proves nothing: the
-/// composite must also be their controller.
-async fn prune(context: &Context, composite: &Object, wanted: &[Child]) -> Result<(), Fault> {
-    let label = render::label_value(composite.name());
-    let unwanted = context.watches.controlled_by(composite).filter(|child| {
-        let is_wanted = wanted.iter().any(|wanted| wanted.name == child.name());
-        child.label(names::COMPOSITE) == Some(&label) && !is_wanted && !child.is_terminating()
-    });
-    for child in unwanted {
-        context.watches.resources.objects().delete(&child).await?;
-        context.shell.laws(CONTROLLER).pruned(reconcile_core::prune::Outcome::Deleted);
-        context
-            .events
-            .note(
-                composite,
-                "Pruned",
-                &format!("deleted {}, which the definition no longer has", child.name()),
-            )
-            .await;
-    }
+/// Deletes a child, provided that the server has the composite that the decision rests on.
+async fn remove(
+    context: &Context,
+    composite: &Object,
+    child: &Object,
+    reason: &str,
+    why: &str,
+) -> Result<(), Fault> {
+    children::require_current(&context.watches.composites, composite).await?;
+    context.watches.resources.objects().delete(child).await?;
+    context.events.note(composite, reason, &format!("deleted {}, as {why}", child.name())).await;
     Ok(())
 }
 
 fn describe(progress: Progress, status: &mut CompositeStatus, conditions: &mut Conditions) {
     let (ready, all) =
         (progress.children.iter().filter(|child| child.ready).count(), progress.children.len());
-    let (reason, message) = match progress.replacing {
-        true => ("ReplacingChildren", "waiting for old resources to be deleted".to_owned()),
-        false if ready < all => {
-            ("ChildrenNotReady", format!("{ready} of {all} resources are ready"))
+    let (reason, message) = match &progress.failure {
+        _ if ready == all => ("Available", "all resources are ready".to_owned()),
+        Some((reason, message)) => (reason.as_str(), message.clone()),
+        None if progress.replacing => {
+            ("ReplacingChildren", "waiting for old resources to be deleted".to_owned())
         }
-        false => ("Available", "all resources are ready".to_owned()),
+        None => ("ChildrenNotReady", format!("{ready} of {all} resources are ready")),
     };
     conditions.set("Ready", (ready == all).into(), reason, &message);
-    conditions.set("Synced", Truth::True, "Synced", "the definition is rendered and applied");
+    match &progress.failure {
+        Some((reason, message)) => conditions.set("Synced", Truth::False, reason, message),
+        None => conditions.set(
+            "Synced",
+            Truth::True,
+            "Synced",
+            "the definition is rendered and applied",
+        ),
+    }
     status.ready_resources = format!("{ready}/{all}");
     (status.resources, status.revision) = (progress.children, progress.revision);
 }

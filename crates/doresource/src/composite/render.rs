@@ -15,18 +15,30 @@ const NAME_BYTES: usize = 253;
 const LABEL_BYTES: usize = 63;
 const HASH_DIGITS: usize = 8;
 
-/// One child for each template, in order.
-pub fn render(templates: &[ResourceTemplate], scope: &Scope<'_>) -> Result<Vec<Child>, String> {
+/// One child for each template, in order. `existing` holds each present child's name, by the name
+/// of the template that it was last rendered from.
+pub fn render(
+    templates: &[ResourceTemplate],
+    scope: &Scope<'_>,
+    existing: &BTreeMap<String, String>,
+) -> Result<Vec<Child>, String> {
     let mut names = BTreeMap::new();
-    for name in templates.iter().map(|template| template.name.as_str()) {
+    for template in templates {
+        let name = template.name.as_str();
         if name.len() > LABEL_BYTES {
             return Err(format!(
                 "the resource name {name} is longer than {LABEL_BYTES} characters"
             ));
         }
-        if names.insert(name, child_name(scope.name, name)).is_some() {
+        let kept = existing.get(name).or_else(|| existing.get(&template.renamed_from));
+        let object = kept.cloned().unwrap_or_else(|| child_name(scope.name, name));
+        if names.contains_key(name) {
             return Err(format!("the resource name {name} is used twice"));
         }
+        if let Some((other, _)) = names.iter().find(|(_, taken)| **taken == object) {
+            return Err(format!("the resources {other} and {name} would both be {object}"));
+        }
+        names.insert(name, object);
     }
     let render = |template: &ResourceTemplate| {
         let renderer = Renderer { scope, names: &names, references: Vec::new() };
@@ -70,7 +82,7 @@ impl Renderer<'_> {
         ];
         let owned = |(key, value): (&str, Value)| (key.to_owned(), value);
         Ok(Child {
-            name: child_name(self.scope.name, &template.name),
+            name: self.names.get(template.name.as_str()).cloned().unwrap_or_default(),
             labels: labels.into_iter().map(owned).collect(),
             spec: spec.into_iter().map(owned).collect(),
             external_name,
@@ -148,7 +160,11 @@ mod tests {
 
     fn rendered(name: &str, templates: Value) -> Result<Vec<Child>, String> {
         let templates: Vec<_> = serde_json::from_value(templates).unwrap();
-        render(&templates, &Scope { name, namespace: "prod", params: &json!({"id": 7}) })
+        render(
+            &templates,
+            &Scope { name, namespace: "prod", params: &json!({"id": 7}) },
+            &[("old".into(), "shop-old".into())].into(),
+        )
     }
 
     #[test]
@@ -168,6 +184,17 @@ mod tests {
             {"toPath": "z[1]", "from": from("status.id")},
         ]);
         assert_eq!(children[1].spec["references"], references);
+    }
+
+    #[test]
+    fn a_renamed_template_keeps_its_child_and_shares_it_with_no_other() {
+        let renamed = json!({"name": "new", "renamedFrom": "old", "type": "t"});
+        let user = json!({"name": "app", "type": "t", "properties": {"a": "${resources.new.id}"}});
+        let children = rendered("shop", json!([renamed, user])).unwrap();
+        assert_eq!(children[0].name, "shop-old");
+        assert_eq!(children[1].spec["references"][0]["from"]["name"], "shop-old");
+        let clash = rendered("shop", json!([renamed, {"name": "old", "type": "t"}]));
+        assert_eq!(clash.unwrap_err(), "the resources new and old would both be shop-old");
     }
 
     #[test]

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use reconcile_core::{external::Policy, object::Object};
 use serde_json::{Map, Value};
 
-use super::record::Record;
-use crate::api::{DoResourceSpec, ManagementPolicy, names};
+use super::{decide::Wanted, record::Record};
+use crate::api::{DeletionPolicy, DoResourceSpec, ManagementPolicy, names};
 
 pub const DEFAULT_POLL_INTERVAL: Duration = Duration::from_mins(10);
 /// The annotations that we write, whose changes are no request to us.
@@ -25,6 +25,17 @@ pub fn policy(spec: &DoResourceSpec) -> Policy {
         create: allows(ManagementPolicy::Create),
         update: allows(ManagementPolicy::Update),
         delete: allows(ManagementPolicy::Delete),
+    }
+}
+
+pub fn wanted<'a>(object: &'a Object, spec: &DoResourceSpec) -> Wanted<'a> {
+    Wanted {
+        policy: policy(spec),
+        orphan: spec.deletion_policy == DeletionPolicy::Orphan,
+        protect: spec.protect != Some(false),
+        generation: object.generation().unwrap_or_default(),
+        approval: approval(object),
+        external_name: external_name(object),
     }
 }
 
@@ -70,7 +81,7 @@ pub fn is_nudged(before: &Object, after: &Object) -> bool {
     theirs(before) != theirs(after)
 }
 
-fn stamp(object: &Object, annotation: &str) -> Option<Timestamp> {
+pub fn stamp(object: &Object, annotation: &str) -> Option<Timestamp> {
     object.annotation(annotation)?.parse().ok()
 }
 
@@ -104,9 +115,12 @@ pub fn due(object: &Object, record: &Record) -> Map<String, Value> {
     if made && object.annotation(names::CREATE_FAILED).is_some() {
         due.insert(names::CREATE_FAILED.into(), Value::Null);
     }
-    // Otherwise a name that someone has set is left alone, so that we never fight over it.
+    // A name that someone has set since is left alone, so that it is neither lost nor fought over.
+    let is_stale = |name| {
+        current.is_some_and(|it| it.answers_to(name)) || record.adoptable(Some(name)).is_none()
+    };
     if let Some(id) = current.and_then(|resource| resource.public_id())
-        && external_name(object).is_none_or(|name| made && name != id)
+        && external_name(object).is_none_or(|name| made && name != id && is_stale(name))
     {
         due.insert(names::EXTERNAL_NAME.into(), id.into());
     }
@@ -156,7 +170,9 @@ mod tests {
         assert_eq!(due(&object, &record).keys().collect::<Vec<_>>(), [names::CREATE_FAILED]);
         let mut made = Resource { stamp: EARLY.parse().ok(), ..Resource::default() };
         made.state.id = "new".into();
-        record.current = Some(made);
+        record.current = Some(made.clone());
+        assert!(!due(&object, &record).contains_key(names::EXTERNAL_NAME), "set during the create");
+        record.current = Some(Resource { supersedes: Some("old".into()), ..made });
         let due = due(&object, &record);
         assert!(due[names::EXTERNAL_NAME] == "new" && due.contains_key(names::CREATE_SUCCEEDED));
         assert!(!due.contains_key(names::CREATE_FAILED));

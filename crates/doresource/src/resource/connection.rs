@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::{Pass, record::Resource};
 use crate::{
     api::ConnectionDetail,
+    children,
     fault::{Fault, Reason},
     secrets,
     values::{self, FieldPath, marks},
@@ -16,21 +17,32 @@ use crate::{
 type Data = BTreeMap<String, Vec<u8>>;
 
 impl Pass<'_> {
-    pub async fn publish_connection(&self, resource: &Resource) -> Result<(), Fault> {
+    pub async fn publish_connection(
+        &self,
+        resource: &Resource,
+        restored: bool,
+    ) -> Result<(), Fault> {
         let Some(named) = &self.spec.write_connection_secret_to_ref else { return Ok(()) };
         let (context, key) = (self.context, self.object.sibling(&named.name));
         let failed = |problem: String| Reason::ConnectionSecretFailed.because(problem);
         let existing = context.secrets.read(&key).await?;
-        if existing.as_ref().is_some_and(|secret| !secret.is_controlled_by(&self.object)) {
-            return Err(failed(format!(
-                "Secret {key} exists, and is not controlled by this resource"
-            )));
-        }
         let previous = existing.as_ref().map(secrets::data);
         let (data, unresolved) =
             details(&self.spec.connection_details, resource, previous.as_ref()).map_err(failed)?;
-        if previous.as_ref() == Some(&data) {
-            return Ok(());
+        let is_current = previous.as_ref() == Some(&data);
+        let stray = existing.as_ref().filter(|secret| !secret.is_controlled_by(&self.object));
+        match stray {
+            // A restore may drop owner references. The content shows whose the Secret is.
+            Some(stray) if restored && is_current && stray.controller().is_none() => {
+                return children::rejoin(&context.watches.secrets, stray, &self.object).await;
+            }
+            Some(_) => {
+                return Err(failed(format!(
+                    "Secret {key} exists, and is not controlled by this resource; delete it or name another"
+                )));
+            }
+            None if is_current => return Ok(()),
+            None => {}
         }
         let subject = format!("Secret {key}");
         let encoded: Value =

@@ -1,15 +1,21 @@
-//! The steps for a resource that is wanted.
+//! Carrying out the steps for a resource that is wanted.
 
 use doresource_runner::protocol::{Properties, ResourceSchema, State, is_pinned};
 use reconcile_core::{
-    external::{self, Facts, Identified, Presence, Step},
+    external::{self, Presence, System},
     fingerprint::Fingerprint,
     object::Object,
 };
 use serde_json::json;
 
 use super::{
-    Outcome, Work, annotations, desired::Desired, observe::Inputs, record::Resource, validate,
+    Outcome, Work, annotations,
+    decide::{self, Observed, Reading, Step, Wanted},
+    desired::Desired,
+    observe::Inputs,
+    owner,
+    record::{Record, Resource},
+    validate,
 };
 use crate::{
     api::{DriftPolicy, names},
@@ -18,12 +24,24 @@ use crate::{
 
 /// Drift that is back after this many corrections in a row is reported and left alone.
 pub const MAX_CORRECTIONS: u32 = 3;
-/// The longest run is adopt, update, create, retire and read.
-const MAX_STEPS: usize = 8;
+/// More than the longest run, which changes credentials, adopts, replaces and reads.
+const MAX_STEPS: usize = 16;
+
+/// What the steps of one pass share.
+struct Run<'a> {
+    /// As the pass began: writing annotations may bring in a newer object than the spec in hand.
+    object: &'a Object,
+    wanted: Wanted<'a>,
+    desired: &'a Desired,
+    seen: Observed,
+    /// Whether the provider has shown the resource in this pass.
+    fresh: bool,
+    /// Why it cannot be updated.
+    refused: Option<Fault>,
+}
 
 impl Work<'_, '_> {
     pub async fn converge(&mut self) -> Result<Outcome, Fault> {
-        // Read once: writing annotations may bring in a newer object than the spec in hand.
         let object = self.pass.object.clone();
         self.warn_once(&object).await;
         self.recover().await?;
@@ -31,126 +49,217 @@ impl Work<'_, '_> {
             Inputs::Complete(desired) => desired,
             Inputs::Waiting(message) => return Ok(Outcome::Waiting(message)),
         };
-        let took_over = self.take_over(&desired).await?;
+        let fresh = Box::pin(self.take_over(&desired)).await?;
         self.tidy(&object, &desired).await?;
 
-        let mut facts = Facts::default();
-        facts.policy = annotations::policy(&self.pass.spec);
-        facts.known_as = annotations::external_name(&object);
-        facts.due = self.is_due(&object) && !took_over;
-        let (mut fresh, mut held) = (took_over, None);
+        let wanted = annotations::wanted(&object, &self.pass.spec);
+        let seen = Observed { due: self.is_due(&object) && !fresh, ..Observed::default() };
+        let mut run =
+            Run { object: &object, wanted, desired: &desired, seen, fresh, refused: None };
         for _ in 0..MAX_STEPS {
-            facts.outdated = held.is_none()
-                && self.ledger.current().is_some_and(|current| self.is_outdated(current, &desired));
-            let step = self.ledger.record().next(&facts);
-            let exists = match step {
-                Step::Recover => self.recover().await.map(|()| true),
-                Step::Adopt => {
-                    self.adopt(facts.known_as.unwrap_or_default(), &desired).await.map(|()| true)
+            self.observe(&mut run).await?;
+            let step = decide::next(&run.wanted, self.ledger.record(), &run.seen);
+            if let Some(outcome) = Box::pin(self.take(step, &mut run)).await? {
+                if run.fresh || run.seen.due {
+                    self.pass.context.polls.done(&object.key(), self.pass.poll_interval());
                 }
-                Step::Create | Step::Update => match Box::pin(self.apply(step, &object, &desired))
-                    .await
-                {
-                    Err(fault) if !fault.reason.is_retried() && self.ledger.current().is_some() => {
-                        held = Some(fault);
-                        continue;
-                    }
-                    applied => applied,
-                },
-                Step::Retire => self.retire().await.map(|()| true),
-                Step::Refresh => {
-                    let system = self.system();
-                    external::refresh(self.ledger, &system).await.map_err(Fault::from)
-                }
-                Step::Rest | Step::Absent => {
-                    if fresh || facts.due {
-                        self.pass.context.polls.done(&object.key(), self.pass.poll_interval());
-                    }
-                    return held
-                        .map_or_else(|| self.at_rest(&desired), |fault| Ok(Outcome::Held(fault)));
-                }
-            }?;
-            if !exists {
-                return Ok(Outcome::Vanished);
-            }
-            if step != Step::Retire {
-                (fresh, facts.due) = (true, false);
+                return Ok(outcome);
             }
         }
         Err(Reason::UpdateFailed.because("the provider's answers do not lead to a settled state"))
     }
 
-    /// Creates or updates, unless this very attempt is known to fail. Returns `false` if the
-    /// resource turned out to have vanished.
-    async fn apply(
-        &mut self,
-        step: Step,
-        object: &Object,
-        desired: &Desired,
-    ) -> Result<bool, Fault> {
-        let circumstances = json!([
-            format!("{step:?}"),
-            object.generation(),
-            object.annotation(names::APPROVE_REPLACEMENT),
-            object.annotation(names::RECONCILE_REQUESTED_AT),
-            self.provider.binding.revision(),
-            desired.digest(),
-        ]);
-        let attempt = Fingerprint::default().with("attempt", &circumstances).to_string();
-        if let Some(fault) = self.ledger.refusal(&attempt) {
-            return Err(fault.clone());
+    /// Brings up to date what needs no provider.
+    async fn observe(&mut self, run: &mut Run<'_>) -> Result<(), Fault> {
+        let (seen, binding) = (&mut run.seen, &self.provider.binding);
+        let current = self.ledger.current();
+        let outdated = current.is_some_and(|current| self.is_outdated(current, run.desired));
+        let retiring = current.filter(|_| !self.ledger.record().retired.is_empty());
+        // An optional Secret that comes or goes, as with its namespace, is no cause for a call.
+        let is_idle = current.is_some_and(|it| !it.unverified)
+            && !(outdated || seen.due || run.fresh || retiring.is_some());
+        let recorded = self.ledger.binding().filter(|recorded| {
+            let is_same_secret =
+                recorded.tenant.credentials_key() == binding.tenant.credentials_key();
+            !(binding.has_identity_of(recorded) || (is_idle && is_same_secret))
+        });
+        seen.rebound = recorded.map(|recorded| {
+            let (before, now) = (recorded.identity(), binding.identity());
+            format!("the credentials have changed from {before} to {now}")
+        });
+        seen.outdated = outdated && run.refused.is_none();
+        self.pass.behind = outdated && run.wanted.policy.update;
+        if outdated || retiring.is_some() {
+            (seen.usages, seen.referrers) = (self.pass.usages(), self.pass.referrers());
         }
-        let blank = Resource {
-            approval: annotations::approval(object).map(Into::into),
-            ..self.checked(desired).await?
-        };
-        let applied = if step == Step::Create {
-            self.create(blank, desired).await.map(|()| true)
-        } else {
-            Box::pin(self.update(blank, desired)).await
-        };
-        if let Err(fault) = &applied
-            && matches!(fault.reason, Reason::ValidationFailed | Reason::ReplacementRequired)
-        {
-            self.ledger.refuse(attempt, fault.clone()).await?;
+        if let Some(current) = retiring {
+            seen.unmoved = self.pass.unmoved(current).await?;
         }
-        applied
+        Ok(())
     }
 
-    async fn adopt(&mut self, id: &str, desired: &Desired) -> Result<(), Fault> {
-        let (schema, policy) =
-            (self.resource_schema().await?, annotations::policy(&self.pass.spec));
-        let blank = if policy.create || policy.update {
-            self.checked(desired).await?
-        } else {
-            self.blank(&schema, desired)
+    /// Returns the outcome if the step ends the pass.
+    async fn take(&mut self, step: Step, run: &mut Run<'_>) -> Result<Option<Outcome>, Fault> {
+        let destroys = match step {
+            Step::Create => self.ledger.current().is_some(),
+            _ => matches!(step, Step::DeleteCurrent | Step::DeleteRetired | Step::ReplaceParts),
         };
-        let blank = Resource { adopted_as: Some(id.to_owned()), ..blank };
-        let found = if schema.is_component {
-            Presence::Absent
-        } else {
-            self.system().import(id, &blank).await
+        if destroys {
+            self.pass.require_fresh(run.object.generation()).await?;
+        }
+        match step {
+            Step::Recover => self.recover().await?,
+            Step::Import => {
+                self.import(&run.wanted, run.desired).await?;
+                (run.fresh, run.seen.due, run.seen.reading) = (true, false, None);
+            }
+            Step::Claim(standing) => run.seen.owner = self.claim(standing, run.fresh).await?,
+            Step::Disown(standing) => self.edit_current(|it| it.standing = standing).await?,
+            Step::Rebind => self.rebind(run).await?,
+            Step::Read => self.read(run).await?,
+            Step::Forget => {
+                self.ledger.edit(Record::forget).await?;
+                return Ok(Some(Outcome::Vanished));
+            }
+            Step::Unlink => self.ledger.edit(|record| record.current = None).await?,
+            Step::StartOver => {
+                self.ledger.bind(&self.provider.binding);
+                let everything = |record: &mut Record| record.retired.extend(record.current.take());
+                self.leave_retired(everything, "the credentials have changed").await?;
+                run.seen.reading = None;
+            }
+            Step::Create | Step::Update | Step::ReplaceParts => self.apply(&step, run).await?,
+            Step::DeleteCurrent => {
+                let system = self.system();
+                let deleted = external::delete_current(self.ledger, &system).await;
+                deleted.map_err(|error| Fault::from(error).during(Reason::ReplaceFailed))?;
+                self.note("Deleted").await;
+                run.seen.replacement = None;
+            }
+            Step::DeleteRetired => self.retire().await?,
+            Step::OrphanRetired => {
+                self.leave_retired(|_| (), "it was replaced under deletionPolicy Orphan").await?;
+            }
+            Step::Refuse(fault) => {
+                self.ledger.refuse(self.attempt(&Step::Update, run), fault.clone()).await?;
+                run.refused = Some(fault);
+            }
+            Step::Hold(fault) => return Ok(Some(Outcome::Held(fault))),
+            Step::WaitFor(_) | Step::Rest | Step::Absent
+                if let Some(fault) = run.refused.take() =>
+            {
+                return Ok(Some(Outcome::Held(fault)));
+            }
+            Step::WaitFor(users) => {
+                let message =
+                    format!("the deletion of the replaced resource waits for {}", users.join(", "));
+                return Ok(Some(Outcome::Retiring(message)));
+            }
+            Step::Rest | Step::Absent => return self.at_rest(run.desired).map(Some),
+        }
+        Ok(None)
+    }
+
+    pub async fn edit_current(&mut self, change: impl FnOnce(&mut Resource)) -> Result<(), Fault> {
+        self.ledger.edit(|record| _ = record.current.as_mut().map(change)).await
+    }
+
+    async fn rebind(&mut self, run: &Run<'_>) -> Result<(), Fault> {
+        self.ledger.bind(&self.provider.binding);
+        let approval = run.wanted.approval.filter(|_| run.seen.reading != Some(Reading::Present));
+        let edit = self.ledger.edit(|record| match (&mut record.current, approval) {
+            (Some(current), Some(approval)) => current.approval = Some(approval.to_owned()),
+            (Some(_), None) => {}
+            // What other credentials did not find is worth another look.
+            (None, _) => record.gone = None,
+        });
+        edit.await
+    }
+
+    async fn leave_retired(
+        &mut self,
+        prepare: impl FnOnce(&mut Record),
+        why: &str,
+    ) -> Result<(), Fault> {
+        let mut left = Vec::new();
+        let edit = self.ledger.edit(|record| {
+            prepare(record);
+            left = decide::take_retired(record);
+        });
+        edit.await?;
+        for resource in &left {
+            self.pass.warn_of_orphan(resource, why).await;
+        }
+        Ok(())
+    }
+
+    /// Reads the current resource, and stores its state. Absence is left to the next step.
+    async fn read(&mut self, run: &mut Run<'_>) -> Result<(), Fault> {
+        let Some(current) = self.ledger.current() else { return Ok(()) };
+        let is_namesake = |found: &Resource| {
+            run.seen.rebound.is_some() && owner::are_distinct(&current.outputs(), &found.outputs())
         };
-        let adopted = match found {
-            // The next step compares it with the properties.
-            Presence::Present(found) => Resource { applied: None, ..found },
-            Presence::Unreadable => {
-                let inputs = desired.known_inputs();
-                blank.with_state(State {
-                    id: id.to_owned(),
-                    outputs: inputs.clone(),
-                    inputs,
-                    ..State::default()
-                })
-            }
-            Presence::Absent => {
-                return self.ledger.edit(|record| record.gone = Some(id.to_owned())).await;
-            }
+        let (reading, found) = match self.system().read(current).await {
+            Presence::Present(found) if !is_namesake(&found) => (Reading::Present, Some(found)),
+            Presence::Present(_) | Presence::Absent => (Reading::Absent, None),
+            Presence::Unreadable => (Reading::Unreadable, Some(current.clone())),
             Presence::Unreachable(fault) => return Err(fault),
         };
-        self.ledger.edit(|record| record.current = Some(adopted)).await?;
-        self.note("Adopted").await;
+        if let Some(found) = found {
+            self.edit_current(|it| *it = Resource { unverified: false, ..found }).await?;
+        }
+        (run.fresh, run.seen.due, run.seen.reading) = (true, false, Some(reading));
         Ok(())
+    }
+
+    /// Creates or updates, unless this very attempt is known to fail.
+    async fn apply(&mut self, step: &Step, run: &mut Run<'_>) -> Result<(), Fault> {
+        let attempt = self.attempt(step, run);
+        let applied = match self.ledger.refusal(&attempt) {
+            Some(fault) => Err(fault.clone()),
+            None => Box::pin(self.send(step, run)).await,
+        };
+        let Err(fault) = applied else { return Ok(()) };
+        if fault.reason == Reason::ValidationFailed {
+            self.ledger.refuse(attempt, fault.clone()).await?;
+        }
+        if fault.reason.is_retried() || self.ledger.current().is_none() {
+            return Err(fault);
+        }
+        run.refused = Some(fault);
+        Ok(())
+    }
+
+    async fn send(&mut self, step: &Step, run: &mut Run<'_>) -> Result<(), Fault> {
+        let blank = Resource {
+            approval: run.wanted.approval.map(Into::into),
+            supersedes: run.wanted.external_name.map(Into::into),
+            ..self.checked(run.desired).await?
+        };
+        run.seen.replacement = None;
+        if *step == Step::Create {
+            self.create(blank, run.desired).await?;
+        } else {
+            self.update(blank, run.desired, *step == Step::ReplaceParts, &mut run.seen).await?;
+        }
+        if run.seen.replacement.is_none() {
+            (run.fresh, run.seen.due) = (true, false);
+        }
+        Ok(())
+    }
+
+    /// A digest of all that the answer to a step depends on.
+    fn attempt(&self, step: &Step, run: &Run<'_>) -> String {
+        let circumstances = json!([
+            format!("{step:?}"),
+            run.object.generation(),
+            run.object.annotation(names::APPROVE_REPLACEMENT),
+            run.object.annotation(names::RECONCILE_REQUESTED_AT),
+            self.provider.binding.revision(),
+            run.desired.digest(),
+            [&run.seen.usages, &run.seen.referrers],
+        ]);
+        Fingerprint::default().with("attempt", &circumstances).to_string()
     }
 
     async fn retire(&mut self) -> Result<(), Fault> {
@@ -167,12 +276,9 @@ impl Work<'_, '_> {
     }
 
     /// A resource as these inputs would leave it, once they have passed its schema.
-    async fn checked(&self, desired: &Desired) -> Result<Resource, Fault> {
-        let schema = self.resource_schema().await?;
-        let violations = validate::violations(&schema, &desired.revealed());
-        if !violations.is_empty() {
-            return Err(Reason::ValidationFailed.because(violations.join("; ")));
-        }
+    pub async fn checked(&self, desired: &Desired) -> Result<Resource, Fault> {
+        let schema = self.provider.resource_schema().await?;
+        validate::require_valid(&schema, &desired.revealed())?;
         if schema.is_component && !self.pass.spec.values_from.is_empty() {
             return Err(Reason::ValuesFromUnsupported.because("a component cannot take valuesFrom"));
         }
@@ -185,7 +291,10 @@ impl Work<'_, '_> {
         desired: &Desired,
         existing: Option<&State>,
     ) -> Result<Properties, Fault> {
-        Ok(validate::with_constants(&self.resource_schema().await?, desired.inputs(existing)?))
+        Ok(validate::with_constants(
+            &self.provider.resource_schema().await?,
+            desired.inputs(existing)?,
+        ))
     }
 
     pub fn blank(&self, schema: &ResourceSchema, desired: &Desired) -> Resource {
@@ -197,15 +306,6 @@ impl Work<'_, '_> {
             declared: schema.properties.keys().cloned().collect(),
             ..Resource::default()
         }
-    }
-
-    pub async fn resource_schema(&self) -> Result<ResourceSchema, Fault> {
-        let package = self.provider.schema().await?;
-        package.resource.clone().ok_or_else(|| {
-            let (token, name, version) = (&self.pass.spec.token, &package.name, &package.version);
-            Reason::UnknownResourceType
-                .because(format!("the package {name} {version} has no type {token}"))
-        })
     }
 
     fn is_outdated(&self, current: &Resource, desired: &Desired) -> bool {
@@ -229,23 +329,19 @@ impl Work<'_, '_> {
             .annotation(names::RECONCILE_REQUESTED_AT)
             .is_some_and(|at| !at.is_empty() && Some(at) != handled);
         // Only the provider can show that a failure of its own is over, also after a restart.
-        let failed = ["ReadFailed", "OperationFailed"]
+        let failed = ["ReadFailed", "OperationFailed", "CredentialsChanged"]
             .iter()
             .any(|r| object.condition("Synced")["reason"] == *r);
         on_time || requested || failed
     }
 
     /// Keeps a stored record up with what needs no provider: the binding, the UID after a restore,
-    /// secrets that have become readable, a withdrawn approval, and an observer's new target.
+    /// secrets that have become readable, and a withdrawn approval.
     async fn tidy(&mut self, object: &Object, desired: &Desired) -> Result<(), Fault> {
         if !self.ledger.is_stored() {
             return Ok(());
         }
-        let policy = annotations::policy(&self.pass.spec);
-        let target =
-            annotations::external_name(object).filter(|_| !policy.create && !policy.delete);
-        let edit = self.ledger.edit(|record| {
-            let Some(current) = &mut record.current else { return };
+        let edit = self.edit_current(|current| {
             if desired.digest().unknown.is_empty()
                 && current.applied.as_ref().is_some_and(|applied| {
                     !applied.unknown.is_empty() && !desired.differs_from(Some(applied))
@@ -256,11 +352,6 @@ impl Work<'_, '_> {
             }
             if annotations::approval(object).is_none() {
                 current.approval = None;
-            }
-            if target.is_some_and(|name| {
-                name != current.id() && current.adopted_as.as_deref() != Some(name)
-            }) {
-                record.current = None;
             }
         });
         edit.await

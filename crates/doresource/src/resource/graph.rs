@@ -22,19 +22,23 @@ pub fn cycle(resource: &Object, lookup: Lookup<'_>) -> Option<Vec<String>> {
     route(resource, resource.name(), lookup, MAX_CYCLE)
 }
 
+/// Whether an object shows that it has, or may have, an external resource.
+pub fn may_exist(resource: &Object) -> bool {
+    resource["status"]["id"].as_str().is_some_and(|id| !id.is_empty())
+        || annotations::pending_create(resource).is_some()
+}
+
 /// Whether `referrer` keeps `resource` from being deleted.
 pub fn blocks(referrer: &Object, resource: &Object, lookup: Lookup<'_>) -> bool {
     if referrer.name() == resource.name() {
         return false;
     }
-    let may_exist = referrer["status"]["id"].as_str().is_some_and(|id| !id.is_empty())
-        || annotations::pending_create(referrer).is_some();
     // In a cycle that is being deleted, somebody has to go first.
     let yields = || {
         resource.name() > referrer.name()
             && route(resource, referrer.name(), lookup, usize::MAX).is_some()
     };
-    !referrer.is_terminating() || (may_exist && !yields())
+    !referrer.is_terminating() || (may_exist(referrer) && !yields())
 }
 
 fn route(from: &Object, to: &str, lookup: Lookup<'_>, max_steps: usize) -> Option<Vec<String>> {

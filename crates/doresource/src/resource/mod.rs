@@ -1,24 +1,28 @@
 //! `DoResource`: one external resource.
 //!
-//! A pass observes the inputs ([`observe`]), lets the core's record pick each step and carries it
+//! A pass observes the inputs ([`observe`]), lets [`decide`] pick each step and carries it
 //! out ([`converge`], [`teardown`]), and reports once ([`report`]).
 
+mod adopt;
 pub mod annotations;
 mod connection;
 mod converge;
 mod create;
+mod decide;
 mod desired;
 mod drain;
 pub mod graph;
 mod initial;
 mod observe;
+mod owner;
 mod record;
 mod report;
 mod system;
 mod takeover;
 mod teardown;
 mod update;
-mod validate;
+mod users;
+pub mod validate;
 
 use std::{sync::Arc, time::Duration};
 
@@ -29,16 +33,19 @@ use reconcile_core::{
 };
 use serde_json::{Map, Value, json};
 
-use self::{record::Ledger, system::System};
+pub use self::record::Ledger;
+use self::{record::Resource, system::System};
 use crate::{
     api::{DoResourceSpec, names},
     context::{Context, spec_of},
-    fault::{Fault, Reason},
+    fault::{Fault, Reason, compact},
     lanes::{self, Place},
     provider::Provider,
 };
 
 pub const CONTROLLER: &str = "doresource";
+/// The reason of a condition while a deletion waits for what uses the resource.
+pub const BLOCKED: &str = "BlockedByDependents";
 const ANNOTATION_ATTEMPTS: usize = 5;
 
 /// How a pass that did not fail ended.
@@ -46,8 +53,10 @@ enum Outcome {
     /// The resource exists, and nothing is left to do. Holds the digest of its inputs if they
     /// have been applied.
     Synced(Option<String>),
-    /// The resource exists, and cannot be updated until someone changes something. Polls go on.
+    /// The resource cannot be updated until someone changes something. Polls go on.
     Held(Fault),
+    /// The resource is as wanted, and the deletion of the one that it replaced waits for these.
+    Retiring(String),
     /// The resource has vanished, and the next pass will make another.
     Vanished,
     /// The resource does not exist, and may not be created.
@@ -69,6 +78,10 @@ struct Pass<'a> {
     context: &'a Context,
     object: Object,
     spec: DoResourceSpec,
+    /// Whether something that the spec asks for is known to be missing.
+    behind: bool,
+    /// The status that was written during a slow create.
+    interim: Option<Value>,
 }
 
 /// The part of a pass that talks to a provider.
@@ -79,7 +92,7 @@ struct Work<'a, 'p> {
 }
 
 pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Fault> {
-    let Some(object) = context.ours(&context.watches.resources, &key) else {
+    let Some(mut object) = context.ours(&context.watches.resources, &key) else {
         context.polls.forget(&key);
         if context.watches.resources.get(&key).is_none() {
             context.store.remove_if_empty(&key).await?;
@@ -88,19 +101,28 @@ pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Fault> {
     };
     let spec: DoResourceSpec = match spec_of(&object) {
         Ok(spec) => spec,
-        Err(fault) => return report::report(&context, &object, None, Err(fault)).await,
+        Err(fault) => return report::report(&context, &object, None, Err(fault), true).await,
     };
-    let mut pass = Pass { context: &context, object: object.clone(), spec };
+    let mut pass = Pass::new(&context, object.clone(), spec);
     let mut ledger = None;
     let outcome = pass.run(&mut ledger).await;
     if ledger.as_ref().is_some_and(Ledger::outputs_changed) {
         // A masked output can change with no change to status.
         context.queues.wake_referrers(&context.watches, &key);
     }
-    report::report(&context, &object, ledger.as_ref(), outcome).await
+    if let Some(status) = pass.interim {
+        let mut shown = object.into_value();
+        shown["status"] = status;
+        object = Object::new(shown);
+    }
+    report::report(&context, &object, ledger.as_ref(), outcome, pass.behind).await
 }
 
 impl<'p> Pass<'p> {
+    fn new(context: &'p Context, object: Object, spec: DoResourceSpec) -> Self {
+        Self { context, object, spec, behind: false, interim: None }
+    }
+
     async fn run(&mut self, loaded: &mut Option<Ledger<'p>>) -> Result<Outcome, Fault> {
         if self.object.is_terminating() && !self.object.has_finalizer(names::FINALIZER) {
             return Ok(Outcome::Released);
@@ -126,15 +148,20 @@ impl<'p> Pass<'p> {
         // Only now, so that resources get their finalizers while their runner starts.
         let Some(_place) = self.enter_lane() else { return Ok(Outcome::Queued) };
         let ledger = loaded.insert(Ledger::load(&context.store, &self.object).await?);
-        ledger.bind(&binding);
-        let provider = Provider::new(context, binding, &token);
+        if !ledger.is_rebound(&binding) {
+            ledger.bind(&binding);
+        }
+        let provider =
+            Provider::new(context, binding, &token).with_timeouts(self.spec.timeouts.clone());
         let mut work = Work { pass: self, ledger, provider: &provider };
         let outcome = work.converge().await;
         work.finish().await?;
-        if let (Ok(Outcome::Synced(_)), Some(resource)) = (&outcome, ledger.current()) {
-            self.publish_connection(resource)
-                .await
-                .map_err(|f| f.during(Reason::ConnectionSecretFailed))?;
+        if let (Ok(Outcome::Synced(_) | Outcome::Retiring(_)), Some(resource)) =
+            (&outcome, ledger.current())
+            && let Err(fault) = self.publish_connection(resource, ledger.is_restored()).await
+        {
+            self.behind = true;
+            return Err(fault.during(Reason::ConnectionSecretFailed));
         }
         outcome
     }
@@ -163,6 +190,22 @@ impl<'p> Pass<'p> {
         Ok(())
     }
 
+    /// Fails unless the server has the spec in hand.
+    async fn require_fresh(&mut self, generation: Option<i64>) -> Result<(), Fault> {
+        match self.live().await? {
+            live if live.generation() == generation => self.object = live,
+            _ => return Err(Reason::Conflict.because("the object has just changed")),
+        }
+        Ok(())
+    }
+
+    /// Warns that a resource stays, and is no longer recorded.
+    async fn warn_of_orphan(&self, resource: &Resource, why: &str) {
+        let id = resource.public_id().unwrap_or("the resource");
+        let message = format!("{id} is left in place, unmanaged: {why}");
+        self.context.events.warn(&self.object, "OrphanedOldResource", &message).await;
+    }
+
     /// The object as the server has it.
     async fn live(&self) -> Result<Object, Fault> {
         let live = self.context.watches.resources.objects().get_live(&self.object.key()).await?;
@@ -187,17 +230,25 @@ impl<'a> Work<'a, '_> {
             .await;
     }
 
+    /// Passes on what the provider has warned of.
+    async fn relay(&self, warnings: &[String]) {
+        let echoes = self.ledger.current().map(Resource::echoes);
+        for warning in warnings {
+            let text = echoes.as_ref().map_or_else(|| warning.clone(), |it| it.redact(warning));
+            let events = &self.pass.context.events;
+            events.warn(&self.pass.object, "ProviderWarning", &compact(&text)).await;
+        }
+    }
+
     /// Lets runners drop what is now stored, and brings annotations in line with the record.
     async fn finish(&mut self) -> Result<(), Fault> {
         if self.ledger.is_sound() {
             self.provider.acknowledge().await;
         }
         if let Some(earlier) = self.ledger.displaced() {
-            let id = earlier.public_id().unwrap_or_default();
-            let message = format!(
-                "an earlier object of this name lost its finalizer, and left {id} unmanaged"
-            );
-            self.pass.context.events.warn(&self.pass.object, "OrphanedOldResource", &message).await;
+            self.pass
+                .warn_of_orphan(earlier, "an earlier object of this name lost its finalizer")
+                .await;
         }
         self.catch_up().await
     }

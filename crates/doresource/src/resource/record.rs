@@ -15,7 +15,7 @@ use crate::{
     fault::{Fault, Reason},
     runners::Address,
     store::{Head, Store},
-    values::marks::Echoes,
+    values::{is_blank, marks::Echoes},
 };
 
 pub type Record = external::Record<Resource, Intent>;
@@ -46,8 +46,34 @@ pub struct Resource {
     pub create_only: Vec<String>,
     /// Corrections since a read last found no drift.
     pub corrections: u32,
-    /// Outputs that doplane had masked, and whose real values are lost.
+    /// Masked outputs whose real values were lost with the state.
     pub lost_outputs: Map<String, Value>,
+    pub standing: Standing,
+    /// The external name that the object had when this was created.
+    pub supersedes: Option<String>,
+    /// Whether it must be read before it is changed.
+    pub unverified: bool,
+}
+
+/// What the object may do with a resource.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Standing {
+    /// It created or adopted the resource.
+    #[default]
+    Owned,
+    /// No other object manages the resource, which has yet to accept the spec.
+    Adopting,
+    /// It has only ever read the resource.
+    Observed,
+    /// It owned the resource, until its policies allowed only reading.
+    Released,
+}
+
+impl Standing {
+    /// Whether it keeps other objects from managing the resource.
+    pub fn is_exclusive(self) -> bool {
+        matches!(self, Self::Owned | Self::Adopting)
+    }
 }
 
 /// A digest of inputs.
@@ -66,6 +92,9 @@ pub struct Intent {
     pub trail: Option<Trail>,
     /// What it will make, apart from the state.
     pub resource: Resource,
+    /// The provider's error, if it has ended the create without saying what it had made by then.
+    #[serde(default)]
+    pub failure: Option<String>,
 }
 
 /// An entry in a runner's journal.
@@ -89,6 +118,22 @@ impl Resource {
         Self { state, ..self.clone() }
     }
 
+    /// Whether an external name stands for this resource.
+    pub fn answers_to(&self, name: &str) -> bool {
+        [Some(self.id()), self.adopted_as.as_deref(), self.supersedes.as_deref()]
+            .contains(&Some(name))
+    }
+
+    /// Whether the object has only ever looked at it.
+    pub fn is_foreign(&self) -> bool {
+        matches!(self.standing, Standing::Adopting | Standing::Observed)
+    }
+
+    /// Whether it was neither made from the spec nor has been brought in line with it.
+    pub fn is_unproven(&self) -> bool {
+        self.applied.is_none() && self.created.is_none()
+    }
+
     pub fn echoes(&self) -> Echoes {
         Echoes::of(&self.sensitive)
     }
@@ -106,9 +151,12 @@ impl Resource {
         let echoes = self.echoes();
         let outputs =
             self.state.outputs.0.iter().filter(|(key, _)| shown(key) && !echoes.inside(key));
-        // An unset secret output hides nothing.
+        // An unset secret output hides nothing, and a blank does not make up for a lost one.
+        let is_lost = |key: &str, value: &Value| {
+            self.lost_outputs.contains_key(key) && is_blank(as_secret(value).unwrap_or(value))
+        };
         let mut outputs: Map<_, _> = outputs
-            .filter(|(_, value)| as_secret(value) != Some(&Value::Null))
+            .filter(|(key, value)| as_secret(value) != Some(&Value::Null) && !is_lost(key, value))
             .map(|(key, value)| (key.clone(), echoes.mark(value)))
             .collect();
         if let Some(id) = self.public_id().filter(|_| self.state.checkpoint.is_none()) {
@@ -125,14 +173,20 @@ struct Document {
     token: String,
     /// Keeps names that are derived from secret inputs from being guessed.
     salt: String,
+    /// Under which the recorded resources were made, or last seen.
     binding: Option<Binding>,
     record: Record,
     /// The last attempt that cannot succeed until something changes, and why.
     refusal: Option<(String, Fault)>,
+    /// The `Kind/name` of the object's last controller.
+    parent: Option<String>,
+    /// Whether the object has come back from a backup.
+    restored: bool,
 }
 
 impl Document {
-    /// A restore changes the UID but keeps annotations. A namesake has neither.
+    /// A restore changes the UID but keeps annotations. A namesake has neither. A parent that
+    /// is restored before its child makes the child anew.
     fn belongs_to(&self, object: &Object) -> bool {
         let claimed = [object.annotation(names::EXTERNAL_NAME), object["status"]["id"].as_str()];
         let pending = object.annotation(names::CREATE_PENDING).and_then(|text| text.parse().ok());
@@ -144,8 +198,35 @@ impl Document {
                     *name == resource.id() || resource.adopted_as.as_deref() == Some(name)
                 })
         });
-        self.uid == object.uid() || (object["spec"]["type"] == self.token && recognised)
+        let remade =
+            self.parent.is_some() && self.parent == parent_of(object) && !self.record.is_empty();
+        self.uid == object.uid() || (object["spec"]["type"] == self.token && (recognised || remade))
     }
+}
+
+fn parent_of(object: &Object) -> Option<String> {
+    let reference = object.controller()?;
+    Some(format!("{}/{}", reference["kind"].as_str()?, reference["name"].as_str()?))
+}
+
+async fn read(store: &Store, key: &Key) -> Result<Option<(Head, Document)>, Fault> {
+    let Some((head, bytes)) = store.load(key).await? else { return Ok(None) };
+    // The parser's own message could quote a secret.
+    let unreadable =
+        |_| Reason::StateUnavailable.because(format!("the stored state of {key} cannot be read"));
+    Ok(Some((head, serde_json::from_slice(&bytes).map_err(unreadable)?)))
+}
+
+/// The resources of one type that are managed under another object's name, whether or not that
+/// object exists.
+pub async fn managed_by(store: &Store, key: &Key, token: &str) -> Result<Vec<Resource>, Fault> {
+    let found = read(store, key).await?.filter(|(_, document)| document.token == token);
+    Ok(found.iter().flat_map(|(_, document)| managed(&document.record)).cloned().collect())
+}
+
+/// The resources that no other object may manage.
+pub fn managed(record: &Record) -> impl Iterator<Item = &Resource> {
+    record.current.iter().chain(&record.retired).filter(|it| it.standing.is_exclusive())
 }
 
 /// One object's stored record.
@@ -165,13 +246,7 @@ pub struct Ledger<'a> {
 impl<'a> Ledger<'a> {
     pub async fn load(store: &'a Store, object: &Object) -> Result<Self, Fault> {
         let key = object.key();
-        let (head, bytes) = store.load(&key).await?.unzip();
-        // The parser's own message could quote a secret.
-        let unreadable = |_| {
-            Reason::StateUnavailable.because(format!("the stored state of {key} cannot be read"))
-        };
-        let found: Option<Document> =
-            bytes.map(|b| serde_json::from_slice(&b)).transpose().map_err(unreadable)?;
+        let (head, found) = read(store, &key).await?.unzip();
         let (stored, displaced) = match found {
             Some(other) if !other.belongs_to(object) => (None, other.record.current),
             ours => (ours, None),
@@ -179,10 +254,13 @@ impl<'a> Ledger<'a> {
         let blank = || Document {
             token: object["spec"]["type"].as_str().unwrap_or_default().to_owned(),
             salt: random_name(),
+            restored: object.annotation(names::CREATE_SUCCEEDED).is_some(),
             ..Document::default()
         };
-        let document =
-            Document { uid: object.uid().to_owned(), ..stored.clone().unwrap_or_else(blank) };
+        let mut document = stored.clone().unwrap_or_else(blank);
+        document.restored |= stored.is_some() && document.uid != object.uid();
+        document.parent = parent_of(object).or(document.parent);
+        object.uid().clone_into(&mut document.uid);
         Ok(Self {
             store,
             key,
@@ -205,6 +283,15 @@ impl<'a> Ledger<'a> {
 
     pub fn is_stored(&self) -> bool {
         self.stored.is_some()
+    }
+
+    pub fn is_restored(&self) -> bool {
+        self.document.restored
+    }
+
+    /// The `Kind/name` of the controller that the object has, or had when it was last stored.
+    pub fn parent(&self) -> Option<&str> {
+        self.document.parent.as_deref()
     }
 
     /// Whether all that this pass has learned is stored.
@@ -233,16 +320,14 @@ impl<'a> Ledger<'a> {
         self.document.binding.as_ref()
     }
 
-    /// Sets the binding that the next save records. Credentials outlive their Secret.
+    /// Whether `binding` may be for another account than the recorded one.
+    pub fn is_rebound(&self, binding: &Binding) -> bool {
+        self.binding().is_some_and(|recorded| !binding.has_identity_of(recorded))
+    }
+
+    /// Sets the binding that the next save records.
     pub fn bind(&mut self, binding: &Binding) {
-        let mut next = binding.for_record();
-        if let Some(last) = self
-            .binding()
-            .filter(|last| last.tenant == binding.tenant && binding.credentials_version.is_none())
-        {
-            next.credentials = last.credentials.clone();
-        }
-        self.document.binding = Some(next);
+        self.document.binding = Some(binding.for_record());
     }
 
     /// Why this very attempt failed for good, if it did.
@@ -287,9 +372,10 @@ impl external::Ledger for Ledger<'_> {
         self.save_failed = true;
         let bytes =
             serde_json::to_vec(&next).map_err(|error| Reason::StateUnavailable.because(error))?;
-        self.head = Some(
-            self.store.save(&self.key, self.head.as_ref(), &bytes, next.record.is_empty()).await?,
-        );
+        let ids: Vec<_> = managed(&next.record).filter_map(Resource::public_id).collect();
+        let (empty, manages) = (next.record.is_empty(), (next.token.as_str(), &ids[..]));
+        self.head =
+            Some(self.store.save(&self.key, self.head.as_ref(), &bytes, empty, manages).await?);
         self.save_failed = false;
         self.outputs_changed |= next.record.current.as_ref().map(Resource::outputs)
             != self.current().map(Resource::outputs);
@@ -320,6 +406,7 @@ mod tests {
             "current": {"state": {"id": "bucket"}, "stamp": "2026-01-01T00:00:00Z"}, "retired": [],
         }});
         let document: Document = serde_json::from_value(stored).unwrap();
+        assert_eq!(document.record.current.as_ref().unwrap().standing, Standing::Owned);
         let belongs = |uid, token, annotations| {
             let object = json!({"metadata": {"uid": uid, "annotations": annotations}, "spec": {"type": token}});
             document.belongs_to(&Object::new(object))

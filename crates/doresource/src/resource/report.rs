@@ -8,17 +8,18 @@ use reconcile_core::{
     object::Object,
     status::{Conditions, Truth},
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
-    CONTROLLER, Outcome, annotations,
+    BLOCKED, CONTROLLER, Outcome, Pass, annotations,
     converge::MAX_CORRECTIONS,
-    record::{Ledger, Resource},
+    decide,
+    record::{Ledger, Resource, Standing},
     takeover,
 };
 use crate::{
     api::{DoResourceStatus, Json, names},
-    context::{Context, after, status_of},
+    context::{Context, after, spec_of, status_of},
     fault::{Fault, Reason, compact},
     store,
     values::marks,
@@ -31,16 +32,44 @@ const WAITING_BACKSTOP: Duration = Duration::from_mins(1);
 const BLOCKED_BACKSTOP: Duration = Duration::from_secs(15);
 const DRAINING: Duration = Duration::from_secs(1);
 
+impl Pass<'_> {
+    /// Says that a create is under way. A retry leaves the last failure in view.
+    pub(super) async fn report_creating(&mut self) {
+        let (object, context) = (&self.object, self.context);
+        let synced = object.condition("Synced");
+        if synced["reason"] == object.condition("Ready")["reason"]
+            && synced["reason"].as_str().is_some_and(|reason| reason.ends_with("Failed"))
+            && synced["observedGeneration"].as_i64() == object.generation()
+        {
+            return;
+        }
+        let (mut status, mut conditions) =
+            (status_of::<DoResourceStatus>(object), Conditions::of(object));
+        conditions.set("Ready", Truth::False, "Creating", "the provider is creating the resource");
+        status.conditions = conditions.into_vec();
+        match context.report(CONTROLLER, &context.watches.resources, object, &status).await {
+            Ok(()) => self.interim = Some(json!(status)),
+            Err(error) => tracing::debug!(%error, "a create goes on unannounced"),
+        }
+    }
+}
+
+/// `behind` says that something which the spec asks for is known to be missing.
 pub(super) async fn report(
     context: &Context,
     object: &Object,
     ledger: Option<&Ledger<'_>>,
     outcome: Result<Outcome, Fault>,
+    behind: bool,
 ) -> Result<Next, Fault> {
     let mut status: DoResourceStatus = status_of(object);
     let mut conditions = Conditions::of(object);
     let ledger = ledger.filter(|ledger| ledger.is_stored());
-    let current = ledger.and_then(Ledger::current);
+    // Until an adoption is complete, nothing may come to depend on the resource.
+    let observes =
+        || spec_of(object).is_ok_and(|spec| !decide::manages(annotations::policy(&spec)));
+    let current =
+        ledger.and_then(Ledger::current).filter(|it| it.standing == Standing::Owned || observes());
     // A status that the record has yet to take in must not be overwritten.
     let is_behind = |ledger: &Ledger<'_>| takeover::inherited_id(object, ledger).is_some();
     if ledger.is_some_and(|ledger| matches!(outcome, Ok(Outcome::Synced(_))) || !is_behind(ledger))
@@ -57,6 +86,13 @@ pub(super) async fn report(
             status.applied_hash = applied_hash.unwrap_or(status.applied_hash);
             conditions.set("Ready", Truth::True, "Available", "the external resource exists");
             Ok(synced(context, object, &mut status, &mut conditions).await)
+        }
+        Ok(Outcome::Retiring(message)) => {
+            conditions.set("Ready", Truth::True, "Available", "the external resource exists");
+            conditions.set("Synced", Truth::False, BLOCKED, &compact(&message));
+            until_next_poll(context, object, &mut status);
+            let is_news = object["status"]["id"].as_str().unwrap_or_default() != status.id;
+            Ok(Next::RequeueAfter(if is_news { Duration::ZERO } else { BLOCKED_BACKSTOP }))
         }
         Ok(Outcome::Absent) => {
             let message = "the external resource does not exist, and spec.managementPolicies does not allow Create";
@@ -76,11 +112,10 @@ pub(super) async fn report(
             Ok(Next::RequeueAfter(WAITING_BACKSTOP))
         }
         Ok(Outcome::Blocked(message)) => {
-            const REASON: &str = "BlockedByDependents";
-            if conditions.previous("Ready").is_none_or(|ready| ready.reason != REASON) {
-                context.events.note(object, REASON, &message).await;
+            if conditions.previous("Ready").is_none_or(|ready| ready.reason != BLOCKED) {
+                context.events.note(object, BLOCKED, &message).await;
             }
-            conditions.set("Ready", Truth::False, REASON, &compact(&message));
+            conditions.set("Ready", Truth::False, BLOCKED, &compact(&message));
             Ok(Next::RequeueAfter(BLOCKED_BACKSTOP))
         }
         Err(fault) if fault.reason == Reason::ReconcilePaused => {
@@ -88,12 +123,25 @@ pub(super) async fn report(
             Ok(Next::Done)
         }
         Ok(Outcome::Held(fault)) => {
-            failed(context, object, &status, current, &fault, &mut conditions).await;
+            failed(context, object, &fault, false, &mut conditions).await;
             Ok(until_next_poll(context, object, &mut status))
         }
         Err(fault) => {
-            failed(context, object, &status, current, &fault, &mut conditions).await;
-            after(fault)
+            let was_synced = Some(status.observed_generation) == object.generation();
+            let serves = was_synced && !behind && !status.id.is_empty() && !object.is_terminating();
+            let is_undecided = matches!(
+                fault.reason,
+                Reason::CreatePending | Reason::ExternalNameChanged | Reason::AlreadyManaged
+            );
+            failed(context, object, &fault, serves && !is_undecided, &mut conditions).await;
+            let needs_secret =
+                matches!(fault.reason, Reason::CredentialsNotReady | Reason::SecretNotAllowed);
+            if needs_secret && object.is_terminating() {
+                // No watch ties a recorded Secret to its resource.
+                Ok(Next::RequeueAfter(BLOCKED_BACKSTOP))
+            } else {
+                after(fault)
+            }
         }
     };
     match current {
@@ -109,23 +157,17 @@ pub(super) async fn report(
     next
 }
 
+/// `serves` says that the resource is still what this generation asks for, as far as is known.
 async fn failed(
     context: &Context,
     object: &Object,
-    status: &DoResourceStatus,
-    current: Option<&Resource>,
     fault: &Fault,
+    serves: bool,
     conditions: &mut Conditions,
 ) {
     context.fail(object, conditions, "Synced", fault).await;
-    if status.id.is_empty()
-        || object.is_terminating()
-        || current.is_some_and(|c| c.state.incomplete)
-    {
-        let reason = fault.reason.to_string();
-        conditions.set("Ready", Truth::False, &reason, "see the Synced condition");
-    } else if current.is_some() {
-        conditions.set("Ready", Truth::True, "Available", "the external resource exists");
+    if !serves {
+        conditions.set("Ready", Truth::False, &fault.reason.to_string(), &fault.message);
     }
 }
 
@@ -228,7 +270,6 @@ fn show(status: &mut DoResourceStatus, resource: Option<&Resource>) {
 #[cfg(test)]
 mod tests {
     use doresource_runner::protocol::secret;
-    use serde_json::json;
 
     use super::*;
 

@@ -1,24 +1,27 @@
 //! Rebuilding the state of a resource that is known only from its status: one that doplane made,
 //! or whose stored state was lost. It changes nothing outside the cluster.
+//!
+//! An import is not the truth: it makes up what the provider cannot read, such as a generated
+//! password, or a flag that only a delete uses. So status and the spec come first.
 
-use doresource_runner::protocol::{Code, Properties, ResourceSchema, State};
-use reconcile_core::{
-    external::{Identified, Presence},
-    object::Object,
-};
+use doresource_runner::protocol::{Code, Properties, ResourceSchema, State, as_secret, has_secret};
+use reconcile_core::{external::Presence, object::Object};
 use serde_json::{Map, Value};
 
 use super::{
-    Work,
+    Pass, Work, annotations,
     desired::{self, Desired},
-    record::{Ledger, Resource},
+    record::{Ledger, Resource, Standing},
 };
 use crate::{
-    api::DoResourceStatus,
+    api::{DoResourceStatus, names},
     context::status_of,
     fault::{Fault, Reason},
-    values::{self, marks},
+    values::{self, go_json, marks},
 };
+
+/// The bridge's note on how to turn these very outputs into Terraform's state.
+const RAW_STATE_DELTA: &str = "__pulumi_raw_state_delta";
 
 /// The id in status, if the record does not account for it. doplane drops `stateVersion` when it
 /// writes a status, which shows that it has been in charge since we last were.
@@ -43,20 +46,26 @@ impl Work<'_, '_> {
             &self.pass.spec,
             self.pass.secret_versions().as_deref(),
         );
-        let schema = self.resource_schema().await?;
+        let schema = self.provider.resource_schema().await?;
         let blank = self.blank(&schema, desired);
         let blank = Resource { applied: blank.applied.clone().filter(|_| is_applied), ..blank };
-        let rebuilt =
-            from_status(&status, blank, &self.pass.spec.token, desired.known_inputs(), &schema);
+        let given = desired.known_inputs();
+        let mut rebuilt =
+            from_status(&status, blank, &self.pass.spec.token, given.clone(), &schema);
+        if is_applied {
+            prefer_spec(&mut rebuilt.state.outputs, &given);
+        }
         let found = if schema.is_component {
             Presence::Unreadable
         } else {
             self.system().import(&status.id, &rebuilt).await
         };
-        let resource = match found {
-            // Dependents have seen this id, so it stays even if an import spells it differently.
+        match found {
             Presence::Present(found) => {
-                found.with_state(State { id: rebuilt.id().to_owned(), ..found.state.clone() })
+                if status.state_version == 0 {
+                    drop_unasked_flags(&mut rebuilt.state, &given);
+                }
+                add_import(&mut rebuilt, found.state, &given);
             }
             Presence::Unreachable(fault)
                 if fault.reason != Reason::Runner(Code::OperationFailed) =>
@@ -64,30 +73,120 @@ impl Work<'_, '_> {
                 return Err(fault);
             }
             // Some ids are not import ids, so an import that finds nothing proves nothing.
-            _ => rebuilt,
-        };
-        self.ledger.edit(|record| record.current = Some(resource)).await?;
+            _ => {}
+        }
+        self.pass.inherit(self.ledger, rebuilt).await?;
         Ok(true)
     }
+}
 
+impl Pass<'_> {
     /// Uses status alone, as a deletion may not depend on a read, a schema or a Secret.
-    pub async fn take_over_for_deletion(&mut self) -> Result<(), Fault> {
-        if inherited_id(&self.pass.object, self.ledger).is_none() {
+    pub async fn take_over_for_deletion(&self, ledger: &mut Ledger<'_>) -> Result<(), Fault> {
+        if inherited_id(&self.object, ledger).is_none() {
             return Ok(());
         }
-        let literal = desired::literal(&self.pass.spec).ok();
-        let inputs =
+        let literal = desired::literal(&self.spec).ok();
+        let given =
             Properties(literal.and_then(|value| value.as_object().cloned()).unwrap_or_default());
-        let status = status_of(&self.pass.object);
-        let resource = from_status(
-            &status,
-            Resource::default(),
-            &self.pass.spec.token,
-            inputs,
-            &ResourceSchema::default(),
-        );
-        self.ledger.edit(|record| record.current = Some(resource)).await
+        let (status, schema) = (status_of(&self.object), ResourceSchema::default());
+        let mut rebuilt =
+            from_status(&status, Resource::default(), &self.spec.token, given.clone(), &schema);
+        prefer_spec(&mut rebuilt.state.outputs, &given);
+        if status.state_version == 0 {
+            drop_unasked_flags(&mut rebuilt.state, &given);
+        }
+        self.inherit(ledger, rebuilt).await
     }
+
+    /// Records a rebuilt resource as ours, unless the status was copied from another object.
+    async fn inherit(&self, ledger: &mut Ledger<'_>, mut resource: Resource) -> Result<(), Fault> {
+        resource.stamp = annotations::stamp(&self.object, names::CREATE_PENDING);
+        resource.adopted_as = annotations::external_name(&self.object).map(Into::into);
+        // Ids alone do not tell: all random passwords have the same.
+        let is_twin = |theirs: &Resource| theirs.stamp == resource.stamp;
+        if !self.object["status"]["stateVersion"].is_null()
+            && self.stored_owner(&resource, is_twin).await?.is_some()
+        {
+            resource.standing = Standing::Observed;
+        }
+        ledger.edit(|record| record.current = Some(resource)).await
+    }
+}
+
+/// Lets the spec set flags and fill blanks. Neither says which resource is meant.
+fn prefer_spec(outputs: &mut Properties, given: &Properties) {
+    for (name, shown) in &mut outputs.0 {
+        if let Some(value) =
+            given.0.get(name).filter(|it| it.is_boolean() || values::is_blank(shown))
+        {
+            shown.clone_from(value);
+        }
+    }
+}
+
+/// doplane's status is itself an import's, which may turn on a flag such as `skipFinalSnapshot`.
+/// A read brings back those that are real.
+fn drop_unasked_flags(state: &mut State, given: &Properties) {
+    for values in [&mut state.inputs, &mut state.outputs] {
+        values.0.retain(|name, value| *value != true || given.0.contains_key(name));
+    }
+}
+
+/// Takes the provider's private keys from an import and, unless it contradicts what is known, the
+/// values that are neither flags nor secret. A read must then compare the result with the spec.
+fn add_import(rebuilt: &mut Resource, found: State, given: &Properties) {
+    let (state, lost) = (&mut rebuilt.state, &rebuilt.lost_outputs);
+    let is_scalar = |value: &Value| value.is_number() || (value.is_string() && value != "");
+    let contradicts = found.inputs.0.iter().any(|(name, theirs)| {
+        let ours = state.outputs.0.get(name).filter(|ours| is_scalar(ours) && is_scalar(theirs));
+        ours.is_some_and(|ours| go_json::to_string(ours) != go_json::to_string(theirs))
+    });
+    let is_credible = |(name, value): &(String, Value)| {
+        !contradicts && !value.is_boolean() && !has_secret(value) && !lost.contains_key(name)
+    };
+    let is_private = |name: &str| name.starts_with("__") && name != RAW_STATE_DELTA;
+    for entry in found.outputs.0 {
+        if is_private(&entry.0) || (!entry.0.starts_with("__") && is_credible(&entry)) {
+            state.outputs.0.entry(entry.0).or_insert(entry.1);
+        }
+    }
+    if !contradicts {
+        let mut inputs = found.inputs.0.into_iter().filter(is_credible).collect();
+        if rebuilt.applied.is_some() {
+            overlay(&mut inputs, &given.0);
+        }
+        state.inputs = Properties(inputs);
+    }
+    rebuilt.unverified = true;
+}
+
+/// Keeps what `under` has beyond `over` at any depth, such as a generated name.
+fn overlay(under: &mut Map<String, Value>, over: &Map<String, Value>) {
+    for (name, value) in over {
+        match (under.get_mut(name), value) {
+            (Some(Value::Object(inner)), Value::Object(fields)) if as_secret(value).is_none() => {
+                overlay(inner, fields)
+            }
+            _ => _ = under.insert(name.clone(), value.clone()),
+        }
+    }
+}
+
+/// An imported resource whose secret outputs count as lost.
+pub fn without_secrets(mut resource: Resource) -> Resource {
+    let outputs = std::mem::take(&mut resource.state.outputs.0);
+    for (name, value) in outputs.into_iter().filter(|(name, _)| name != RAW_STATE_DELTA) {
+        if has_secret(&value)
+            && !name.starts_with("__")
+            && !resource.state.inputs.0.contains_key(&name)
+        {
+            resource.lost_outputs.insert(name, marks::masked(&value));
+        } else {
+            resource.state.outputs.0.insert(name, value);
+        }
+    }
+    resource
 }
 
 /// The outputs without masks, over the inputs. Inputs that the provider filled in, such as a
@@ -127,9 +226,56 @@ fn from_status(
 
 #[cfg(test)]
 mod tests {
+    use doresource_runner::protocol::secret;
     use serde_json::{from_value, json};
 
     use super::*;
+    use crate::resource::record::Applied;
+
+    fn rebuilt(outputs: &Value, given: &Value, import: &Value) -> Resource {
+        let status = from_value(json!({"id": "a", "outputs": outputs})).unwrap();
+        let given: Properties = from_value(given.clone()).unwrap();
+        let blank = Resource { applied: Some(Applied::default()), ..Resource::default() };
+        let mut resource =
+            from_status(&status, blank, "t", given.clone(), &ResourceSchema::default());
+        prefer_spec(&mut resource.state.outputs, &given);
+        drop_unasked_flags(&mut resource.state, &given);
+        let found = json!({"inputs": import, "outputs": import});
+        add_import(&mut resource, from_value(found).unwrap(), &given);
+        resource
+    }
+
+    #[test]
+    fn an_import_never_fills_a_secret_and_one_that_contradicts_gives_only_private_keys() {
+        let outputs = json!({"length": 32, "result": "[secret]"});
+        for (length, extra) in [(32, json!("x")), (4, Value::Null)] {
+            let import = json!({
+                "length": length, "result": "none", "hash": secret("h".into()), "extra": "x", "__meta": "m",
+            });
+            let state = json!(rebuilt(&outputs, &json!({"length": 32}), &import).state.outputs);
+            assert!(state["result"].is_null() && state["hash"].is_null(), "{state}");
+            assert_eq!(
+                [&state["length"], &state["__meta"], &state["extra"]],
+                [&json!(32), &json!("m"), &extra]
+            );
+        }
+    }
+
+    #[test]
+    fn what_only_a_delete_uses_comes_from_the_spec() {
+        let imported = json!({"skipSnapshot": true, "snapshot": "", "meta": {"name": "generated"}});
+        for skip in [json!({}), json!({"skipSnapshot": false})] {
+            let mut given = skip.clone();
+            (given["snapshot"], given["meta"]) = ("final".into(), json!({"zone": "a"}));
+            let state = rebuilt(&imported, &given, &imported).state;
+            let (inputs, outputs) = (json!(state.inputs), json!(state.outputs));
+            assert_eq!(
+                [&outputs["skipSnapshot"], &outputs["snapshot"]],
+                [&skip["skipSnapshot"], &given["snapshot"]]
+            );
+            assert_eq!(inputs["meta"], json!({"name": "generated", "zone": "a"}));
+        }
+    }
 
     #[test]
     fn generated_names_become_old_inputs_and_masks_never_become_state() {

@@ -1,20 +1,18 @@
 //! Deleting a resource from its recorded state. Nothing here resolves an input.
 
-use doresource_runner::protocol::State;
-use reconcile_core::{
-    external::{self, Presence},
-    finalize,
-};
+use reconcile_core::{external, finalize};
 
 use super::{
-    Outcome, Pass, Work, annotations, graph,
-    record::{Ledger, Record, Resource},
-    takeover::inherited_id,
+    Outcome, Pass, Work, annotations,
+    decide::{self, Teardown, Wanted},
+    record::{Ledger, Record, Standing},
 };
 use crate::{
-    api::{DeletionPolicy, names},
+    api::names,
     binding::Binding,
-    fault::{Fault, Reason},
+    children::Parent,
+    context::confirm_deletion,
+    fault::{Fault, Reason, compact},
     provider::Provider,
 };
 
@@ -24,133 +22,119 @@ impl<'p> Pass<'p> {
         if !blockers.is_empty() {
             return Ok(Outcome::Blocked(format!("deletion waits for {}", blockers.join(", "))));
         }
-        let (context, token) = (self.context, self.spec.token.clone());
-        let ledger = loaded.insert(Ledger::load(&context.store, &self.object).await?);
-        if self.spec.deletion_policy == DeletionPolicy::Orphan
-            || !annotations::policy(&self.spec).delete
-        {
-            self.orphan(ledger).await?;
-        } else if self.may_exist(ledger) {
-            let admitted = context.bind_resource(self.namespace(), &self.spec).await;
-            // Otherwise an external name would be a way around the allow-list.
-            let may_adopt = admitted.is_ok();
+        let (context, object) = (self.context, self.object.clone());
+        confirm_deletion(&context.watches.resources, &object).await?;
+        let ledger = loaded.insert(Ledger::load(&context.store, &object).await?);
+        let mut wanted = annotations::wanted(&object, &self.spec);
+        match context.parent_of(&object).await? {
+            // The backup held an owner reference, and the garbage collector has acted on it.
+            Parent::Gone if ledger.is_restored() => {
+                let message = "its owner's UID has changed in a restore, so the resource and its state are kept for the object that the owner makes next";
+                context.events.warn(&object, "OwnerGone", message).await;
+                return self.release().await;
+            }
+            // The policy may not have reached us before the deletion did.
+            Parent::Present(parent) => {
+                wanted.orphan |= parent["spec"]["deletionPolicy"] == "Orphan"
+            }
+            Parent::Gone | Parent::None => {}
+        }
+        if wanted.policy.delete && !wanted.orphan {
+            self.take_over_for_deletion(ledger).await?;
+        }
+        if decide::next_in_teardown(&wanted, ledger.record()) != Teardown::Release {
+            let (binding, token) = (self.teardown_binding(ledger).await?, self.spec.token.clone());
             let provider =
-                Provider::new(context, self.teardown_binding(admitted, ledger).await?, &token);
-            let mut work = Work { pass: self, ledger, provider: &provider };
-            let deleted = work.delete(may_adopt).await;
-            if work.ledger.is_sound() {
+                Provider::new(context, binding, &token).with_timeouts(self.spec.timeouts.clone());
+            let deleted = Work { pass: self, ledger, provider: &provider }.delete(&wanted).await;
+            if ledger.is_sound() {
                 provider.acknowledge().await;
             }
-            deleted.map_err(|fault| {
-                if fault.reason == Reason::CreatePending {
-                    fault
-                } else {
-                    fault.during(Reason::DeleteFailed)
-                }
+            deleted.map_err(|fault| match fault.reason {
+                Reason::CreatePending => fault,
+                _ => fault.during(Reason::DeleteFailed),
             })?;
         }
+        self.warn_of_leftovers(&wanted, ledger).await;
         // The emptied record goes once the object has, so a crash here repeats no delete.
-        finalize::remove(&context.watches.resources.objects(), &self.object, names::FINALIZER)
-            .await?;
+        if ledger.is_stored() && !ledger.record().is_empty() {
+            ledger.edit(|record| *record = Record::default()).await?;
+        }
+        self.release().await
+    }
+
+    async fn release(&self) -> Result<Outcome, Fault> {
+        let objects = self.context.watches.resources.objects();
+        finalize::remove(&objects, &self.object, names::FINALIZER).await?;
         Ok(Outcome::Released)
     }
 
-    fn blockers(&self) -> Vec<String> {
-        let (watches, key) = (&self.context.watches, self.object.key());
-        let usages = watches.usages_of(&key).filter(|usage| !usage.is_terminating()).map(|usage| {
-            let reason = usage["spec"]["reason"].as_str().map(|reason| format!(" ({reason})"));
-            format!("DoUsage {}{}", usage.name(), reason.unwrap_or_default())
-        });
-        let referrers = watches
-            .referrers(&key)
-            .filter(|other| graph::blocks(other, &self.object, &|name| self.sibling(name)));
-        // More would not fit in a message.
-        usages.chain(referrers.map(|other| other.name().to_owned())).take(50).collect()
-    }
-
-    fn may_exist(&self, ledger: &Ledger<'_>) -> bool {
-        let record = ledger.record();
-        let unrecorded = !ledger.is_stored() && annotations::pending_create(&self.object).is_some();
-        !record.is_empty()
-            || unrecorded
-            || inherited_id(&self.object, ledger).is_some()
-            || record.adoptable(annotations::external_name(&self.object)).is_some()
-    }
-
-    async fn orphan(&self, ledger: &mut Ledger<'_>) -> Result<(), Fault> {
+    /// Warns of what stays although nobody asked for that.
+    async fn warn_of_leftovers(&self, wanted: &Wanted<'_>, ledger: &Ledger<'_>) {
         for old in &ledger.record().retired {
-            let message = format!(
-                "the replaced resource {} is left behind",
-                old.public_id().unwrap_or_default()
-            );
-            self.context.events.warn(&self.object, "OrphanedOldResource", &message).await;
+            self.warn_of_orphan(old, "it was replaced, and not yet deleted").await;
         }
-        if ledger.is_stored() {
-            ledger.edit(|record| *record = Record::default()).await
-        } else {
-            Ok(())
+        let is_unadopted = match ledger.current() {
+            Some(current) => current.standing != Standing::Owned,
+            None => {
+                !ledger.is_stored()
+                    && (wanted.external_name.is_some()
+                        || annotations::pending_create(&self.object).is_some())
+            }
+        };
+        if is_unadopted && wanted.policy.delete && !wanted.orphan {
+            let message = "nothing is deleted, as nothing shows that this object created or adopted the resource";
+            self.context.events.warn(&self.object, "NotDeleted", message).await;
         }
     }
 
-    /// The present binding if it still has credentials, so that a broken one can be mended; else
-    /// the recorded one.
-    async fn teardown_binding(
-        &self,
-        admitted: Result<Binding, Fault>,
-        ledger: &Ledger<'_>,
-    ) -> Result<Binding, Fault> {
+    /// The credentials that the resource was made with. While the object still has those, its
+    /// present package is used, so that a broken one can be mended.
+    async fn teardown_binding(&self, ledger: &Ledger<'_>) -> Result<Binding, Fault> {
+        let admitted = self.context.bind_resource(self.namespace(), &self.spec).await;
         match (admitted, ledger.binding()) {
             (Err(fault), _) if fault.reason.is_retried() => Err(fault),
-            (Ok(now), Some(recorded))
-                if now.credentials_version.is_none() && now.tenant == recorded.tenant =>
-            {
-                Ok(Binding { package: now.package, ..recorded.clone() })
-            }
-            (Ok(now), _) => Ok(now),
-            (Err(_), Some(recorded)) => self.context.rebind(recorded).await,
-            (Err(_), None) => self.context.bind_leniently(self.namespace(), &self.spec).await,
+            (Ok(now), _) if !ledger.is_rebound(&now) => Ok(now),
+            (_, Some(recorded)) => self.context.rebind(recorded).await,
+            (_, None) => self.context.bind_leniently(self.namespace(), &self.spec).await,
         }
     }
 }
 
 impl Work<'_, '_> {
-    async fn delete(&mut self, may_adopt: bool) -> Result<(), Fault> {
-        if self.ledger.is_stored() || may_adopt {
-            self.recover().await?;
+    async fn delete(&mut self, wanted: &Wanted<'_>) -> Result<(), Fault> {
+        loop {
+            let (record, system) = (self.ledger.record(), self.system());
+            let (last, deleted) = match decide::next_in_teardown(wanted, record) {
+                Teardown::Release => return Ok(()),
+                Teardown::Recover => {
+                    self.settle_for_deletion().await?;
+                    continue;
+                }
+                Teardown::DeleteRetired => {
+                    (record.retired.last().cloned(), external::retire(self.ledger, &system).await)
+                }
+                Teardown::DeleteCurrent => {
+                    (record.current.clone(), external::delete_current(self.ledger, &system).await)
+                }
+            };
+            system.keep_remains(self.ledger).await?;
+            deleted?;
+            let id = last.as_ref().and_then(|it| it.public_id()).unwrap_or_default();
+            let message = format!("Deleted {} {id}", self.pass.spec.token);
+            self.pass.context.events.note(&self.pass.object, "Deleted", &message).await;
         }
-        self.take_over_for_deletion().await?;
-        if may_adopt && self.ledger.current().is_none() {
-            self.adopt_for_deletion().await?;
-        }
-        let Some(last) = self.ledger.current().or(self.ledger.record().retired.last()) else {
-            return Ok(());
-        };
-        let message =
-            format!("Deleted {} {}", self.pass.spec.token, last.public_id().unwrap_or_default());
-        let system = self.system();
-        let deleted = external::tear_down(self.ledger, &system).await;
-        system.keep_remains(self.ledger).await?;
-        deleted?;
-        self.pass.context.events.note(&self.pass.object, "Deleted", &message).await;
-        Ok(())
     }
 
-    /// doplane wrote the external name before status, so it may be all that records a create.
-    async fn adopt_for_deletion(&mut self) -> Result<(), Fault> {
-        let Some(id) =
-            self.ledger.record().adoptable(annotations::external_name(&self.pass.object))
-        else {
-            return Ok(());
+    /// A create that the provider has ended will tell no more, and does not hold up a deletion.
+    async fn settle_for_deletion(&mut self) -> Result<(), Fault> {
+        let Err(fault) = self.recover().await else { return Ok(()) };
+        let failure = self.ledger.record().intent.as_ref().and_then(|it| it.failure.as_ref());
+        let Some(cause) = failure.filter(|_| fault.reason == Reason::CreatePending) else {
+            return Err(fault);
         };
-        let blank = Resource { name: self.pass.object.name().to_owned(), ..Resource::default() };
-        let found = match self.system().import(id, &blank).await {
-            Presence::Present(found) => found,
-            Presence::Unreadable => {
-                blank.with_state(State { id: id.to_owned(), ..State::default() })
-            }
-            Presence::Absent => return Ok(()),
-            Presence::Unreachable(fault) => return Err(fault),
-        };
-        self.ledger.edit(|record| record.current = Some(found)).await
+        let message = compact(&format!("a failed create may have left a resource behind: {cause}"));
+        self.pass.context.events.warn(&self.pass.object, "PossibleLeak", &message).await;
+        self.ledger.edit(|record| record.intent = None).await
     }
 }

@@ -3,10 +3,18 @@
 use doresource_runner::protocol::{Properties, PropertySchema, ResourceSchema};
 use serde_json::Value;
 
-use crate::values::{Path, kind_of};
+use crate::{
+    fault::{Fault, Reason},
+    values::{Path, kind_of},
+};
+
+pub fn require_valid(schema: &ResourceSchema, inputs: &Value) -> Result<(), Fault> {
+    let found = violations(schema, inputs);
+    if found.is_empty() { Ok(()) } else { Err(Reason::ValidationFailed.because(found.join("; "))) }
+}
 
 /// Every fault found, each with its path. Named types and unions are left to the provider.
-pub fn violations(schema: &ResourceSchema, inputs: &Value) -> Vec<String> {
+fn violations(schema: &ResourceSchema, inputs: &Value) -> Vec<String> {
     let missing = schema.required_inputs.iter().filter(|name| inputs.get(name).is_none());
     let mut found: Vec<_> = missing.map(|name| format!("property {name} is required")).collect();
     for (name, value) in inputs.as_object().into_iter().flatten() {

@@ -137,11 +137,12 @@ impl Runners {
         verb: &str,
         key: &str,
     ) -> Result<Session, Unavailable> {
-        let identity = format!("{} {}", tenant.namespace, tenant.credentials_key());
+        let chooser = if tenant.own_plugins { " own plugins" } else { "" };
+        let identity = format!("{} {}{chooser}", tenant.namespace, tenant.credentials_key());
         let pods = match &self.placement {
             Placement::Jobs(pods) => {
                 let name = format!("do-{verb}-{}", short_hash(format!("{identity} {key}"), 16));
-                return pods.job(&Key::new(Some(home), &name), verb).await;
+                return pods.job(&Key::new(Some(home), &name), tenant, verb).await;
             }
             Placement::Pool(pods) => Ok(pods),
             Placement::Local(local) => Err(local),
@@ -167,7 +168,7 @@ impl Runners {
         let name = format!("do-runner-{}", short_hash(identity, 20));
         let started = match pods {
             Ok(pods) => {
-                pods.pool(&Key::new(Some(home), &name)).await.map(|session| (session, None))
+                pods.pool(&Key::new(Some(home), &name), tenant).await.map(|session| (session, None))
             }
             Err(local) => local.start(&name).await.map(|(session, child)| (session, Some(child))),
         };

@@ -23,7 +23,7 @@ use super::{
     Address, Session, Unavailable, greet,
     manifests::{self, CacheAccess},
 };
-use crate::{api::names, flags::Flags};
+use crate::{api::names, binding::Tenant, flags::Flags};
 
 /// Between looks at the pod cache, which cost no request.
 const GLANCE: Duration = Duration::from_millis(50);
@@ -86,16 +86,35 @@ impl Pods {
         })
     }
 
-    pub async fn pool(&self, key: &Key) -> Result<Session, Unavailable> {
+    pub async fn pool(&self, key: &Key, tenant: &Tenant) -> Result<Session, Unavailable> {
         // An upgrade that changes the pod starts new runners, and lets the old idle out.
         let name = format!("{}-{}", key.name(), manifests::revision(&self.flags));
-        let manifest = |key: &Key, cache| manifests::pool_pod(&self.flags, key, cache);
+        let manifest = |key: &Key, cache| {
+            manifests::pool_pod(&self.flags, key, self.limit(cache, key, tenant))
+        };
         self.reach(&self.objects, &Key::new(key.namespace(), &name), &manifest).await
     }
 
-    pub async fn job(&self, key: &Key, verb: &str) -> Result<Session, Unavailable> {
-        let manifest = |key: &Key, cache| manifests::job(&self.flags, key, cache, verb);
+    pub async fn job(
+        &self,
+        key: &Key,
+        tenant: &Tenant,
+        verb: &str,
+    ) -> Result<Session, Unavailable> {
+        let manifest = |key: &Key, cache| {
+            manifests::job(&self.flags, key, self.limit(cache, key, tenant), verb)
+        };
         self.reach(&self.jobs, key, &manifest).await
+    }
+
+    /// A plugin planted in the shared cache would run with everyone's credentials.
+    fn limit(&self, cache: CacheAccess, runner: &Key, tenant: &Tenant) -> CacheAccess {
+        let is_guest = tenant.own_plugins && runner.namespace() != Some(&tenant.namespace);
+        if cache == CacheAccess::Write && is_guest && self.flags.require_secret_grant {
+            CacheAccess::Read
+        } else {
+            cache
+        }
     }
 
     /// The runner at `address`, if it still runs.

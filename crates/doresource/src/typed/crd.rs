@@ -13,11 +13,27 @@ use crate::{
 pub const RESERVED: &str = "doplane";
 const OPEN: &str = "x-kubernetes-preserve-unknown-fields";
 
-pub fn resource_crd_name(token: &str) -> String {
-    format!("{}.{}", pluralize(kind_of(token)), names::TYPED_GROUP)
+/// The kinds under which a type may be served, in order: `Instance`, `RdsInstance` and
+/// `AwsRdsInstance` for `aws:rds/instance:Instance`.
+pub fn kinds_for(token: &str) -> [String; 3] {
+    let capitalized = |word: &str| {
+        let mut letters = word.chars().filter(char::is_ascii_alphanumeric);
+        letters.next().map(|first| first.to_ascii_uppercase()).into_iter().chain(letters).collect()
+    };
+    let (kind, mut parts) = (kind_of(token), token.split(':'));
+    let package: String = parts.next().map(capitalized).unwrap_or_default();
+    let module: String = (parts.next().unwrap_or_default().split('/').enumerate())
+        .filter(|(at, word)| *at == 0 || !word.eq_ignore_ascii_case(kind))
+        .map(|(_, word)| capitalized(word))
+        .collect();
+    [kind.to_owned(), format!("{module}{kind}"), format!("{package}{module}{kind}")]
 }
 
-pub fn for_resource(token: &str, schema: &ResourceSchema) -> Value {
+pub fn resource_crd_name(kind: &str) -> String {
+    format!("{}.{}", pluralize(kind), names::TYPED_GROUP)
+}
+
+pub fn for_resource(token: &str, kind: &str, schema: &ResourceSchema) -> Value {
     let inputs: Value = schema
         .input_properties
         .iter()
@@ -31,7 +47,7 @@ pub fn for_resource(token: &str, schema: &ResourceSchema) -> Value {
         }},
         "deletionPolicy": {"type": "string", "enum": ["Delete", "Orphan"]},
     }});
-    let api = CompositeApi { kind: kind_of(token).to_owned(), ..CompositeApi::default() };
+    let api = CompositeApi { kind: kind.to_owned(), ..CompositeApi::default() };
     crd(&api, &format!("resource:{token}"), &spec, &format!("The Pulumi type {token}."))
 }
 
@@ -193,6 +209,13 @@ mod tests {
     fn plurals_follow_doplanes_rules() {
         let plurals = ["Bus", "Box", "Patch", "Mesh", "Policy", "Key", "Y"].map(pluralize);
         assert_eq!(plurals, ["buses", "boxes", "patches", "meshs", "policies", "keys", "ys"]);
+    }
+
+    #[test]
+    fn a_kind_is_qualified_by_its_module_and_then_its_package() {
+        let kinds = kinds_for("aws:rds/instance:Instance");
+        assert_eq!(kinds, ["Instance", "RdsInstance", "AwsRdsInstance"]);
+        assert_eq!(kinds_for("kubernetes:events.k8s.io/v1:Event")[1], "Eventsk8sioV1Event");
     }
 
     #[test]

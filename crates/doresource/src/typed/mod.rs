@@ -11,14 +11,16 @@ use operator_shell::Next;
 use reconcile_core::{
     object::Object,
     status::{Conditions, Truth},
+    watch::Cache,
 };
 use serde_json::{Map, Value, json};
 
 pub use registry::{Registry, Source, TypedKey, is_established, storage_kind};
-pub use serve::{count_objects, serve};
+pub use serve::{count_objects, crd_of, serve, serve_type};
 
+use self::registry::Served;
 use crate::{
-    children::Child,
+    children::{self, Child},
     context::{Context, after},
     fault::{Fault, Reason},
     resource::annotations,
@@ -31,24 +33,28 @@ pub async fn reconcile(
     TypedKey(kind, key): TypedKey,
 ) -> Result<Next, Fault> {
     let Some(served) = context.typed.get(&kind) else { return Ok(Next::Done) };
-    let Some(object) = context.ours(&served.cache, &key).filter(|o| !o.is_terminating()) else {
+    let Some(object) = context.ours(&served.cache, &key) else { return Ok(Next::Done) };
+    if object.is_terminating() {
+        let mirrors = mirrors(&context, &served.source);
+        let mirror = mirrors.get(&key).filter(|mirror| mirror.is_controlled_by(&object));
+        let parent = (&served.cache, &object);
+        if let Some(conditions) =
+            context.tear_down_parent(parent, mirrors, mirror.as_slice()).await?
+        {
+            let status = with_conditions(&object, conditions);
+            context.report(CONTROLLER, &served.cache, &object, &status).await?;
+        }
         return Ok(Next::Done);
-    };
-    let (status, next) = match converge(&context, &served.source, &object).await {
+    }
+    let object = children::hold(&served.cache, &object).await?;
+    let (status, next) = match converge(&context, &served, &object).await {
         Ok(status) => (status, Ok(Next::Done)),
         Err(fault) if fault.reason == Reason::Conflict => return Err(fault),
         Err(fault) => {
             let mut conditions = Conditions::of(&object);
-            conditions.set(
-                "Ready",
-                Truth::False,
-                &fault.reason.to_string(),
-                "see the Synced condition",
-            );
+            conditions.set("Ready", Truth::False, &fault.reason.to_string(), &fault.message);
             context.fail(&object, &mut conditions, "Synced", &fault).await;
-            let mut status = object["status"].as_object().cloned().unwrap_or_default();
-            status.insert("conditions".into(), json!(conditions.into_vec()));
-            (status, after(fault))
+            (with_conditions(&object, conditions), after(fault))
         }
     };
     if !status.is_empty() {
@@ -57,10 +63,23 @@ pub async fn reconcile(
     next
 }
 
+fn with_conditions(object: &Object, conditions: Conditions) -> Map<String, Value> {
+    let mut status = object["status"].as_object().cloned().unwrap_or_default();
+    status.insert("conditions".into(), json!(conditions.into_vec()));
+    status
+}
+
+fn mirrors<'a>(context: &'a Context, source: &Source) -> &'a Cache {
+    match source {
+        Source::Resource(_) => &context.watches.resources,
+        Source::Composite(_) => &context.watches.composites,
+    }
+}
+
 /// Applies the mirror, and returns the status to show.
 async fn converge(
     context: &Context,
-    source: &Source,
+    served: &Served,
     object: &Object,
 ) -> Result<Map<String, Value>, Fault> {
     if object.is_truncated() {
@@ -68,16 +87,19 @@ async fn converge(
             Reason::InvalidSpec.because(format!("{object} is nested too deeply to be read"))
         );
     }
-    let (mirrors, spec, shown): (_, _, &[&str]) = match source {
+    let source = &served.source;
+    let mirrors = mirrors(context, source);
+    if let Some(mirror) = mirrors.get(&object.key()) {
+        context.reclaim((&served.cache, object), mirrors, &mirror).await?;
+    }
+    let (spec, shown): (_, &[&str]) = match source {
         Source::Resource(token) => {
             let spec = resource_spec(token, object, &default_provider(context, token, object)?);
-            (&context.watches.resources, spec, &["id", "outputs"])
+            (spec, &["id", "outputs"])
         }
-        Source::Composite(definition) => (
-            &context.watches.composites,
-            composite_spec(definition, object),
-            &["readyResources", "resources", "revision"],
-        ),
+        Source::Composite(definition) => {
+            (composite_spec(definition, object), &["readyResources", "resources", "revision"])
+        }
     };
     let child = Child {
         name: object.name().to_owned(),

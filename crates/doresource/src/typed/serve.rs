@@ -1,15 +1,50 @@
 //! Creating and updating generated CRDs, and never anyone else's.
 
-use reconcile_core::object::{Key, Kind, Object, Objects};
+use doresource_runner::protocol::ResourceSchema;
+use reconcile_core::{
+    object::{Key, Kind, Object, Objects},
+    watch::Cache,
+};
 use serde_json::{Value, json};
 
-use super::registry::storage_kind;
+use super::{
+    crd,
+    registry::{Source, storage_kind},
+};
 use crate::{
     api::names,
     context::Context,
     fault::{Fault, Reason},
     openapi,
 };
+
+/// The CRD that serves a provider's type.
+pub fn crd_of(crds: &Cache, token: &str) -> Option<Object> {
+    let source = Some(Source::Resource(token.to_owned()));
+    let named = |kind: String| crds.get(&Key::new(None, &crd::resource_crd_name(&kind)));
+    crd::kinds_for(token).into_iter().filter_map(named).find(|crd| Source::of(crd) == source)
+}
+
+/// Serves a provider's type under the kind that it has, or else the first that is free.
+pub async fn serve_type(
+    context: &Context,
+    token: &str,
+    schema: &ResourceSchema,
+) -> Result<(), Fault> {
+    let known = crd_of(&context.watches.crds, token);
+    let kinds = known.map_or_else(
+        || crd::kinds_for(token).into(),
+        |crd| vec![storage_kind(&crd).name().to_owned()],
+    );
+    let mut outcome = Ok(());
+    for kind in kinds {
+        outcome = serve(context, &crd::for_resource(token, &kind, schema)).await;
+        if !matches!(&outcome, Err(fault) if fault.reason == Reason::CRDConflict) {
+            break;
+        }
+    }
+    outcome
+}
 
 pub async fn serve(context: &Context, wanted: &Value) -> Result<(), Fault> {
     let (crds, key) = (&context.watches.crds, Key::of(wanted));

@@ -28,6 +28,11 @@ pub fn text(value: &Value) -> String {
     }
 }
 
+/// Whether a value is null or empty text, as providers write one that is not set.
+pub fn is_blank(value: &Value) -> bool {
+    value.is_null() || value == ""
+}
+
 /// The first `digits` hex digits of SHA-256, at most 64.
 pub fn short_hash(input: impl AsRef<[u8]>, digits: usize) -> String {
     let mut hash = hex::encode(Sha256::digest(input));

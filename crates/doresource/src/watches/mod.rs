@@ -164,6 +164,16 @@ impl Watches {
         self.resources.indexed(&format!("owner {namespace}/{}", parent.uid()))
     }
 
+    /// The resources that carry a composite's label, which proves nothing.
+    pub fn labelled(&self, namespace: &str, label: &str) -> impl Iterator<Item = Object> + use<> {
+        self.resources.indexed(&format!("composite {namespace}/{label}"))
+    }
+
+    /// The objects whose status shows a resource of this type and id.
+    pub fn showing(&self, token: &str, id: &str) -> impl Iterator<Item = Object> + use<> {
+        self.resources.indexed(&format!("id {token} {id}"))
+    }
+
     pub fn providers_serving(&self, token: &str) -> Vec<Key> {
         self.providers.indexed_keys(&format!("type {token}"))
     }
@@ -197,6 +207,9 @@ fn resource_terms(resource: &Object) -> Vec<String> {
     let mut terms: Vec<_> =
         graph::sources(resource).map(|name| format!("source {namespace}/{name}")).collect();
     terms.extend(secrets.map(|name| format!("secret {name}")));
+    let shown = spec["type"].as_str().zip(resource["status"]["id"].as_str());
+    terms.extend(shown.map(|(token, id)| format!("id {token} {id}")));
+    terms.extend(resource.label(names::COMPOSITE).map(|it| format!("composite {namespace}/{it}")));
     terms.extend(profile_of(resource).map(|profile| format!("profile {profile}")));
     terms.extend(
         resource

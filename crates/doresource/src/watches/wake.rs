@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use operator_shell::Leadership;
 use reconcile_core::{
-    object::{GroupKind, Key, Object},
+    object::{Key, Object},
     pace::{Priority::Fresh, Queue},
     watch::{Cache, Change, Origin},
 };
@@ -12,7 +12,8 @@ use reconcile_core::{
 use super::{COUNTS_SETTLE, Watches, profile_of, typed_resources, used};
 use crate::{
     api::names,
-    resource::{annotations, graph},
+    children,
+    resource::{self, annotations, graph},
     timers::Timers,
     typed::{Registry, Source, TypedKey},
 };
@@ -128,11 +129,15 @@ impl Waker {
         let releases = respecified || object.is_terminating();
         for version in before.iter().chain([object]) {
             let sources = graph::sources(version).map(|name| object.sibling(name));
-            let waiting = |source: &Key| {
-                releases
-                    && *source != key
-                    && watches.resources.get(source).is_some_and(|s| s.is_terminating())
+            let waits = |source: Object| {
+                if source.is_terminating() {
+                    releases
+                } else {
+                    source.condition("Synced")["reason"] == resource::BLOCKED
+                }
             };
+            let waiting =
+                |source: &Key| *source != key && watches.resources.get(source).is_some_and(waits);
             self.queues.wake_resources(sources.filter(waiting));
             if let Some(profile) = profile_of(version).filter(|_| respecified) {
                 recount(self.queues.profiles(&profile), watches.profiles(&profile), profile);
@@ -180,8 +185,11 @@ impl Waker {
 
     pub(super) fn composite(&self, change: &Change<'_>) {
         let (object, before) = (change.object(), change.before());
-        let changed =
-            differs(change, before.as_ref(), &[&SPEC[..], &["/metadata/annotations"]].concat());
+        let changed = differs(
+            change,
+            before.as_ref(),
+            &[&SPEC[..], &["/metadata/annotations", "/metadata/finalizers"]].concat(),
+        );
         if changed {
             enqueue(&self.queues.composites, change);
         }
@@ -261,10 +269,7 @@ impl Waker {
 
     fn wake_controller(&self, watches: &Watches, child: &Object) {
         let Some(owner) = child.controller() else { return };
-        let [api_version, kind, name] =
-            ["apiVersion", "kind", "name"].map(|field| owner[field].as_str().unwrap_or_default());
-        let kind = GroupKind::new(api_version.split('/').next().unwrap_or_default(), kind);
-        let key = child.sibling(name);
+        let (kind, key) = children::locate(child, owner);
         let exists = |cache: &Cache| cache.get(&key).is_some();
         if kind == watches.composites.kind().group_kind() && exists(&watches.composites) {
             self.queues.composites.add(key, Fresh);

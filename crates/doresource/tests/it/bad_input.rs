@@ -162,17 +162,28 @@ async fn an_allow_list_cannot_be_evaded() {
 
 #[tokio::test]
 async fn the_controllers_secrets_need_a_grant_also_at_deletion() {
-    let world = World::with(&["--require-secret-grant"]).await;
-    let plain =
-        |name| object(RESOURCE, name, &json!({"type": "fixture:index:Item", "package": PACKAGE}));
-    world.provision(plain("a")).await;
-    let credentials = secret("provider-credentials", &json!({"FIXTURE_ACCOUNT": "operator"}));
-    world.system.apply(credentials.clone()).await;
+    let world = World::start().await;
+    let credentials = secret("provider-credentials", &json!({"FIXTURE_DIR": world.cloud.0}));
+    let grant = async |to| {
+        world.system.apply(annotated(credentials.clone(), "fixpoint.dev/granted-to", to)).await;
+    };
+    grant("another").await;
+    world
+        .apply(object(RESOURCE, "a", &json!({"type": "fixture:index:Item", "package": PACKAGE})))
+        .await;
+    world.reason("a", "Synced", "SecretNotAllowed").await;
+    grant(world.name()).await;
+    world.synced("a").await;
+
+    // As after an upgrade from a release that asked for no grant.
+    grant("another").await;
     world.reason("a", "Synced", "SecretNotAllowed").await;
     world.delete(API, RESOURCE, "a").await;
     assert!(
         world.reason("a", "Synced", "SecretNotAllowed").await.contains("fixpoint.dev/granted-to")
     );
-    world.system.apply(annotated(credentials, "fixpoint.dev/granted-to", world.name())).await;
+    assert_eq!(world.cloud.mutations(), ["create"]);
+    grant("*").await;
     world.wait_until_gone(API, RESOURCE, "a").await;
+    assert!(world.cloud.ids().is_empty());
 }

@@ -7,7 +7,9 @@ use pulumi_testkit::programs::PULUMI_BRIDGED;
 use reconcile_testkit::{condition, tools};
 use serde_json::{Value, json};
 
-use crate::world::{EXTERNAL_NAME, RESOURCE, World, annotated, id, object, password_from, secret};
+use crate::world::{
+    EXTERNAL_NAME, PENDING, RESOURCE, World, annotated, id, object, password_from, secret,
+};
 
 async fn start() -> World {
     let (program, world) = (tools::path(PULUMI_BRIDGED).unwrap(), World::start().await);
@@ -80,11 +82,7 @@ async fn each_type_is_adopted_and_taken_over_without_a_change() {
         assert_eq!(id(&adopted), name);
     }
 
-    // Status is now all that is known, as after doplane.
-    world.controller.kill();
-    for state in world.states().await {
-        world.system.delete("v1", "Secret", state["metadata"]["name"].as_str().unwrap()).await;
-    }
+    world.lose_state().await;
     world.restart().await;
     for name in kinds.map(str::to_lowercase) {
         world.poll(&name).await;
@@ -105,4 +103,28 @@ async fn each_type_is_adopted_and_taken_over_without_a_change() {
         let absent = annotated(file(kind, &json!({"content": "new"})), EXTERNAL_NAME, "absent");
         assert_eq!(content(&world, &world.provision(absent).await).unwrap(), "new");
     }
+}
+
+#[tokio::test]
+async fn a_failed_create_is_retried_only_where_the_bridge_would_report_what_it_made() {
+    let mut world = start().await;
+    let into_folder =
+        |kind: &str| file(kind, &json!({"name": format!("new/{kind}"), "content": "x"}));
+    for kind in ["Sdk", "Framework", "FrameworkNoImport"] {
+        world.apply(into_folder(kind)).await;
+    }
+    world.reason("sdk", "Synced", "OperationFailed").await;
+    for name in ["framework", "frameworknoimport"] {
+        let message = world.reason(name, "Ready", "CreatePending").await;
+        assert!(message.contains("no such file or directory"), "{message}");
+    }
+    fs::create_dir(world.cloud.0.join("new")).unwrap();
+    world.restart().await;
+    world.synced("sdk").await;
+    world.destroy("frameworknoimport").await;
+    assert_eq!(world.events("PossibleLeak").await.len(), 1);
+    assert_eq!(fs::read_dir(world.cloud.0.join("new")).unwrap().count(), 1);
+
+    world.annotate("framework", PENDING, json!(null)).await;
+    assert_eq!(content(&world, &world.synced("framework").await).unwrap(), "x");
 }

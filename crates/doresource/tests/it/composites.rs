@@ -73,6 +73,7 @@ async fn a_composite_owns_only_what_it_renders() {
     define(&world, json!([db, app("Unique")])).await;
     ready(&world, "shop", 2).await;
     assert_eq!(world.synced("shop-app").await["spec"]["type"], "fixture:index:Unique");
+    world.respecify("shop-app", json!({"protect": false})).await;
     define(&world, json!([db, of_type("Item", json!({"name": "copy"}))])).await;
     reason_of(&world, API, COMPOSITE, "shop", "Synced", "ApplyFailed").await;
     world.get(API, RESOURCE, "shop-app").await;

@@ -36,6 +36,7 @@ fn scenario<'a>(name: &str, pulumi: &'a Pulumi) -> Scenario<'a> {
         // Compressed. The later steps work only if it is right.
         .ignore("Secret", "/data/state")
         .generated("do-state-[0-9a-f]+")
+        .generated("do-id-[0-9a-f]+")
         // The end of an id, which the provider picks at random.
         .generated("item-[a-z0-9]{6}")
         .outside(|run| {

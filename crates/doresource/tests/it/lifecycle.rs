@@ -313,3 +313,18 @@ async fn a_component_keeps_its_text_and_the_state_of_a_failed_run() {
     world.destroy("pair").await;
     assert!(world.cloud.ids().is_empty());
 }
+
+#[tokio::test]
+async fn a_slow_create_shows_and_has_only_the_limit_that_its_spec_sets() {
+    let world = World::with(&["--runner-timeout=5s"]).await;
+    world.cloud.steer("all.hold-create", "");
+    world.apply(resource("Item", "patient", json!({}))).await;
+    world.reason("patient", "Ready", "Creating").await;
+    world.apply(resource("Item", "hasty", json!({"timeouts": {"create": "1s"}}))).await;
+    world.reason("hasty", "Synced", "CreatePending").await;
+    world.cloud.release("all.hold-create");
+    assert_eq!(condition(&world.synced("patient").await, "Ready")["status"], "True");
+
+    world.provision(resource("Thing", "noisy", json!({"properties": {"logBytes": 3}}))).await;
+    assert_eq!(world.events("ProviderWarning").await[0]["message"], "xxx");
+}

@@ -2,6 +2,7 @@
 
 #![expect(clippy::unwrap_used, clippy::panic, reason = "a test fails by panicking")]
 
+mod accidents;
 mod bad_input;
 mod bridged;
 mod chart;
@@ -10,8 +11,12 @@ mod composites;
 mod crashes;
 mod deletion;
 mod explore;
+mod identity;
 mod kubernetes;
+mod laws;
 mod lifecycle;
+mod ownership;
+mod replacement;
 mod secrets;
 mod takeover;
 mod typed;

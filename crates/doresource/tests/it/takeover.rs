@@ -103,10 +103,12 @@ async fn an_unchanged_fleet_sees_no_mutation_and_no_new_revision() {
     assert_eq!(decoded(&world.get("v1", "Secret", "out").await, "token"), "a good value");
     world.assert_quiet_restart().await;
     let writes = world.cluster.audit().since(mark).await.by(&world.user);
-    writes
-        .matching(|write| write.group == "do.pulumi.com" && write.subresource.is_empty())
-        .assert_quiet();
-    assert_eq!((world.cloud.mutations().len(), world.cloud.count("diff")), (0, 0));
+    let edits =
+        writes.matching(|write| write.group == "do.pulumi.com" && write.subresource.is_empty());
+    // The composite gets its finalizer.
+    edits.matching(|write| write.name != "shop").assert_quiet();
+    assert_eq!(world.get(API, "DoComposite", "shop").await["metadata"]["generation"], 1);
+    assert_eq!((world.cloud.mutations().len(), world.cloud.count("check")), (0, 0));
 
     // The imported state is good for an update, under the name that was generated.
     world.patch(API, "DoComposite", "shop", json!({"spec": {"parameters": {"size": 3}}})).await;
@@ -116,7 +118,7 @@ async fn an_unchanged_fleet_sees_no_mutation_and_no_new_revision() {
 }
 
 #[tokio::test]
-async fn what_doplane_was_deleting_is_deleted_from_status_or_by_its_external_name() {
+async fn what_doplane_was_deleting_is_deleted_from_status_and_never_by_its_external_name_alone() {
     let mut world = World::start().await;
     world.controller.kill();
     let file = world.cloud.0.join("thing");
@@ -140,7 +142,9 @@ async fn what_doplane_was_deleting_is_deleted_from_status_or_by_its_external_nam
         world.wait_until_gone(API, RESOURCE, name).await;
     }
     assert_eq!(std::fs::read_to_string(file.with_extension("calls")).unwrap(), "delete\n");
-    assert!(!file.exists() && world.cloud.ids().is_empty());
+    assert!(!file.exists());
+    assert_eq!(world.cloud.ids(), ["made"]);
+    assert_eq!(world.events("NotDeleted").await.len(), 1);
 }
 
 #[tokio::test]

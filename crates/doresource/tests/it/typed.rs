@@ -1,5 +1,6 @@
 //! Generated kinds.
 
+use kube::api::DeleteParams;
 use reconcile_testkit::{condition, crd};
 use serde_json::{Value, json};
 
@@ -20,9 +21,13 @@ fn typed(api: &str, kind: &str, name: &str, spec: &Value) -> Value {
 async fn a_typed_resource_is_mirrored_with_its_lifecycle_annotations() {
     let mut world = World::alone(&[]).await;
     world.system.apply(secret("cloud", &json!({"FIXTURE_DIR": world.cloud.0}))).await;
-    let profile = json!({"package": PACKAGE, "credentialsSecretRef": {"name": "cloud"}, "typedResources": ["fixture:index:Item"]});
+    let profile = json!({"package": PACKAGE, "credentialsSecretRef": {"name": "cloud"}, "typedResources": ["fixture:index:Item", "fixture:index:Unique"]});
+    world.cluster.install_crd(crd("typed.do.pulumi.com", "Unique")).await;
     world.cluster.apply(object("DoProvider", "cloud", &profile)).await;
-    world.cluster.wait_for_condition(API, "DoProvider", "cloud", "TypedAPIsReady", "True").await;
+    let served =
+        reason_of(&world.cluster, API, "DoProvider", "cloud", "TypedAPIsReady", "TypedAPIsReady")
+            .await;
+    assert_eq!(served, "serves fixture:index:Item as Item, fixture:index:Unique as IndexUnique");
     let item = |name, properties| typed(TYPED, "Item", name, &json!({"forProvider": properties}));
     world.apply(item("a", json!({"key": "1", "data": {"any": [1]}}))).await;
     assert!(world.try_apply(item("bad", json!({"size": "large"}))).await.is_err());
@@ -57,6 +62,20 @@ async fn a_typed_resource_is_mirrored_with_its_lifecycle_annotations() {
     world.apply(item("taken", json!({"key": "x"}))).await;
     reason_of(&world, TYPED, "Item", "taken", "Synced", "ApplyFailed").await;
     assert_eq!(world.get(API, RESOURCE, "taken").await["metadata"]["generation"], 1);
+
+    // Orphan is set, and the object deleted, while nobody could tell the mirror.
+    for (name, how) in [("back", DeleteParams::background()), ("fore", DeleteParams::foreground())]
+    {
+        world.apply(item(name, json!({}))).await;
+        let made = world.wait_for_condition(TYPED, "Item", name, "Ready", "True").await;
+        world.controller.kill();
+        world.patch(TYPED, "Item", name, json!({"spec": {"deletionPolicy": "Orphan"}})).await;
+        world.api(TYPED, "Item").await.delete(name, &how).await.unwrap();
+        world.restart().await;
+        world.wait_until_gone(TYPED, "Item", name).await;
+        assert!(world.find(API, RESOURCE, name).await.is_none());
+        assert!(world.cloud.ids().iter().any(|kept| kept == id(&made)));
+    }
 }
 
 #[tokio::test]

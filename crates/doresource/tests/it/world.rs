@@ -137,6 +137,14 @@ impl World {
         self.system.list_labelled("v1", "Secret", "fixpoint.dev/state").await
     }
 
+    /// Kills the controller, and leaves only objects and their status, as doplane does.
+    pub async fn lose_state(&mut self) {
+        self.controller.kill();
+        for state in self.states().await {
+            self.system.delete("v1", "Secret", state["metadata"]["name"].as_str().unwrap()).await;
+        }
+    }
+
     pub async fn wait_for_no_state(&self) {
         reconcile_testkit::eventually("the store to be empty", || async {
             self.states().await.first().map_or(Ok(()), |state| Err(state["metadata"].to_string()))

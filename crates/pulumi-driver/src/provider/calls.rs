@@ -206,7 +206,8 @@ impl Provider {
         Ok(decide(self.optional("Diff", &request).await?.unwrap_or_default(), &old.inputs, news))
     }
 
-    /// Creates a resource from checked inputs. `timeout` is advice to the provider.
+    /// Creates a resource from checked inputs. `timeout` is advice to the provider, and zero
+    /// leaves it its own.
     pub async fn create(
         &self,
         urn: &Urn,

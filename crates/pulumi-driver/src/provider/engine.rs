@@ -21,21 +21,27 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{grpc, wire};
 
-const MAX_ERRORS: usize = 5;
+const MAX_MESSAGES: usize = 5;
 
-/// The first errors that a plugin logs about one resource while this exists. Some providers give
-/// the cause of a failure only there.
+/// The first errors and warnings that a plugin logs about one resource while this exists. Some
+/// providers give the cause of a failure only there.
 pub struct ErrorLog(Arc<Listener>);
 
 struct Listener {
     urn: String,
     errors: Mutex<Vec<String>>,
+    warnings: Mutex<Vec<String>>,
 }
 
 impl ErrorLog {
-    /// The messages so far. They may hold secrets.
+    /// The errors so far. They may hold secrets.
     pub fn take(&self) -> Vec<String> {
         std::mem::take(&mut self.0.errors.lock())
+    }
+
+    /// The warnings so far. They may hold secrets.
+    pub fn take_warnings(&self) -> Vec<String> {
+        std::mem::take(&mut self.0.warnings.lock())
     }
 }
 
@@ -57,7 +63,8 @@ impl Engine {
     }
 
     pub fn listen(&self, urn: String) -> ErrorLog {
-        let listener = Arc::new(Listener { urn, errors: Mutex::default() });
+        let listener =
+            Arc::new(Listener { urn, errors: Mutex::default(), warnings: Mutex::default() });
         let mut listeners = self.listeners.lock();
         listeners.retain(|known| known.strong_count() > 0);
         listeners.push(Arc::downgrade(&listener));
@@ -104,16 +111,17 @@ async fn answer(
 }
 
 fn deliver(entry: wire::LogRequest, listeners: &Listeners) {
-    if entry.severity != wire::SEVERITY_ERROR {
+    if ![wire::SEVERITY_WARNING, wire::SEVERITY_ERROR].contains(&entry.severity) {
         return;
     }
     let listeners = listeners.lock();
     let mut matching = listeners.iter().filter_map(Weak::upgrade).filter(|it| it.urn == entry.urn);
     // If two resources share a URN, the message may hold the secrets of either.
     if let (Some(only), None) = (matching.next(), matching.next()) {
-        let mut errors = only.errors.lock();
-        if errors.len() < MAX_ERRORS {
-            errors.push(entry.message);
+        let is_error = entry.severity == wire::SEVERITY_ERROR;
+        let mut messages = if is_error { &only.errors } else { &only.warnings }.lock();
+        if messages.len() < MAX_MESSAGES {
+            messages.push(entry.message);
         }
     }
 }

@@ -10,6 +10,7 @@ pub const DIFF_NONE: i32 = 1;
 pub const DIFF_SOME: i32 = 2;
 /// The kinds of `PropertyDiff` that end in `_REPLACE`.
 pub const REPLACING_KINDS: [i32; 3] = [1, 3, 5];
+pub const SEVERITY_WARNING: i32 = 2;
 pub const SEVERITY_ERROR: i32 = 3;
 
 #[derive(Message)]

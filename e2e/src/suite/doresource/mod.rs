@@ -88,8 +88,10 @@ fn resource(name: &str, mut spec: Value) -> Value {
     json!({"apiVersion": API, "kind": RESOURCE, "metadata": {"name": name}, "spec": spec})
 }
 
+/// A Secret that objects of any namespace may use.
 fn secret(name: &str, data: &Value) -> Value {
-    json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})
+    let metadata = json!({"name": name, "annotations": {"fixpoint.dev/granted-to": "*"}});
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data})
 }
 
 /// Keeps the Pulumi CLI of the runners in `home` from contacting anything.

@@ -13,7 +13,10 @@ pub const SUBJECT: Subject = Subject {
     edit,
     is_controlled: |object| object["kind"] == EXTERNAL,
     is_removed: |object| object["kind"] == "DoResource" || object["kind"] == "DoComposite",
-    allowances: &[Allowance { kind: "DoResource", path: "/crossplane.io~1external-create-" }],
+    allowances: &[
+        Allowance { kind: "DoResource", path: "/crossplane.io~1external-create-" },
+        Allowance { kind: "DoComposite", path: "/metadata/finalizers" },
+    ],
 };
 
 fn edit(mut object: Value) -> Option<Value> {

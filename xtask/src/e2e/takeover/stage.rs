@@ -115,6 +115,11 @@ impl<'a> Stage<'a> {
             let scope = self.cluster.within(text("/metadata/namespace").unwrap_or("default"));
             let [version, kind, name] =
                 ["/apiVersion", "/kind", "/metadata/name"].map(|it| text(it).unwrap_or_default());
+            if kind == "DoComposite" {
+                // As the migration page asks: doplane would not remove our finalizer.
+                let released = serde_json::json!({"metadata": {"finalizers": null}});
+                scope.patch(version, kind, name, released).await;
+            }
             scope.delete(version, kind, name).await;
             scope.wait_until_gone(version, kind, name).await;
         }

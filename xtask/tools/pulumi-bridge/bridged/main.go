@@ -63,7 +63,8 @@ func main() {
 		MetadataInfo: tfbridge.NewProviderMetadata(encode(object{"mux": object{"resources": servers}})),
 	}
 	info.SetAutonaming(255, "-")
-	pf.MainWithMuxer(ctx, "bridged", info, encode(object{"name": "bridged", "resources": schemas}))
+	attribution := "Based on a Terraform provider."
+	pf.MainWithMuxer(ctx, "bridged", info, encode(object{"name": "bridged", "attribution": attribution, "resources": schemas}))
 }
 
 func encode(value object) []byte {

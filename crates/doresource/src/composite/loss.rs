@@ -1,0 +1,75 @@
+//! The children that a revision would cost, and whether that has been approved.
+
+use reconcile_core::object::Object;
+
+use crate::{
+    api::{DoResourceSpec, names},
+    children::{self, Child},
+    context::Context,
+    fault::{Fault, Reason},
+    provider::Provider,
+    resource::{annotations, graph, validate},
+    values::{self, Path},
+};
+
+/// Whether an approval is for one of the composite's revisions, as in `3.shop-v2`.
+pub fn names_revision(composite: &Object, approval: &str) -> bool {
+    let definition = composite["spec"]["definition"].as_str().unwrap_or_default();
+    approval.contains(&format!(".{definition}-v"))
+}
+
+/// Whether the child's type differs from the one wanted, so that it must go and be made anew.
+pub fn is_retyped(live: &Object, wanted: &Child) -> bool {
+    live.name() == wanted.name && Some(&live["spec"]["type"]) != wanted.spec.get("type")
+}
+
+/// Fails unless each child that `wanted` would delete has no resource, is unprotected, or is
+/// approved. The approval names the revision, since a definition's edit makes no new generation.
+pub fn require_approval(
+    composite: &Object,
+    revision: &str,
+    live: &[Object],
+    wanted: &[Child],
+) -> Result<(), Fault> {
+    let is_lost = |child: &&Object| {
+        let is_kept = wanted.iter().any(|it| it.name == child.name() && !is_retyped(child, it));
+        let is_adopting =
+            annotations::external_name(child).is_some() && children::failure(child).is_none();
+        !is_kept
+            && !child.is_terminating()
+            && (graph::may_exist(child) || is_adopting)
+            && child["spec"]["protect"] != false
+    };
+    let lost: Vec<_> = live.iter().filter(is_lost).map(Object::name).collect();
+    let approval = annotations::approval(composite);
+    if lost.is_empty() || approval.is_some_and(|it| it.ends_with(&format!(".{revision}"))) {
+        return Ok(());
+    }
+    Err(Reason::RemovalRequired.because(format!(
+        "the revision {revision} is not applied, as it would delete {}. To keep a renamed resource, give its template renamedFrom. To go ahead, set the annotation {} to GENERATION.{revision}, with this object's metadata.generation",
+        lost.join(", "),
+        names::APPROVE_REPLACEMENT,
+    )))
+}
+
+/// Fails if the new form of a child could not be created, as far as its schema tells.
+pub async fn validate(context: &Context, namespace: &str, child: &Child) -> Result<(), Fault> {
+    let check = async {
+        let fields = child.spec.iter().filter(|(_, value)| !value.is_null());
+        let spec: DoResourceSpec =
+            serde_json::from_value(fields.map(|(key, value)| (key, value.clone())).collect())
+                .map_err(|error| Reason::InvalidSpec.because(error))?;
+        let binding = context.bind_resource(namespace, &spec).await?;
+        let mut schema = Provider::new(context, binding, &spec.token).resource_schema().await?;
+        // The values of references are not known yet.
+        let mut inputs = values::object_of(spec.properties.as_ref()).unwrap_or_default();
+        for path in spec.references.iter().filter_map(|it| it.to_path.parse::<Path>().ok()) {
+            let name = path.first_key().unwrap_or_default();
+            schema.required_inputs.retain(|required| required != name);
+            inputs.insert(name.to_owned(), serde_json::Value::Null);
+        }
+        validate::require_valid(&schema, &inputs.into())
+    };
+    let named = |fault: Fault| fault.reason.because(format!("{}: {}", child.name, fault.message));
+    check.await.map_err(named)
+}

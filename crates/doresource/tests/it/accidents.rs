@@ -1,0 +1,126 @@
+//! Edits of a definition, restores and outages lose nothing.
+
+use reconcile_testkit::condition;
+use serde_json::{Value, json};
+
+use crate::world::{API, APPROVE, RESOURCE, World, id, object, of_type, reason_of, resource};
+
+const COMPOSITE: &str = "DoComposite";
+const DEFINITION: &str = "DoCompositeDefinition";
+const TYPED: &str = "typed.do.pulumi.com/v1alpha1";
+
+fn template(kind: &str, name: &str) -> Value {
+    of_type(kind, json!({"name": name, "properties": {"key": "${params.key}"}}))
+}
+
+async fn define(world: &World, resources: Value) {
+    let spec = json!({"api": {"kind": "Shop"}, "resources": resources});
+    world.cluster.apply(object(DEFINITION, "shop", &spec)).await;
+    world.cluster.wait_for_condition(API, DEFINITION, "shop", "APIServed", "True").await;
+}
+
+async fn open_shop(world: &World, key: &str) {
+    let metadata = json!({"name": "one"});
+    world.apply(json!({"apiVersion": TYPED, "kind": "Shop", "metadata": metadata, "spec": {"key": key}})).await;
+}
+
+async fn shop_uses(world: &World, revision: &str) {
+    let uses = |shop: &Value| {
+        shop["status"]["revision"] == revision && condition(shop, "Ready")["status"] == "True"
+    };
+    world.wait_for(TYPED, "Shop", "one", uses).await;
+}
+
+#[tokio::test]
+async fn an_edit_of_a_definition_deletes_nothing_until_it_is_valid_and_approved() {
+    let world = World::alone(&[]).await;
+    let says = async |reason| reason_of(&world, TYPED, "Shop", "one", "Ready", reason).await;
+    define(&world, json!([template("Item", "db")])).await;
+    open_shop(&world, "1").await;
+    shop_uses(&world, "shop-v1").await;
+
+    define(&world, json!([template("Itme", "db")])).await;
+    assert!(says("UnknownResourceType").await.contains("one-db"));
+    define(&world, json!([template("Item", "data")])).await;
+    assert!(says("RemovalRequired").await.contains("would delete one-db"));
+    let mut renamed = template("Item", "data");
+    renamed["renamedFrom"] = "db".into();
+    define(&world, json!([renamed])).await;
+    shop_uses(&world, "shop-v4").await;
+    define(&world, json!([template("Item", "data")])).await;
+    shop_uses(&world, "shop-v5").await;
+    assert_eq!(world.cloud.mutations(), ["create"]);
+
+    // An approval is for one revision, and the old resource outlasts a successor that fails.
+    let approve = async |value: &str| {
+        world
+            .patch(TYPED, "Shop", "one", json!({"metadata": {"annotations": {APPROVE: value}}}))
+            .await;
+    };
+    approve("1.shop-v3").await;
+    define(&world, json!([template("Item", "files")])).await;
+    assert!(says("RemovalRequired").await.contains("GENERATION.shop-v6"));
+    world.cloud.steer("all.fail-create", "over quota");
+    approve("1.shop-v6").await;
+    assert!(says("OperationFailed").await.contains("one-files: over quota"));
+    assert_eq!(world.cloud.count("delete"), 0);
+    world.cloud.release("all.fail-create");
+    world.wait_until_gone(API, RESOURCE, "one-db").await;
+
+    open_shop(&world, "2").await;
+    assert!(says("ReplacementRequired").await.contains("one-files"));
+    world.cloud.steer("all.fail-delete", "still attached");
+    world.delete(TYPED, "Shop", "one").await;
+    let message = reason_of(&world, TYPED, "Shop", "one", "Synced", "DeleteFailed").await;
+    assert!(message.contains("still attached"), "{message}");
+    world.cloud.release("all.fail-delete");
+    world.wait_until_gone(TYPED, "Shop", "one").await;
+    assert!(world.cloud.ids().is_empty());
+}
+
+#[tokio::test]
+async fn a_restore_rejoins_children_and_connection_secrets() {
+    let mut world = World::alone(&[]).await;
+    define(&world, json!([template("Item", "db")])).await;
+    open_shop(&world, "1").await;
+    let details = json!([{"name": "token", "fromFieldPath": "status.outputs.token"}]);
+    let spec = json!({"writeConnectionSecretToRef": {"name": "out"}, "connectionDetails": details});
+    world.provision(resource("Item", "plain", spec)).await;
+    shop_uses(&world, "shop-v1").await;
+    let db = world.synced("one-db").await;
+
+    let objects = [
+        (API, RESOURCE, "one-db"),
+        (API, COMPOSITE, "one"),
+        (TYPED, "Shop", "one"),
+        ("v1", "Secret", "out"),
+        (API, RESOURCE, "plain"),
+    ];
+    // A backup tool drops owner references. An export keeps them, with UIDs that are gone.
+    for dropped in ["ownerReferences", ""] {
+        world.settle().await;
+        world.controller.kill();
+        let mut backup = Vec::new();
+        for (api, kind, name) in objects {
+            backup.push(world.get(api, kind, name).await);
+            world.patch(api, kind, name, json!({"metadata": {"finalizers": null}})).await;
+            world.delete(api, kind, name).await;
+        }
+        for mut object in backup {
+            object.as_object_mut().unwrap().remove("status");
+            let metadata = object["metadata"].as_object_mut().unwrap();
+            metadata.retain(|field, _| {
+                ![dropped, "uid", "resourceVersion", "managedFields"].contains(&field.as_str())
+            });
+            world.create(object).await;
+        }
+        world.restart().await;
+        shop_uses(&world, "shop-v1").await;
+        let plain = world.synced("plain").await;
+        let is_rejoined =
+            |out: &Value| out["metadata"]["ownerReferences"][0]["uid"] == plain["metadata"]["uid"];
+        world.wait_for("v1", "Secret", "out", is_rejoined).await;
+        assert_eq!(id(&world.synced("one-db").await), id(&db));
+        assert_eq!(world.cloud.mutations(), ["create", "create"], "{dropped}");
+    }
+}
