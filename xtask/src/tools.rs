@@ -1,6 +1,6 @@
 //! `cargo xtask tools`
 
-use pulumi_testkit::programs;
+use pulumi_testkit::{languages, programs};
 use reconcile_testkit::tools::{self, Tool};
 
 #[derive(clap::Args)]
@@ -8,7 +8,7 @@ pub struct Args {
     /// Also install a node's programs, and actionlint
     #[arg(long)]
     all: bool,
-    /// Also build the Pulumi CLI and its plugins, which takes minutes
+    /// Also build the Pulumi CLI, its plugins and its languages, which takes minutes
     #[arg(long)]
     pulumi: bool,
 }
@@ -18,6 +18,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     if args.pulumi {
         wanted.extend(programs::PULUMI_SUITE);
         wanted.push(programs::PULUMI_BRIDGED);
+        wanted.extend([languages::NODE, languages::PYTHON].concat());
     }
     let folder = tools::install(&wanted)?;
     println!("{}", folder.display());

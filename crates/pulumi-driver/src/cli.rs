@@ -7,6 +7,7 @@ use std::io::{Read, Seek};
 use std::path::PathBuf;
 use std::process::Stdio;
 
+use parking_lot::Mutex;
 use semver::Version;
 use tokio::process::Command;
 use tokio::sync::watch;
@@ -82,9 +83,21 @@ impl Cli {
     /// Installs the project's dependencies and plugins.
     ///
     /// # Errors
-    /// If the CLI fails.
+    /// If the CLI fails. The message is the end of all that it printed, since the package manager
+    /// gives the cause before the CLI's own error.
     pub async fn install(&self) -> Result<(), Error> {
-        self.run(vec!["install".into()], b"").await
+        let tail = Mutex::new(String::new());
+        let on_line = |line: &str| {
+            (self.on_line)(line);
+            if !line.is_empty() {
+                child::keep_tail(&mut tail.lock(), line);
+            }
+        };
+        let verdict = self.execute(vec!["install".into()], b"", Stdio::piped(), &on_line).await;
+        match (verdict, tail.into_inner().trim().trim_start_matches("error: ")) {
+            (Err(Error::Failed { .. }), said) if !said.is_empty() => Err(Error::failed(said)),
+            (verdict, _) => verdict,
+        }
     }
 
     /// A handle on the stack `name`, which need not exist yet.

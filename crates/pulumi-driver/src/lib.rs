@@ -34,7 +34,7 @@ pub use config::{InlineConfig, Setting};
 pub use error::{Error, LockHolder};
 pub use options::{Operation, Options};
 pub use outputs::Output;
-pub use project::{Project, ProjectError};
+pub use project::{Project, ProjectError, imported_environments};
 pub use redact::Redactor;
 pub use report::Report;
 pub use semver::Version;

@@ -15,6 +15,8 @@ pub struct Project {
     pub name: String,
     /// Its language, such as `yaml` or `nodejs`.
     pub runtime: String,
+    /// The URL of the backend that it names.
+    pub backend: Option<String>,
     has_packages: bool,
     settings_dir: PathBuf,
     extension: &'static str,
@@ -25,7 +27,7 @@ pub struct Project {
 #[non_exhaustive]
 #[expect(missing_docs, reason = "the messages say what each field is")]
 pub enum ProjectError {
-    #[error("there is no Pulumi.yaml in {0} or above it")]
+    #[error("there is no Pulumi.yaml in {0}")]
     Missing(PathBuf),
     #[error("cannot read {path}: {source}")]
     Read { path: PathBuf, source: io::Error },
@@ -40,6 +42,45 @@ struct File {
     runtime: Runtime,
     packages: Option<IgnoredAny>,
     stack_config_dir: Option<PathBuf>,
+    config: Option<Config>,
+    backend: Option<Backend>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Config {
+    /// The older spelling of `stackConfigDir`.
+    Folder(PathBuf),
+    Declarations(IgnoredAny),
+}
+
+#[derive(Deserialize)]
+struct Backend {
+    url: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Settings {
+    environment: Environment,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Environment {
+    Names(Vec<String>),
+    Definition { imports: Vec<String> },
+}
+
+/// The ESC environments that the text of a stack's settings file imports.
+pub fn imported_environments(settings: &[u8]) -> Vec<String> {
+    let text = String::from_utf8_lossy(settings);
+    match serde_saphyr::from_str::<Settings>(text.trim_start_matches('\u{feff}')) {
+        Ok(Settings {
+            environment: Environment::Names(names) | Environment::Definition { imports: names },
+        }) => names,
+        // If it is malformed, the CLI says so.
+        Err(_) => Vec::new(),
+    }
 }
 
 #[derive(Deserialize)]
@@ -50,15 +91,15 @@ enum Runtime {
 }
 
 impl Project {
-    /// Reads the nearest project file in or above `dir`, as the CLI does.
+    /// Reads the project file in `dir`. The CLI would also look above it, and find another project.
     ///
     /// # Errors
     /// If there is none, or it lacks a name or a runtime.
     pub fn load(dir: &Path) -> Result<Self, ProjectError> {
-        let (folder, path, extension) = dir
-            .ancestors()
-            .flat_map(|dir| EXTENSIONS.map(|ext| (dir, dir.join(format!("Pulumi.{ext}")), ext)))
-            .find(|(_, path, _)| path.is_file())
+        let (path, extension) = EXTENSIONS
+            .into_iter()
+            .map(|extension| (dir.join(format!("Pulumi.{extension}")), extension))
+            .find(|(path, _)| path.is_file())
             .ok_or_else(|| ProjectError::Missing(dir.to_owned()))?;
         let text = match fs::read_to_string(&path) {
             Ok(text) => text,
@@ -71,11 +112,16 @@ impl Project {
                 ProjectError::Invalid { path, detail }
             })?;
         let (Runtime::Name(runtime) | Runtime::WithOptions { name: runtime }) = file.runtime;
+        let folder = match file.config {
+            Some(Config::Folder(folder)) => Some(folder),
+            _ => file.stack_config_dir,
+        };
         Ok(Self {
             name: file.name,
             runtime,
+            backend: file.backend.and_then(|backend| backend.url).filter(|url| !url.is_empty()),
             has_packages: file.packages.is_some(),
-            settings_dir: folder.join(file.stack_config_dir.unwrap_or_default()),
+            settings_dir: dir.join(folder.unwrap_or_default()),
             extension,
         })
     }
@@ -85,11 +131,48 @@ impl Project {
         self.runtime != "yaml" || self.has_packages
     }
 
+    /// Whether the CLI would find `settings_file` by itself. It looks for one extension only.
+    pub fn is_found_by_cli(&self, settings_file: &Path) -> bool {
+        settings_file.extension().is_some_and(|extension| extension == self.extension)
+    }
+
     /// Where the project keeps the settings of `stack`. The file need not exist.
     pub fn settings_file(&self, stack: &str) -> PathBuf {
         let name = stack.rsplit('/').next().unwrap_or(stack);
         let with = |extension| self.settings_dir.join(format!("Pulumi.{name}.{extension}"));
         let mut candidates = [self.extension].into_iter().chain(EXTENSIONS).map(with);
         candidates.find(|path| path.is_file()).unwrap_or_else(|| with(self.extension))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_project_names_its_backend_and_its_settings_folder_and_is_not_looked_for_above() {
+        let root = tempfile::tempdir().unwrap();
+        let load = |more: &str| {
+            let text = format!("name: app\nruntime: yaml\n{more}");
+            fs::write(root.path().join("Pulumi.yaml"), text).unwrap();
+            Project::load(root.path()).unwrap()
+        };
+        for (more, file) in [
+            ("config: old", "old/Pulumi.dev.yaml"),
+            ("stackConfigDir: new\nconfig: {size: 1}", "new/Pulumi.dev.yaml"),
+            ("config:\nbackend:", "Pulumi.dev.yaml"),
+        ] {
+            assert_eq!(load(more).settings_file("acme/app/dev"), root.path().join(file));
+        }
+        assert_eq!(load("backend: {url: 's3://b'}").backend.as_deref(), Some("s3://b"));
+        fs::create_dir(root.path().join("below")).unwrap();
+        assert!(matches!(Project::load(&root.path().join("below")), Err(ProjectError::Missing(_))));
+    }
+
+    #[test]
+    fn environments_are_imported_in_either_form() {
+        assert_eq!(imported_environments(b"environment: [a/b, c]\nconfig: {}"), ["a/b", "c"]);
+        assert_eq!(imported_environments(b"environment: {imports: [a], values: {x: 1}}"), ["a"]);
+        assert_eq!(imported_environments(b"config: {}"), [""; 0]);
     }
 }

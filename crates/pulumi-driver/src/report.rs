@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::Error;
+use crate::child::keep_tail;
 use crate::events::{Diagnostic, Event, Step};
 use crate::outputs::Values;
 
@@ -30,9 +31,12 @@ pub struct Report {
     pub changes: Vec<Step>,
     /// A link to the operation in the backend's console.
     pub permalink: Option<String>,
+    /// Whether it began any step other than a refresh.
+    pub past_refresh: bool,
     pub(crate) logged_outputs: Values,
     errors: Vec<Diagnostic>,
-    last_plugin_error: Option<String>,
+    /// The end of what plugins wrote to standard error, such as a compiler's output.
+    plugin_errors: String,
     failed: Option<String>,
     summarized: bool,
 }
@@ -52,7 +56,7 @@ impl Report {
                 self.counts = summary.resource_changes.unwrap_or_default();
                 self.summarized = true;
             }
-            Event::StepStarted(_) => {}
+            Event::StepStarted(step) => self.past_refresh |= step.op != "refresh",
         }
     }
 
@@ -62,7 +66,7 @@ impl Report {
             "error" if matches!(text, "update failed" | "preview failed") => {}
             "error" if self.errors.len() < MAX_ERRORS => self.errors.push(diagnostic),
             "info#err" if !text.is_empty() && !text.starts_with("warning: ") => {
-                self.last_plugin_error = Some(text.to_owned());
+                keep_tail(&mut self.plugin_errors, text);
             }
             _ => {}
         }
@@ -73,11 +77,10 @@ impl Report {
         match verdict {
             Ok(()) if !self.summarized => Err(Error::failed("`pulumi` ended without a summary")),
             Ok(()) | Err(Error::Stopped | Error::Killed(_)) => verdict,
-            Err(Error::Failed { message, .. }) if self.errors.is_empty() => {
-                let said = self.last_plugin_error.iter().map(String::as_str);
-                let lines: Vec<_> = [message.as_str()].into_iter().chain(said).collect();
-                Err(Error::Failed { message: lines.join("\n"), resource: self.failed.clone() })
-            }
+            Err(Error::Failed { message, .. }) if self.errors.is_empty() => Err(Error::Failed {
+                message: self.with_plugin_errors(&message),
+                resource: self.failed.clone(),
+            }),
             Err(_) if self.errors.is_empty() => verdict,
             Err(_) => {
                 let blamed = self.errors.iter().filter_map(|error| error.urn.clone());
@@ -85,9 +88,18 @@ impl Report {
                 let mut errors: Vec<_> = self.errors.iter().collect();
                 errors.sort_by_key(|error| error.urn != resource);
                 let lines: Vec<_> = errors.iter().map(|error| error.message.trim()).collect();
-                Err(Error::Failed { message: lines.join("\n"), resource })
+                let mut message = lines.join("\n");
+                // A provider says why its resource failed. Of a program, the engine knows little.
+                if self.failed.is_none() {
+                    message = self.with_plugin_errors(&message);
+                }
+                Err(Error::Failed { message, resource })
             }
         }
+    }
+
+    fn with_plugin_errors(&self, message: &str) -> String {
+        format!("{}{message}", self.plugin_errors)
     }
 }
 
@@ -128,5 +140,20 @@ mod tests {
     fn the_permalink_is_the_rest_of_its_line() {
         assert_eq!(permalink("View in Browser (Ctrl+O): https://x/1\r"), Some("https://x/1"));
         assert_eq!(permalink("    value: \"View Live: no\""), None);
+    }
+
+    #[test]
+    fn a_compilers_output_is_kept_unless_a_resource_failed() {
+        let mut report = Report::default();
+        let said =
+            [("info#err", "# app"), ("info#err", "undefined: x"), ("error", "exit status 1")];
+        for (severity, message) in said {
+            let (severity, message) = (severity.into(), message.into());
+            report.note(Diagnostic { severity, message, ..Diagnostic::default() });
+        }
+        let explain = |report: &Report| report.explain(Err(Error::failed(""))).unwrap_err();
+        assert_eq!(explain(&report).to_string(), "# app\nundefined: x\nexit status 1");
+        report.failed = Some("urn".into());
+        assert_eq!(explain(&report).to_string(), "exit status 1");
     }
 }

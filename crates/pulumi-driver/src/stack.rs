@@ -1,19 +1,23 @@
 //! Commands on one stack.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, BufReader};
+use std::io::{self, BufReader, Read};
 use std::path::Path;
 use std::process::Stdio;
 use std::sync::OnceLock;
 
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::options::flag;
 use crate::{Cli, Error, InlineConfig, Operation, Options, Report, Unsettled};
 use crate::{events, outputs, report, state};
 
 const EXEC_AGENT: &str = concat!("fixpoint/", env!("CARGO_PKG_VERSION"));
+const MAX_NAME_BYTES: u64 = 4096;
 
 /// One stack of a project. Every method fails if the CLI does.
 #[derive(Clone, Copy)]
@@ -38,9 +42,13 @@ impl<'a> Stack<'a> {
         Self { inline: Some(config), ..self }
     }
 
-    /// Checks that the backend has the stack, failing with [`Error::StackNotFound`] if not.
-    pub async fn select(self) -> Result<(), Error> {
-        self.cli.run(self.command(&["stack", "select"]), b"").await
+    /// The stack's name with its organization and project, as far as the CLI and the backend know
+    /// those. Fails with [`Error::StackNotFound`] if the backend lacks the stack.
+    pub async fn full_name(self) -> Result<String, Error> {
+        let command = self.command(&["stack", "--show-name", "--fully-qualify-stack-names"]);
+        let mut name = String::new();
+        self.cli.query(command).await?.take(MAX_NAME_BYTES).read_to_string(&mut name)?;
+        Ok(name.trim().lines().next_back().unwrap_or(self.name).to_owned())
     }
 
     /// Creates the stack, and writes its encryption settings to the project's `Pulumi.NAME.yaml`.
@@ -108,6 +116,25 @@ impl<'a> Stack<'a> {
     pub async fn unsettled(self) -> Result<Unsettled, Error> {
         let export = self.cli.query(self.command(&["stack", "export"])).await?;
         parse::<state::Export>(export).await.map(Unsettled::from)
+    }
+
+    /// The secret values in the stack's state, in clear.
+    pub async fn secrets_in_state(self) -> Result<Vec<Value>, Error> {
+        let export = self.cli.query(self.command(&["stack", "export", "--show-secrets"])).await?;
+        unblock(move || state::secrets(BufReader::new(export))).await
+    }
+
+    /// The secret values in the stack's config, in clear.
+    pub async fn secrets_in_config(self) -> Result<Vec<Value>, Error> {
+        #[derive(Deserialize)]
+        struct Entry {
+            #[serde(default)]
+            value: Value,
+            secret: bool,
+        }
+        let config = self.cli.query(self.configured(&["config", "--json", "--show-secrets"]));
+        let entries: BTreeMap<String, Entry> = parse(config.await?).await?;
+        Ok(entries.into_values().filter(|entry| entry.secret).map(|entry| entry.value).collect())
     }
 
     /// Removes one resource from the state, unless it is protected or others depend on it.

@@ -44,8 +44,7 @@ pub(super) struct StandIn {
 
 /// Returns the program's path under `cache`, building it unless these very sources were built.
 pub(super) fn ensure(name: &str, recipe: Recipe, cache: &Path) -> Result<PathBuf, Error> {
-    let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../xtask/tools");
-    let sources = sources.join(recipe.module).canonicalize().map_err(at(&sources))?;
+    let sources = module(recipe.module)?;
     let folder = cache.join(format!("{name}-{}", key(recipe, &sources).map_err(at(&sources))?));
     let program = folder.join(name);
     if program.is_file() {
@@ -71,6 +70,19 @@ pub(super) fn ensure(name: &str, recipe: Recipe, cache: &Path) -> Result<PathBuf
     run(build.arg(recipe.package), &sources)?;
     fs::rename(partial, &program).map_err(at(&folder))?;
     Ok(program)
+}
+
+/// The folder `name` under `xtask/tools`.
+pub(super) fn module(name: &str) -> Result<PathBuf, Error> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../xtask/tools").join(name);
+    folder.canonicalize().map_err(at(&folder))
+}
+
+/// The folder of the module `dependency`, at the version that the module in `sources` pins.
+pub(super) fn dependency(dependency: &str, sources: &Path) -> Result<PathBuf, Error> {
+    run(go()?.args(["mod", "download", dependency]), sources)?;
+    let folder = run(go()?.args(["list", "-m", "-f", "{{.Dir}}", dependency]), sources)?;
+    Ok(folder.trim_end().into())
 }
 
 /// The user's Go if there is one, and else the pinned one.
@@ -105,12 +117,8 @@ fn key(recipe: Recipe, sources: &Path) -> io::Result<String> {
 }
 
 fn overlay(stand_in: StandIn, sources: &Path, into: &Path) -> Result<PathBuf, Error> {
-    run(go()?.args(["mod", "download", stand_in.dependency]), sources)?;
-    let query = ["list", "-m", "-f", "{{.Dir}}", stand_in.dependency];
-    let dependency = run(go()?.args(query), sources)?;
-    let replace = serde_json::json!({"Replace": {
-        stand_in.placeholder: format!("{}/{}", dependency.trim_end(), stand_in.file),
-    }});
+    let file = dependency(stand_in.dependency, sources)?.join(stand_in.file);
+    let replace = serde_json::json!({"Replace": {stand_in.placeholder: file}});
     let path = into.join(".overlay.json");
     fs::write(&path, replace.to_string()).map_err(at(into))?;
     Ok(path)

@@ -5,6 +5,7 @@
 #![expect(clippy::panic, reason = "a test fails by panicking")]
 
 mod go;
+pub mod languages;
 pub mod programs;
 
 use std::collections::BTreeMap;
@@ -30,6 +31,16 @@ impl Pulumi {
     /// [`install`](Self::install), and the Kubernetes provider too.
     pub fn install_with_kubernetes() -> Self {
         Self::with(PULUMI_SUITE)
+    }
+
+    /// [`install`](Self::install), and one of the [`languages`].
+    pub fn install_with_language(language: &[Tool]) -> Self {
+        Self::with(&[PULUMI_WITH_FIXTURE, language].concat())
+    }
+
+    /// Where one of the programs or SDKs that were installed is.
+    pub fn path_of(&self, tool: Tool) -> PathBuf {
+        self.programs.join(tool.name())
     }
 
     fn with(wanted: &[Tool]) -> Self {
@@ -62,6 +73,9 @@ impl Pulumi {
             ("PULUMI_BACKEND_URL", &format!("file://{}", self.backend().display())),
             ("PULUMI_CONFIG_PASSPHRASE", "a passphrase for tests"),
             ("PULUMI_SKIP_UPDATE_CHECK", "true"),
+            ("npm_config_offline", "true"),
+            ("npm_config_update_notifier", "false"),
+            ("PIP_NO_INDEX", "1"),
             ("PULUMI_DISABLE_REGISTRY_RESOLVE", "true"),
             ("PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION", "true"),
         ]

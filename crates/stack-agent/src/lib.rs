@@ -51,7 +51,7 @@ mod workspace;
 
 pub use client::{Client, ClientError};
 pub use command::main;
-pub use local::{LocalAgent, LocalError};
+pub use local::{LOG_FILE, LocalAgent, LocalError};
 pub use tls::{Identity, TlsError};
 
 /// The port that `serve` listens on, unless `--listen` says otherwise.

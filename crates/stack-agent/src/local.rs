@@ -19,7 +19,8 @@ pub(crate) const STATE_DIR: &str = ".agent";
 /// Locked for as long as an agent lives.
 pub(crate) const LOCK_FILE: &str = "lock";
 pub(crate) const ENDPOINT_FILE: &str = "endpoint.v1.json";
-const LOG_FILE: &str = "agent.log";
+/// The file in an agent's folder that gets its output.
+pub const LOG_FILE: &str = "agent.log";
 const START_TIMEOUT: Duration = Duration::from_mins(1);
 const POLL: Duration = Duration::from_millis(10);
 

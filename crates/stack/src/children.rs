@@ -6,9 +6,9 @@ use reconcile_core::{
     object::{Key, Object, Objects},
     pace::LoopGuard,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::{error::Halt, lookup::is_name};
+use crate::{api::names::OWNER_ANNOTATION, error::Halt, lookup::is_name, merge};
 
 pub struct Children<'a> {
     pub owner: &'a Object,
@@ -35,12 +35,29 @@ impl Children<'_> {
     pub async fn apply(
         &mut self,
         objects: &Objects,
-        manifest: Value,
+        mut manifest: Value,
     ) -> Result<Object, Halt<String>> {
         usable(objects, Key::of(&manifest).name())?;
-        let apply = self.applier.apply(objects, manifest).controlled_by(self.owner);
-        let apply = apply.unless(self.receipts).guarded_by(self.guard);
-        let applied = apply.send().await.map_err(|error| match error {
+        let mark = format!("{}{}", self.lineage(), self.owner.uid());
+        merge::strategic(
+            &mut manifest,
+            &json!({"metadata": {"annotations": {OWNER_ANNOTATION: mark}}}),
+        );
+        let apply = self.applier.apply(objects, manifest.clone()).controlled_by(self.owner);
+        let mut applied = apply.unless(self.receipts).guarded_by(self.guard).send().await;
+        if matches!(applied, Err(apply::Error::NotOurs { .. }))
+            && let Some(live) = objects.get(&self.owner.sibling(Key::of(&manifest).name())).await?
+            && self.is_restored(&live)
+        {
+            // The fields are now the restorer's, and would stay when we no longer want them.
+            let entries = live["metadata"]["managedFields"].as_array().into_iter().flatten();
+            let managers = entries.filter_map(|entry| entry["manager"].as_str());
+            let heir = managers.fold(self.applier.clone(), Applier::succeeding);
+            manifest["metadata"]["namespace"] = self.owner.namespace().into();
+            manifest["metadata"]["ownerReferences"] = json!([self.owner.controller_reference()]);
+            applied = heir.apply(objects, manifest).send().await;
+        }
+        let applied = applied.map_err(|error| match error {
             apply::Error::Api(error) => Halt::of_request(error),
             other => Halt::Blocked(other.to_string()),
         })?;
@@ -52,6 +69,18 @@ impl Children<'_> {
                 Err(Halt::Blocked(fight.map(|fight| fight.to_string()).unwrap_or_default()))
             }
         }
+    }
+
+    /// Whether `object` came back from a backup of what an earlier owner of this name had made. With
+    /// the present owner's UID, it is only a copy of a child.
+    fn is_restored(&self, object: &Object) -> bool {
+        let uid =
+            object.annotation(OWNER_ANNOTATION).and_then(|it| it.strip_prefix(&self.lineage()));
+        object.controller().is_none() && uid.is_some_and(|uid| uid != self.owner.uid())
+    }
+
+    fn lineage(&self) -> String {
+        format!("{}/{}/", self.owner["kind"].as_str().unwrap_or_default(), self.owner.name())
     }
 }
 

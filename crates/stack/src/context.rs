@@ -6,7 +6,7 @@ use operator_shell::{Laws, Shard};
 use parking_lot::Mutex;
 use reconcile_core::{
     apply::Applier,
-    fingerprint,
+    finalize, fingerprint,
     object::{Key, MAX_DEPTH, Object, Objects},
     pace::{Priority, Queue},
     status::Conditions,
@@ -80,6 +80,18 @@ impl Store {
             None => self.live(key).await,
             cached => Ok(cached),
         }
+    }
+
+    /// Fails unless the server, too, says that `object` is being deleted. A cache may hold a deletion
+    /// that a restore of etcd has undone.
+    pub async fn confirm_deletion(&self, object: &Object) -> Result<(), Error> {
+        finalize::confirm(&self.objects, object).await?.map(drop).ok_or(Error::Stale)
+    }
+
+    /// Fails unless the server has the same spec as `object`. Call it before deleting on its word.
+    pub async fn confirm_spec(&self, object: &Object) -> Result<(), Error> {
+        let same = |live: &Object| (live.uid(), &live["spec"]) == (object.uid(), &object["spec"]);
+        self.live(&object.key()).await?.filter(same).map(drop).ok_or(Error::Stale)
     }
 
     /// Writes the status if it has changed, and says whether it had.

@@ -74,7 +74,8 @@ async fn start(shell: &Shell, flags: &Flags) -> Result<(Arc<Context>, Arc<Wiring
     let store = |watch: Watch, queue: &Queue<Key>, name, manager| {
         Store::new(watch.start(), queue.clone(), shell.laws(name), manager)
     };
-    let stacks = wired(shell.watch_shard(kinds::stack()), Wiring::stack).trim(drop_managed_fields);
+    let stacks = wired(shell.watch_shard(kinds::stack()), Wiring::stack);
+    let stacks = stacks.trim(drop_managed_fields).index(stack::terms);
     let programs = wired(shell.watch(kinds::program()), Wiring::program);
     let programs = programs.trim(drop_managed_fields).page_size(50);
     let workspaces = wired(shell.watch(kinds::workspace()), Wiring::workspace);

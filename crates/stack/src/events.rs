@@ -11,6 +11,8 @@ pub enum Reason {
     StackConfigInvalid,
     StackUpdateFailure,
     DriftDetected,
+    DestroySkipped,
+    DestroyWithoutSource,
     Initialized,
     ConnectionFailure,
     InstallationFailure,

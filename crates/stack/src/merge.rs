@@ -92,6 +92,28 @@ fn merge_key(parent: &str, field: &str) -> Option<&'static str> {
     MERGE_KEYS.iter().find(|(owner, list, _)| applies(owner, list)).map(|(.., key)| *key)
 }
 
+/// The text of a secret config value that has the same key as a `plain` one. Two JSON objects merge,
+/// field by field. Otherwise the secret wins.
+pub fn secret_over(plain: Option<&Value>, secret: String) -> String {
+    fn deep(base: &mut Value, over: Value) {
+        match (base, over) {
+            (Value::Object(base), Value::Object(over)) => {
+                for (name, value) in over {
+                    deep(base.entry(name).or_insert(Value::Null), value);
+                }
+            }
+            (base, over) => *base = over,
+        }
+    }
+    match (plain.cloned(), serde_json::from_str(&secret)) {
+        (Some(mut merged @ Value::Object(_)), Ok(over @ Value::Object(_))) => {
+            deep(&mut merged, over);
+            merged.to_string()
+        }
+        _ => secret,
+    }
+}
+
 /// Drops fields that are `null` or an empty string, list or map, at the top of `object` only.
 pub fn without_empty(mut object: Value) -> Value {
     if let Value::Object(fields) = &mut object {

@@ -82,6 +82,8 @@ async fn a_killed_pod_fails_its_run_and_the_retry_releases_its_lock(bed: &Bed) {
     let mut spec = spec(bed, "file:///state");
     spec["programRef"] = json!({"name": "app"});
     spec["config"] = json!({"greeting": "hello"});
+    // The pod dies while it creates the resource, which has no real object to be made twice.
+    spec["clearPendingCreates"] = true.into();
     let template = &mut spec["workspaceTemplate"]["spec"];
     template["securityProfile"] = "baseline".into();
     let folder = json!({"path": format!("/var/lib/{}", ns.name()), "type": "DirectoryOrCreate"});

@@ -1,9 +1,13 @@
 //! Shrinks a line of JSON while reading it, so that no line is ever held whole.
 
+use std::collections::VecDeque;
 use std::io::{self, BufRead};
 
-/// About how much of any one string in an event is kept.
+/// About how much of the start of any one string in an event is kept.
 pub const MAX_TEXT_BYTES: usize = 8 << 10;
+/// Of a longer one, the last lines are kept too: a traceback ends with its cause.
+const MAX_TAIL_BYTES: usize = 2 << 10;
+const GAP: &str = "\\n…";
 /// Deeper than this lie only resource states, which come out as `{}` or `[]`.
 const MAX_DEPTH: usize = 3;
 /// What is still longer after clipping is cut, and so does not parse.
@@ -22,6 +26,10 @@ struct Text {
     after_backslash: bool,
     hex_digits_due: u8,
     cut: bool,
+    /// The last lines past the cut, each with the line break before it. A line is never kept without
+    /// its start, by which a secret is known.
+    tail: VecDeque<Vec<u8>>,
+    tail_bytes: usize,
 }
 
 impl Text {
@@ -30,6 +38,9 @@ impl Text {
         let continues = self.after_backslash || self.hex_digits_due > 0 || byte & 0xC0 == 0x80;
         self.cut |= self.length >= MAX_TEXT_BYTES && !continues;
         self.length += 1;
+        if self.cut {
+            self.extend_tail(byte);
+        }
         self.hex_digits_due = if self.after_backslash && byte == b'u' {
             4
         } else {
@@ -38,6 +49,23 @@ impl Text {
         self.after_backslash = byte == b'\\' && !self.after_backslash;
         !self.cut
     }
+
+    fn extend_tail(&mut self, byte: u8) {
+        if self.after_backslash && byte == b'n' {
+            // The backslash belongs to the line that it starts.
+            let moved = self.tail.back_mut().and_then(Vec::pop);
+            self.tail_bytes += usize::from(moved.is_none());
+            self.tail.push_back(vec![b'\\']);
+        }
+        let Some(line) = self.tail.back_mut() else { return };
+        line.push(byte);
+        self.tail_bytes += 1;
+        while self.tail_bytes > MAX_TAIL_BYTES
+            && let Some(oldest) = self.tail.pop_front()
+        {
+            self.tail_bytes -= oldest.len();
+        }
+    }
 }
 
 impl Clipper {
@@ -45,7 +73,13 @@ impl Clipper {
         let outer = self.depth;
         let mut keep = true;
         match (&mut self.text, byte) {
-            (Some(text), b'"') if !text.after_backslash => self.text = None,
+            (Some(text), b'"') if !text.after_backslash => {
+                let fits = self.line.len() + MAX_TAIL_BYTES + GAP.len() < MAX_LINE_BYTES;
+                if !text.tail.is_empty() && outer <= MAX_DEPTH && fits {
+                    self.line.extend(GAP.bytes().chain(text.tail.drain(..).flatten()));
+                }
+                self.text = None;
+            }
             (Some(text), _) => keep = text.keep(byte),
             (None, b'"') => self.text = Some(Text::default()),
             (None, b'{' | b'[') => self.depth += 1,

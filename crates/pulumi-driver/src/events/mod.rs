@@ -44,7 +44,7 @@ pub struct Step {
 pub struct Diagnostic {
     /// `error`, `warning`, `info`, `info#err` (a plugin's standard error) or `debug`.
     pub severity: String,
-    /// The text, cut to about [`MAX_TEXT_BYTES`].
+    /// The text: about [`MAX_TEXT_BYTES`] of its start, and its last lines.
     pub message: String,
     /// The resource that it is about.
     pub urn: Option<String>,
@@ -145,5 +145,15 @@ mod tests {
         );
         let step = Step { op: "create".into(), urn: "u".into(), kind: String::new() };
         assert_eq!(events(&line), [Event::StepFailed(step)]);
+    }
+
+    #[test]
+    fn a_long_traceback_keeps_its_last_lines_whole() {
+        let message = "  File \"é\\n.py\"\n".repeat(5000) + "KeyError: 'x'\n";
+        let line = json!({"diagnosticEvent": {"message": message}}).to_string();
+        let [Event::Diagnostic(read)] = &events(&line)[..] else { panic!("lost the event") };
+        let (head, tail) = read.message.split_once("\n…").unwrap();
+        assert!(message.starts_with(head) && message.ends_with(tail));
+        assert!(tail.starts_with("\n  File") && tail.ends_with("KeyError: 'x'\n"), "{tail}");
     }
 }

@@ -27,7 +27,7 @@ fn ask(pulumi: &Pulumi, arguments: &[&str]) -> Value {
 async fn config_keys_and_values_stay_data() {
     let (pulumi, cli) = project();
     let stack = cli.stack("--help");
-    assert!(matches!(stack.select().await, Err(Error::StackNotFound(_))));
+    assert!(matches!(stack.full_name().await, Err(Error::StackNotFound(_))));
     stack.create(None).await.unwrap();
 
     let plain = |key: &str, value| Setting { key: key.into(), path: false, secret: false, value };

@@ -42,6 +42,8 @@ pub enum Reason {
     UpdateConflict,
     /// The plan is lost, or was made for another source or config.
     PlanUnavailable,
+    /// An earlier create was cut short, and an up might make the resource twice.
+    PendingCreates,
     /// The operation ran, and failed.
     UpdateFailed,
     /// The run exceeded its timeout.
@@ -79,11 +81,17 @@ impl Failure {
     }
 }
 
-/// `text`, cut to [`MAX_MESSAGE_BYTES`].
+/// `text`, cut to [`MAX_MESSAGE_BYTES`]. The middle goes: a provider gives the cause first, and a
+/// traceback or a package manager gives it last.
 pub(crate) fn bounded(mut text: String) -> String {
+    const GAP: &str = "…";
+    const HEAD_BYTES: usize = MAX_MESSAGE_BYTES / 3;
     if text.len() > MAX_MESSAGE_BYTES {
-        text.truncate(text.floor_char_boundary(MAX_MESSAGE_BYTES - '…'.len_utf8()));
-        text.push('…');
+        let tail = text.len() - (MAX_MESSAGE_BYTES - HEAD_BYTES - GAP.len());
+        text.replace_range(
+            text.floor_char_boundary(HEAD_BYTES)..text.ceil_char_boundary(tail),
+            GAP,
+        );
     }
     text
 }

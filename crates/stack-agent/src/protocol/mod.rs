@@ -20,7 +20,7 @@ pub use pulumi_driver::Options;
 pub use request::{
     ConfigItem, ConfigValue, DeadRun, Operation, Recovery, RunRequest, Setup, StackSettings,
 };
-pub use run::{Change, Info, Outcome, Output, Phase, ProjectInfo, Run};
+pub use run::{Change, Info, Location, Outcome, Output, Phase, ProjectInfo, Run};
 pub use secret::Secret;
 pub use source::{Artifact, GitAuth, GitRemote, GitSource, Source};
 

@@ -48,6 +48,8 @@ pub enum Operation {
     Refresh,
     /// Report how the real resources differ from the state, and change neither.
     DetectDrift,
+    /// Only read the outputs.
+    ReadOutputs,
     /// Delete every resource.
     Destroy {
         /// Then remove the stack from the backend.
@@ -65,7 +67,9 @@ pub struct Setup {
     pub env: BTreeMap<String, String>,
     /// More variables, whose values are redacted from messages and logs.
     pub secret_env: BTreeMap<String, Secret>,
-    /// The stacks and their config.
+    /// The backend's URL, whatever the variables or the project say.
+    pub backend: Option<String>,
+    /// The stacks and their config. Without a program, config is only kept out of messages.
     pub stacks: Vec<StackSettings>,
     /// The CLI's verbosity.
     pub log_level: Option<u32>,
@@ -140,7 +144,8 @@ pub struct Recovery {
     /// Runs on this stack that were lost with their agent. A lock is released only if it was taken
     /// during one of them, or of this agent's own, by a process that no longer lives.
     pub dead_runs: Vec<DeadRun>,
-    /// Forget creates that were cut short. The resources may exist, and would be orphaned.
+    /// Let an up forget creates that were cut short, instead of failing as `PendingCreates`. The
+    /// resources may exist, and would be orphaned.
     pub clear_pending_creates: bool,
 }
 

@@ -48,7 +48,7 @@ pub enum Phase {
     Running,
 }
 
-/// How a run ended. Only `outputs` and `plan_copy` hold secrets, and everything is bounded.
+/// How a run ended. Only `outputs`, `plan_copy` and `locations` hold secrets, and everything is bounded.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
@@ -61,6 +61,10 @@ pub struct Outcome {
     pub pulumi_version: Option<String>,
     /// The project that the workspace holds.
     pub project: Option<ProjectInfo>,
+    /// Where each stack that the run set up is kept, by its name in the request.
+    pub locations: BTreeMap<String, Location>,
+    /// Whether it was to refresh first, and failed before it began anything else.
+    pub refresh_failed: bool,
     /// A link to the run in the backend's console.
     pub permalink: Option<String>,
     /// Resources by what happened to them, or would: `create`, `update`, `delete`, `same`, ...
@@ -87,6 +91,20 @@ impl Outcome {
         let changing = self.counts.iter().filter(|(op, _)| !matches!(op.as_str(), "same" | "read"));
         changing.map(|(_, count)| count).sum()
     }
+}
+
+/// Where a stack is kept.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Location {
+    /// The backend's URL, unless it is or holds a secret.
+    pub backend: Option<String>,
+    /// Equal for the same stack of the same backend, given the same file system.
+    pub identity: Secret,
+    /// The path of a `file://` backend, as its URL gives it.
+    pub folder: Option<Secret>,
+    /// The ESC environments that the stack imports.
+    pub environments: Vec<String>,
 }
 
 /// What happened to one resource, or would.

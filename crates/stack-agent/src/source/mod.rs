@@ -37,12 +37,21 @@ impl Layout {
         self.current().is_some_and(|identity| identity.starts_with("project "))
     }
 
+    /// Whether the project is the user's own folder, rather than a copy.
+    pub fn is_local(&self) -> bool {
+        self.current().is_some_and(|identity| identity.starts_with("local "))
+    }
+
+    pub fn holds(&self, source: &Source) -> bool {
+        self.current() == Some(identity(source)) && self.workspace.is_dir()
+    }
+
     /// Puts `source` in place, unless it is there. If it cannot be had, the old one stays.
     pub async fn provide(&self, source: &Source) -> Result<(), Failure> {
-        let identity = identity(source);
-        if self.current().as_ref() == Some(&identity) && self.workspace.is_dir() {
+        if self.holds(source) {
             return Ok(());
         }
+        let identity = identity(source);
         let staging = self.files.with_file_name(".staging");
         let stage = || remove(&staging).and_then(|()| fs::create_dir_all(&staging));
         stage().map_err(Failure::internal("make a folder for the source"))?;

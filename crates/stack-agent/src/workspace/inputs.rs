@@ -8,6 +8,9 @@ use std::{env, fs};
 use pulumi_driver::{Redactor, Setting};
 use serde_json::Value;
 
+use super::dotenv;
+use super::location::BACKEND_VARIABLE;
+use super::log::{conceal, conceal_password, conceal_text};
 use crate::protocol::{ConfigItem, ConfigValue, Failure, MAX_BODY_BYTES, Reason, Setup};
 
 /// A pod's variables do not say whether they came from a Secret, so their names must.
@@ -21,10 +24,13 @@ pub(super) fn environment(
 ) -> Result<BTreeMap<String, String>, Failure> {
     let mut variables = setup.env.clone();
     for (name, value) in &setup.secret_env {
-        redactor.add(value.expose());
+        conceal_text(value.expose(), redactor);
         variables.insert(name.clone(), value.expose().to_owned());
     }
-    variables.extend(env_file.map(read_env_file).transpose()?.into_iter().flatten());
+    if let Some(path) = env_file {
+        variables.extend(read_env_file(path, &variables)?);
+    }
+    variables.extend(setup.backend.clone().map(|url| (BACKEND_VARIABLE.to_owned(), url)));
     let own = env::vars_os()
         .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
     for (name, value) in own.chain(variables.clone()) {
@@ -32,11 +38,9 @@ pub(super) fn environment(
             return Err(failed(format!("{name:?} cannot be set as an environment variable")));
         }
         if is_sensitive(&name, &value) {
-            redactor.add(&value);
+            conceal_text(&value, redactor);
         }
-        redactor.add(
-            url::Url::parse(&value).as_ref().ok().and_then(|url| url.password()).unwrap_or(""),
-        );
+        conceal_password(&value, redactor);
     }
     Ok(variables)
 }
@@ -47,17 +51,21 @@ fn is_sensitive(name: &str, value: &str) -> bool {
     SENSITIVE.iter().any(|word| name.contains(word)) && !is_switch_or_file
 }
 
-fn read_env_file(path: &Path) -> Result<Vec<(String, String)>, Failure> {
+/// A variable as the CLI sees it.
+pub(super) fn variable(variables: &BTreeMap<String, String>, name: &str) -> Option<String> {
+    variables.get(name).cloned().or_else(|| env::var(name).ok())
+}
+
+fn read_env_file(
+    path: &Path,
+    outer: &BTreeMap<String, String>,
+) -> Result<BTreeMap<String, String>, Failure> {
     let text = match read(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(BTreeMap::new()),
         text => text.map_err(|error| failed(format!("cannot read {}: {error}", path.display())))?,
     };
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-    // The parser's own errors quote the line.
-    let malformed =
-        |index| failed(format!("entry {index} of {} is not NAME=VALUE", path.display()));
-    let entries = dotenvy::from_read_iter(text.as_bytes()).zip(1..);
-    entries.map(|(entry, index)| entry.map_err(|_| malformed(index))).collect()
+    dotenv::parse(&text, |name| variable(outer, name))
+        .map_err(|number| failed(format!("entry {number} of {} is not NAME=VALUE", path.display())))
 }
 
 pub(super) fn setting(
@@ -76,7 +84,7 @@ pub(super) fn setting(
     let value = match &item.value {
         ConfigValue::Literal(value) => value.clone(),
         ConfigValue::Env { name, json } => {
-            let text = variables.get(name).cloned().or_else(|| env::var(name).ok());
+            let text = variable(variables, name);
             interpret(text.ok_or_else(|| unusable(format!("variable {name} is not set")))?, *json)?
         }
         ConfigValue::File { path, json } => {
@@ -85,19 +93,9 @@ pub(super) fn setting(
         }
     };
     if item.secret {
-        add_leaves(&value, redactor);
+        conceal(&value, redactor);
     }
     Ok(Setting { key: item.key.clone(), path: item.path, secret: item.secret, value })
-}
-
-fn add_leaves(value: &Value, redactor: &mut Redactor) {
-    match value {
-        Value::String(text) => redactor.add(text),
-        Value::Number(number) => redactor.add(&number.to_string()),
-        Value::Array(items) => items.iter().for_each(|item| add_leaves(item, redactor)),
-        Value::Object(fields) => fields.values().for_each(|field| add_leaves(field, redactor)),
-        Value::Null | Value::Bool(_) => {}
-    }
 }
 
 fn read(path: &Path) -> io::Result<String> {

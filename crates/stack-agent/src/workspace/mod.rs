@@ -1,24 +1,29 @@
 //! Carries out one run: source, dependencies, config, then the operation.
 
+mod dotenv;
 mod inputs;
+mod location;
+mod log;
+mod overlay;
 mod plans;
 mod recovery;
 mod settings;
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fs, io};
 
+use log::Log;
 use plans::{Basis, Plans};
-use pulumi_driver::{Cli, Error, InlineConfig, Project, Redactor, Report, Stack, Stop, Version};
-use settings::{Applied, Wanted};
+use pulumi_driver::{Cli, Error, Project, Redactor, Report, Stack, Stop, Version};
+use settings::{Applied, Configured, Wanted};
 use tokio::sync::watch;
 use tokio::task::block_in_place;
 
 use crate::protocol::{
-    DeadRun, Failure, MAX_OUTPUT_BYTES, Operation, Outcome, Output, Phase, ProjectInfo, Reason,
-    RunRequest, StackSettings, bounded,
+    DeadRun, Failure, Location, MAX_OUTPUT_BYTES, Operation, Outcome, Output, Phase, ProjectInfo,
+    Reason, RunRequest, Secret, StackSettings, bounded,
 };
 use crate::source::Layout;
 
@@ -39,10 +44,14 @@ pub(crate) struct Workspace {
     layout: Layout,
     env_file: Option<PathBuf>,
     settings_dir: PathBuf,
+    settings_backup: PathBuf,
     version: Option<Version>,
     /// The project's folder and source when its dependencies were installed.
     installed: Option<(PathBuf, Option<String>)>,
     applied: BTreeMap<String, Applied>,
+    /// The identity of the stack whose last write was an up that succeeded here. It has no pending
+    /// creates, so the next up need not look for any.
+    settled: Option<Secret>,
     plans: Plans,
 }
 
@@ -50,7 +59,7 @@ pub(crate) struct Workspace {
 struct Session<'a> {
     job: &'a Job,
     cli: Cli,
-    redactor: Redactor,
+    log: Arc<Log>,
 }
 
 impl Workspace {
@@ -59,13 +68,23 @@ impl Workspace {
         let settings_dir = state_dir.join("settings");
         let _ = fs::remove_dir_all(&settings_dir);
         fs::create_dir_all(&settings_dir)?;
-        let (applied, plans) = (BTreeMap::new(), Plans::open(state_dir.join("plans.v1"))?);
-        Ok(Self { layout, env_file, settings_dir, version: None, installed: None, applied, plans })
+        Ok(Self {
+            layout,
+            env_file,
+            settings_dir,
+            settings_backup: state_dir.join("checked-in.v1"),
+            version: None,
+            installed: None,
+            applied: BTreeMap::new(),
+            settled: None,
+            plans: Plans::open(state_dir.join("plans.v1"))?,
+        })
     }
 
     /// Does the job, noting in `outcome` what it learns on the way.
     pub async fn run(&mut self, job: &Job, outcome: &mut Outcome) -> Result<(), Failure> {
         let RunRequest { setup, stack, operation, .. } = &job.request;
+        overlay::recover(&self.settings_backup).map_err(Failure::internal("restore settings"))?;
         let (dir, project) = self.fetch(job).await?;
         outcome.project =
             Some(ProjectInfo { name: project.name.clone(), runtime: project.runtime.clone() });
@@ -81,8 +100,8 @@ impl Workspace {
             }
         };
         let prepares = matches!(operation, Operation::Prepare);
-        let may_defer = matches!(operation, Operation::Prepare | Operation::Up { plan: None })
-            && !job.request.recovery.clear_pending_creates;
+        let may_defer = matches!(operation, Operation::Prepare | Operation::Up { plan: None });
+        let backup = Some(self.settings_backup.clone()).filter(|_| !self.layout.is_local());
         let mut wanted = Vec::new();
         for stack in stacks {
             // Without a name, the CLI would use whichever stack was selected last.
@@ -90,8 +109,16 @@ impl Workspace {
                 return Err(Failure::new(Reason::InitializationFailed, "a stack has no name"));
             }
             let read = |item| inputs::setting(item, &variables, &mut redactor);
-            let config = stack.config.iter().map(read).collect::<Result<_, _>>()?;
-            wanted.push(Wanted { stack, config, variables: &variables, may_defer });
+            let mut config: Vec<_> = stack.config.iter().map(read).collect();
+            // Without a program nothing uses it, and it was read only to be masked.
+            if self.layout.is_bare() {
+                config.clear();
+            }
+            let mut config = config.into_iter().collect::<Result<Vec<_>, _>>()?;
+            // A whole value would overwrite what a path has set within it.
+            config.sort_by_key(|setting| setting.path);
+            let backup = backup.as_deref();
+            wanted.push(Wanted { stack, config, variables: &variables, may_defer, backup });
         }
         let session = Session::new(job, &dir, variables.clone(), redactor);
 
@@ -108,28 +135,31 @@ impl Workspace {
         (job.enter)(Phase::Initializing);
         self.applied
             .retain(|name, _| name == stack || setup.stacks.iter().any(|s| s.name == *name));
-        let mut ours = None;
         for wanted in &wanted {
             let name = &wanted.stack.name;
             let (handle, last) = (session.cli.stack(name), self.applied.remove(name));
             let untouched = if prepares { last.clone() } else { None };
-            let applied =
+            let configured =
                 settings::apply(handle, wanted, last, &project, &version, &self.settings_dir);
-            let (applied, inline) =
-                applied.await.map_err(session.blame(Reason::InitializationFailed))?;
+            let configured =
+                configured.await.map_err(session.blame(Reason::InitializationFailed))?;
+            let Configured { applied, inline, .. } = &configured;
+            outcome.locations.insert(name.clone(), session.locate(&project, applied, &variables));
             // An up that fails may not have set its config, so the next run then starts afresh.
             let on_disk = if inline.is_empty() { Some(applied.clone()) } else { untouched };
             self.applied.extend(on_disk.map(|on_disk| (name.clone(), on_disk)));
-            if name == stack {
-                ours = Some((applied, inline));
+            if !prepares {
+                return self.operate(&session, &configured, outcome).await;
             }
         }
-        let Some((settings, inline)) = ours else { return Ok(()) };
-        self.operate(&session, &settings, &inline, outcome).await
+        Ok(())
     }
 
-    async fn fetch(&self, job: &Job) -> Result<(PathBuf, Project), Failure> {
-        if let Some(source) = &job.request.setup.source {
+    async fn fetch(&mut self, job: &Job) -> Result<(PathBuf, Project), Failure> {
+        if let Some(source) = job.request.setup.source.as_ref().filter(|it| !self.layout.holds(it))
+        {
+            // The dependencies go with the old files, even if the same source comes back later.
+            self.installed = None;
             let mut stop = job.stop.clone();
             tokio::select! {
                 provided = self.layout.provide(source) => provided?,
@@ -171,13 +201,14 @@ impl Workspace {
     async fn operate(
         &mut self,
         session: &Session<'_>,
-        settings: &Applied,
-        inline: &InlineConfig,
+        configured: &Configured,
         outcome: &mut Outcome,
     ) -> Result<(), Failure> {
         use pulumi_driver::Operation as Engine;
 
-        let request = &session.job.request;
+        let (request, settings) = (&session.job.request, &configured.applied);
+        let stack = configured.bind(session.cli.stack(&request.stack));
+        let blame = session.blame(Reason::UpdateFailed);
         let basis = Basis { source: self.layout.current(), config: settings.config() };
         let plan = match &request.operation {
             Operation::Up { plan: Some(id) } => {
@@ -189,6 +220,9 @@ impl Workspace {
         };
         let operation = match request.operation {
             Operation::Prepare => return Ok(()),
+            Operation::ReadOutputs => {
+                return read_outputs(stack, &Report::default(), outcome).await.map_err(blame);
+            }
             Operation::Up { .. } => Engine::Up { plan: plan.as_deref() },
             Operation::Preview { .. } => Engine::Preview { save_plan: plan.as_deref() },
             Operation::Refresh => Engine::Refresh { clear_pending_creates: false },
@@ -196,17 +230,30 @@ impl Workspace {
             Operation::Destroy { .. } => Engine::Destroy,
         };
         (session.job.enter)(Phase::Running);
-        let stack = session.cli.stack(&request.stack).with_settings(&settings.file);
-        let verdict =
-            recovery::operate(session.job, stack.with_inline(inline), operation, outcome).await;
+        let identity = outcome.locations.get(&request.stack).map(|it| it.identity.clone());
+        let settled = self.settled == identity && request.recovery.dead_runs.is_empty();
+        if !matches!(operation, Engine::Preview { .. } | Engine::PreviewRefresh) {
+            self.settled = None;
+        }
+        let verdict = async {
+            let looks = matches!(operation, Engine::Up { .. }) && !settled;
+            if looks && !recovery::settle_creates(session.job, stack, outcome).await? {
+                return Ok(None);
+            }
+            recovery::operate(session.job, stack, operation, outcome).await.map(Some)
+        };
+        let verdict = verdict.await;
+        if matches!(verdict, Err(Error::Failed { .. })) {
+            session.log.learn_secrets(stack).await;
+        }
         session.scrub(outcome);
         if matches!(verdict, Err(Error::StackNotFound(_))) {
             self.applied.remove(&request.stack);
         }
-        let blame = session.blame(Reason::UpdateFailed);
-        let report = verdict.map_err(&blame)?;
+        let report = verdict.map_err(&blame)?.ok_or_else(|| pending_creates(outcome))?;
         match &request.operation {
             Operation::Up { plan } => {
+                self.settled = identity;
                 self.plans.discard(plan.as_deref().unwrap_or_default());
                 self.applied.insert(request.stack.clone(), settings.clone());
                 read_outputs(stack, &report, outcome).await.map_err(blame)?;
@@ -223,6 +270,17 @@ impl Workspace {
         }
         Ok(())
     }
+}
+
+fn pending_creates(outcome: &Outcome) -> Failure {
+    let message = format!(
+        "the creation of {} was interrupted, so it may exist, and is not made again. If it exists, \
+         run `pulumi refresh --import-pending-creates URN --import-pending-creates ID`. If not, set \
+         clearPendingCreates",
+        outcome.pending_creates.join(", ")
+    );
+    let resource = outcome.pending_creates.first().cloned();
+    Failure { resource, ..Failure::new(Reason::PendingCreates, message) }
 }
 
 async fn read_outputs(stack: Stack<'_>, up: &Report, outcome: &mut Outcome) -> Result<(), Error> {
@@ -247,12 +305,25 @@ impl<'a> Session<'a> {
         variables: BTreeMap<String, String>,
         redactor: Redactor,
     ) -> Self {
-        let for_log = redactor.clone();
+        let log = Arc::new(Log::new(redactor));
+        let output = log.clone();
         let cli = Cli::new(dir, variables)
             .with_stop(job.stop.clone())
             .with_log_level(job.request.setup.log_level)
-            .with_output(move |line| drop(writeln!(io::stdout(), "{}", for_log.redact(line))));
-        Self { job, cli, redactor }
+            .with_output(move |line| output.write(line));
+        Self { job, cli, log }
+    }
+
+    fn locate(
+        &self,
+        project: &Project,
+        applied: &Applied,
+        variables: &BTreeMap<String, String>,
+    ) -> Location {
+        let variable = |name: &str| inputs::variable(variables, name);
+        let is_secret = |text: &str| self.log.redact(text) != text;
+        let found = location::locate(project, &applied.full_name, variable, is_secret);
+        Location { environments: applied.environments(), ..found }
     }
 
     /// Redacts and bounds the texts that a program or a provider had a say in.
@@ -260,7 +331,7 @@ impl<'a> Session<'a> {
         let urns = outcome.changes.iter_mut().map(|change| &mut change.urn);
         let texts = urns.chain(&mut outcome.permalink).chain(&mut outcome.pending_creates);
         for text in texts.chain(&mut outcome.warnings) {
-            *text = bounded(self.redactor.redact(text));
+            *text = bounded(self.log.redact(text));
         }
     }
 
@@ -277,8 +348,8 @@ impl<'a> Session<'a> {
                 Error::Failed { resource, .. } => (otherwise, resource.as_deref()),
                 _ => (otherwise, None),
             };
-            let resource = resource.map(|urn| bounded(self.redactor.redact(urn)));
-            Failure { resource, ..Failure::new(reason, self.redactor.redact(&error.to_string())) }
+            let resource = resource.map(|urn| bounded(self.log.redact(urn)));
+            Failure { resource, ..Failure::new(reason, self.log.redact(&error.to_string())) }
         }
     }
 }

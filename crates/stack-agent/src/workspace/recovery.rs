@@ -1,13 +1,55 @@
 //! Does an operation, and clears from its way what earlier runs provably left behind.
 
 use pulumi_driver::processes::is_live_cli;
-use pulumi_driver::{Error, LockHolder, Operation, Options, Report, Stack};
+use pulumi_driver::{Error, LockHolder, Operation, Options, Report, Stack, Unsettled};
 
 use super::Job;
 use crate::protocol::{Change, DeadRun, MAX_LISTED, Outcome};
 
 /// How providers say that a resource does not exist.
 const MISSING: [&str; 4] = ["not found", "notfound", "does not exist", "no such file"];
+const ROOT_RESOURCE: &str = "**::pulumi:pulumi:Stack::**";
+
+/// Whether an up may go ahead. If not, `outcome` lists the creates that it might repeat.
+///
+/// A create that was cut short has no id, so its provider cannot be asked whether it exists.
+pub(super) async fn settle_creates(
+    job: &Job,
+    stack: Stack<'_>,
+    outcome: &mut Outcome,
+) -> Result<bool, Error> {
+    let clear_pending_creates = job.request.recovery.clear_pending_creates;
+    let pending = async || {
+        let Unsettled { pending_creates: mut urns, pending_but_present, .. } =
+            stack.unsettled().await?;
+        // Without a dead run to have begun a replacement, it is an old entry, and was made again.
+        if job.dead_runs.is_empty() && !clear_pending_creates {
+            urns.retain(|urn| !pending_but_present.contains(urn));
+        }
+        urns.truncate(MAX_LISTED);
+        Ok::<_, Error>(urns)
+    };
+    let before = pending().await?;
+    if before.is_empty() {
+        return Ok(true);
+    }
+    // They may be those of a run in progress, which only the lock can tell. This reads no resource.
+    let refresh = Operation::Refresh { clear_pending_creates };
+    let options = Options { targets: vec![ROOT_RESOURCE.to_owned()], ..Options::default() };
+    let refreshed = past_dead_locks(job, stack, refresh, &options, outcome).await;
+    outcome.counts.clear();
+    if !matches!(refreshed, Ok(_) | Err(Error::Failed { .. })) {
+        return refreshed.map(|_| false);
+    }
+    outcome.pending_creates = pending().await?;
+    if clear_pending_creates && outcome.pending_creates.is_empty() {
+        let forgot = |urn| format!("forgot the interrupted creation of {urn}; it may exist");
+        outcome.warnings.extend(before.iter().map(forgot));
+    } else if clear_pending_creates {
+        refreshed?;
+    }
+    Ok(outcome.pending_creates.is_empty())
+}
 
 pub(super) async fn operate(
     job: &Job,
@@ -17,10 +59,6 @@ pub(super) async fn operate(
 ) -> Result<Report, Error> {
     let options = &job.request.options;
     let writes = !matches!(operation, Operation::Preview { .. } | Operation::PreviewRefresh);
-    if writes && job.request.recovery.clear_pending_creates {
-        let clear = Operation::Refresh { clear_pending_creates: true };
-        past_dead_locks(job, stack, clear, &Options::default(), outcome).await?;
-    }
     let mut verdict = past_dead_locks(job, stack, operation, options, outcome).await;
     let unclean = matches!(verdict, Err(Error::Failed { .. })) || outcome.released_lock;
     if !writes || !(unclean || verdict.is_ok() && !job.dead_runs.is_empty()) {
@@ -61,6 +99,8 @@ async fn past_dead_locks(
         (report, verdict) = stack.run(operation, options).await;
     }
     absorb(&report, outcome);
+    outcome.refresh_failed =
+        options.refresh && !report.past_refresh && matches!(verdict, Err(Error::Failed { .. }));
     verdict.map(|()| report)
 }
 

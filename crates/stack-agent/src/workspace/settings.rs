@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
-use pulumi_driver::{Error, InlineConfig, Project, Setting, Stack, Version};
+use pulumi_driver::{Error, InlineConfig, Project, Setting, Stack, Version, imported_environments};
 use serde_json::{Value, json};
 
+use super::overlay::{Overlay, read, restore};
 use crate::protocol::StackSettings;
 
 /// A stack with its config values read.
@@ -16,12 +16,31 @@ pub(super) struct Wanted<'a> {
     pub variables: &'a BTreeMap<String, String>,
     /// Nothing reads the file before an up, which sets simple values itself, or the next `apply`.
     pub may_defer: bool,
+    /// Where to keep the project's own settings meanwhile, unless its folder must stay untouched.
+    pub backup: Option<&'a Path>,
+}
+
+/// A stack that is ready for an operation, for as long as this lives.
+pub(super) struct Configured {
+    pub applied: Applied,
+    /// Config that the operation has yet to set.
+    pub inline: InlineConfig,
+    overlay: Option<Overlay>,
+}
+
+impl Configured {
+    /// `stack` with these settings.
+    pub fn bind<'a>(&'a self, stack: Stack<'a>) -> Stack<'a> {
+        let stack = stack.with_inline(&self.inline);
+        if self.overlay.is_some() { stack } else { stack.with_settings(&self.applied.file) }
+    }
 }
 
 /// What a settings file was made from.
 #[derive(Clone, PartialEq)]
 pub(super) struct Applied {
-    pub file: PathBuf,
+    file: PathBuf,
+    pub full_name: String,
     /// These choose the backend and the passphrase.
     variables: BTreeMap<String, String>,
     project: String,
@@ -41,6 +60,13 @@ impl Applied {
         json!([stack, base, self.environments, config.collect::<Value>()])
     }
 
+    /// The ESC environments that the stack imports.
+    pub fn environments(&self) -> Vec<String> {
+        let mut all = self.base.as_deref().map(imported_environments).unwrap_or_default();
+        all.retain(|name| !self.environments.contains(name));
+        [all, self.environments.clone()].concat()
+    }
+
     /// The settings that turn this file into `next`, unless it must be made afresh.
     fn changes_for(&self, next: &Self) -> Option<Vec<Setting>> {
         let same_start =
@@ -51,7 +77,6 @@ impl Applied {
 }
 
 /// Makes the stack exist and its file in `dir` match `wanted`, doing only what `last` lacks.
-/// It matches only once the config that is returned with it has been set.
 pub(super) async fn apply(
     stack: Stack<'_>,
     wanted: &Wanted<'_>,
@@ -59,60 +84,69 @@ pub(super) async fn apply(
     project: &Project,
     version: &Version,
     dir: &Path,
-) -> Result<(Applied, InlineConfig), Error> {
+) -> Result<Configured, Error> {
     let known =
         last.filter(|last| last.variables == *wanted.variables && last.project == project.name);
     let original = project.settings_file(&wanted.stack.name);
     let base = read(&original)?;
-    let mut start = base.clone();
-    if known.is_none() {
-        match stack.select().await {
-            Err(Error::StackNotFound(_)) if wanted.stack.create => {
-                stack.create(wanted.stack.secrets_provider.as_deref()).await?;
-                // The encryption settings that this wrote are in the state too, for later files.
-                start = read(&original)?;
-                restore(&original, base.as_deref())?;
-            }
-            selected => selected?,
-        }
-    }
+    let (full_name, start) = match &known {
+        Some(known) => (known.full_name.clone(), base.clone()),
+        None => find_or_create(stack, wanted.stack, &original).await?,
+    };
     let name = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, wanted.stack.name.as_bytes());
-    let next = Applied {
+    let applied = Applied {
         file: dir.join(hex::encode(name)).with_extension(original.extension().unwrap_or_default()),
+        full_name,
         variables: wanted.variables.clone(),
         project: project.name.clone(),
         base,
         environments: wanted.stack.environments.clone(),
         config: wanted.config.clone(),
     };
-    let stack = stack.with_settings(&next.file);
-    if let Some(changes) = known.and_then(|known| known.changes_for(&next)) {
-        if let Some(inline) = InlineConfig::new(&changes).filter(|_| wanted.may_defer) {
-            return Ok((next, inline));
-        }
-        stack.set_config(&changes, version).await?;
+    let warm = known.and_then(|known| known.changes_for(&applied)).zip(read(&applied.file)?);
+    let (changes, content) = warm.map_or((None, start), |(some, text)| (Some(some), Some(text)));
+    let content = content.filter(|content| !content.is_empty());
+    let overlay = match wanted.backup.filter(|_| project.is_found_by_cli(&original)) {
+        Some(backup) => Overlay::begin(&original, &applied.file, backup)?,
+        None => None,
+    };
+    if overlay.is_some() {
+        restore(&original, content.as_deref())?;
     } else {
-        crate::write_private(&next.file, start.as_deref().unwrap_or(b"{}\n"))?;
-        stack.set_config(&next.config, version).await?;
-        if !next.environments.is_empty() {
-            stack.add_environments(&next.environments).await?;
+        crate::write_private(&applied.file, content.as_deref().unwrap_or(b"{}\n"))?;
+    }
+    let mut configured = Configured { applied, inline: InlineConfig::default(), overlay };
+    let stack = configured.bind(stack);
+    if let Some(changes) = changes {
+        match InlineConfig::new(&changes).filter(|_| wanted.may_defer) {
+            Some(inline) => configured.inline = inline,
+            None => stack.set_config(&changes, version).await?,
+        }
+    } else {
+        stack.set_config(&wanted.config, version).await?;
+        if !wanted.stack.environments.is_empty() {
+            stack.add_environments(&wanted.stack.environments).await?;
         }
     }
-    Ok((next, InlineConfig::default()))
+    Ok(configured)
 }
 
-fn read(file: &Path) -> io::Result<Option<Vec<u8>>> {
-    match fs::read(file) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        content => content.map(Some),
-    }
-}
-
-fn restore(file: &Path, content: Option<&[u8]>) -> io::Result<()> {
-    match content {
-        _ if read(file)?.as_deref() == content => Ok(()),
-        Some(content) => fs::write(file, content),
-        None => fs::remove_file(file),
+/// The stack's full name, and the settings to start from.
+async fn find_or_create(
+    stack: Stack<'_>,
+    wanted: &StackSettings,
+    original: &Path,
+) -> Result<(String, Option<Vec<u8>>), Error> {
+    let base = read(original)?;
+    match stack.full_name().await {
+        Err(Error::StackNotFound(_)) if wanted.create => {
+            stack.create(wanted.secrets_provider.as_deref()).await?;
+            // The encryption settings that this wrote are in the state too, for later files.
+            let start = read(original)?;
+            restore(original, base.as_deref())?;
+            Ok((stack.full_name().await?, start))
+        }
+        found => Ok((found?, base)),
     }
 }
 

@@ -130,3 +130,13 @@ async fn a_source_without_a_project_is_named() {
     let nameless = with(Source::Program("runtime: yaml".into()));
     assert_contains(&rig.fail(&nameless, Reason::SourceInvalid).await.message, "name");
 }
+
+#[tokio::test]
+async fn the_cli_finds_the_config_of_a_fetched_project_by_itself() {
+    let rig = Rig::start().await;
+    let mut up = request(UP, json!({"outputs": {"size": "${size}"}}));
+    up.setup.stacks[0].config = vec![plain("size", "small")];
+    assert_eq!(outputs(rig.succeed(&up).await)["size"], "small");
+    assert!(!rig.take_commands().concat().contains("--config-file"));
+    assert!(!rig.path("agent/source/Pulumi.dev.yaml").exists());
+}

@@ -35,9 +35,17 @@ impl Repository {
 
     /// Commits a project of this name in the folder `app`, and returns the hash.
     pub fn commit(&self, name: &str) -> String {
-        fs::write(self.0.join("app/Pulumi.yaml"), format!("name: {name}\nruntime: yaml")).unwrap();
+        self.commit_files(&[("app/Pulumi.yaml", &format!("name: {name}\nruntime: yaml"))])
+    }
+
+    /// Commits these files, and whatever else has changed, and returns the hash.
+    pub fn commit_files(&self, files: &[(&str, &str)]) -> String {
+        for (name, content) in files {
+            fs::create_dir_all(self.0.join(name).parent().unwrap()).unwrap();
+            fs::write(self.0.join(name), content).unwrap();
+        }
         self.git(&["add", "."]);
-        self.git(&["commit", "--message", name]);
+        self.git(&["commit", "--message", "change"]);
         self.git(&["rev-parse", "HEAD"])
     }
 

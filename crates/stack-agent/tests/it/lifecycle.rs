@@ -69,18 +69,25 @@ async fn a_lost_pod_leaves_a_lock_that_is_released_only_if_provably_ours() {
 
     fs::remove_file(foreign).unwrap();
     up.options.refresh = true;
-    let outcome = rig.succeed(&up).await;
-    assert!(outcome.released_lock && rig.locks().is_empty() && rig.path("thing").exists());
+    let outcome = rig.run(&up).await;
+    assert_eq!(outcome.failure.unwrap().reason, Reason::PendingCreates);
+    assert!(outcome.released_lock && rig.locks().is_empty() && !rig.path("thing").exists());
     assert_eq!(outcome.pending_creates, ["urn:pulumi:dev::demo::fixture:index:Thing::thing"]);
+
+    // The state alone says so, as it must to a Stack that was made again.
+    up.recovery.dead_runs.clear();
+    rig.fail(&up, Reason::PendingCreates).await;
 
     up.recovery.clear_pending_creates = true;
     assert_eq!(rig.succeed(&up).await.pending_creates, [""; 0]);
+    assert!(rig.path("thing").exists());
 }
 
 #[tokio::test]
 async fn a_restarted_agent_fails_the_run_that_it_lost_and_releases_its_lock() {
     let mut rig = Rig::start().await;
-    let up = rig.thing(UP, json!({}));
+    let mut up = rig.thing(UP, json!({}));
+    up.recovery.clear_pending_creates = true;
     rig.start_held("lost", &up, "create").await;
     let cli = rig.locks()[0]["pid"].to_string();
     rig.agent.kill().await.unwrap();
@@ -146,6 +153,7 @@ async fn a_huge_event_log_and_huge_output_leave_memory_bounded() {
     let verbose = format!(
         r#"#!/bin/sh
         [ $3 = version ] && echo v3.277.0
+        [ $3$4 = stackexport ] && echo {{}}
         [ $3 = up ] || exit 0
         echo $PPID > "$0.server"
         for word; do case $word in --event-log=*) log=${{word#*=}};; esac; done

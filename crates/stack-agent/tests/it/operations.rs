@@ -148,7 +148,7 @@ async fn oversize_or_deep_outputs_are_reported_and_do_not_fail_the_run() {
     }
 }
 
-/// The pinned CLI is neither old nor has a language with dependencies, so a script stands in.
+/// The pinned CLI is not old, so a script stands in.
 #[tokio::test]
 async fn an_old_cli_is_reported_and_a_failed_install_is_tried_again() {
     let rig = Rig::start().await;

@@ -49,6 +49,8 @@ pub mod names {
     pub const APPROVAL_ANNOTATION: &str = "fixpoint.dev/approved-plan";
     /// On an Update: what its Stack will record as `currentUpdate`, as JSON.
     pub const RUN_ANNOTATION: &str = "fixpoint.dev/run.v1";
+    /// On a child: `KIND/NAME/UID` of its owner. Unlike an owner reference, it survives a restore.
+    pub const OWNER_ANNOTATION: &str = "fixpoint.dev/owner";
     /// On an outputs Secret: its secret keys, as a sorted JSON array.
     pub const SECRET_KEYS_ANNOTATION: &str = "pulumi.com/secrets";
 

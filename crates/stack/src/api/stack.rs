@@ -33,7 +33,8 @@ pub struct StackSpec {
     pub config_ref: BTreeMap<String, ConfigMapRef>,
     /// Secret configuration, in clear in this object. Prefer `secretsRef`.
     pub secrets: BTreeMap<String, String>,
-    /// Secret configuration held in Secrets. A changed value causes one run.
+    /// Secret configuration held in Secrets. A changed value causes one run. A key such as
+    /// `db.password` is a path, if `config` or `configRef` has a structured value at `db`.
     pub secrets_ref: BTreeMap<String, Ref>,
     /// The secrets provider with which a missing stack is created.
     pub secrets_provider: String,
@@ -69,7 +70,8 @@ pub struct StackSpec {
     pub target_dependents: bool,
     /// Refresh the state in every update and preview.
     pub refresh: bool,
-    /// Stacks in this namespace that must have succeeded before this one runs.
+    /// Stacks in this namespace that must be up to date before this one runs. It runs again when
+    /// their outputs change.
     pub prerequisites: Vec<Prerequisite>,
     /// Run again every `resyncFrequencySeconds`, even if nothing has changed.
     pub continue_resync_on_commit_match: bool,
@@ -80,9 +82,9 @@ pub struct StackSpec {
     pub retry_max_backoff_duration_seconds: i64,
     /// Only preview; never change anything.
     pub preview: bool,
-    /// Destroy the stack's resources when this object is deleted.
+    /// Destroy the stack's resources when this object is deleted, if it ever started an update.
     pub destroy_on_finalize: bool,
-    /// Run the program during that destroy, which then needs the source.
+    /// Run the program during drift checks and that destroy, which then needs the source.
     pub run_program: bool,
     /// The workspace pod's service account. It needs the role `system:auth-delegator`.
     pub service_account_name: String,
@@ -116,8 +118,8 @@ pub struct StackSpec {
     /// Stop for good after this many retries with the same inputs. The default is to keep trying,
     /// ever more slowly.
     pub retry_limit: Option<u32>,
-    /// Let a retry forget resources whose creation was interrupted. Any that were in fact created
-    /// are orphaned.
+    /// Make a resource again whose creation was interrupted, instead of stalling. If it was in fact
+    /// created, the first is orphaned.
     pub clear_pending_creates: bool,
 }
 

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Changes, DeadRun, Failure, ProjectInfo, UpdateType, schema};
+use super::{Changes, DeadRun, Failure, Location, ProjectInfo, UpdateType, schema};
 
 /// What has run, what is running, and what came of it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -31,13 +31,19 @@ pub struct StackStatus {
     pub written_secret: Option<WrittenSecret>,
     /// The project, recorded so that a destroy needs no source.
     pub project_info: Option<ProjectInfo>,
+    /// Where the stack that the spec names is kept, as last seen.
+    pub location: Option<Location>,
+    /// What the last update acted on. A destroy acts on the same, and without this there is none.
+    pub deployed: Option<Deployed>,
+    /// The last destroy that had to do without the source.
+    pub source_free_destroy: Option<SourceFreeDestroy>,
     /// How many runs have finished. The next Update's name is derived from it.
     pub run_count: Option<i64>,
     /// A keyed digest of the Workspace last applied, which spares a write while it holds.
     pub workspace_receipt: Option<String>,
     /// The run in progress.
     pub current_update: Option<CurrentUpdate>,
-    /// The last finished run, other than a plan or a drift check.
+    /// The last finished run, other than a plan, a drift check or a reading of outputs.
     pub last_update: Option<LastUpdate>,
     /// Runs of any purpose that died, and whose lock no later run has got past.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -48,6 +54,32 @@ pub struct StackStatus {
     pub drift: Option<Drift>,
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Deployed {
+    /// Where the stack is kept.
+    pub location: Location,
+    /// The source revision.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub commit: String,
+    /// The UID that this Stack had then.
+    pub uid: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SourceFreeDestroy {
+    /// The name of its Update.
+    pub update: String,
+    /// The generation that it is for.
+    pub generation: i64,
+    /// The reconciliation request that it answers.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub reconcile_request: String,
+    /// Why the source could not be used.
+    pub reason: String,
+}
+
 /// Why a Stack started a run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Purpose {
@@ -55,6 +87,7 @@ pub enum Purpose {
     Sync,
     Plan,
     DriftCheck,
+    RestoreOutputs,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ProjectInfo, schema};
+use super::{Location, ProjectInfo, schema};
 
 /// Counts of resources, by operation: `create`, `update`, `delete`, `replace`, `same` and others.
 pub type Changes = BTreeMap<String, i64>;
@@ -73,6 +73,8 @@ pub struct UpdateSpec {
 
     /// Only report what a refresh would find.
     pub preview_only: bool,
+    /// Instead of a refresh, only read the outputs into a Secret.
+    pub outputs_only: bool,
     /// Save a preview's plan, and name it in `status.plan`. A copy lasts as long as this Update.
     pub save_plan: bool,
     /// Hold an up to this saved plan.
@@ -130,6 +132,8 @@ pub struct UpdateStatus {
     pub outputs_omitted: Vec<String>,
     /// The project that it ran.
     pub project_info: Option<ProjectInfo>,
+    /// Where the stack that it ran on is kept.
+    pub location: Option<Location>,
     /// The agent that it was handed to. No other will run it.
     pub agent: Option<AgentIdentity>,
     /// How many resources each kind of operation touched.
@@ -169,6 +173,9 @@ pub struct Failure {
     /// Resources whose creation was interrupted, and that may exist although the state lacks them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub pending_creates: Vec<String>,
+    /// Whether it was to refresh first, and got no further.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub refresh_failed: bool,
     /// This run, if it died and may have left a lock.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub dead_runs: Vec<DeadRun>,
@@ -183,12 +190,21 @@ pub enum FailureReason {
     Canceled,
     TimedOut,
     PlanLost,
+    PendingCreates,
     #[default]
     #[serde(other)]
     Unknown,
 }
 
 impl FailureReason {
+    /// Whether the run was turned away before it could touch a resource.
+    pub fn is_refusal(self) -> bool {
+        matches!(
+            self,
+            Self::UpdateConflict | Self::InvalidAccessToken | Self::PlanLost | Self::PendingCreates
+        )
+    }
+
     /// Whether the failure says nothing about the program or its inputs.
     pub fn is_transient(self) -> bool {
         matches!(self, Self::UpdateConflict | Self::Aborted | Self::Canceled | Self::PlanLost)

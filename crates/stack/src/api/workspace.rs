@@ -33,6 +33,8 @@ pub struct WorkspaceSpec {
     pub local: Option<LocalSource>,
     /// A project with no program, which is enough to destroy a stack.
     pub project_info: Option<ProjectInfo>,
+    /// The backend's URL. It outranks `PULUMI_BACKEND_URL` and the project's own.
+    pub backend: String,
     /// Environment variables, as for a container.
     #[schemars(schema_with = "schema::named_objects")]
     pub env: Vec<Value>,
@@ -166,7 +168,7 @@ pub struct ConfigItem {
     pub path: bool,
     /// Encrypt the value.
     pub secret: bool,
-    /// The value: any JSON.
+    /// The value: any JSON. If it is an object, a JSON object in `secretKeyRef` is laid over it.
     #[schemars(schema_with = "schema::anything")]
     pub value: Option<Value>,
     /// Where to find the value.
@@ -189,6 +191,21 @@ pub struct ConfigSource {
     pub json: bool,
 }
 
+/// Where a Pulumi stack is kept.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Location {
+    /// The stack's name.
+    pub stack: String,
+    /// The backend's URL, unless it is or holds a secret.
+    pub backend: Option<String>,
+    /// A keyed digest of the backend, project and stack. Unset if an earlier operator ran it.
+    pub identity: Option<String>,
+    /// The ESC environments that it imports.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub environment: Vec<String>,
+}
+
 /// Whether the workspace can run Updates.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -201,8 +218,17 @@ pub struct WorkspaceStatus {
     pub pulumi_version: Option<String>,
     /// The project that it holds.
     pub project_info: Option<ProjectInfo>,
+    /// Where its stacks are kept.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub locations: Vec<Location>,
     /// The agent that was last set up.
     pub agent: Option<AgentIdentity>,
     /// Keyed digests of the objects last applied for it, which spare writes while they hold.
     pub receipts: Option<String>,
+}
+
+impl WorkspaceStatus {
+    pub fn location_of(&self, stack: &str) -> Option<Location> {
+        self.locations.iter().find(|location| location.stack == stack).cloned()
+    }
 }

@@ -130,6 +130,10 @@ impl Local {
         is_name(workspace.name()) && owner(&self.folder(workspace)).is_some()
     }
 
+    pub fn log(&self, workspace: &Key) -> PathBuf {
+        self.folder(workspace).join(stack_agent::LOG_FILE)
+    }
+
     fn folder(&self, workspace: &Key) -> PathBuf {
         self.root.join(workspace.namespace().unwrap_or_default()).join(workspace.name())
     }

@@ -148,6 +148,20 @@ impl Host {
         Ok(Agent { client, identity, active_run: info.active_run })
     }
 
+    /// `message`, and where to read all that the CLI printed.
+    pub fn with_log(&self, workspace: &Key, message: &str) -> String {
+        let place = match self {
+            Self::Pods(_) => format!(
+                "kubectl logs -n {} {}-0 -c {}",
+                workspace.namespace().unwrap_or_default(),
+                manifests::name(workspace),
+                manifests::CONTAINER
+            ),
+            Self::Local(local) => local.log(workspace).display().to_string(),
+        };
+        format!("{message}\nThe whole log: {place}")
+    }
+
     /// Shows on the pod, if there is one, that the workspace is set up.
     pub async fn mark_initialized(&self, workspace: &Object) -> Result<(), Error> {
         match self {

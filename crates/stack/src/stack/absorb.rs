@@ -6,8 +6,8 @@ use serde_json::json;
 
 use crate::{
     api::{
-        CurrentUpdate, DeadRun, Drift, Failure, FailureReason, LastUpdate, Plan, Purpose, RunState,
-        StackStatus, UpdateStatus, UpdateType,
+        CurrentUpdate, DeadRun, Deployed, Drift, Failure, FailureReason, LastUpdate, Plan, Purpose,
+        RunState, StackStatus, UpdateStatus, UpdateType,
     },
     outputs::Outputs,
 };
@@ -21,6 +21,8 @@ pub struct Finished {
     pub uid: String,
     pub kind: UpdateType,
     pub refreshed: bool,
+    /// Whether it may have touched resources.
+    pub started: bool,
     /// It failed if this has a `failure`.
     pub status: UpdateStatus,
     /// The contents of the Secret that `status` names, unless that is gone.
@@ -35,7 +37,27 @@ impl Finished {
             failure: Some(Failure { reason: FailureReason::Aborted, ..Failure::default() }),
             ..UpdateStatus::default()
         };
-        Self { kind, status, ..Self::default() }
+        Self { kind, started: true, status, ..Self::default() }
+    }
+}
+
+/// Notes what an up acted on, so that a destroy acts on the same. `uid` is the Stack's.
+pub fn note_deployed(
+    status: &mut StackStatus,
+    uid: &str,
+    run: &CurrentUpdate,
+    finished: &Finished,
+) {
+    let Some(location) = finished.status.location.as_ref().or(status.location.as_ref()).cloned()
+    else {
+        return;
+    };
+    if finished.kind == UpdateType::Up && finished.started {
+        let (location, commit) = (location.clone(), run.commit.clone());
+        status.deployed = Some(Deployed { location, commit, uid: uid.to_owned() });
+    }
+    if finished.kind != UpdateType::Destroy {
+        status.location = Some(location);
     }
 }
 
@@ -45,7 +67,7 @@ pub fn absorb(status: &mut StackStatus, run: CurrentUpdate, finished: Finished, 
     // A failed run may have created resources too, and their destroy must not need the source.
     // A preview of another project must not turn that destroy away from what is deployed.
     if let Some(project) = &finished.status.project_info
-        && (finished.kind == UpdateType::Up || status.project_info.is_none())
+        && (finished.kind == UpdateType::Up && finished.started || status.project_info.is_none())
     {
         status.project_info = Some(project.clone());
     }
@@ -63,6 +85,8 @@ pub fn absorb(status: &mut StackStatus, run: CurrentUpdate, finished: Finished, 
                 error,
             });
         }
+        Purpose::RestoreOutputs if failed => {}
+        Purpose::RestoreOutputs => take_outputs(status, &finished),
         Purpose::Plan if !failed => {
             let fingerprint = run.fingerprint.unwrap_or_default();
             let identity = Fingerprint::default().with("plan", &json!([finished.uid, fingerprint]));
@@ -106,8 +130,8 @@ fn take_outputs(status: &mut StackStatus, finished: &Finished) {
     let shown = match &finished.outputs {
         Some(outputs) => outputs.masked(),
         None if secret.is_none() => Default::default(),
-        // Someone deleted the Secret. That does not mean that the outputs are gone.
-        None => return,
+        // Someone deleted the Secret. The outputs are not gone, and are read again to restore it.
+        None => return status.outputs_secret.clone_from(secret),
     };
     status.outputs = shown.0;
     status.outputs_omitted = [finished.status.outputs_omitted.clone(), shown.1].concat();

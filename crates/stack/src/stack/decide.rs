@@ -38,7 +38,7 @@ pub struct Order {
 pub fn is_released(spec: &StackSpec, status: &StackStatus) -> bool {
     let last = status.last_update.as_ref();
     let destroyed = last.is_some_and(|last| last.kind == UpdateType::Destroy && last.succeeded());
-    !spec.destroy_on_finalize || spec.preview || destroyed
+    !spec.destroy_on_finalize || spec.preview || status.deployed.is_none() || destroyed
 }
 
 pub fn decide(
@@ -56,10 +56,13 @@ pub fn decide(
         Due::Never => return rest(None),
     };
     // A failure may come from a state that no longer matches the world. New inputs get one plain
-    // try first, since they may be what a refresh would need.
+    // try first, since they may be what a refresh would need. So does the retry after a failed
+    // refresh: that uses the credentials in the state, and only an up replaces those.
+    let refresh_failed =
+        last.and_then(|last| last.failure.as_ref()).is_some_and(|f| f.refresh_failed);
     let interrupted = last.is_some_and(|last| !last.succeeded()) && !status.dead_runs.is_empty();
-    let refresh =
-        spec.refresh || (!spec.preview && (matches!(cause, Cause::Retry(_)) || interrupted));
+    let recovers = matches!(cause, Cause::Retry(_)) || interrupted;
+    let refresh = spec.refresh || (!spec.preview && recovers && !refresh_failed);
     let checks_drift = cause == Cause::DriftCheck;
     let order =
         |purpose, kind, refresh| Order { cause, changed, purpose, kind, refresh, plan: None };
@@ -144,7 +147,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::api::{LastUpdate, Plan, RunState};
+    use crate::api::{Failure, LastUpdate, Plan, RunState};
 
     fn step(metadata: &Value, spec: Value, status: &StackStatus) -> Step {
         let (stack, spec) =
@@ -200,5 +203,15 @@ mod tests {
         assert!(matches!(step(&approving("p0"), spec(), &creating), Step::AwaitApproval(_)));
         assert_eq!(run(step(&approving("p1"), spec(), &creating)), held);
         assert_eq!(run(step(&json!({}), spec(), &planned(present, "same"))), held);
+    }
+
+    #[test]
+    fn the_retry_after_a_failed_refresh_is_plain_unless_the_spec_asks_for_one() {
+        let failure = Some(Failure { refresh_failed: true, ..Failure::default() });
+        let last = LastUpdate { kind: UpdateType::Up, failure, ..LastUpdate::default() };
+        let failed = StackStatus { last_update: Some(last), ..StackStatus::default() };
+        assert!(!run(step(&json!({}), json!({}), &failed)).2);
+        assert!(!run(step(&json!({}), json!({"requireApproval": true}), &failed)).2);
+        assert!(run(step(&json!({}), json!({"refresh": true}), &failed)).2);
     }
 }

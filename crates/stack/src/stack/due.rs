@@ -1,10 +1,10 @@
 //! Whether a run is due. Nothing else starts one.
 
-use std::{fmt, time::Duration};
+use std::{collections::BTreeMap, fmt, time::Duration};
 
 use jiff::Timestamp;
 use reconcile_core::fingerprint::Fingerprint;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     api::{FailureReason, LastUpdate, StackSpec, StackStatus, UpdateType},
@@ -14,6 +14,8 @@ use crate::{
 const GENERATION: &str = "generation";
 const REQUEST: &str = "request";
 const REVISION: &str = "revision";
+/// Before a prerequisite's name, it names the input that is its outputs.
+pub const PREREQUISITE: &str = "prerequisites.";
 
 const SHORTEST_PERIOD: Duration = Duration::from_mins(1);
 const FIRST_RETRY: Duration = Duration::from_secs(10);
@@ -32,6 +34,8 @@ pub struct Inputs {
     pub revision: String,
     /// The values behind `configRef` and `secretsRef`.
     pub referenced: Fingerprint,
+    /// What stands for each prerequisite's outputs, if they are known.
+    pub prerequisites: BTreeMap<String, Value>,
 }
 
 impl Inputs {
@@ -44,12 +48,27 @@ impl Inputs {
             request: last.reconcile_request.clone(),
             revision: last.last_attempted_commit.clone(),
             referenced: recorded.unwrap_or_else(|| present.clone()),
+            prerequisites: BTreeMap::new(),
+        }
+    }
+
+    /// Completes the record of a run that an earlier operator made, which is trusted to have seen
+    /// these inputs.
+    pub fn complete(&self, last: &mut LastUpdate) {
+        let mut earlier = Self::of(last, &self.referenced);
+        let (recorded, none) = (earlier.referenced.clone(), Fingerprint::default());
+        let names = recorded.changed_since(&none);
+        earlier.prerequisites.clone_from(&self.prerequisites);
+        earlier.prerequisites.retain(|name, _| !names.contains(&&*format!("{PREREQUISITE}{name}")));
+        if last.fingerprint.is_none() || !earlier.prerequisites.is_empty() {
+            last.fingerprint = Some(earlier.fingerprint().to_string());
         }
     }
 
     pub fn fingerprint(&self) -> Fingerprint {
-        let referenced = self.referenced.clone();
-        referenced
+        let add =
+            |all: Fingerprint, (name, outputs)| all.with(&format!("{PREREQUISITE}{name}"), outputs);
+        (self.prerequisites.iter().fold(self.referenced.clone(), add))
             .with(GENERATION, &json!(self.generation))
             .with(REQUEST, &json!(self.request))
             .with(REVISION, &json!(self.revision))
@@ -65,6 +84,8 @@ pub enum Cause {
     Deletion,
     Revision(String),
     ReferencedValue(String),
+    PrerequisiteOutputs(String),
+    OutputsLost,
     Resync(Duration),
     Retry(Duration),
     DriftCheck,
@@ -79,6 +100,8 @@ impl fmt::Display for Cause {
             Self::Deletion => f.write_str("Stack marked for deletion"),
             Self::Revision(revision) => write!(f, "New commit detected: {revision:?}"),
             Self::ReferencedValue(input) => write!(f, "Referenced value changed: {input}"),
+            Self::PrerequisiteOutputs(name) => write!(f, "Prerequisite's outputs changed: {name}"),
+            Self::OutputsLost => f.write_str("Outputs Secret deleted"),
             Self::Resync(period) => write!(f, "Resync time elapsed: {}", GoDuration(*period)),
             Self::Retry(delay) => write!(f, "Backoff time elapsed: {}", GoDuration(*delay)),
             Self::DriftCheck => f.write_str("Drift check"),
@@ -110,7 +133,11 @@ pub fn due(
     }
     let (present, earlier) =
         (inputs.fingerprint(), Inputs::of(last, &inputs.referenced).fingerprint());
-    let changed = present.changed_since(&earlier);
+    let mut changed = present.changed_since(&earlier);
+    // A prerequisite that has gone has not changed its outputs.
+    changed.retain(|input| {
+        input.strip_prefix(PREREQUISITE).is_none_or(|name| inputs.prerequisites.contains_key(name))
+    });
     let cause = if changed.contains(&GENERATION) {
         Some(if deleting { Cause::Deletion } else { Cause::Generation(inputs.generation) })
     } else if changed.contains(&REQUEST) {
@@ -118,7 +145,10 @@ pub fn due(
     } else if changed.contains(&REVISION) {
         Some(Cause::Revision(inputs.revision.clone()))
     } else {
-        changed.first().map(|input| Cause::ReferencedValue((*input).to_owned()))
+        changed.first().map(|&input| match input.strip_prefix(PREREQUISITE) {
+            Some(name) => Cause::PrerequisiteOutputs(name.to_owned()),
+            None => Cause::ReferencedValue(input.to_owned()),
+        })
     };
     if let Some(cause) = cause {
         return Due::Now(cause, changed.into_iter().map(str::to_owned).collect());
@@ -183,9 +213,15 @@ pub fn is_stalled(spec: &StackSpec, last: &LastUpdate) -> bool {
     let transient = last.failure.as_ref().is_some_and(|failure| failure.reason.is_transient());
     match spec.retry_limit {
         _ if is_always_retried(last) => false,
+        _ if has_pending_creates(last) => true,
         Some(limit) => last.failures >= limit,
         None => last.failures >= PROMPT_RETRIES && !transient,
     }
+}
+
+/// Whether it was refused because it might make a resource twice. Only a person can settle that.
+pub fn has_pending_creates(last: &LastUpdate) -> bool {
+    last.failure.as_ref().is_some_and(|failure| failure.reason == FailureReason::PendingCreates)
 }
 
 /// Nothing but a destroy would release its Stack. And an up whose plan was lost has not been tried:

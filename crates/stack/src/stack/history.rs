@@ -134,6 +134,9 @@ impl Pass<'_> {
     /// Deletes each Update's Secret first, if nothing else names it: afterwards nothing would lead to it.
     async fn delete(&self, doomed: &[&Object], all: &[Object]) -> Result<(), Error> {
         let cx = self.cx();
+        if !doomed.is_empty() {
+            cx.stacks.confirm_spec(self.stack).await?;
+        }
         let staying =
             all.iter().filter(|update| !doomed.iter().any(|other| other.uid() == update.uid()));
         let spared: BTreeSet<&str> =

@@ -16,12 +16,10 @@ use super::{
     due::{self, Inputs},
     manifests::{Target, target},
     phase::{Obstacle, Stall},
+    prerequisites,
 };
 use crate::{
-    api::{
-        Artifact, FluxSource, GitCredentials, GitHubApp, KeySelector, ProjectInfo, Ref, kinds,
-        names,
-    },
+    api::{Artifact, FluxSource, GitCredentials, GitHubApp, KeySelector, Ref, kinds, names},
     context::whole,
     error::{Explain, Halt},
     lookup::Holder,
@@ -40,8 +38,9 @@ pub struct Poll {
 }
 
 impl Pass<'_> {
-    /// The inputs, and the source as a Workspace's spec gives it.
-    pub(super) async fn inputs(&mut self) -> Step<(Inputs, Value)> {
+    /// The inputs, and the source as a Workspace's spec gives it. A destroy that does not run the
+    /// program depends on neither source nor config.
+    pub(super) async fn inputs(&mut self) -> Step<(Inputs, Option<Value>)> {
         let mut inputs = Inputs {
             generation: self.stack.generation().unwrap_or_default(),
             request: self
@@ -51,30 +50,46 @@ impl Pass<'_> {
                 .to_owned(),
             ..Inputs::default()
         };
-        if let Some(project) = self.project_for_destroy() {
-            return Ok((inputs, json!({"projectInfo": project})));
+        if !self.stack.is_terminating() {
+            self.find_prerequisites(&mut inputs).await?;
+        } else if !self.spec.run_program {
+            return Ok((inputs, None));
         }
         whole(self.stack).map_err(|fault| Halt::Blocked(Obstacle::invalid(fault)))?;
         let source = self.source(&mut inputs).await?;
         self.referenced_values(&mut inputs).await?;
-        Ok((inputs, source))
+        Ok((inputs, Some(source)))
     }
 
-    fn project_for_destroy(&self) -> Option<ProjectInfo> {
-        if !self.stack.is_terminating() || self.spec.run_program {
-            return None;
+    /// The source as it was at `commit`. Only git keeps earlier revisions.
+    pub(super) async fn source_at(&mut self, commit: &str) -> Step<Value> {
+        if !self.uses_git() {
+            return self.source(&mut Inputs::default()).await;
         }
-        let program = self
-            .spec
-            .program_ref
-            .as_ref()
-            .filter(|_| !self.uses_git() && self.spec.flux_source.is_none());
-        let implied = program
-            .map(|program| ProjectInfo { name: program.name.clone(), runtime: "yaml".to_owned() });
-        self.status.project_info.clone().or(implied)
+        let credentials = self.credentials().await.explain(Obstacle::invalid)?;
+        // A pod that lacks a Secret would wait for it for ever.
+        git_auth(&mut self.lookup, credentials.as_ref()).await.explain(Obstacle::invalid)?;
+        Ok(self.git_source(commit, credentials.as_ref()))
     }
 
-    fn uses_git(&self) -> bool {
+    async fn find_prerequisites(&mut self, inputs: &mut Inputs) -> Step<()> {
+        let stacks = &self.cx().stacks;
+        for name in prerequisites::names(self.stack) {
+            let key = self.lookup.note(&kinds::stack(), name);
+            // One in another shard is not watched.
+            if stacks.cache.get(&key).is_none() {
+                self.wake_after(self.cx().shard.label_selector().map(|_| RECHECK));
+            }
+            let Some(found) = stacks.confirmed(&key).await? else { continue };
+            inputs
+                .prerequisites
+                .extend(prerequisites::outputs(&found).map(|it| (name.to_owned(), it)));
+            self.prerequisites.insert(name.to_owned(), found);
+        }
+        Ok(())
+    }
+
+    pub(super) fn uses_git(&self) -> bool {
         let spec = &self.spec;
         let texts =
             [&spec.project_repo, &spec.branch, &spec.commit, &spec.repo_dir, &spec.git_auth_secret];
@@ -132,12 +147,16 @@ impl Pass<'_> {
         }
         let credentials = self.credentials().await.explain(Obstacle::invalid)?;
         inputs.revision = self.revision(inputs, credentials.as_ref()).await?;
+        Ok(self.git_source(&inputs.revision, credentials.as_ref()))
+    }
+
+    fn git_source(&self, commit: &str, credentials: Option<&GitCredentials>) -> Value {
         let spec = &self.spec;
         let git = json!({
-            "url": spec.project_repo, "ref": inputs.revision, "dir": spec.repo_dir,
+            "url": spec.project_repo, "ref": commit, "dir": spec.repo_dir,
             "shallow": spec.shallow.then_some(true), "auth": credentials,
         });
-        Ok(json!({"git": without_empty(git)}))
+        json!({"git": without_empty(git)})
     }
 
     async fn revision(
@@ -156,7 +175,12 @@ impl Pass<'_> {
         }
         let auth = git_auth(&mut self.lookup, credentials).await.explain(Obstacle::invalid)?;
         let remote = GitRemote { url: self.spec.project_repo.clone(), auth };
-        let question = json!([inputs.generation, inputs.request, remote]);
+        // A prerequisite on the same branch may have seen a newer commit than the last poll did.
+        let alike =
+            self.prerequisites.values().filter(|it| prerequisites::follows_same(self.stack, it));
+        let seen: Vec<_> =
+            alike.map(|it| &it["status"]["lastUpdate"]["lastAttemptedCommit"]).collect();
+        let question = json!([inputs.generation, inputs.request, remote, seen]);
         let asked = Fingerprint::default().with_secret("poll", &question, &self.cx().key);
         let left = |poll: &Poll| {
             let lasts = if poll.answer.is_ok() { period.unwrap_or(Duration::MAX) } else { RECHECK };

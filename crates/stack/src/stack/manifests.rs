@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::decide::Order;
 use crate::{
     api::{
-        CurrentUpdate, KeySelector, Purpose, Recovery, Ref, StackSpec, StackStatus, UpdateType,
-        names,
+        CurrentUpdate, KeySelector, Location, Purpose, Recovery, Ref, StackSpec, StackStatus,
+        UpdateType, names,
     },
     merge::{self, without_empty},
 };
@@ -55,8 +55,7 @@ pub fn next_update(stack: &Object, status: &StackStatus) -> String {
         .name(stack.name())
 }
 
-/// The Workspace for `source`, which holds one of the spec's source fields, or none. With
-/// `projectInfo` it is for a destroy that must not depend on config, so it has none.
+/// The Workspace for `source`, which holds one of the spec's source fields, or none.
 ///
 /// # Errors
 /// If the Stack's spec is invalid.
@@ -85,9 +84,41 @@ pub fn workspace(stack: &Object, spec: &StackSpec, source: &Value) -> Result<Val
         "create": !spec.use_local_stack_only,
         "secretsProvider": spec.secrets_provider,
         "environment": spec.environment,
-        "config": if source_free { Vec::new() } else { config(spec, stack.namespace())? },
+        "config": match config(spec, stack.namespace()) {
+            Err(_) if source_free => Vec::new(),
+            config => config?,
+        },
     }));
     merge::strategic(&mut workspace, &json!({"spec": {"stacks": [entry]}}));
+    Ok(workspace)
+}
+
+/// The [`workspace`] in which to destroy the stack at `place`. It creates no stack, and unless the
+/// program runs, it goes on without config that is missing.
+pub fn destroyer(
+    stack: &Object,
+    spec: &StackSpec,
+    source: &Value,
+    place: &Location,
+) -> Result<Value, String> {
+    let mut workspace = workspace(stack, spec, source)?;
+    let stacks = workspace["spec"]["stacks"].take();
+    let ours = stacks.as_array().into_iter().flatten().find(|entry| entry["name"] == spec.stack);
+    let mut entry = ours.cloned().unwrap_or_default();
+    entry["create"] = false.into();
+    if source.get("projectInfo").is_some() {
+        entry["environment"] = json!(place.environment);
+    }
+    let items = entry["config"].as_array_mut().into_iter().flatten().filter(|_| !spec.run_program);
+    for item in items {
+        for selector in ["/valueFrom/secretKeyRef", "/valueFrom/configMapKeyRef"] {
+            if let Some(Value::Object(selector)) = item.pointer_mut(selector) {
+                selector.insert("optional".to_owned(), true.into());
+            }
+        }
+    }
+    let own = json!({"backend": place.backend, "stacks": [without_empty(entry)]});
+    merge::strategic(&mut workspace["spec"], &without_empty(own));
     Ok(workspace)
 }
 
@@ -100,12 +131,9 @@ pub fn update(
     workspace: &Object,
     (order, run): (&Order, &CurrentUpdate),
 ) -> Result<Value, String> {
-    let retries = status.last_update.as_ref().is_some_and(|last| !last.succeeded());
     let recovery = Recovery {
         dead_runs: status.dead_runs.clone(),
-        clear_pending_creates: spec.clear_pending_creates
-            && retries
-            && order.kind == UpdateType::Up,
+        clear_pending_creates: spec.clear_pending_creates && order.kind == UpdateType::Up,
     };
     let destroys = order.kind == UpdateType::Destroy;
     let own = without_empty(json!({
@@ -114,7 +142,7 @@ pub fn update(
         "target": (!destroys).then_some(&spec.targets),
         "targetDependents": (!destroys).then_some(spec.target_dependents),
         "refresh": (!destroys).then_some(order.refresh),
-        "runProgram": destroys.then_some(spec.run_program),
+        "runProgram": (destroys || order.purpose == Purpose::DriftCheck).then_some(spec.run_program),
         "timeoutSeconds": spec.run_timeout_seconds,
         "recovery": Some(recovery).filter(|recovery| *recovery != Recovery::default()),
     }));
@@ -139,6 +167,7 @@ pub fn update(
             "stackName": spec.stack,
             "type": order.kind,
             "previewOnly": (order.purpose == Purpose::DriftCheck).then_some(true),
+            "outputsOnly": (order.purpose == Purpose::RestoreOutputs).then_some(true),
             "savePlan": (order.purpose == Purpose::Plan).then_some(true),
             "plan": order.plan,
         },
@@ -199,37 +228,58 @@ fn env(spec: &StackSpec, namespace: Option<&str>) -> Result<Vec<Value>, String> 
     Ok(variables.into_iter().map(variable).collect())
 }
 
-/// `config`, `configRef`, `secrets` and `secretsRef`, each sorted. Of equal keys, the last one counts.
+/// `config`, `configRef`, `secrets` and `secretsRef`, each sorted. Of equal keys, the last one counts,
+/// but a secret merges with a plain object: see [`secret_item`].
 fn config(spec: &StackSpec, namespace: Option<&str>) -> Result<Vec<Value>, String> {
     if !spec.config.is_null() && !spec.config.is_object() {
         return Err("config must be a map".to_owned());
     }
     let mut items = Vec::new();
-    let mut add = |item: Value| {
-        items.retain(|earlier: &Value| earlier["key"] != item["key"]);
+    let add = |items: &mut Vec<Value>, item: Value| {
+        items.retain(|earlier| earlier["key"] != item["key"]);
         items.push(item);
     };
     for (key, value) in
         spec.config.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
     {
-        add(json!({"key": key, "value": value}));
+        add(&mut items, json!({"key": key, "value": value}));
     }
     for (key, at) in &spec.config_ref {
-        let selector = KeySelector::new(&at.name, &at.key);
-        add(json!({"key": key, "valueFrom": {"configMapKeyRef": selector, "json": at.json}}));
+        let from = json!({"configMapKeyRef": KeySelector::new(&at.name, &at.key), "json": at.json});
+        add(&mut items, json!({"key": key, "valueFrom": from}));
     }
+    let plain = items.clone();
     for (key, value) in &spec.secrets {
-        add(json!({"key": key, "secret": true, "value": value}));
+        add(&mut items, secret_item(&plain, key, Target::Literal(value)));
     }
     for (key, reference) in &spec.secrets_ref {
-        add(match target(&format!("secretsRef.{key}"), reference, namespace)? {
-            Target::Literal(value) => json!({"key": key, "secret": true, "value": value}),
-            Target::Secret(selector) => {
-                json!({"key": key, "secret": true, "valueFrom": {"secretKeyRef": selector}})
-            }
-        });
+        let found = target(&format!("secretsRef.{key}"), reference, namespace)?;
+        add(&mut items, secret_item(&plain, key, found));
     }
     Ok(items)
+}
+
+/// A key that continues that of a structured `plain` value is a path into it. At the very same key,
+/// a secret that is a JSON object is laid over it.
+fn secret_item(plain: &[Value], key: &str, secret: Target<'_>) -> Value {
+    let at = |key: &str| plain.iter().find(|item| item["key"] == key);
+    let name = key.find(':').map_or(0, |colon| colon + 1);
+    let root = key[name..].find(['.', '[']).and_then(|end| at(&key[..name + end]));
+    let path = root.is_some_and(|root| {
+        root["value"].is_object() || root["value"].is_array() || root["valueFrom"]["json"] == true
+    });
+    let under = at(key).map(|item| &item["value"]).filter(|value| value.is_object());
+    let mut item = without_empty(json!({"key": key, "secret": true, "path": path.then_some(true)}));
+    match secret {
+        Target::Literal(text) => item["value"] = merge::secret_over(under, text.to_owned()).into(),
+        Target::Secret(selector) => {
+            item["valueFrom"] = json!({"secretKeyRef": selector});
+            if let Some(under) = under {
+                item["value"] = under.clone();
+            }
+        }
+    }
+    item
 }
 
 #[cfg(test)]
@@ -280,15 +330,43 @@ mod tests {
     }
 
     #[test]
-    fn a_source_free_workspace_drops_the_templates_source_and_all_config() {
-        let template = json!({"metadata": {"name": "other"}, "spec": {"local": {"dir": "/app"}, "image": "i"}});
-        let spec = json!({"secretsRef": {"k": secret("")}, "workspaceTemplate": template});
+    fn a_source_free_destroy_goes_by_the_record_and_needs_no_config() {
+        let template = json!({"metadata": {"name": "other"}, "spec": {
+            "local": {"dir": "/app"}, "image": "i", "stacks": [{"name": "more", "create": true}],
+        }});
+        let spec =
+            json!({"stack": "dev", "secretsRef": {"k": secret("")}, "workspaceTemplate": template});
         let project = json!({"name": "p", "runtime": "yaml"});
-        let workspace = build(spec, &json!({"projectInfo": project})).unwrap();
+        let stack = Object::new(json!({"metadata": {"namespace": "shop", "name": "db"}}));
+        let (backend, environment) = (Some("s3://b".into()), vec!["aws/dev".into()]);
+        let place = Location { backend, environment, ..Location::default() };
+        let (spec, source) =
+            (serde_json::from_value(spec).unwrap(), json!({"projectInfo": project}));
+        let workspace = destroyer(&stack, &spec, &source, &place).unwrap();
         assert_eq!(workspace["metadata"]["name"], "db");
+        let from = json!({"secretKeyRef": {"name": "s", "key": "k", "optional": true}});
+        let config = json!([{"key": "k", "secret": true, "valueFrom": from}]);
+        let dev =
+            json!({"name": "dev", "create": false, "environment": ["aws/dev"], "config": config});
         assert_eq!(
             workspace["spec"],
-            json!({"image": "i", "projectInfo": project, "stacks": [{"name": "dev", "create": true}]})
+            json!({"image": "i", "projectInfo": project, "backend": "s3://b", "stacks": [dev]})
         );
+    }
+
+    #[test]
+    fn a_drift_check_runs_the_program_if_the_stack_asks() {
+        let (object, run) = (Object::new(json!({"metadata": {}})), CurrentUpdate::default());
+        let spec = serde_json::from_value(json!({"runProgram": true})).unwrap();
+        let check = Order {
+            cause: crate::stack::due::Cause::DriftCheck,
+            changed: Vec::new(),
+            purpose: Purpose::DriftCheck,
+            kind: UpdateType::Refresh,
+            refresh: false,
+            plan: None,
+        };
+        let made = update(&object, &spec, &StackStatus::default(), &object, (&check, &run));
+        assert_eq!(made.unwrap()["spec"]["runProgram"], true);
     }
 }

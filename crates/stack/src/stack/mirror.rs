@@ -24,6 +24,7 @@ impl Pass<'_> {
             if let Some(secret) =
                 secret.filter(|s| s.uid() == written.uid && s.is_controlled_by(self.stack))
             {
+                cx.stacks.confirm_spec(self.stack).await?;
                 cx.secrets.delete(&secret).await.map_err(Halt::of_request)?;
             }
             self.status.written_secret = None;
@@ -47,9 +48,15 @@ impl Pass<'_> {
         let labels =
             json!({names::STACK_COMPONENT_LABEL: "stack", names::STACK_LABEL: self.stack.name()});
         let secret = json!({"metadata": {"name": wanted.name, "labels": labels}, "data": outputs.plain_data(&wanted.outputs)});
-        let uid = children.apply(&cx.secrets, secret).await?.uid().to_owned();
+        let written = children.apply(&cx.secrets, secret).await?;
+        let uid = written.uid().to_owned();
         self.status.written_secret =
             Some(WrittenSecret { name: wanted.name, uid, receipt: receipts.to_string() });
+        if written.is_terminating() {
+            return Err(Halt::Blocked(format!(
+                "{written} is being deleted, and a finalizer holds it"
+            )));
+        }
         Ok(())
     }
 

@@ -1,10 +1,12 @@
 //! Stacks: each decides when a run is due, and has it done through a Workspace and an Update.
 //!
-//! A pass observes (`runs`, `inputs`), decides (`due`, `decide`, `prerequisites`), acts (`runs`,
-//! `mirror`), reports (`phase`), and last of all trims the `history`.
+//! A pass observes (`runs`, `inputs`), decides (`due`, `decide`, `prerequisites`, `claims`), acts
+//! (`runs`, `destroy`, `restore`, `mirror`), reports (`phase`), and last of all trims the `history`.
 
 mod absorb;
+mod claims;
 mod decide;
+mod destroy;
 mod due;
 mod history;
 mod inputs;
@@ -12,9 +14,14 @@ mod manifests;
 mod mirror;
 mod phase;
 mod prerequisites;
+mod restore;
 mod runs;
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use decide::Step;
 use kube::Client;
@@ -45,6 +52,12 @@ use crate::{
 /// How soon an obstacle that no watch would report as gone is looked at again.
 const RECHECK: Duration = Duration::from_secs(30);
 
+/// The terms by which Stacks are found in their cache.
+pub fn terms(stack: &Object) -> Vec<String> {
+    let needs = prerequisites::names(stack).map(|name| prerequisites::needed(&stack.sibling(name)));
+    needs.chain(claims::terms(stack)).collect()
+}
+
 pub struct Controller {
     cx: Arc<Context>,
     events: Events,
@@ -59,6 +72,8 @@ struct Memo {
     /// The due run, and the prerequisites whose age has been judged for it.
     aged: (Option<CurrentUpdate>, BTreeSet<String>),
     next_sweep: Option<Instant>,
+    /// Why, and when, restoring the outputs Secret last failed.
+    restore: Option<(String, Instant)>,
 }
 
 struct Pass<'a> {
@@ -68,6 +83,8 @@ struct Pass<'a> {
     status: StackStatus,
     lookup: Lookup<'a>,
     memo: &'a mut Memo,
+    /// Those that exist, by name.
+    prerequisites: BTreeMap<String, Object>,
     /// Published once the status is written.
     events: Vec<(Reason, String)>,
     wake: Option<Duration>,
@@ -108,6 +125,7 @@ impl Controller {
             lookup: Lookup::new(&self.cx.feeds, key, Some(&self.readers)),
             stack: &stack,
             memo: &mut memo,
+            prerequisites: BTreeMap::new(),
             events: Vec::new(),
             wake: None,
         };
@@ -140,10 +158,14 @@ impl<'a> Pass<'a> {
     async fn run(mut self) -> Result<Next, Error> {
         let verdict = self.advance().await.unblocked()?;
         let verdict = verdict.unwrap_or_else(|obstacle| Verdict::Stays(Phase::Stalled(obstacle)));
-        let never_ran = self.status.last_update.is_none() && self.stack.is_terminating();
         let mut phase = match verdict {
-            // It has deployed nothing, so a destroy that cannot start must not hold it.
-            Verdict::Stays(Phase::Stalled(_)) if never_ran => return self.release().await,
+            Verdict::Stays(Phase::Stalled(Obstacle(stall, why)))
+                if self.stack.is_terminating() && stall != Stall::NamespaceTerminating =>
+            {
+                let advice =
+                    "To delete this Stack without a destroy, set destroyOnFinalize to false";
+                Phase::Stalled(Obstacle(stall, format!("{why}. {advice}")))
+            }
             Verdict::Released => return self.release().await,
             Verdict::Stays(phase) => phase,
             Verdict::Synced => {
@@ -164,10 +186,14 @@ impl<'a> Pass<'a> {
 
     async fn advance(&mut self) -> Result<Verdict, Halt<Obstacle>> {
         self.adopt_outputs_secret();
-        if let Some(run) = self.settle_runs().await? {
+        self.adopt_deployment();
+        let running = self.settle_runs().await?;
+        // What it has just absorbed may be an earlier operator's run too.
+        self.adopt_deployment();
+        if let Some(run) = running {
             return Ok(Verdict::Stays(self.running(&run)));
         }
-        if self.stack.is_terminating() && decide::is_released(&self.spec, &self.status) {
+        if self.stack.is_terminating() && self.is_released().await? {
             return Ok(Verdict::Released);
         }
         // Until this goes, the garbage collector would delete any Workspace made for the destroy.
@@ -176,29 +202,33 @@ impl<'a> Pass<'a> {
             return Ok(Verdict::Stays(Phase::Reconciling(Waiting::StackProcessing, message)));
         }
         let (inputs, source) = self.inputs().await?;
-        if let Some(last) =
-            self.status.last_update.as_mut().filter(|last| last.fingerprint.is_none())
-        {
-            last.fingerprint =
-                Some(due::Inputs::of(last, &inputs.referenced).fingerprint().to_string());
+        if let Some(last) = &mut self.status.last_update {
+            inputs.complete(last);
         }
         let step = decide::decide(self.stack, &self.spec, &self.status, &inputs, clock::now());
-        Ok(match step {
+        let order = match step {
             Step::Rest(phase, wait) => {
                 self.status.plan = None;
                 self.memo.aged = Default::default();
                 self.wake_after(wait);
-                if phase == Phase::Ready { Verdict::Synced } else { Verdict::Stays(phase) }
+                if phase != Phase::Ready {
+                    return Ok(Verdict::Stays(phase));
+                }
+                let project = self.status.project_info.as_ref().map(|it| it.name.as_str());
+                self.check_claim(project).map_err(Halt::Blocked)?;
+                let Some(order) = self.lost_outputs().await? else { return Ok(Verdict::Synced) };
+                order
             }
-            Step::AwaitApproval(phase) => Verdict::Stays(phase),
-            Step::Run(order) => {
-                self.status.plan = self.status.plan.take().filter(|_| order.plan.is_some());
-                let workspace = manifests::workspace(self.stack, &self.spec, &source);
-                let workspace =
-                    workspace.map_err(|fault| Halt::Blocked(Obstacle::invalid(fault)))?;
-                Verdict::Stays(self.start(&order, &inputs, workspace).await?)
-            }
-        })
+            Step::AwaitApproval(phase) => return Ok(Verdict::Stays(phase)),
+            Step::Run(order) => order,
+        };
+        self.status.plan = self.status.plan.take().filter(|_| order.plan.is_some());
+        if self.stack.is_terminating() {
+            return Ok(Verdict::Stays(self.destroy(&order, &inputs, source).await?));
+        }
+        let workspace = manifests::workspace(self.stack, &self.spec, &source.unwrap_or_default());
+        let workspace = workspace.map_err(|fault| Halt::Blocked(Obstacle::invalid(fault)))?;
+        Ok(Verdict::Stays(self.start(&order, &inputs, workspace).await?))
     }
 
     async fn reclaim_workspace(&mut self) -> Result<(), Error> {
@@ -208,6 +238,7 @@ impl<'a> Pass<'a> {
             && workspace.is_controlled_by(self.stack)
             && !workspace.is_terminating()
         {
+            self.cx().stacks.confirm_spec(self.stack).await?;
             workspaces.objects.delete(&workspace).await?;
             self.events
                 .push((Reason::WorkspaceDeleted, "workspaceReclaimPolicy is Delete".to_owned()));
@@ -216,8 +247,9 @@ impl<'a> Pass<'a> {
     }
 
     /// Its Updates are released by their own controller, once the Stack is gone.
-    async fn release(self) -> Result<Next, Error> {
+    async fn release(mut self) -> Result<Next, Error> {
         finalize::remove(&self.cx().stacks.objects, self.stack, names::FINALIZER).await?;
+        self.publish().await;
         Ok(Next::Done)
     }
 
@@ -239,9 +271,13 @@ impl<'a> Pass<'a> {
         phase.write(&mut conditions);
         phase::write_findings(&self.status, &mut conditions);
         self.cx().stacks.report(self.stack, &self.status, Some(conditions)).await?;
+        self.publish().await;
+        Ok(())
+    }
+
+    async fn publish(&mut self) {
         for (reason, note) in std::mem::take(&mut self.events) {
             reason.publish(&self.controller.events, self.stack, &note).await;
         }
-        Ok(())
     }
 }

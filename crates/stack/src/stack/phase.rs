@@ -2,7 +2,7 @@
 
 use reconcile_core::status::{Conditions, Truth};
 
-use super::due::is_stalled;
+use super::due::{has_pending_creates, is_stalled};
 use crate::api::{Changes, LastUpdate, StackSpec, StackStatus, UpdateType, has_changes};
 
 /// Each variant's name is its condition reason.
@@ -13,6 +13,7 @@ pub enum Waiting {
     PreviewFailed,
     PrerequisiteNotSatisfied,
     AwaitingApproval,
+    WaitingForDependents,
 }
 
 /// Each variant's name is its condition reason.
@@ -24,7 +25,18 @@ pub enum Stall {
     WorkspaceFailed,
     PulumiVersionTooLow,
     UpdateFailed,
+    PendingCreates,
+    StackConflict,
+    DestroyBlocked,
+    OutputsLost,
     NamespaceTerminating,
+}
+
+impl Stall {
+    /// Whether a destroy might get past it by doing without the source.
+    pub fn may_be_the_source(self) -> bool {
+        !matches!(self, Self::NamespaceTerminating | Self::StackConflict)
+    }
 }
 
 /// Something that keeps a Stack from running.
@@ -52,7 +64,9 @@ impl Phase {
         }
         let attempts = u64::from(last.failures) + 1;
         let message = format!("{} failed (attempt {attempts}): {}", last.kind, last.message);
-        if is_stalled(spec, last) {
+        if has_pending_creates(last) {
+            Self::Stalled(Obstacle(Stall::PendingCreates, message))
+        } else if is_stalled(spec, last) {
             Self::Stalled(Obstacle(Stall::UpdateFailed, message))
         } else if last.kind == UpdateType::Preview {
             Self::Reconciling(Waiting::PreviewFailed, message)

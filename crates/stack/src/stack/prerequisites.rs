@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use jiff::Timestamp;
 use operator_shell::flags::duration;
-use reconcile_core::object::Object;
+use reconcile_core::object::{Key, Object};
 use serde::Deserialize;
+use serde_json::{Value, json};
 
 use crate::{
     api::{LastUpdate, Prerequisite, names::REQUEST_ANNOTATION},
@@ -17,13 +18,13 @@ use crate::{
 pub struct Gate {
     /// Why the run must wait. Empty if it need not.
     pub unmet: Vec<String>,
-    /// Prerequisites whose success is too old, each with the reconciliation request to give it.
+    /// Prerequisites whose success is too old or of an older commit, each with the reconciliation request to give it.
     pub requests: Vec<(String, String)>,
     /// Prerequisites that were recent enough, or have been asked to run.
     pub aged: BTreeSet<String>,
 }
 
-/// Judges `wanted` against the Stacks that were `found`.
+/// Judges `wanted` against the Stacks that were `found`, for a run of `stack` at `revision`.
 ///
 /// Age is judged once per run, so it is skipped for those in `aged`. Otherwise a workspace that takes
 /// longer to start than a success stays fresh would have its prerequisite rerun without end.
@@ -31,6 +32,7 @@ pub struct Gate {
 /// # Errors
 /// If a duration cannot be read.
 pub fn gate(
+    (stack, revision): (&Object, &str),
     wanted: &[Prerequisite],
     found: &BTreeMap<String, Object>,
     aged: &BTreeSet<String>,
@@ -50,7 +52,11 @@ pub fn gate(
             }
         };
         let too_old = within.is_some_and(|age| until(last.last_resync_time, age, now).is_zero());
-        if gate.aged.insert(name.clone()) && too_old {
+        let behind = follows_same(stack, &found[name]) && last.last_attempted_commit != revision;
+        if behind && stack["spec"]["branch"].as_str().is_none_or(str::is_empty) {
+            // It watches the same source, so it is about to run.
+            gate.unmet.push(format!("prerequisite {name:?} {BEHIND}"));
+        } else if gate.aged.insert(name.clone()) && (too_old || behind) {
             gate.requests.push((name.clone(), format!("after-{}", last.name)));
             gate.unmet.push(format!("prerequisite {name:?} {BEHIND}"));
         }
@@ -68,11 +74,44 @@ fn success(stack: &Object) -> Result<LastUpdate, &'static str> {
         Err("is being deleted")
     } else if Some(last.generation) != stack.generation() || last.reconcile_request != request {
         Err(BEHIND)
-    } else if last.succeeded() {
-        Ok(last)
-    } else {
+    } else if !last.succeeded() {
         Err("has failed")
+    } else if stack["status"]["currentUpdate"]["purpose"] == "Sync" {
+        Err("is running")
+    } else if stack.condition("Ready")["status"] == "False" {
+        Err("is not ready")
+    } else {
+        Ok(last)
     }
+}
+
+/// What changes when a Stack's outputs do, secret ones included: those get a new Secret.
+pub fn outputs(stack: &Object) -> Option<Value> {
+    let status = &stack["status"];
+    let known = !stack.is_terminating() && status["lastUpdate"]["state"] == "succeeded";
+    known.then(|| json!([status["outputsSecret"], status["outputs"]]))
+}
+
+/// What a Stack gets its revisions from.
+pub fn source_of(stack: &Object) -> Value {
+    let spec = &stack["spec"];
+    if spec["projectRepo"].as_str().is_some_and(|url| !url.is_empty()) {
+        return json!([spec["projectRepo"], spec["branch"], spec["commit"]]);
+    }
+    let named = spec["fluxSource"].get("sourceRef").or(spec.get("programRef"));
+    named.map(|named| json!([stack.namespace(), named])).unwrap_or_default()
+}
+
+/// Whether `prerequisite` comes to each revision that `stack` does.
+pub fn follows_same(stack: &Object, prerequisite: &Object) -> bool {
+    let spec = &prerequisite["spec"];
+    let polls = spec["resyncFrequencySeconds"].as_i64().is_none_or(|seconds| seconds >= 0);
+    (polls || spec["branch"].is_null()) && source_of(stack) == source_of(prerequisite)
+}
+
+/// The index term of the Stacks that name `prerequisite`.
+pub fn needed(prerequisite: &Key) -> String {
+    format!("needs {prerequisite}")
 }
 
 /// The names of a Stack's prerequisites.
@@ -84,13 +123,22 @@ pub fn names(stack: &Object) -> impl Iterator<Item = &str> {
 /// The shortest way from `stack` back to itself through Stacks that have not succeeded, each of
 /// which therefore waits for the next.
 pub fn cycle(stack: &Object, find: impl Fn(&str) -> Option<Object>) -> Option<Vec<String>> {
+    path(stack, stack.name(), |name| find(name).filter(|next| success(next).is_err()))
+}
+
+/// The shortest chain of prerequisites from `stack` to `goal`.
+pub fn path(
+    stack: &Object,
+    goal: &str,
+    find: impl Fn(&str) -> Option<Object>,
+) -> Option<Vec<String>> {
     let mut seen = BTreeSet::new();
     let mut paths = VecDeque::from([(vec![stack.name().to_owned()], stack.clone())]);
     while let Some((path, end)) = paths.pop_front() {
         for name in names(&end) {
-            let Some(next) = find(name).filter(|next| success(next).is_err()) else { continue };
+            let Some(next) = find(name) else { continue };
             let path = [path.as_slice(), &[name.to_owned()]].concat();
-            if name == stack.name() {
+            if name == goal {
                 return Some(path);
             }
             if seen.insert(name.to_owned()) {
@@ -103,8 +151,6 @@ pub fn cycle(stack: &Object, find: impl Fn(&str) -> Option<Object>) -> Option<Ve
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
-
     use super::*;
 
     fn stack(name: &str, needs: &[&str], last: &Value) -> (String, Object) {
@@ -127,7 +173,8 @@ mod tests {
         let wanted: Vec<Prerequisite> = serde_json::from_value(wanted).unwrap();
         let aged = aged.iter().map(|name| (*name).to_owned()).collect();
         let now = "2030-01-01T00:10:00Z".parse().unwrap();
-        gate(&wanted, &[stack("db", &[], last)].into(), &aged, now)
+        let own = stack("app", &["db"], &Value::Null).1;
+        gate((&own, ""), &wanted, &[stack("db", &[], last)].into(), &aged, now)
     }
 
     #[test]
@@ -159,5 +206,31 @@ mod tests {
         assert_eq!(of(&all, "outside"), None);
         all.extend([stack("c", &["a"], &ran(1, "succeeded"))]);
         assert_eq!(of(&all, "a"), None);
+    }
+
+    #[test]
+    fn one_that_is_running_due_or_behind_on_the_same_source_is_waited_for() {
+        let judge = |own: &Value, spec: &Value, mut status: Value| {
+            status["lastUpdate"] = ran(1, "succeeded");
+            status["lastUpdate"]["lastAttemptedCommit"] = "old".into();
+            let db = json!({"metadata": {"generation": 1}, "spec": spec, "status": status});
+            let wanted = [Prerequisite { name: "db".into(), requirement: None }];
+            let (own, found) =
+                (Object::new(json!({"spec": own})), [("db".into(), Object::new(db))]);
+            let now = Timestamp::UNIX_EPOCH;
+            let gate = gate((&own, "new"), &wanted, &found.into(), &BTreeSet::new(), now).unwrap();
+            (gate.unmet.len(), gate.requests.len())
+        };
+        let git = json!({"projectRepo": "u", "branch": "main"});
+        let program = json!({"programRef": {"name": "p"}});
+        let run = |purpose| json!({"currentUpdate": {"purpose": purpose}});
+        assert_eq!(judge(&git, &program, run("DriftCheck")), (0, 0));
+        assert_eq!(judge(&git, &program, run("Sync")), (1, 0));
+        let due = json!({"conditions": [{"type": "Ready", "status": "False"}]});
+        assert_eq!(judge(&git, &program, due), (1, 0));
+        assert_eq!(judge(&program, &program, json!({})), (1, 0));
+        assert_eq!(judge(&git, &git, json!({})), (1, 1), "its next poll may be far off");
+        let frozen = json!({"projectRepo": "u", "branch": "main", "resyncFrequencySeconds": -1});
+        assert_eq!(judge(&git, &frozen, json!({})), (0, 0));
     }
 }

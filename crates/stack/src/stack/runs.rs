@@ -1,7 +1,5 @@
 //! Starting a Stack's runs, and taking in those that have finished.
 
-use std::collections::BTreeMap;
-
 use reconcile_core::{
     apply::{self, Receipts},
     object::Object,
@@ -10,10 +8,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Pass, RECHECK,
-    absorb::{Finished, absorb},
+    Pass,
+    absorb::{Finished, absorb, note_deployed},
     decide::{self, Order},
-    due::Inputs,
+    due::{Inputs, PREREQUISITE},
     manifests,
     phase::{Obstacle, Phase, Waiting, summary},
     prerequisites,
@@ -22,7 +20,7 @@ use crate::{
     Error,
     api::{
         CurrentUpdate, Failure, FailureReason, Purpose, UpdateSpec, UpdateStatus, UpdateType,
-        has_changes, kinds, names,
+        WorkspaceStatus, has_changes, kinds, names,
     },
     clock,
     context::{holds, part},
@@ -68,6 +66,10 @@ impl Pass<'_> {
             self.announce(&run, &finished);
             // Applying a reclaimed Workspace again for each run is no fight.
             self.memo.guard.clear();
+            if run.purpose == Purpose::RestoreOutputs {
+                self.note_restore(&finished.status);
+            }
+            note_deployed(&mut self.status, self.stack.uid(), &run, &finished);
             absorb(&mut self.status, run, finished, clock::now());
         }
     }
@@ -75,6 +77,8 @@ impl Pass<'_> {
     fn presumed_kind(&self, run: &CurrentUpdate) -> UpdateType {
         if self.stack.is_terminating() && Some(run.generation) == self.stack.generation() {
             UpdateType::Destroy
+        } else if matches!(run.purpose, Purpose::DriftCheck | Purpose::RestoreOutputs) {
+            UpdateType::Refresh
         } else if self.spec.preview || run.purpose == Purpose::Plan {
             UpdateType::Preview
         } else {
@@ -98,7 +102,10 @@ impl Pass<'_> {
         };
         let outputs = secret.as_ref().map(Outputs::from_secret);
         let refreshed = spec.refresh || spec.kind == UpdateType::Destroy;
-        Ok(Finished { uid: update.uid().to_owned(), kind: spec.kind, refreshed, status, outputs })
+        let started = (status.failure.as_ref())
+            .is_none_or(|failure| status.agent.is_some() && !failure.reason.is_refusal());
+        let uid = update.uid().to_owned();
+        Ok(Finished { uid, kind: spec.kind, refreshed, started, status, outputs })
     }
 
     fn announce(&mut self, run: &CurrentUpdate, Finished { kind, status, .. }: &Finished) {
@@ -112,11 +119,10 @@ impl Pass<'_> {
             Purpose::DriftCheck => {
                 has_changes(&status.changes).then_some((Reason::DriftDetected, changes))
             }
-            Purpose::Plan => None,
+            Purpose::Plan | Purpose::RestoreOutputs => None,
         });
-        self.events.extend(
-            status.warnings.first().map(|warning| (Reason::PulumiWarning, warning.clone())),
-        );
+        self.events
+            .extend(status.warnings.iter().map(|warning| (Reason::PulumiWarning, warning.clone())));
     }
 
     /// Takes the next step towards a due run: prerequisites, then the Workspace, then the Update.
@@ -136,7 +142,7 @@ impl Pass<'_> {
             changed_inputs: order.changed.iter().take(INPUTS_LISTED).cloned().collect(),
         };
         let routine = decide::is_routine(self.stack, &self.status, &run);
-        let gated = !self.stack.is_terminating() && order.purpose != Purpose::DriftCheck;
+        let gated = !self.stack.is_terminating() && order.kind != UpdateType::Refresh;
         if gated && let Some(unmet) = self.unmet_prerequisites(&run).await? {
             return Ok(if routine {
                 Phase::Ready
@@ -159,6 +165,7 @@ impl Pass<'_> {
                 decide::behind_workspace(why)
             });
         }
+        self.check_location(&part(&workspace, "status")?).map_err(Halt::Blocked)?;
         let update =
             manifests::update(self.stack, &self.spec, &self.status, &workspace, (order, &run));
         let update = update.map_err(|fault| Halt::Blocked(Obstacle::invalid(fault)))?;
@@ -168,6 +175,16 @@ impl Pass<'_> {
         let phase = self.running(&run);
         self.status.current_update = Some(run);
         Ok(phase)
+    }
+
+    /// Notes which stack a run in this workspace would act on, and refuses one that it must not.
+    fn check_location(&mut self, workspace: &WorkspaceStatus) -> Result<(), Obstacle> {
+        if self.stack.is_terminating() {
+            return self.check_destroy(workspace);
+        }
+        self.status.location =
+            workspace.location_of(&self.spec.stack).or(self.status.location.take());
+        self.check_claim(workspace.project_info.as_ref().map(|project| project.name.as_str()))
     }
 
     pub(super) fn running(&self, run: &CurrentUpdate) -> Phase {
@@ -217,17 +234,19 @@ impl Pass<'_> {
         run: &CurrentUpdate,
     ) -> Result<Option<String>, Halt<Obstacle>> {
         let stacks = &self.controller.cx.stacks;
-        let mut found = BTreeMap::new();
-        for name in prerequisites::names(self.stack) {
-            let stack = stacks.confirmed(&self.lookup.note(&kinds::stack(), name)).await?;
-            found.extend(stack.map(|stack| (name.to_owned(), stack)));
+        let (found, (judged_for, aged)) = (&self.prerequisites, &mut self.memo.aged);
+        // A prerequisite that is asked to run may change its outputs, and must not be asked again.
+        let due = CurrentUpdate { fingerprint: None, changed_inputs: Vec::new(), ..run.clone() };
+        if judged_for.as_ref() != Some(&due) {
+            *judged_for = Some(due);
+            let just_ran = run.changed_inputs.iter().map(|input| input.strip_prefix(PREREQUISITE));
+            *aged = just_ran
+                .map(|name| name.map(str::to_owned))
+                .collect::<Option<_>>()
+                .unwrap_or_default();
         }
-        let (judged_for, aged) = &mut self.memo.aged;
-        if judged_for.as_ref() != Some(run) {
-            *judged_for = Some(run.clone());
-            aged.clear();
-        }
-        let gate = prerequisites::gate(&self.spec.prerequisites, &found, aged, clock::now());
+        let own = (self.stack, run.commit.as_str());
+        let gate = prerequisites::gate(own, &self.spec.prerequisites, found, aged, clock::now());
         let gate = gate.map_err(|fault| Halt::Blocked(Obstacle::invalid(fault)))?;
         for (name, request) in gate.requests {
             let annotation =
@@ -246,8 +265,6 @@ impl Pass<'_> {
                 cycle.join(" -> ")
             ))));
         }
-        // One in another shard is not watched.
-        self.wake_after(self.cx().shard.label_selector().map(|_| RECHECK));
         Ok(Some(gate.unmet.join("; ")))
     }
 }

@@ -52,8 +52,10 @@ pub fn hindrance(update: &Object, spec: &UpdateSpec, workspace: Option<&Object>)
     if let Some(Err(error)) = spec.ttl_after_completed.as_deref().map(duration) {
         return invalid(format!("ttlAfterCompleted is invalid: {error}"));
     }
-    if spec.preview_only && spec.kind != UpdateType::Refresh {
-        return invalid("previewOnly is for type refresh".to_owned());
+    let switches = [("previewOnly", spec.preview_only), ("outputsOnly", spec.outputs_only)];
+    if let Some((name, _)) = switches.iter().find(|(_, on)| *on && spec.kind != UpdateType::Refresh)
+    {
+        return invalid(format!("{name} is for type refresh"));
     }
     match workspace.map(readiness) {
         None => Some(Stand::Waiting(
@@ -78,6 +80,7 @@ pub fn request(spec: &UpdateSpec, setup: Setup, plan_copy: Option<Secret>) -> Ru
     let operation = match spec.kind {
         UpdateType::Up => Operation::Up { plan: spec.plan.clone() },
         UpdateType::Preview => Operation::Preview { save_plan: spec.save_plan },
+        UpdateType::Refresh if spec.outputs_only => Operation::ReadOutputs,
         UpdateType::Refresh if spec.preview_only => Operation::DetectDrift,
         UpdateType::Refresh => Operation::Refresh,
         UpdateType::Destroy => Operation::Destroy { remove: spec.remove },
@@ -142,6 +145,7 @@ pub fn record(status: &mut UpdateStatus, outcome: Outcome, now: Timestamp) {
         protocol::Reason::UpdateConflict => FailureReason::UpdateConflict,
         protocol::Reason::InvalidAccessToken => FailureReason::InvalidAccessToken,
         protocol::Reason::PlanUnavailable => FailureReason::PlanLost,
+        protocol::Reason::PendingCreates => FailureReason::PendingCreates,
         protocol::Reason::TimedOut => FailureReason::TimedOut,
         protocol::Reason::Canceled => FailureReason::Canceled,
         protocol::Reason::Interrupted => FailureReason::Aborted,
@@ -157,6 +161,7 @@ pub fn record(status: &mut UpdateStatus, outcome: Outcome, now: Timestamp) {
         reason,
         resource: failure.resource,
         pending_creates: outcome.pending_creates,
+        refresh_failed: outcome.refresh_failed,
         dead_runs: dead_run(host, status.start_time, now),
     });
     status.message = Some(failure.message);

@@ -23,13 +23,15 @@ use reconcile_core::{
     status::Conditions,
 };
 pub use secret::name_for as secret_name;
-use serde::Deserialize;
-use stack_agent::{ClientError, protocol::Outcome};
+use stack_agent::{
+    ClientError,
+    protocol::{self, Outcome},
+};
 
 use crate::{
     Error,
     api::{
-        Failure, FailureReason, ProjectInfo, UpdateSpec, UpdateStatus, UpdateType, kinds, names,
+        Failure, FailureReason, UpdateSpec, UpdateStatus, UpdateType, WorkspaceStatus, kinds, names,
     },
     clock,
     context::{Context, part},
@@ -162,9 +164,11 @@ impl Pass<'_> {
         }
         self.status.agent = Some(agent.identity);
         // Recorded first: a run that is lost with its pod may leave resources to destroy.
-        self.status.project_info = self.workspace.as_ref().and_then(|workspace| {
-            ProjectInfo::deserialize(&workspace["status"]["projectInfo"]).ok()
-        });
+        if let Some(workspace) = &self.workspace {
+            let found: WorkspaceStatus = part(workspace, "status")?;
+            self.status.location = found.location_of(&self.spec.stack_name);
+            self.status.project_info = found.project_info;
+        }
         self.status.start_time = Some(clock::now());
         self.status.message.clone_from(&self.spec.message);
         Ok(Stand::Running)
@@ -188,6 +192,7 @@ impl Pass<'_> {
         };
         let id = self.update.uid();
         let known = if self.update.is_terminating() {
+            self.controller.cx.updates.confirm_deletion(self.update).await?;
             client.cancel(id).await
         } else {
             client.get(id).await
@@ -232,6 +237,12 @@ impl Pass<'_> {
             Ok(setup) => setup,
             Err(Unready(_, why)) => return never_ran(FailureReason::UpdateFailed, why),
         };
+        if let Some(stack) = self.stack.as_ref().filter(|_| self.spec.kind == UpdateType::Destroy)
+            && run_of(self.update).is_some()
+            && finalize::confirm(&cx.stacks.objects, stack).await?.is_none()
+        {
+            return never_ran(FailureReason::Canceled, "its Stack is not being deleted".to_owned());
+        }
         let copy = plan::copy(cx, self.update, &self.spec).await?;
         match client.start(self.update.uid(), &decide::request(&self.spec, setup, copy)).await {
             Ok(run) => Ok(Ok(run.id)),
@@ -251,7 +262,15 @@ impl Pass<'_> {
     }
 
     async fn finish(&mut self, mut outcome: Outcome) -> Result<Stand, Error> {
-        let has_outputs = self.spec.kind == UpdateType::Up && outcome.failure.is_none();
+        let (cx, key) = (&self.controller.cx, workspace_key(self.update));
+        if let Some(workspace) = &self.workspace
+            && let Some(found) = outcome.locations.remove_entry(&self.spec.stack_name)
+        {
+            let spec = part(workspace, "spec")?;
+            self.status.location = Some(workspace::location::record(cx, &key, &spec, found));
+        }
+        let reads_outputs = self.spec.kind == UpdateType::Up || self.spec.outputs_only;
+        let has_outputs = reads_outputs && outcome.failure.is_none();
         match outcome.outputs.take().filter(|_| has_outputs) {
             Some(named) => {
                 let each = named
@@ -260,12 +279,8 @@ impl Pass<'_> {
                 let (outputs, omitted) = Outputs::collect(each);
                 self.status.outputs_omitted = omitted;
                 if !outputs.is_empty() {
-                    let kept = secret::keep(
-                        &self.controller.cx,
-                        self.update,
-                        self.stack.as_ref(),
-                        &outputs,
-                    );
+                    let (stack, restores) = (self.stack.as_ref(), self.spec.outputs_only);
+                    let kept = secret::keep(cx, self.update, stack, &outputs, restores);
                     match kept.await.unblocked()? {
                         Ok(name) => self.status.outputs = Some(name),
                         Err(why) => self.status.outputs_omitted = vec![why],
@@ -281,10 +296,14 @@ impl Pass<'_> {
         // A plan that changes nothing waits for no one.
         if let Some(saved) = outcome.plan.as_deref().zip(outcome.plan_copy.as_ref())
             && outcome.changed() > 0
-            && let Err(why) =
-                plan::keep(&self.controller.cx, self.update, &self.spec, saved).await.unblocked()?
+            && let Err(why) = plan::keep(cx, self.update, &self.spec, saved).await.unblocked()?
         {
             outcome.warnings.push(format!("the plan will not outlive its pod: {why}"));
+        }
+        if let Some(failure) = &mut outcome.failure
+            && failure.reason == protocol::Reason::UpdateFailed
+        {
+            failure.message = cx.host.with_log(&key, &failure.message);
         }
         decide::record(&mut self.status, outcome, clock::now());
         Ok(Stand::Finished)

@@ -20,14 +20,18 @@ pub fn name_for(update: &str) -> String {
 /// Returns the name of a Secret with these outputs: the Stack's present one if they are unchanged.
 ///
 /// A Stack owns the Secrets of its Updates, so that one can outlive the Update that made it without
-/// ever being rewritten.
+/// ever being rewritten. An Update that `restores` the present one makes it under the same name.
 pub async fn keep(
     cx: &Context,
     update: &Object,
     stack: Option<&Object>,
     outputs: &Outputs,
+    restores: bool,
 ) -> Result<String, Halt<String>> {
-    let (keeper, own_name) = (stack.unwrap_or(update), name_for(update.name()));
+    let keeper = stack.unwrap_or(update);
+    let present = stack.and_then(|stack| stack["status"]["outputsSecret"].as_str());
+    let own_name =
+        present.filter(|_| restores).map_or_else(|| name_for(update.name()), str::to_owned);
     let fits = async |name: &str| {
         let secret = cx.secrets.get_live(&update.sibling(name)).await.map_err(Halt::of_request)?;
         let fits = |secret: Object| {
@@ -37,7 +41,7 @@ pub async fn keep(
         };
         Ok::<_, Halt<String>>(secret.is_some_and(fits))
     };
-    if let Some(present) = stack.and_then(|stack| stack["status"]["outputsSecret"].as_str())
+    if let Some(present) = present
         && fits(present).await?
     {
         return Ok(present.to_owned());

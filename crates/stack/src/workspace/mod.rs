@@ -1,6 +1,7 @@
 //! Workspaces: each keeps one agent running, and set up as its spec says.
 
 mod env;
+pub mod location;
 mod prepare;
 pub mod setup;
 mod state;
@@ -171,14 +172,19 @@ impl Pass<'_> {
             Fingerprint::default().with_secret("setup", &json!([setup, agent.identity]), &cx.key);
         let request = RunRequest { setup, ..RunRequest::default() };
         let progress = self.memo.attempts.advance(&agent, request, intent).await;
+        let key = self.workspace.key();
+        let failed = |Unready(reason, why): Unready| match reason {
+            Reason::InstallationFailed => reason.because(cx.host.with_log(&key, &why)),
+            _ => reason.because(why),
+        };
         match progress.map_err(|error| refusal(&error))? {
             Progress::Waiting(run) => {
-                waiters.wait(&self.workspace.key(), agent.client, run);
+                waiters.wait(&key, agent.client, run);
                 let standing = self.memo.attempts.failure().cloned();
                 Err(standing
-                    .map_or_else(|| Reason::Initializing.because(state::SETTING_UP), Halt::Blocked))
+                    .map_or_else(|| Reason::Initializing.because(state::SETTING_UP), failed))
             }
-            Progress::Failed(why) => Err(Halt::Blocked(why)),
+            Progress::Failed(why) => Err(failed(why)),
             Progress::Done(outcome) => {
                 cx.host.mark_initialized(self.workspace).await?;
                 for warning in &outcome.warnings {
@@ -186,6 +192,8 @@ impl Pass<'_> {
                 }
                 self.status.pulumi_version = outcome.pulumi_version;
                 self.status.project_info = outcome.project.map(Into::into);
+                let locate = |found| location::record(cx, &key, &self.spec, found);
+                self.status.locations = outcome.locations.into_iter().map(locate).collect();
                 self.status.agent = Some(agent.identity);
                 Ok(())
             }

@@ -12,7 +12,7 @@ use crate::{
     error::{Explain, Halt},
     host::Host,
     lookup::{Holder, Lookup},
-    program,
+    merge, program,
 };
 
 /// Everything but the source.
@@ -22,15 +22,20 @@ pub async fn setup(
     spec: &WorkspaceSpec,
 ) -> Result<Setup, Halt<Unready>> {
     let log_level = u32::try_from(spec.pulumi_log_level).ok().filter(|level| *level > 0);
-    let mut setup = Setup { log_level, ..Setup::default() };
+    let backend = Some(spec.backend.clone()).filter(|url| !url.is_empty());
+    let mut setup = Setup { backend, log_level, ..Setup::default() };
     let in_pod = matches!(cx.host, Host::Pods(_));
     env::resolve(lookup, spec, in_pod, &mut setup).await.explain(unavailable)?;
     for stack in &spec.stacks {
         let mut config = Vec::new();
         for item in &stack.config {
-            let value = config_value(lookup, item).await;
-            let value =
-                value.explain(|why| unavailable(format!("config {:?}: {why}", item.key)))?;
+            let value = match config_value(lookup, item).await {
+                // Without a program, the agent wants it only to mask it.
+                Err(Halt::Blocked(_)) if spec.project_info.is_some() => None,
+                value => {
+                    value.explain(|why| unavailable(format!("config {:?}: {why}", item.key)))?
+                }
+            };
             let from_secret =
                 item.value_from.as_ref().is_some_and(|from| from.secret_key_ref.is_some());
             let (key, path, secret) = (item.key.clone(), item.path, item.secret || from_secret);
@@ -55,7 +60,10 @@ async fn config_value(
         return Ok(Some(ConfigValue::Literal(item.value.clone().unwrap_or_else(|| "".into()))));
     };
     let text = match (&from.secret_key_ref, &from.config_map_key_ref) {
-        (Some(selector), _) => lookup.value(Holder::Secret, selector).await?,
+        (Some(selector), _) => {
+            let secret = lookup.value(Holder::Secret, selector).await?;
+            secret.map(|secret| merge::secret_over(item.value.as_ref(), secret))
+        }
         (None, Some(selector)) => lookup.value(Holder::ConfigMap, selector).await?,
         _ if !from.env.is_empty() => {
             return Ok(Some(ConfigValue::Env { name: from.env.clone(), json: from.json }));

@@ -80,15 +80,15 @@ async fn a_status_that_has_fallen_behind_starts_no_run_twice() {
 }
 
 #[tokio::test]
-async fn losing_the_agent_mid_run_fails_the_run_releases_its_lock_and_retries() {
+async fn losing_the_agent_mid_run_fails_the_run_releases_its_lock_and_does_not_create_blindly() {
     let mut rig = mid_run(json!({"retryMaxBackoffDurationSeconds": 1})).await;
     let locks = rig.path("backend/.pulumi/locks/organization/app/dev");
     assert!(std::fs::read_dir(&locks).unwrap().next().is_some(), "the run holds no lock");
     rig.lose_workspace().await;
     rig.remove("thing.hold-create");
 
-    let stack = rig.ready_after(2).await;
-    assert_eq!((count(&stack), rig.read("thing")), (2, "one".into()));
+    let stack = rig.says("dev", "Stalled", "PendingCreates", "Thing::thing was interrupted").await;
+    assert_eq!((count(&stack), rig.read("thing.calls")), (2, "create\n".into()));
     let retry = rig.update(&stack, "lastUpdate").await;
     assert_mentions(&retry["status"]["warnings"], "released the lock of an interrupted run");
     let reasons: Vec<_> = rig
@@ -98,6 +98,11 @@ async fn losing_the_agent_mid_run_fails_the_run_releases_its_lock_and_retries() 
         .map(|update| condition(update, "Failed")["reason"].clone())
         .collect();
     assert!(reasons.contains(&json!("Aborted")), "{reasons:?}");
+
+    rig.stack("dev", json!({"clearPendingCreates": true})).await;
+    rig.ready_after(3).await;
+    assert_eq!(rig.read("thing"), "one");
+    rig.announces("PulumiWarning", "forgot the interrupted creation").await;
 }
 
 #[tokio::test]
@@ -125,8 +130,10 @@ async fn a_first_run_that_is_lost_with_its_pod_has_recorded_what_a_destroy_needs
     let stack = rig.says("dev", "Stalled", "UpdateFailed", "its workspace was lost").await;
     assert_eq!(stack["status"]["projectInfo"], json!({"name": "app", "runtime": "yaml"}));
     rig.delete(V1, "Program", "app").await;
-    rig.delete(V1, "Stack", "dev").await;
-    rig.wait_until_gone(V1, "Stack", "dev").await;
+    rig.withdraw("dev").await;
+    for warning in ["Thing::thing was interrupted; it may exist", "released the lock"] {
+        rig.announces("PulumiWarning", warning).await;
+    }
 }
 
 #[tokio::test]

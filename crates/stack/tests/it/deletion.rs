@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::rig::{AUTO, FINALIZER, Rig, V1, count, last, secret_ref};
+use crate::rig::{AUTO, FINALIZER, Rig, V1, count, is_ready, last, secret_ref, with};
 
 #[tokio::test]
 async fn a_destroy_needs_neither_the_source_nor_the_config_and_backs_off_while_it_fails() {
@@ -85,4 +85,94 @@ async fn a_terminating_namespace_keeps_the_finalizer_and_says_what_to_do() {
     rig.wait_until_gone(V1, "Stack", "dev").await;
     assert_eq!(rig.read("thing"), "one");
     rig.controller.assert_running();
+}
+
+#[tokio::test]
+async fn a_stack_that_only_planned_destroys_nothing_and_nor_does_an_orphaning_deletion() {
+    let rig = Rig::start().await;
+    rig.deploy("one", json!({"destroyOnFinalize": true})).await;
+    rig.api(V1, "Stack").await.delete("dev", &kube::api::DeleteParams::orphan()).await.unwrap();
+    rig.wait_until_gone(V1, "Stack", "dev").await;
+
+    rig.program(rig.thing("two")).await;
+    let spec = json!({"stack": "dev", "requireApproval": true, "destroyOnFinalize": true});
+    rig.stack("trial", spec).await;
+    rig.says("trial", "Reconciling", "AwaitingApproval", "update 1").await;
+    rig.withdraw("trial").await;
+    assert_eq!((rig.read("thing"), rig.read("thing.calls")), ("one".into(), "create\n".into()));
+}
+
+#[tokio::test]
+async fn a_destroy_acts_where_the_last_update_did_and_creates_no_stack() {
+    let mut rig = Rig::start().await;
+    let (repository, source) = rig.repository().await;
+    std::fs::create_dir(rig.path("own")).unwrap();
+    let backend = json!({"url": format!("file://{}", rig.path("own").display())});
+    let project =
+        with(&rig.thing("one"), &json!({"name": "app", "runtime": "yaml", "backend": backend}));
+    repository.commit_files(&[("Pulumi.yaml", &project.to_string())]);
+    let unset = json!({"PULUMI_BACKEND_URL": {"type": "Literal", "literal": {"value": ""}}});
+    let spec = with(&source, &json!({"envRefs": unset, "destroyOnFinalize": true}));
+    rig.stack("dev", spec).await;
+    assert_eq!(
+        rig.ready_after(1).await["status"]["deployed"]["location"]["backend"],
+        backend["url"]
+    );
+
+    // Its source goes, its spec now names another stack and backend, and its state is mislaid.
+    rig.controller.kill();
+    rig.stack("dev", with(&source, &json!({"stack": "typo", "destroyOnFinalize": true}))).await;
+    rig.delete("v1", "Secret", "git").await;
+    rig.delete(V1, "Stack", "dev").await;
+    let (state, aside) = (rig.path("own/.pulumi/stacks"), rig.path("aside"));
+    std::fs::rename(&state, &aside).unwrap();
+    rig.restart().await;
+    rig.says("dev", "Stalled", "WorkspaceFailed", "no stack named").await;
+    rig.announces("DestroyWithoutSource", "does not exist").await;
+
+    std::fs::rename(aside, state).unwrap();
+    rig.wait_until_gone(V1, "Stack", "dev").await;
+    assert!(!rig.path("thing").exists() && !rig.path("backend/.pulumi/stacks").exists());
+}
+
+#[tokio::test]
+async fn a_failed_destroy_hides_secrets_that_only_the_state_still_has() {
+    let rig = Rig::start().await;
+    rig.secret("db", json!({"login": r#"{"password": "plum-canary"}"#})).await;
+    let config = json!({"configuration": {"login": {"type": "String", "secret": true}}});
+    rig.program(with(&rig.thing("${login}"), &config)).await;
+    rig.secret("kept", json!({"token": "lime-canary"})).await;
+    let secrets = json!({"login": secret_ref("db", "login"), "token": secret_ref("kept", "token")});
+    rig.stack("dev", json!({"secretsRef": secrets, "destroyOnFinalize": true})).await;
+    rig.ready_after(1).await;
+    rig.delete(V1, "Program", "app").await;
+    rig.delete("v1", "Secret", "db").await;
+    rig.write("thing.fail-delete", "refused plum-canary and lime-canary");
+    rig.delete(V1, "Stack", "dev").await;
+    let said = "refused [secret] and [secret]\nThe whole log: ";
+    rig.says("dev", "Reconciling", "RetryingAfterFailure", said).await;
+    let log = std::fs::read_to_string(rig.folder("dev").join("agent.log")).unwrap();
+    assert!(log.contains("error: refused [secret]") && !log.contains("-canary"), "{log}");
+}
+
+#[tokio::test]
+async fn a_prerequisite_is_destroyed_after_the_stack_that_goes_with_it() {
+    let rig = Rig::start().await;
+    let mut program = rig.thing("one");
+    program["resources"]["thing"]["properties"]["path"] =
+        format!("{}/${{pulumi.stack}}", rig.path("").display()).into();
+    rig.program(program).await;
+    rig.stack("net", json!({"destroyOnFinalize": true})).await;
+    rig.stack("dev", json!({"destroyOnFinalize": true, "prerequisites": [{"name": "net"}]})).await;
+    rig.until(is_ready).await;
+    rig.write("dev.fail-delete", "still busy");
+    rig.delete(V1, "Stack", "dev").await;
+    rig.delete(V1, "Stack", "net").await;
+    rig.says("dev", "Reconciling", "RetryingAfterFailure", "still busy").await;
+    rig.says("net", "Reconciling", "WaitingForDependents", r#"Stack "dev" depends on it"#).await;
+    assert_eq!(rig.read("net.calls"), "create\n");
+    rig.remove("dev.fail-delete");
+    rig.backdate("dev").await;
+    rig.wait_until_gone(V1, "Stack", "net").await;
+    assert!(!rig.path("net").exists() && !rig.path("dev").exists());
 }

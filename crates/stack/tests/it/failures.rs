@@ -123,3 +123,16 @@ async fn a_workspace_and_an_update_work_without_a_stack() {
     rig.wait_until_gone(AUTO, "Update", "down").await;
     assert!(!rig.path("thing").exists() && rig.state().is_empty());
 }
+
+#[tokio::test]
+async fn a_retry_whose_refresh_fails_is_followed_by_a_plain_update() {
+    let rig = Rig::start().await;
+    rig.deploy("one", json!({"retryMaxBackoffDurationSeconds": 1, "retryLimit": 20})).await;
+    rig.write("thing.fail-update", "busy");
+    rig.write("thing.fail-read", "the old credential is revoked");
+    rig.program(rig.thing("two")).await;
+    rig.until(|stack| last(stack)["failure"]["refreshFailed"] == true).await;
+    rig.remove("thing.fail-update");
+    rig.ready_after(4).await;
+    assert_eq!(rig.read("thing"), "two");
+}

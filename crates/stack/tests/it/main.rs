@@ -4,6 +4,7 @@
 
 mod approval;
 mod chart;
+mod conflicts;
 mod crashes;
 mod deletion;
 mod explore;
@@ -12,6 +13,7 @@ mod forgetting;
 #[path = "../../../stack-agent/tests/it/git_servers.rs"]
 mod git_servers;
 mod inputs;
+mod languages;
 mod outputs;
 mod pods;
 mod prerequisites;

@@ -3,7 +3,7 @@
 use reconcile_testkit::{condition, eventually};
 use serde_json::json;
 
-use crate::rig::{Rig, V1, assert_mentions, entry, is_ready};
+use crate::rig::{Rig, V1, assert_mentions, entry, is_ready, last};
 
 #[tokio::test]
 async fn outputs_follow_the_program_and_old_secrets_go_with_their_updates() {
@@ -77,4 +77,20 @@ async fn what_only_looks_like_ours_is_neither_written_nor_deleted() {
     let stray = rig.get(crate::rig::AUTO, "Update", "dev-1").await;
     assert_eq!(condition(&stray, "Failed")["reason"], "Canceled");
     assert_eq!(rig.updates().await.len(), 2);
+}
+
+#[tokio::test]
+async fn deleted_secrets_are_restored_without_an_update() {
+    let rig = Rig::start().await;
+    let before = rig.deploy("one", json!({"writeOutputsToSecret": {"name": "stable"}})).await;
+    let name = before["status"]["outputsSecret"].as_str().unwrap();
+    rig.settle().await;
+    rig.delete("v1", "Secret", name).await;
+    rig.delete("v1", "Secret", "stable").await;
+    let after = rig.ready_after(2).await;
+    assert_eq!((last(&after), &after["status"]["outputsSecret"]), (last(&before), &json!(name)));
+    assert_eq!(entry(&rig.get("v1", "Secret", name).await, "value"), r#""one""#);
+    assert_eq!(entry(&rig.get("v1", "Secret", "stable").await, "value"), "one");
+    let mark = rig.settle().await;
+    rig.assert_quiet_since(mark).await;
 }

@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 use stack_agent::LocalAgent;
 use tokio::sync::OnceCell;
 
+use crate::git_servers::Repository;
+
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_stack-controller");
 pub const V1: &str = "pulumi.com/v1";
 pub const AUTO: &str = "auto.pulumi.com/v1alpha1";
@@ -124,6 +126,31 @@ impl Rig {
         self.ready_after(1).await
     }
 
+    /// Waits for an Event that has `reason` and mentions `words`.
+    pub async fn announces(&self, reason: &str, words: &str) {
+        eventually("the Event", || async {
+            let events = self.list("v1", "Event").await;
+            let fits =
+                |it: &Value| it["reason"] == reason && it["message"].to_string().contains(words);
+            if events.iter().any(fits) { Ok(()) } else { Err(json!(events)) }
+        })
+        .await;
+    }
+
+    /// Deletes a Stack, and waits until it has gone.
+    pub async fn withdraw(&self, name: &str) {
+        self.delete(V1, "Stack", name).await;
+        self.wait_until_gone(V1, "Stack", name).await;
+    }
+
+    /// A repository on loopback, and the fields of a Stack that follows its branch `main`.
+    pub async fn repository(&self) -> (Repository, Value) {
+        let repository = Repository::create(self.path("repository"));
+        let url = repository.over_http(&["git:token"], true).await;
+        self.secret("git", json!({"accessToken": "token"})).await;
+        (repository, json!({"projectRepo": url, "branch": "main", "gitAuthSecret": "git"}))
+    }
+
     pub async fn secret(&self, name: &str, data: Value) {
         self.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})).await;
     }
@@ -223,6 +250,12 @@ impl Deref for Rig {
     fn deref(&self) -> &Scope {
         &self.ns
     }
+}
+
+/// `base` with the fields of `more`.
+pub fn with(base: &Value, more: &Value) -> Value {
+    let fields = [base, more].into_iter().flat_map(|part| part.as_object().unwrap().clone());
+    fields.collect()
 }
 
 pub fn is_ready(stack: &Value) -> bool {

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use crate::{
     git_servers::{Repository, generate_key},
-    rig::{Rig, cluster, count, last, secret_ref, serve},
+    rig::{Rig, cluster, count, last, secret_ref, serve, with},
 };
 
 fn project(value: &str) -> String {
@@ -130,4 +130,33 @@ async fn a_program_that_is_replaced_runs_although_its_generation_is_the_same() {
     rig.create(json!({"apiVersion": crate::rig::V1, "kind": "Program", "metadata": {"name": "app"}, "program": body})).await;
     rig.ready_after(2).await;
     assert_eq!(rig.read("thing"), "no: é\u{85}😀");
+}
+
+#[tokio::test]
+async fn a_folder_without_a_project_stalls_and_config_merges_over_the_checked_in() {
+    let rig = Rig::start().await;
+    let (repository, source) = rig.repository().await;
+    let outputs = json!({"own": "${own}", "db": "${db}", "cache": "${cache}"});
+    let project =
+        json!({"name": "app", "runtime": "yaml", "stackConfigDir": "stacks", "outputs": outputs});
+    repository.commit_files(&[
+        ("Pulumi.yaml", &project.to_string()),
+        ("stacks/Pulumi.dev.yaml", "config:\n  app:own: kept\n"),
+    ]);
+    rig.stack("dev", with(&source, &json!({"repoDir": "stacks"}))).await;
+    rig.says("dev", "Stalled", "SourceUnavailable", "there is no Pulumi.yaml").await;
+
+    rig.secret("login", json!({"password": "007", "cache": r#"{"key": "s3cret"}"#})).await;
+    let settings = json!({
+        "config": {"db": {"host": "db", "port": 5432}, "cache": {"host": "cache"}},
+        "secretsRef": {"db.password": secret_ref("login", "password"), "cache": secret_ref("login", "cache")},
+        "writeOutputsToSecret": {"name": "all"},
+    });
+    rig.stack("dev", with(&source, &settings)).await;
+    let shown = rig.ready_after(1).await["status"]["outputs"].take();
+    assert_eq!(shown, json!({"own": "kept", "db": "[secret]", "cache": "[secret]"}));
+    let all = rig.get("v1", "Secret", "all").await;
+    let read = |key| serde_json::from_str::<Value>(&crate::rig::entry(&all, key)).unwrap();
+    assert_eq!(read("db"), json!({"host": "db", "port": 5432, "password": "007"}));
+    assert_eq!(read("cache"), json!({"host": "cache", "key": "s3cret"}));
 }

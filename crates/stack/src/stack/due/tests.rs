@@ -17,7 +17,13 @@ fn spec(fields: Value) -> StackSpec {
 
 fn inputs() -> Inputs {
     let referenced = Fingerprint::default().with("configRef/size", &json!("small"));
-    Inputs { generation: 2, request: "r".into(), revision: "abc".into(), referenced }
+    Inputs {
+        generation: 2,
+        request: "r".into(),
+        revision: "abc".into(),
+        referenced,
+        ..Inputs::default()
+    }
 }
 
 fn last(state: RunState, failures: u32) -> LastUpdate {
@@ -147,4 +153,21 @@ fn a_drift_check_counts_from_the_last_run_or_check() {
     let drift = Some(Drift { last_check_time: Some(at(100)), ..Drift::default() });
     let checked = StackStatus { drift, ..synced() };
     assert_eq!(due(&spec, &checked, &inputs(), false, at(130)), Due::After(secs(70)));
+}
+
+#[test]
+fn a_prerequisites_outputs_count_from_when_they_are_first_seen_and_while_it_exists() {
+    let seeing =
+        |outputs| Inputs { prerequisites: [("net".into(), json!(outputs))].into(), ..inputs() };
+    let mut status = synced();
+    let mut judge = |inputs: Inputs| {
+        inputs.complete(status.last_update.as_mut().unwrap());
+        due(&spec(json!({})), &status, &inputs, false, at(1))
+    };
+    assert_eq!(judge(seeing(1)), Due::Never);
+    assert_eq!(judge(inputs()), Due::Never);
+    assert_eq!(
+        message(judge(seeing(2))),
+        r#"Prerequisite's outputs changed: net ["prerequisites.net"]"#
+    );
 }
