@@ -85,6 +85,16 @@ pub fn install(tools: &[Tool]) -> Result<PathBuf, Error> {
     Ok(folder)
 }
 
+/// Returns the top-level `folder` of the conda-forge package `file`, installing it first if need
+/// be. It is for a [custom](Tool::custom) tool that is not in its package's `bin`. Blocks.
+///
+/// # Errors
+/// If the package cannot be fetched, verified or stored.
+pub fn unpacked(file: &'static str, sha256: &'static str, folder: &str) -> Result<PathBuf, Error> {
+    let (package, wanted) = (pins::Package { file, sha256 }, format!("{folder}/"));
+    Ok(package::ensure(package, &[&wanted], &channel(), &cache()?)?.join(folder))
+}
+
 fn locate(tool: Tool, cache: &Path) -> Result<PathBuf, Error> {
     if let Some(program) = pointed_to(&tool.variable(), "file", Path::is_file)? {
         return Ok(program);
