@@ -82,10 +82,11 @@ impl Store {
         }
     }
 
-    /// Fails unless the server, too, says that `object` is being deleted. A cache may hold a deletion
-    /// that a restore of etcd has undone.
+    /// Fails unless the server, too, says that `object` is being deleted, with this spec. A cache may
+    /// hold a deletion that a restore of etcd has undone.
     pub async fn confirm_deletion(&self, object: &Object) -> Result<(), Error> {
-        finalize::confirm(&self.objects, object).await?.map(drop).ok_or(Error::Stale)
+        let live = finalize::confirm(&self.objects, object).await?;
+        live.filter(|live| live["spec"] == object["spec"]).map(drop).ok_or(Error::Stale)
     }
 
     /// Fails unless the server has the same spec as `object`. Call it before deleting on its word.

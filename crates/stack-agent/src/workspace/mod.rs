@@ -86,6 +86,10 @@ impl Workspace {
         let RunRequest { setup, stack, operation, .. } = &job.request;
         overlay::recover(&self.settings_backup).map_err(Failure::internal("restore settings"))?;
         let (dir, project) = self.fetch(job).await?;
+        if self.layout.is_bare() && matches!(operation, Operation::Up { .. }) {
+            let why = "the workspace holds no program, so an up would delete every resource";
+            return Err(Failure::new(Reason::SourceInvalid, why));
+        }
         outcome.project =
             Some(ProjectInfo { name: project.name.clone(), runtime: project.runtime.clone() });
 

@@ -40,13 +40,15 @@ impl Pass<'_> {
             || (!self.spec.preview && !last.succeeded() && !last.last_successful_commit.is_empty())
             || self.own_updates().iter().any(|update| update["spec"]["type"] == "up");
         let environment = self.spec.environment.clone();
+        // A destroy records no revision of its own.
+        let attempted = Some(&last.last_attempted_commit).filter(|commit| !commit.is_empty());
         self.status.deployed = has_updated.then(|| Deployed {
             location: Location {
                 stack: self.spec.stack.clone(),
                 environment,
                 ..Location::default()
             },
-            commit: last.last_attempted_commit.clone(),
+            commit: attempted.unwrap_or(&last.last_successful_commit).clone(),
             uid: self.stack.uid().to_owned(),
         });
     }
@@ -71,7 +73,10 @@ impl Pass<'_> {
         let uid = self.stack.uid();
         // A restored Stack has another UID, and has never owned the Update.
         let owned = self.status.deployed.as_ref().is_some_and(|deployed| deployed.uid == uid);
-        let Some(last) = self.status.last_update.as_ref().filter(|_| owned) else {
+        // Orphaning spares nothing, so an Update that alone has lost its owner was only replaced.
+        let workspace = self.cx().workspaces.live(&self.stack.key()).await?;
+        let untouched = workspace.is_some_and(|workspace| workspace.is_controlled_by(self.stack));
+        let Some(last) = self.status.last_update.as_ref().filter(|_| owned && !untouched) else {
             return Ok(false);
         };
         let update = self.cx().updates.live(&self.stack.sibling(&last.name)).await?;

@@ -85,11 +85,15 @@ fn success(stack: &Object) -> Result<LastUpdate, &'static str> {
     }
 }
 
-/// What changes when a Stack's outputs do, secret ones included: those get a new Secret.
+/// What changes when a Stack's outputs do. Those that its status does not show get a new Secret.
 pub fn outputs(stack: &Object) -> Option<Value> {
-    let status = &stack["status"];
-    let known = !stack.is_terminating() && status["lastUpdate"]["state"] == "succeeded";
-    known.then(|| json!([status["outputsSecret"], status["outputs"]]))
+    let (status, last) = (&stack["status"], &stack["status"]["lastUpdate"]);
+    // Without a fingerprint it has yet to be taken over, and to name its Secret.
+    let known =
+        !stack.is_terminating() && last["state"] == "succeeded" && last["fingerprint"].is_string();
+    let mut shown = status["outputs"].as_object().into_iter().flatten();
+    let hides = shown.any(|(_, value)| value == "[secret]") || status["outputsOmitted"].is_array();
+    known.then(|| json!([hides.then_some(&status["outputsSecret"]), status["outputs"]]))
 }
 
 /// What a Stack gets its revisions from.
@@ -185,6 +189,21 @@ mod tests {
         assert_eq!(unmet(ran(0, "succeeded")), r#"prerequisite "db" has yet to run again"#);
         assert_eq!(unmet(Value::Null), r#"prerequisite "db" has not finished a run"#);
         assert!(judge(&Value::Null, "soon", &[]).unwrap_err().contains("succeededWithinDuration"));
+    }
+
+    #[test]
+    fn neither_a_take_over_nor_a_new_secret_for_plain_outputs_is_a_change() {
+        let of = |fingerprint: Option<&str>, secret: Option<&str>, value: &str| {
+            let last = json!({"state": "succeeded", "fingerprint": fingerprint});
+            let status =
+                json!({"lastUpdate": last, "outputsSecret": secret, "outputs": {"a": value}});
+            outputs(&Object::new(json!({"status": status})))
+        };
+        assert_eq!(of(None, None, "[secret]"), None);
+        let ours = |secret, value| of(Some("f"), Some(secret), value).unwrap();
+        assert_eq!(ours("old", "1"), ours("new", "1"));
+        assert_ne!(ours("old", "1"), ours("old", "2"));
+        assert_ne!(ours("old", "[secret]"), ours("new", "[secret]"));
     }
 
     #[test]

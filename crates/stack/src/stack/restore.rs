@@ -26,8 +26,12 @@ impl Pass<'_> {
         let Some(name) = name else { return Ok(None) };
         let lost = |why: &str| Obstacle(Stall::OutputsLost, format!("Secret {name:?}: {why}"));
         let found = self.lookup.object(&Holder::Secret.kind(), name).await;
-        if found.explain(|why| lost(&why))?.is_some() {
-            return Ok(None);
+        match found.explain(|why| lost(&why))? {
+            Some(secret) if secret.is_terminating() => {
+                return Err(Halt::Blocked(lost("it is being deleted, and a finalizer holds it")));
+            }
+            Some(_) => return Ok(None),
+            None => {}
         }
         if let Some((why, _)) = self.memo.restore.as_ref().filter(|(_, at)| at.elapsed() < RETRY) {
             return Err(Halt::Blocked(lost(&format!("it is gone, and cannot be restored: {why}"))));

@@ -143,6 +143,12 @@ impl Pass<'_> {
         if let Some(stand) = decide::hindrance(self.update, &self.spec, self.workspace.as_ref()) {
             return Ok(stand);
         }
+        // A Stack made it, so it is a copy or came back from a backup.
+        let made_by_stack =
+            run_of(self.update).is_some() || self.update.owner_of_kind(&kinds::stack()).is_some();
+        if made_by_stack && self.stack.is_none() {
+            return Ok(Stand::Abandoned(FailureReason::Canceled, "its Stack is gone".to_owned()));
+        }
         let agent = self.connect(cx.host.locate(&workspace_key(self.update)).await?).await?;
         let prepared =
             self.workspace.as_ref().map(|workspace| &workspace["status"]["agent"]["instance"]);
@@ -228,15 +234,16 @@ impl Pass<'_> {
                 "it or its Workspace changed as it was to start".to_owned(),
             );
         };
-        // The source is left out: the agent already holds the one that made the Workspace ready.
         let mut lookup = Lookup::new(&cx.feeds, self.update.key(), None);
-        let setup = match workspace::setup::setup(cx, &mut lookup, &part(workspace, "spec")?)
-            .await
-            .unblocked()?
-        {
+        let spec = part(workspace, "spec")?;
+        let mut setup = match workspace::setup::setup(cx, &mut lookup, &spec).await.unblocked()? {
             Ok(setup) => setup,
             Err(Unready(_, why)) => return never_ran(FailureReason::UpdateFailed, why),
         };
+        // After a restore of etcd the agent may hold a later source than the Workspace says. One
+        // that can no longer be named, such as an edited Program, is the one that it holds.
+        let source = workspace::setup::source(cx, &mut lookup, &spec).await.unblocked()?;
+        setup.source = source.ok().flatten();
         if let Some(stack) = self.stack.as_ref().filter(|_| self.spec.kind == UpdateType::Destroy)
             && run_of(self.update).is_some()
             && finalize::confirm(&cx.stacks.objects, stack).await?.is_none()
@@ -283,6 +290,10 @@ impl Pass<'_> {
                     let kept = secret::keep(cx, self.update, stack, &outputs, restores);
                     match kept.await.unblocked()? {
                         Ok(name) => self.status.outputs = Some(name),
+                        Err(why) if restores => {
+                            let reason = protocol::Reason::Internal;
+                            outcome.failure = Some(protocol::Failure::new(reason, why));
+                        }
                         Err(why) => self.status.outputs_omitted = vec![why],
                     }
                 }

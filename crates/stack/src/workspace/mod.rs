@@ -164,10 +164,7 @@ impl Pass<'_> {
     async fn prepare(&mut self, agent: Agent) -> Result<(), Halt<Unready>> {
         let Controller { cx, events, waiters, .. } = self.controller;
         let mut setup = setup::setup(cx, &mut self.lookup, &self.spec).await?;
-        // The user's init containers may have changed what `fetch` fetched.
-        if !fetches_in_pod(&self.spec) || self.spec.project_info.is_some() {
-            setup.source = setup::source(cx, &mut self.lookup, &self.spec).await?;
-        }
+        setup.source = setup::source(cx, &mut self.lookup, &self.spec).await?;
         let intent =
             Fingerprint::default().with_secret("setup", &json!([setup, agent.identity]), &cx.key);
         let request = RunRequest { setup, ..RunRequest::default() };

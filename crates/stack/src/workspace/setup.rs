@@ -10,7 +10,7 @@ use crate::{
     api::{ArchiveSource, ConfigItem, GitCredentials, KeySelector, WorkspaceSpec, kinds, names},
     context::{Context, whole},
     error::{Explain, Halt},
-    host::Host,
+    host::{Host, fetches_in_pod},
     lookup::{Holder, Lookup},
     merge, program,
 };
@@ -90,6 +90,7 @@ pub fn parse_value(text: String, json: bool) -> Result<Value, Halt<String>> {
     })
 }
 
+/// `None` keeps what the agent holds.
 pub async fn source(
     cx: &Context,
     lookup: &mut Lookup<'_>,
@@ -100,6 +101,9 @@ pub async fn source(
             name: project.name.clone(),
             runtime: project.runtime.clone(),
         })
+    } else if fetches_in_pod(spec) {
+        // The user's init containers may have changed what `fetch` fetched.
+        return Ok(None);
     } else if let Some(git) = &spec.git {
         let auth = git_auth(lookup, git.auth.as_ref()).await;
         let auth = auth.explain(|why| Unready(Reason::SourceAuthFailed, why))?;
