@@ -66,8 +66,8 @@ spec:
                 type: string
               clearPendingCreates:
                 description: >-
-                  Let a retry forget resources whose creation was interrupted. Any that were in
-                  fact created are orphaned.
+                  Make a resource again whose creation was interrupted, instead of stalling. If
+                  it was in fact created, the first is orphaned.
                 type: boolean
               commit:
                 description: The commit to deploy.
@@ -98,7 +98,9 @@ spec:
                 description: Run again every `resyncFrequencySeconds`, even if nothing has changed.
                 type: boolean
               destroyOnFinalize:
-                description: Destroy the stack's resources when this object is deleted.
+                description: >-
+                  Destroy the stack's resources when this object is deleted, if it ever started
+                  an update.
                 type: boolean
               driftDetection:
                 description: >-
@@ -667,7 +669,9 @@ spec:
                 minimum: 0.0
                 type: integer
               prerequisites:
-                description: Stacks in this namespace that must have succeeded before this one runs.
+                description: >-
+                  Stacks in this namespace that must be up to date before this one runs. It runs
+                  again when their outputs change.
                 items:
                   properties:
                     name:
@@ -734,7 +738,9 @@ spec:
                 description: "Ignored: conflicts are always retried."
                 type: boolean
               runProgram:
-                description: Run the program during that destroy, which then needs the source.
+                description: >-
+                  Run the program during drift checks and that destroy, which then needs the
+                  source.
                 type: boolean
               runTimeoutSeconds:
                 description: Interrupt and fail a run that lasts longer than this. The default is no limit.
@@ -803,7 +809,10 @@ spec:
                   required:
                   - type
                   type: object
-                description: Secret configuration held in Secrets. A changed value causes one run.
+                description: >-
+                  Secret configuration held in Secrets. A changed value causes one run. A key
+                  such as `db.password` is a path, if `config` or `configRef` has a structured value
+                  at `db`.
                 type: object
               serviceAccountName:
                 description: The workspace pod's service account. It needs the role `system:auth-delegator`.
@@ -920,6 +929,7 @@ spec:
                     - Sync
                     - Plan
                     - DriftCheck
+                    - RestoreOutputs
                     type: string
                   reconcileRequest:
                     description: The reconciliation request that it answers.
@@ -946,6 +956,38 @@ spec:
                   - endTime
                   type: object
                 type: array
+              deployed:
+                description: >-
+                  What the last update acted on. A destroy acts on the same, and without this
+                  there is none.
+                properties:
+                  commit:
+                    description: The source revision.
+                    type: string
+                  location:
+                    description: Where the stack is kept.
+                    properties:
+                      backend:
+                        description: The backend's URL, unless it is or holds a secret.
+                        type: string
+                      environment:
+                        description: The ESC environments that it imports.
+                        items:
+                          type: string
+                        type: array
+                      identity:
+                        description: >-
+                          A keyed digest of the backend, project and stack. Unset if an earlier operator
+                          ran it.
+                        type: string
+                      stack:
+                        description: The stack's name.
+                        type: string
+                    type: object
+                  uid:
+                    description: The UID that this Stack had then.
+                    type: string
+                type: object
               drift:
                 description: The last drift check.
                 properties:
@@ -972,7 +1014,7 @@ spec:
                     type: string
                 type: object
               lastUpdate:
-                description: The last finished run, other than a plan or a drift check.
+                description: The last finished run, other than a plan, a drift check or a reading of outputs.
                 properties:
                   changedInputs:
                     description: The inputs whose change caused it.
@@ -1019,6 +1061,9 @@ spec:
                       reason:
                         description: The reason of the Update's `Failed` condition.
                         type: string
+                      refreshFailed:
+                        description: Whether it was to refresh first, and got no further.
+                        type: boolean
                       resource:
                         description: The URN of the first resource that failed. The message is then its provider's.
                         type: string
@@ -1061,6 +1106,26 @@ spec:
                     type: string
                   type:
                     description: "`up`, `preview` or `destroy`."
+                    type: string
+                type: object
+              location:
+                description: Where the stack that the spec names is kept, as last seen.
+                properties:
+                  backend:
+                    description: The backend's URL, unless it is or holds a secret.
+                    type: string
+                  environment:
+                    description: The ESC environments that it imports.
+                    items:
+                      type: string
+                    type: array
+                  identity:
+                    description: >-
+                      A keyed digest of the backend, project and stack. Unset if an earlier operator
+                      ran it.
+                    type: string
+                  stack:
+                    description: The stack's name.
                     type: string
                 type: object
               observedGeneration:
@@ -1134,6 +1199,23 @@ spec:
                 description: How many runs have finished. The next Update's name is derived from it.
                 format: int64
                 type: integer
+              sourceFreeDestroy:
+                description: The last destroy that had to do without the source.
+                properties:
+                  generation:
+                    description: The generation that it is for.
+                    format: int64
+                    type: integer
+                  reason:
+                    description: Why the source could not be used.
+                    type: string
+                  reconcileRequest:
+                    description: The reconciliation request that it answers.
+                    type: string
+                  update:
+                    description: The name of its Update.
+                    type: string
+                type: object
               workspaceReceipt:
                 description: >-
                   A keyed digest of the Workspace last applied, which spares a write while it
@@ -1186,8 +1268,8 @@ spec:
                 type: string
               clearPendingCreates:
                 description: >-
-                  Let a retry forget resources whose creation was interrupted. Any that were in
-                  fact created are orphaned.
+                  Make a resource again whose creation was interrupted, instead of stalling. If
+                  it was in fact created, the first is orphaned.
                 type: boolean
               commit:
                 description: The commit to deploy.
@@ -1218,7 +1300,9 @@ spec:
                 description: Run again every `resyncFrequencySeconds`, even if nothing has changed.
                 type: boolean
               destroyOnFinalize:
-                description: Destroy the stack's resources when this object is deleted.
+                description: >-
+                  Destroy the stack's resources when this object is deleted, if it ever started
+                  an update.
                 type: boolean
               driftDetection:
                 description: >-
@@ -1787,7 +1871,9 @@ spec:
                 minimum: 0.0
                 type: integer
               prerequisites:
-                description: Stacks in this namespace that must have succeeded before this one runs.
+                description: >-
+                  Stacks in this namespace that must be up to date before this one runs. It runs
+                  again when their outputs change.
                 items:
                   properties:
                     name:
@@ -1854,7 +1940,9 @@ spec:
                 description: "Ignored: conflicts are always retried."
                 type: boolean
               runProgram:
-                description: Run the program during that destroy, which then needs the source.
+                description: >-
+                  Run the program during drift checks and that destroy, which then needs the
+                  source.
                 type: boolean
               runTimeoutSeconds:
                 description: Interrupt and fail a run that lasts longer than this. The default is no limit.
@@ -1923,7 +2011,10 @@ spec:
                   required:
                   - type
                   type: object
-                description: Secret configuration held in Secrets. A changed value causes one run.
+                description: >-
+                  Secret configuration held in Secrets. A changed value causes one run. A key
+                  such as `db.password` is a path, if `config` or `configRef` has a structured value
+                  at `db`.
                 type: object
               serviceAccountName:
                 description: The workspace pod's service account. It needs the role `system:auth-delegator`.
@@ -2040,6 +2131,7 @@ spec:
                     - Sync
                     - Plan
                     - DriftCheck
+                    - RestoreOutputs
                     type: string
                   reconcileRequest:
                     description: The reconciliation request that it answers.
@@ -2066,6 +2158,38 @@ spec:
                   - endTime
                   type: object
                 type: array
+              deployed:
+                description: >-
+                  What the last update acted on. A destroy acts on the same, and without this
+                  there is none.
+                properties:
+                  commit:
+                    description: The source revision.
+                    type: string
+                  location:
+                    description: Where the stack is kept.
+                    properties:
+                      backend:
+                        description: The backend's URL, unless it is or holds a secret.
+                        type: string
+                      environment:
+                        description: The ESC environments that it imports.
+                        items:
+                          type: string
+                        type: array
+                      identity:
+                        description: >-
+                          A keyed digest of the backend, project and stack. Unset if an earlier operator
+                          ran it.
+                        type: string
+                      stack:
+                        description: The stack's name.
+                        type: string
+                    type: object
+                  uid:
+                    description: The UID that this Stack had then.
+                    type: string
+                type: object
               drift:
                 description: The last drift check.
                 properties:
@@ -2092,7 +2216,7 @@ spec:
                     type: string
                 type: object
               lastUpdate:
-                description: The last finished run, other than a plan or a drift check.
+                description: The last finished run, other than a plan, a drift check or a reading of outputs.
                 properties:
                   changedInputs:
                     description: The inputs whose change caused it.
@@ -2139,6 +2263,9 @@ spec:
                       reason:
                         description: The reason of the Update's `Failed` condition.
                         type: string
+                      refreshFailed:
+                        description: Whether it was to refresh first, and got no further.
+                        type: boolean
                       resource:
                         description: The URN of the first resource that failed. The message is then its provider's.
                         type: string
@@ -2181,6 +2308,26 @@ spec:
                     type: string
                   type:
                     description: "`up`, `preview` or `destroy`."
+                    type: string
+                type: object
+              location:
+                description: Where the stack that the spec names is kept, as last seen.
+                properties:
+                  backend:
+                    description: The backend's URL, unless it is or holds a secret.
+                    type: string
+                  environment:
+                    description: The ESC environments that it imports.
+                    items:
+                      type: string
+                    type: array
+                  identity:
+                    description: >-
+                      A keyed digest of the backend, project and stack. Unset if an earlier operator
+                      ran it.
+                    type: string
+                  stack:
+                    description: The stack's name.
                     type: string
                 type: object
               observedGeneration:
@@ -2254,6 +2401,23 @@ spec:
                 description: How many runs have finished. The next Update's name is derived from it.
                 format: int64
                 type: integer
+              sourceFreeDestroy:
+                description: The last destroy that had to do without the source.
+                properties:
+                  generation:
+                    description: The generation that it is for.
+                    format: int64
+                    type: integer
+                  reason:
+                    description: Why the source could not be used.
+                    type: string
+                  reconcileRequest:
+                    description: The reconciliation request that it answers.
+                    type: string
+                  update:
+                    description: The name of its Update.
+                    type: string
+                type: object
               workspaceReceipt:
                 description: >-
                   A keyed digest of the Workspace last applied, which spares a write while it

@@ -69,6 +69,9 @@ spec:
               message:
                 description: A message for the stack's history.
                 type: string
+              outputsOnly:
+                description: Instead of a refresh, only read the outputs into a Secret.
+                type: boolean
               parallel:
                 description: How many resource operations may run at once.
                 format: int32
@@ -251,8 +254,31 @@ spec:
                   reason:
                     description: The reason of the Update's `Failed` condition.
                     type: string
+                  refreshFailed:
+                    description: Whether it was to refresh first, and got no further.
+                    type: boolean
                   resource:
                     description: The URN of the first resource that failed. The message is then its provider's.
+                    type: string
+                type: object
+              location:
+                description: Where the stack that it ran on is kept.
+                properties:
+                  backend:
+                    description: The backend's URL, unless it is or holds a secret.
+                    type: string
+                  environment:
+                    description: The ESC environments that it imports.
+                    items:
+                      type: string
+                    type: array
+                  identity:
+                    description: >-
+                      A keyed digest of the backend, project and stack. Unset if an earlier operator
+                      ran it.
+                    type: string
+                  stack:
+                    description: The stack's name.
                     type: string
                 type: object
               message:

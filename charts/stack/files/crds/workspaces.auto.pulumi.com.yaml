@@ -42,6 +42,9 @@ spec:
               A project's source, environment and stacks, and the pod that runs the Pulumi
               CLI on them.
             properties:
+              backend:
+                description: The backend's URL. It outranks `PULUMI_BACKEND_URL` and the project's own.
+                type: string
               env:
                 description: Environment variables, as for a container.
                 items:
@@ -304,7 +307,7 @@ spec:
                             description: Encrypt the value.
                             type: boolean
                           value:
-                            description: "The value: any JSON."
+                            description: "The value: any JSON. If it is an object, a JSON object in `secretKeyRef` is laid over it."
                             x-kubernetes-preserve-unknown-fields: true
                           valueFrom:
                             description: Where to find the value.
@@ -434,6 +437,29 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              locations:
+                description: Where its stacks are kept.
+                items:
+                  description: Where a Pulumi stack is kept.
+                  properties:
+                    backend:
+                      description: The backend's URL, unless it is or holds a secret.
+                      type: string
+                    environment:
+                      description: The ESC environments that it imports.
+                      items:
+                        type: string
+                      type: array
+                    identity:
+                      description: >-
+                        A keyed digest of the backend, project and stack. Unset if an earlier operator
+                        ran it.
+                      type: string
+                    stack:
+                      description: The stack's name.
+                      type: string
+                  type: object
+                type: array
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
