@@ -120,8 +120,13 @@ spec:
                       required:
                       - name
                       type: object
+                    renamedFrom:
+                      description: >-
+                        The name that it had before. A composite that has a resource of that name keeps
+                        it.
+                      type: string
                     type:
-                      description: The Pulumi type token. Changing it deletes the resource and makes another.
+                      description: The Pulumi type token. Changing it replaces the resource, once that is approved.
                       minLength: 1
                       type: string
                   required:

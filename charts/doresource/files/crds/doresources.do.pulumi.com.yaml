@@ -61,7 +61,7 @@ spec:
                 type: array
               deletionPolicy:
                 default: Delete
-                description: Whether deleting this object deletes the resource.
+                description: Whether deleting this object, or replacing the resource, deletes the resource.
                 enum:
                 - Delete
                 - Orphan
@@ -152,6 +152,22 @@ spec:
                   - toPath
                   type: object
                 type: array
+              timeouts:
+                description: How long the provider may take over a change. Unset leaves it its own limits.
+                properties:
+                  create:
+                    description: For a create.
+                    pattern: ^([0-9]{1,5}[hms]){1,3}$
+                    type: string
+                  delete:
+                    description: For a delete.
+                    pattern: ^([0-9]{1,5}[hms]){1,3}$
+                    type: string
+                  update:
+                    description: For an update.
+                    pattern: ^([0-9]{1,5}[hms]){1,3}$
+                    type: string
+                type: object
               type:
                 description: The Pulumi type token, such as `aws:s3/bucket:Bucket`. It cannot change.
                 minLength: 1
