@@ -11,6 +11,7 @@ mod chart;
 mod churn;
 mod explore;
 mod injection;
+mod law_checks;
 mod laws;
 mod neighbours;
 mod objects;

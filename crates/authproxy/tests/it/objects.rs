@@ -33,7 +33,7 @@ pub fn proxy_for_every(kind: &str) -> Value {
 
 /// The AuthProxyWorkload `db`, for `app` of `kind`.
 pub fn proxy_for(kind: &str, changes: &Value) -> Value {
-    proxy("db", &merged(json!({"workloadSelector": {"kind": kind}}), changes))
+    merged(proxy("db", &json!({"workloadSelector": {"kind": kind}})), &json!({"spec": changes}))
 }
 
 pub fn pod_spec() -> Value {

@@ -147,7 +147,7 @@ async fn a_workload_that_is_refused_every_pod_is_not_ready() {
     join_all(rows.into_iter().map(async |(workload, selector)| {
         let (ns, kind) = (Shared::namespace("empty").await, text(&workload["kind"]));
         ns.create(limit_range()).await;
-        ns.create(proxy_for(kind, &merged(greedy(), &selector))).await;
+        ns.create(merged(proxy_for(kind, &greedy()), &json!({"spec": selector}))).await;
         wait_for_reason(&ns, "db", "NoWorkloadsFound").await;
         ns.create(workload.clone()).await;
         let message = wait_for_reason(&ns, "db", "PodsRefused").await;
