@@ -1,6 +1,6 @@
 //! `cargo xtask tools`
 
-use pulumi_testkit::{languages, programs};
+use pulumi_testkit::{languages, programs, terraform};
 use reconcile_testkit::tools::{self, Tool};
 
 #[derive(clap::Args)]
@@ -8,7 +8,7 @@ pub struct Args {
     /// Also install a node's programs, and actionlint
     #[arg(long)]
     all: bool,
-    /// Also build the Pulumi CLI, its plugins and its languages, which takes minutes
+    /// Also get the Pulumi CLI, its plugins and languages, and Terraform's providers, which takes minutes
     #[arg(long)]
     pulumi: bool,
 }
@@ -18,7 +18,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     if args.pulumi {
         wanted.extend(programs::PULUMI_SUITE);
         wanted.push(programs::PULUMI_BRIDGED);
-        wanted.extend([languages::NODE, languages::PYTHON].concat());
+        wanted.extend([languages::NODE, languages::PYTHON, terraform::ALL].concat());
     }
     let folder = tools::install(&wanted)?;
     println!("{}", folder.display());

@@ -14,7 +14,7 @@ use reconcile_testkit::tools::Tool;
 
 use crate::go::{self, Recipe};
 
-type Provided = Result<PathBuf, Box<dyn Error + Send + Sync>>;
+pub(super) type Provided = Result<PathBuf, Box<dyn Error + Send + Sync>>;
 
 const MODULE: &str = "pulumi-languages";
 
@@ -100,8 +100,13 @@ fn node_sdk(name: &str, cache: &Path) -> Provided {
 }
 
 fn python_sdk(name: &str, cache: &Path) -> Provided {
+    python_packages(name, MODULE, cache)
+}
+
+/// A folder for `PYTHONPATH`, with what `requirements.txt` in `module` pins.
+pub(super) fn python_packages(name: &str, module: &str, cache: &Path) -> Provided {
     const NEEDS: &str = "Python 3.11 or later, with pip and venv";
-    let requirements = go::module(MODULE)?.join("requirements.txt");
+    let requirements = go::module(module)?.join("requirements.txt");
     // Compiled packages fit one version of Python.
     let version = Command::new("python3").arg("--version").output().map(|output| output.stdout);
     let key = [fs::read(&requirements)?, version.unwrap_or_default()].concat();
@@ -113,7 +118,7 @@ fn python_sdk(name: &str, cache: &Path) -> Provided {
 }
 
 /// A folder under `cache` that `fill` has filled, now or for the same `key` before.
-fn filled_once(
+pub(super) fn filled_once(
     name: &str,
     key: &[u8],
     cache: &Path,

@@ -6,7 +6,9 @@
 
 mod go;
 pub mod languages;
+pub mod loopback;
 pub mod programs;
+pub mod terraform;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -36,6 +38,11 @@ impl Pulumi {
     /// [`install`](Self::install), and one of the [`languages`].
     pub fn install_with_language(language: &[Tool]) -> Self {
         Self::with(&[PULUMI_WITH_FIXTURE, language].concat())
+    }
+
+    /// [`install`](Self::install), the dynamic bridge, and these of the [`terraform`] tools.
+    pub fn install_with_terraform(wanted: &[Tool]) -> Self {
+        Self::with(&[PULUMI_WITH_FIXTURE, &[terraform::BRIDGE], wanted].concat())
     }
 
     /// Where one of the programs or SDKs that were installed is.
