@@ -49,6 +49,11 @@ impl Head {
         self.0.resource_version()
     }
 
+    /// Whether it was written before an object had to prove that a resource is its own.
+    pub fn predates_standings(&self) -> bool {
+        self.0.label(MANAGES).is_none()
+    }
+
     fn further_parts(&self) -> Vec<String> {
         let list = self.0.secret_entry("parts").unwrap_or_default();
         String::from_utf8_lossy(&list).split_whitespace().map(Into::into).collect()
@@ -141,7 +146,10 @@ impl Store {
 
     /// The resources whose documents may say that they manage something of this type and id.
     pub async fn managers(&self, token: &str, id: &str) -> Result<Vec<Key>, Fault> {
-        self.select(&format!("{MANAGES} in ({}, {SEVERAL})", digest(token, id))).await
+        let labelled = format!("{MANAGES} in ({}, {SEVERAL})", digest(token, id));
+        // An older document gets the label at its next save, so those are looked for first.
+        let older = self.select(&format!("{EMPTY}=false,!{MANAGES}")).await?;
+        Ok([older, self.select(&labelled).await?].concat())
     }
 
     async fn select(&self, selector: &str) -> Result<Vec<Key>, Fault> {

@@ -8,7 +8,7 @@ use crate::{
     context::Context,
     fault::{Fault, Reason},
     provider::Provider,
-    resource::{annotations, graph, validate},
+    resource::{Ledger, annotations, graph, validate},
     values::{self, Path},
 };
 
@@ -23,24 +23,31 @@ pub fn is_retyped(live: &Object, wanted: &Child) -> bool {
     live.name() == wanted.name && Some(&live["spec"]["type"]) != wanted.spec.get("type")
 }
 
+/// Whether deleting the child could delete a resource. Its status may not say, as after a restore.
+pub async fn may_have_resource(context: &Context, child: &Object) -> Result<bool, Fault> {
+    let is_adopting =
+        annotations::external_name(child).is_some() && children::failure(child).is_none();
+    Ok(graph::may_exist(child)
+        || is_adopting
+        || Ledger::load(&context.store, child).await?.may_own_resource())
+}
+
 /// Fails unless each child that `wanted` would delete has no resource, is unprotected, or is
 /// approved. The approval names the revision, since a definition's edit makes no new generation.
-pub fn require_approval(
+pub async fn require_approval(
+    context: &Context,
     composite: &Object,
     revision: &str,
     live: &[Object],
     wanted: &[Child],
 ) -> Result<(), Fault> {
-    let is_lost = |child: &&Object| {
+    let mut lost = Vec::new();
+    for child in live.iter().filter(|it| !it.is_terminating() && it["spec"]["protect"] != false) {
         let is_kept = wanted.iter().any(|it| it.name == child.name() && !is_retyped(child, it));
-        let is_adopting =
-            annotations::external_name(child).is_some() && children::failure(child).is_none();
-        !is_kept
-            && !child.is_terminating()
-            && (graph::may_exist(child) || is_adopting)
-            && child["spec"]["protect"] != false
-    };
-    let lost: Vec<_> = live.iter().filter(is_lost).map(Object::name).collect();
+        if !is_kept && may_have_resource(context, child).await? {
+            lost.push(child.name());
+        }
+    }
     let approval = annotations::approval(composite);
     if lost.is_empty() || approval.is_some_and(|it| it.ends_with(&format!(".{revision}"))) {
         return Ok(());

@@ -24,9 +24,7 @@ use crate::{
     children::{self, Child},
     context::{Context, holds, spec_of, status_of},
     fault::{Fault, Reason},
-    openapi,
-    resource::graph,
-    values,
+    openapi, values,
 };
 
 pub const CONTROLLER: &str = "docomposite";
@@ -90,7 +88,7 @@ async fn converge(context: &Context, composite: &Object) -> Result<Progress, Fau
     for child in wanted.iter().filter(|child| live.iter().any(|it| loss::is_retyped(it, child))) {
         loss::validate(context, namespace, child).await?;
     }
-    loss::require_approval(composite, revision.name(), &live, &wanted)?;
+    loss::require_approval(context, composite, revision.name(), &live, &wanted).await?;
 
     let mut progress = Progress {
         revision: revision.name().to_owned(),
@@ -115,7 +113,7 @@ async fn converge(context: &Context, composite: &Object) -> Result<Progress, Fau
     for child in unwanted {
         if child.is_terminating() {
             progress.failure = progress.failure.or_else(|| children::failure(child));
-        } else if is_ready || !graph::may_exist(child) {
+        } else if is_ready || !loss::may_have_resource(context, child).await? {
             remove(context, composite, child, "Pruned", "the definition no longer has it").await?;
             context.shell.laws(CONTROLLER).pruned(reconcile_core::prune::Outcome::Deleted);
         }

@@ -147,7 +147,7 @@ impl<'p> Pass<'p> {
         }
         // Only now, so that resources get their finalizers while their runner starts.
         let Some(_place) = self.enter_lane() else { return Ok(Outcome::Queued) };
-        let ledger = loaded.insert(Ledger::load(&context.store, &self.object).await?);
+        let ledger = loaded.insert(self.load_ledger().await?);
         if !ledger.is_rebound(&binding) {
             ledger.bind(&binding);
         }

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{
     Pass, annotations, decide,
-    record::{self, Resource},
+    record::{self, Ledger, Resource, Standing},
 };
 use crate::{
     api::{DoResourceSpec, names},
@@ -22,7 +22,38 @@ pub fn are_distinct(one: &Value, other: &Value) -> bool {
     GLOBAL_NAMES.into_iter().any(differs)
 }
 
-impl Pass<'_> {
+impl<'p> Pass<'p> {
+    /// The object's record. An older one may hold an adoption that the resource never accepted, or
+    /// one by a copy of the manifest that made the resource. Neither proves anything.
+    pub async fn load_ledger(&self) -> Result<Ledger<'p>, Fault> {
+        let mut ledger = Ledger::load(&self.context.store, &self.object).await?;
+        let is_adopted = |it: &&Resource| it.adopted_as.is_some() && it.created.is_none();
+        if let Some(adopted) = ledger.current().filter(is_adopted)
+            && ledger.predates_standings()
+            && (adopted.is_unproven() || self.is_made_by_another(adopted).await?)
+        {
+            let observed = Resource { standing: Standing::Observed, ..adopted.clone() };
+            ledger.edit(|record| record.current = Some(observed)).await?;
+        }
+        Ok(ledger)
+    }
+
+    async fn is_made_by_another(&self, resource: &Resource) -> Result<bool, Fault> {
+        let (token, id) = (&self.spec.token, &resource.state.id);
+        let made = |theirs: &Resource| {
+            theirs.state.id == *id
+                && theirs.adopted_as.is_none()
+                && !are_distinct(&resource.outputs(), &theirs.outputs())
+        };
+        let others = self.context.watches.showing(token, id).map(|other| other.key());
+        for key in others.filter(|key| self.may_be_owner(key)) {
+            if record::managed_by(&self.context.store, &key, token).await?.iter().any(made) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// Asks the store, which covers every shard, and then statuses, which cover objects that have
     /// yet to be taken over.
     pub async fn other_owner(&self, resource: &Resource) -> Result<Option<String>, Fault> {

@@ -281,8 +281,18 @@ impl<'a> Ledger<'a> {
         self.document.record.current.as_ref()
     }
 
+    pub fn may_own_resource(&self) -> bool {
+        let record = self.record();
+        record.intent.is_some() || managed(record).any(|it| it.standing == Standing::Owned)
+    }
+
     pub fn is_stored(&self) -> bool {
         self.stored.is_some()
+    }
+
+    /// Whether its resources count as owned only because no standing was stored.
+    pub fn predates_standings(&self) -> bool {
+        self.is_stored() && self.head.as_ref().is_some_and(Head::predates_standings)
     }
 
     pub fn is_restored(&self) -> bool {

@@ -24,7 +24,7 @@ impl<'p> Pass<'p> {
         }
         let (context, object) = (self.context, self.object.clone());
         confirm_deletion(&context.watches.resources, &object).await?;
-        let ledger = loaded.insert(Ledger::load(&context.store, &object).await?);
+        let ledger = loaded.insert(self.load_ledger().await?);
         let mut wanted = annotations::wanted(&object, &self.spec);
         match context.parent_of(&object).await? {
             // The backup held an owner reference, and the garbage collector has acted on it.

@@ -3,7 +3,10 @@
 use reconcile_testkit::condition;
 use serde_json::{Value, json};
 
-use crate::world::{API, APPROVE, RESOURCE, World, id, object, of_type, reason_of, resource};
+use crate::world::{
+    API, APPROVE, EXTERNAL_NAME, RESOURCE, World, annotated, id, object, of_type, reason_of,
+    resource,
+};
 
 const COMPOSITE: &str = "DoComposite";
 const DEFINITION: &str = "DoCompositeDefinition";
@@ -123,4 +126,46 @@ async fn a_restore_rejoins_children_and_connection_secrets() {
         assert_eq!(id(&world.synced("one-db").await), id(&db));
         assert_eq!(world.cloud.mutations(), ["create", "create"], "{dropped}");
     }
+}
+
+#[tokio::test]
+async fn a_child_whose_status_does_not_show_its_resource_is_protected_too() {
+    let mut world = World::alone(&[]).await;
+    define(&world, json!([template("Item", "db")])).await;
+    open_shop(&world, "1").await;
+    shop_uses(&world, "shop-v1").await;
+
+    // As after a restore that has yet to bring back the credentials.
+    world.controller.kill();
+    world.delete("v1", "Secret", "cloud").await;
+    world.patch_status(API, RESOURCE, "one-db", json!({"id": null, "conditions": null})).await;
+    world.restart().await;
+    world.reason("one-db", "Synced", "CredentialsNotReady").await;
+    define(&world, json!([template("Item", "data")])).await;
+    let message = reason_of(&world, TYPED, "Shop", "one", "Ready", "RemovalRequired").await;
+    assert!(message.contains("would delete one-db"), "{message}");
+}
+
+#[tokio::test]
+async fn after_etcd_is_restored_nothing_outside_is_deleted_or_changed() {
+    let mut world = World::alone(&[]).await;
+    let sized = |name, size| resource("Item", name, json!({"properties": {"size": size}}));
+    let edited = world.provision(sized("edited", 1)).await;
+    world.provision(sized("deleted", 1)).await;
+    world.settle().await;
+    let snapshot = world.cluster.snapshot().await;
+    world.provision(sized("edited", 2)).await;
+    world.destroy("deleted").await;
+    let later = world.provision(sized("later", 1)).await;
+
+    let before = world.cloud.mutations().len();
+    world.controller.kill();
+    world.cluster.restore(&snapshot).await;
+    world.restart().await;
+    assert_eq!(condition(&world.poll("edited").await, "Drifted")["status"], "True");
+    assert_eq!(world.cloud.object(id(&edited))["size"], 2);
+    assert_eq!(world.cloud.object(id(&world.poll("deleted").await))["size"], 1);
+    let adopted = world.provision(annotated(sized("later", 1), EXTERNAL_NAME, id(&later))).await;
+    assert_eq!(id(&adopted), id(&later));
+    assert_eq!(world.cloud.mutations()[before..], ["create"]);
 }
