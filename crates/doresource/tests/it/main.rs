@@ -19,6 +19,8 @@ mod ownership;
 mod replacement;
 mod secrets;
 mod takeover;
+mod terraform;
 mod typed;
+mod upgrade;
 mod upstream;
 mod world;
