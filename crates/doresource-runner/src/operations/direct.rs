@@ -45,7 +45,7 @@ impl<'a> Direct<'a> {
             Operation::Delete { state } => {
                 let deleted =
                     self.provider.delete(&self.urn, &recorded(state), self.mutate()).await;
-                deleted.map(|()| Reply::Deleted).map_err(|error| self.failure(error))
+                deleted.map(|()| Reply::Deleted).map_err(|error| self.failure(&error))
             }
             Operation::Create { inputs, seed } => self.apply(None, inputs, seed).await,
             Operation::Update { state, inputs, seed, .. } => {
@@ -70,7 +70,7 @@ impl<'a> Direct<'a> {
             .provider
             .check(&self.urn, &old.inputs, &desired, &Sha256::digest(seed).into())
             .await;
-        let checked = checked.map_err(|error| self.failure(error))?;
+        let checked = checked.map_err(|error| self.failure(&error))?;
         let checked =
             checked.map_err(|faults| Failure::new(Code::ValidationFailed, faults.join("; ")))?;
         let reports_partial_state = checked.contains_key(OLDER_SDK_MARK);
@@ -78,7 +78,7 @@ impl<'a> Direct<'a> {
 
         let outcome = if let Some(state) = state {
             let diff =
-                self.provider.diff(&self.urn, &old, &news).await.map_err(|e| self.failure(e))?;
+                self.provider.diff(&self.urn, &old, &news).await.map_err(|e| self.failure(&e))?;
             match diff.change {
                 Change::CreateThenDelete | Change::DeleteThenCreate => {
                     let delete_first = diff.change == Change::DeleteThenCreate;
@@ -113,7 +113,7 @@ impl<'a> Direct<'a> {
                     && partial.is_none()
                     && marks.catalog.is_bridged()
                     && !reports_partial_state;
-                let failure = self.failure(error);
+                let failure = self.failure(&error);
                 let may_have_leaked = is_silent && failure.code == Code::OperationFailed;
                 Err(Failure { partial, may_have_leaked, ..failure })
             }
@@ -191,20 +191,21 @@ impl<'a> Direct<'a> {
             Err(Error::Refused { kind: Refusal::Unimplemented, .. }) => Ok(Err(Reply::Unreadable)),
             // It exists, though it is not healthy.
             Err(mut error) => {
-                take_partial(&mut error, &known.id).map(Ok).ok_or_else(|| self.failure(error))
+                take_partial(&mut error, &known.id).map(Ok).ok_or_else(|| self.failure(&error))
             }
         }
     }
 
     /// Notes that a change is about to be sent, and says how long the provider may take over it.
-    /// That is less than we wait, so that it can still report a half-made resource.
+    /// Zero leaves it its own limit. Any other is less than we wait, so that it can still report a
+    /// half-made resource.
     fn mutate(&self) -> Duration {
         self.mutating.store(true, Ordering::Relaxed);
         Duration::from_secs(self.task.request.change_seconds)
     }
 
-    fn failure(&self, error: Error) -> Failure {
-        let (code, unanswered) = match &error {
+    fn failure(&self, error: &Error) -> Failure {
+        let (code, unanswered) = match error {
             Error::Refused { kind: Refusal::AlreadyExists, .. } => (Code::AlreadyExists, false),
             Error::Refused { kind, .. } => (Code::OperationFailed, *kind == Refusal::Inconclusive),
             Error::Malformed(_) => (Code::OutputParseFailed, true),

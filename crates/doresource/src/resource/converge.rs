@@ -238,7 +238,7 @@ impl Work<'_, '_> {
         };
         run.seen.replacement = None;
         if *step == Step::Create {
-            self.create(blank, run.desired).await?;
+            Box::pin(self.create(blank, run.desired)).await?;
         } else {
             self.update(blank, run.desired, *step == Step::ReplaceParts, &mut run.seen).await?;
         }

@@ -105,7 +105,7 @@ pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Fault> {
     };
     let mut pass = Pass::new(&context, object.clone(), spec);
     let mut ledger = None;
-    let outcome = pass.run(&mut ledger).await;
+    let outcome = Box::pin(pass.run(&mut ledger)).await;
     if ledger.as_ref().is_some_and(Ledger::outputs_changed) {
         // A masked output can change with no change to status.
         context.queues.wake_referrers(&context.watches, &key);
@@ -135,7 +135,7 @@ impl<'p> Pass<'p> {
         }
         if self.object.is_terminating() {
             let Some(_place) = self.enter_lane() else { return Ok(Outcome::Queued) };
-            return self.tear_down(loaded).await;
+            return Box::pin(self.tear_down(loaded)).await;
         }
         let (context, token) = (self.context, self.spec.token.clone());
         let binding = context.bind_resource(self.namespace(), &self.spec).await?;

@@ -166,7 +166,7 @@ fn overlay(under: &mut Map<String, Value>, over: &Map<String, Value>) {
     for (name, value) in over {
         match (under.get_mut(name), value) {
             (Some(Value::Object(inner)), Value::Object(fields)) if as_secret(value).is_none() => {
-                overlay(inner, fields)
+                overlay(inner, fields);
             }
             _ => _ = under.insert(name.clone(), value.clone()),
         }

@@ -35,7 +35,7 @@ impl<'p> Pass<'p> {
             }
             // The policy may not have reached us before the deletion did.
             Parent::Present(parent) => {
-                wanted.orphan |= parent["spec"]["deletionPolicy"] == "Orphan"
+                wanted.orphan |= parent["spec"]["deletionPolicy"] == "Orphan";
             }
             Parent::Gone | Parent::None => {}
         }
@@ -46,7 +46,8 @@ impl<'p> Pass<'p> {
             let (binding, token) = (self.teardown_binding(ledger).await?, self.spec.token.clone());
             let provider =
                 Provider::new(context, binding, &token).with_timeouts(self.spec.timeouts.clone());
-            let deleted = Work { pass: self, ledger, provider: &provider }.delete(&wanted).await;
+            let mut work = Work { pass: self, ledger, provider: &provider };
+            let deleted = Box::pin(work.delete(&wanted)).await;
             if ledger.is_sound() {
                 provider.acknowledge().await;
             }

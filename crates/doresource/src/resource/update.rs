@@ -32,10 +32,13 @@ impl Work<'_, '_> {
         let (salt, version) = (self.ledger.salt(), self.ledger.version());
         let (verb, digest) = (if replace_parts { "replace" } else { "update" }, desired.digest());
         let key = short_hash(format!("{salt} {verb} {version} {}", digest.fingerprint), 32);
-        let seed = format!("{salt} {}", current.id());
         let inputs = self.inputs(desired, Some(&current.state)).await?;
-        let operation =
-            Operation::Update { state: current.state.clone(), inputs, seed, replace_parts };
+        let operation = Operation::Update {
+            state: current.state.clone(),
+            inputs,
+            seed: format!("{salt} {}", current.id()),
+            replace_parts,
+        };
         let mut reply =
             self.provider.mutate(key, &current.name, operation, Reason::UpdateFailed).await?;
 

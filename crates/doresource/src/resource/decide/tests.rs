@@ -90,7 +90,7 @@ impl World {
             _ => {
                 _ = self
                     .cloud
-                    .insert(format!("theirs-{}", self.serial), Thing { account: 0, key: 0 })
+                    .insert(format!("theirs-{}", self.serial), Thing { account: 0, key: 0 });
             }
         }
     }
@@ -140,6 +140,7 @@ impl World {
         panic!("a pass did not end");
     }
 
+    #[expect(clippy::too_many_lines, reason = "one arm for each step")]
     fn take(&mut self, at: usize, step: &Step, seen: &mut Observed) {
         let object = &self.objects[at];
         let (spec, id) =
@@ -150,13 +151,13 @@ impl World {
         let (id, owner) = (id.clone().unwrap_or_default(), self.other_owner(at, id.as_deref()));
         let object = &mut self.objects[at];
         let edit = |record: &mut Record, change: &dyn Fn(&mut Resource)| {
-            change(record.current.as_mut().unwrap())
+            change(record.current.as_mut().unwrap());
         };
         match step {
             Step::Recover => self.answer(at),
             Step::Import if named.is_none() && !id.is_empty() => seen.owner = Some(String::new()),
             Step::Import if named.is_none() => {
-                (object.record.gone, seen.due) = (spec.name.clone(), false)
+                (object.record.gone, seen.due) = (spec.name.clone(), false);
             }
             Step::Import => {
                 assert!(id.is_empty() || object.approved, "let go of {id} unasked");
@@ -226,7 +227,7 @@ impl World {
                     None => seen.reading = Some(Reading::Absent),
                     Some(thing) if thing.key == spec.key => {
                         edit(&mut object.record, &|it| {
-                            (it.applied, it.standing) = (applied(spec.key), Standing::Owned)
+                            (it.applied, it.standing) = (applied(spec.key), Standing::Owned);
                         });
                         object.held.insert(id);
                     }
