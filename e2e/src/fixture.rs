@@ -1,5 +1,7 @@
 //! What the suite runs inside the cluster. With no arguments it only waits, as a pod's sandbox does.
 
+use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -36,8 +38,8 @@ enum Role {
     Print { line: String },
     /// Receive OTLP over HTTP on 127.0.0.1:4318, and print each span as a line of JSON
     Collect,
-    /// Serve, on port 8080, a git repository whose branch `main` holds this `Pulumi.yaml`
-    Repository { project: String },
+    /// Serve, on port 8080, a git repository whose branch `main` holds these files: a JSON map by path
+    Repository { files: String },
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -62,16 +64,20 @@ async fn play(role: Option<Role>) -> Result<()> {
         Some(Role::Relay { url }) => {
             ("0.0.0.0:8080", Router::new().route("/", get(move || relay(url))))
         }
-        Some(Role::Repository { project }) => ("0.0.0.0:8080", repository(&project)?),
+        Some(Role::Repository { files }) => ("0.0.0.0:8080", repository(&files)?),
         Some(Role::Collect) => ("127.0.0.1:4318", Router::new().route("/v1/traces", post(collect))),
     };
     Ok(axum::serve(TcpListener::bind(address).await?, routes).await?)
 }
 
 /// Git's plain-file protocol, which needs no more of a server than this.
-fn repository(project: &str) -> Result<Router> {
-    std::fs::write("/tmp/Pulumi.yaml", project)?;
-    for line in ["init -b main", "add Pulumi.yaml", "commit -m first", "update-server-info"] {
+fn repository(files: &str) -> Result<Router> {
+    for (path, content) in serde_json::from_str::<BTreeMap<String, String>>(files)? {
+        let path = Path::new("/tmp").join(path);
+        path.parent().map(std::fs::create_dir_all).transpose()?;
+        std::fs::write(path, content)?;
+    }
+    for line in ["init -b main", "add --all", "commit -m first", "update-server-info"] {
         let mut git = std::process::Command::new("git");
         git.args(["-c", "user.name=test", "-c", "user.email=test@example.com"]);
         git.args(["-c", "safe.directory=/tmp"]).args(line.split(' ')).current_dir("/tmp");

@@ -10,6 +10,7 @@ use crate::harness::{Bed, Scenario, items, log_of, name_of, scenario};
 
 pub const SCENARIOS: &[Scenario] = &[
     scenario!(deploys_from_a_program_and_from_git_for_a_permitted_caller_only),
+    scenario!(a_typescript_program_from_git_is_installed_run_and_destroyed),
     scenario!(a_killed_pod_fails_its_run_and_the_retry_releases_its_lock, needs_node),
 ];
 
@@ -34,7 +35,8 @@ async fn deploys_from_a_program_and_from_git_for_a_permitted_caller_only(bed: &B
     spec["config"] = json!({"greeting": "hello"});
     spec["destroyOnFinalize"] = true.into();
     ns.apply(stack("program", &spec)).await;
-    serve_repository(bed, &ns).await;
+    let project = json!({"name": "app", "runtime": "yaml", "outputs": {"from": "git"}});
+    serve_repository(bed, &ns, &json!({"Pulumi.yaml": project.to_string()})).await;
     let refused = |workspace: &Value| condition(workspace, "Ready")["reason"] == "PermissionDenied";
     ns.wait_for(AUTO, "Workspace", "program", refused).await;
     assert!(ns.list(AUTO, "Update").await.is_empty());
@@ -72,6 +74,53 @@ async fn deploys_from_a_program_and_from_git_for_a_permitted_caller_only(bed: &B
     let destroyed = |event: &Value| event["message"] == "destroy succeeded";
     assert!(ns.list("v1", "Event").await.iter().any(destroyed));
     ns.wait_until_gone("v1", "Pod", "program-workspace-0").await;
+}
+
+/// Its provider is part of the program, so only a pod with the source can destroy it.
+const TYPESCRIPT: &str = r#"
+import * as pulumi from "@pulumi/pulumi";
+const provider: pulumi.dynamic.ResourceProvider = {
+    async create(inputs) {
+        return { id: inputs.text, outs: inputs };
+    },
+};
+class Thing extends pulumi.dynamic.Resource {}
+const text: string = require("greeting") + new pulumi.Config().require("name");
+export const id = new Thing(provider, "thing", { text }).id;
+"#;
+
+async fn a_typescript_program_from_git_is_installed_run_and_destroyed(bed: &Bed) {
+    bed.install("stack", json!({})).await;
+    let ns = bed.restricted_namespace("stacks").await;
+    prepare(bed, &ns).await;
+    let sdk = "file:/opt/sdk/node_modules/@pulumi/pulumi";
+    let dependencies = json!({"@pulumi/pulumi": sdk, "greeting": "file:../../greeting"});
+    let files = json!({
+        "greeting/package.json": json!({"name": "greeting", "version": "1.0.0"}).to_string(),
+        "greeting/index.js": "module.exports = 'hello ';",
+        "infra/app/Pulumi.yaml": "name: app\nruntime: nodejs\n",
+        "infra/app/Pulumi.dev.yaml": "config:\n  app:name: pod\n",
+        "infra/app/package.json": json!({"main": "index.ts", "dependencies": dependencies}).to_string(),
+        "infra/app/.npmrc": "offline=true\nignore-scripts=true\naudit=false\nupdate-notifier=false\ncache=/share/npm\n",
+        "infra/app/index.ts": TYPESCRIPT,
+    });
+    serve_repository(bed, &ns, &files).await;
+    let mut spec = spec(bed, "file:///share");
+    spec["projectRepo"] = format!("http://git.{}.svc:8080/", ns.name()).into();
+    spec["branch"] = "main".into();
+    spec["repoDir"] = "infra/app".into();
+    spec["destroyOnFinalize"] = true.into();
+    ns.apply(stack("app", &spec)).await;
+    assert_eq!(ready(&ns, "app").await["status"]["outputs"]["id"], "hello pod");
+
+    ns.delete(V1, "Stack", "app").await;
+    ns.wait_until_gone(V1, "Stack", "app").await;
+    eventually("the destroy's Event", || async {
+        let events = json!(ns.list("v1", "Event").await).to_string();
+        assert!(!events.contains("DestroyWithoutSource"), "{events}");
+        if events.contains("destroy succeeded: delete 2") { Ok(()) } else { Err(events) }
+    })
+    .await;
 }
 
 async fn a_killed_pod_fails_its_run_and_the_retry_releases_its_lock(bed: &Bed) {
@@ -156,9 +205,8 @@ async fn prepare(bed: &Bed, ns: &Scope) {
     ns.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "pulumi"}, "stringData": data})).await;
 }
 
-async fn serve_repository(bed: &Bed, ns: &Scope) {
-    let project = json!({"name": "app", "runtime": "yaml", "outputs": {"from": "git"}}).to_string();
-    let mut server = bed.fixture("git", &["repository", &project]);
+async fn serve_repository(bed: &Bed, ns: &Scope, files: &Value) {
+    let mut server = bed.fixture("git", &["repository", &files.to_string()]);
     server["image"] = bed.image("pulumi").into();
     server["volumeMounts"] = json!([{"name": "tmp", "mountPath": "/tmp"}]);
     server["readinessProbe"] = json!({"tcpSocket": {"port": 8080}, "periodSeconds": 1});

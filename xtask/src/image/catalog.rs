@@ -1,12 +1,13 @@
 //! Every image that the project builds.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use pulumi_testkit::programs;
+use pulumi_testkit::{languages, programs};
 use reconcile_testkit::tools::Tool;
 
-use super::{git, program::rust};
+use super::{git, nodejs, program::rust};
 
 pub struct Image {
     /// The last part of the repository's name. A controller's is also its chart's name.
@@ -78,8 +79,18 @@ pub const IMAGES: &[Image] = &[
         role: Role::Fixture(Some("stack")),
         program: "e2e-fixture",
         build: |program, profile| rust("e2e", program, profile),
-        companions: &[programs::PULUMI, programs::PULUMI_YAML, programs::PULUMI_FIXTURE],
-        extras: |_| git::files(),
+        companions: &[
+            programs::PULUMI,
+            programs::PULUMI_YAML,
+            programs::PULUMI_FIXTURE,
+            languages::NODE_HOST,
+            languages::NODE_DYNAMIC,
+        ],
+        extras: |_| {
+            // The two share libraries.
+            let files: BTreeMap<_, _> = git::files()?.into_iter().chain(nodejs::files()?).collect();
+            Ok(files.into_iter().collect())
+        },
     },
     Image {
         name: "doresource",

@@ -21,8 +21,20 @@ pub fn files() -> Result<Files> {
     let helpers = Command::new("/usr/bin/git").arg("--exec-path").stdout_text();
     let helpers = helpers.context("this image needs git and an OpenSSH client installed")?;
     let helpers = HELPERS.map(|name| format!("{}/{name}", helpers.trim()));
+    let mut files = with_libraries(PROGRAMS.map(str::to_owned).into_iter().chain(helpers))?;
+    let settings = [
+        ("etc/passwd", PASSWD),
+        // Distributions build different locations into libcurl.
+        ("etc/gitconfig", "[http]\n\tsslCAInfo = /etc/ssl/certs/ca-certificates.crt\n"),
+    ];
+    files.extend(settings.map(|(path, text)| (path.to_owned(), text.into())));
+    Ok(files)
+}
+
+/// `programs` and the libraries that they load, each at the path that it has here.
+pub fn with_libraries(programs: impl IntoIterator<Item = String>) -> Result<Files> {
     let mut paths = BTreeSet::new();
-    for program in PROGRAMS.map(str::to_owned).into_iter().chain(helpers) {
+    for program in programs {
         let listing = Command::new("ldd").arg(&program).stdout_text();
         let listing = listing.with_context(|| format!("this image needs {program}"))?;
         paths.extend(
@@ -34,11 +46,5 @@ pub fn files() -> Result<Files> {
         let content = fs::read(&path).with_context(|| format!("cannot read {path}"))?;
         Ok((path.trim_start_matches('/').to_owned(), content))
     };
-    let settings = [
-        ("etc/passwd", PASSWD),
-        // Distributions build different locations into libcurl.
-        ("etc/gitconfig", "[http]\n\tsslCAInfo = /etc/ssl/certs/ca-certificates.crt\n"),
-    ];
-    let settings = settings.map(|(path, text)| Ok((path.to_owned(), text.into())));
-    paths.into_iter().map(read).chain(settings).collect()
+    paths.into_iter().map(read).collect()
 }

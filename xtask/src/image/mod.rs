@@ -3,6 +3,7 @@
 mod archive;
 pub mod catalog;
 mod git;
+mod nodejs;
 pub mod program;
 mod push;
 
