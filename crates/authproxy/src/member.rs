@@ -63,6 +63,9 @@ pub(crate) struct Pod {
     /// It runs to completion, as a Job's does, so deleting it loses work.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub runs_once: bool,
+    /// It has not been ready at any time.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub never_ready: bool,
 }
 
 /// A proxy container in a pod.
@@ -72,6 +75,9 @@ pub(crate) struct Injected {
     pub provenance: Provenance,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fault: Option<Fault>,
+    /// It waits for a node, a volume or its image.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub waiting: bool,
 }
 
 /// How to tell which spec a proxy container came from.
@@ -103,6 +109,7 @@ pub(crate) struct Template {
     pub marks: BTreeMap<String, String>,
     pub ports: Vec<i32>,
     pub on_change: OnChange,
+    pub order: Order,
     /// The workload's, so that any edit of its spec counts as a change.
     pub generation: Option<i64>,
     pub wants_pods: bool,
@@ -123,6 +130,17 @@ pub(crate) enum OnChange {
     Waits,
     /// It must not be changed. Jobs run to completion, and a controlled ReplicaSet's owner would make another.
     Forbidden,
+}
+
+/// How a rollout replaces pods.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+pub(crate) enum Order {
+    #[default]
+    Gradually,
+    /// Every old pod ends first.
+    AtOnce,
+    /// Every pod in turn, but none while any is not ready.
+    WhileAllAreReady,
 }
 
 impl Member {
@@ -207,6 +225,7 @@ impl Pod {
                     || state["waiting"]["reason"] == "CrashLoopBackOff"
             }),
             runs_once: matches!(text(&pod["spec"]["restartPolicy"]), "Never" | "OnFailure"),
+            never_ready: never_ready(pod),
         }
     }
 }
@@ -218,7 +237,14 @@ impl Injected {
             Some(digest) => Provenance::Digest(digest.into()),
             None => Provenance::Signature(Box::new(Signature::of(container))),
         };
-        Self { name: name.into(), provenance, fault: Fault::read(pod, name) }
+        let unstarted = |status: &Value| {
+            status["name"] == name
+                && status["state"]["waiting"].is_object()
+                && status["lastState"]["terminated"].is_null()
+        };
+        let waiting =
+            condition(pod, "PodScheduled")["status"] == "False" || statuses(pod).any(unstarted);
+        Self { name: name.into(), provenance, fault: Fault::read(pod, name), waiting }
     }
 }
 
@@ -247,6 +273,20 @@ impl Fault {
             statuses(pod).any(|other| !is_proxy(other) && other["containerID"].is_string());
         Some(if taken && once_worked { Self::StaleSocket } else { Self::Crashes })
     }
+}
+
+fn condition<'a>(pod: &'a Value, kind: &str) -> &'a Value {
+    let mut conditions = array(&pod["status"]["conditions"]).iter();
+    conditions.find(|it| it["type"] == kind).unwrap_or(&Value::Null)
+}
+
+/// The kubelet's first report sets the start time and an unready condition, which later only readiness changes.
+fn never_ready(pod: &Value) -> bool {
+    let second = |time: &Value| Some(text(time).parse::<jiff::Timestamp>().ok()?.as_second());
+    let ready = condition(pod, "Ready");
+    let times = second(&ready["lastTransitionTime"]).zip(second(&pod["status"]["startTime"]));
+    condition(pod, "PodScheduled")["status"] == "False"
+        || (ready["status"] == "False" && times.is_some_and(|(since, start)| since <= start + 1))
 }
 
 fn statuses(pod: &Value) -> impl Iterator<Item = &Value> {
@@ -292,6 +332,16 @@ impl Template {
             _ if spec["updateStrategy"]["type"] == "OnDelete" => OnChange::Waits,
             _ => OnChange::Rolls,
         };
+        let partition = spec["updateStrategy"]["rollingUpdate"]["partition"].as_i64();
+        let order = match kind {
+            Kind::Deployment if spec["strategy"]["type"] == "Recreate" => Order::AtOnce,
+            Kind::StatefulSet
+                if spec["podManagementPolicy"] != "Parallel" && partition.unwrap_or(0) == 0 =>
+            {
+                Order::WhileAllAreReady
+            }
+            _ => Order::Gradually,
+        };
         let writers = array(&metadata["managedFields"])
             .iter()
             .filter(|entry| entry["fieldsV1"]["f:spec"]["f:template"].is_object());
@@ -308,6 +358,7 @@ impl Template {
                 .collect(),
             ports: own_ports(&template["spec"]),
             on_change,
+            order,
             generation: metadata["generation"].as_i64(),
             wants_pods: wants_pods(kind, workload),
             failure: array(&workload["status"]["conditions"])

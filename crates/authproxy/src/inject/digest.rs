@@ -48,8 +48,13 @@ pub(crate) fn of_spec(spec: &AuthProxyWorkloadSpec) -> String {
 
 /// The digest that `pod` records for one of its containers.
 pub(crate) fn recorded<'a>(pod: &'a Value, container: &str) -> Option<&'a str> {
-    let entries = text(&pod["metadata"]["annotations"][ANNOTATION]).strip_prefix(VERSION)?;
-    entries.split(',').find_map(|entry| entry.strip_prefix(container)?.strip_prefix('='))
+    entries(pod).find_map(|(name, digest)| (name == container).then_some(digest))
+}
+
+/// The containers that `pod` records, each with its digest.
+pub(super) fn entries(pod: &Value) -> impl Iterator<Item = (&str, &str)> {
+    let entries = text(&pod["metadata"]["annotations"][ANNOTATION]).strip_prefix(VERSION);
+    entries.unwrap_or_default().split(',').filter_map(|entry| entry.split_once('='))
 }
 
 pub(super) fn record(seats: &[Seat<'_>]) -> String {

@@ -86,6 +86,7 @@ pub(crate) fn inject(
     if proxies.is_empty() {
         return Ok(patch);
     }
+    drop_foreign_proxies(pod, proxies, &mut patch)?;
     let is_proxy =
         |container: &Value| proxies.iter().any(|proxy| container["name"] == proxy.container_name);
     let pod_ports: Vec<_> =
@@ -147,6 +148,31 @@ pub(crate) fn inject(
         spec.put("volumes", &volume, |existing| contains(existing, &volume));
     }
     Ok(patch)
+}
+
+/// Containers are named after their namespace, so a pod that is copied from another would keep that one's database.
+fn drop_foreign_proxies(
+    pod: &mut Value,
+    proxies: &[&Proxy],
+    patch: &mut Vec<Operation>,
+) -> Result<(), Refusal> {
+    let had_a_namesake = |proxy: &&Proxy| {
+        pod["metadata"]["annotations"][stamp::key(&proxy.name)].is_string()
+            && digest::recorded(pod, &proxy.container_name).is_none()
+    };
+    if !proxies.iter().all(had_a_namesake) {
+        return Ok(());
+    }
+    let foreign: Vec<_> = digest::entries(pod).map(|(name, _)| name.to_owned()).collect();
+    let mut spec = edit(pod, "spec", patch)?;
+    for name in foreign.iter().filter(|name| name.starts_with(names::PREFIX)) {
+        for list in [INIT_CONTAINERS, CONTAINERS] {
+            if let Some(position) = spec.position(list, name) {
+                spec.remove(list, position);
+            }
+        }
+    }
+    Ok(())
 }
 
 /// The leader settles the image in status, so that all replicas agree. The rest covers the time before it has.

@@ -32,6 +32,13 @@ fn injected(original: &Value, proxies: &[&Proxy]) -> Value {
     pod
 }
 
+#[test]
+fn a_pod_from_another_namespace_loses_that_ones_proxy() {
+    let production = Proxy { container_name: "csql-production-db".into(), ..settings(&json!({})) };
+    let copy = injected(&injected(&pod(), &[&production]), &[&settings(&json!({}))]);
+    assert_eq!(names(&copy["spec"]["initContainers"]), ["csql-ns-db"]);
+}
+
 fn refusal(mut pod: Value, proxies: &[&Proxy]) -> String {
     inject(&mut pod, proxies, &SIDECAR, &Limits::default()).unwrap_err().to_string()
 }

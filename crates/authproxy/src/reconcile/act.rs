@@ -85,8 +85,10 @@ impl Reconciler {
         let is_stuck = |proxy: &Injected| proxy.fault == Some(Fault::StaleSocket);
         let why = if pod.pod.as_ref().is_some_and(|pod| pod.proxies.iter().any(is_stuck)) {
             "whose proxy was killed and cannot listen on the socket that it left behind"
-        } else {
+        } else if pod.pod.as_ref().is_some_and(|pod| pod.failing && pod.proxies.is_empty()) {
             "which was failing without the proxy, so that its replacement gets it"
+        } else {
+            "which was not ready, so that its replacement gets the current proxy"
         };
         let note = format!("Deleted pod {}, {why}", pod.name);
         self.events.warn(object, "PodDeleted", &note).await;

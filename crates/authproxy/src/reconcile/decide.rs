@@ -38,6 +38,10 @@ pub(super) struct Plan<'a> {
     pub repairs: Repairs<'a>,
     /// The first pod whose proxy is down.
     pub fault: Option<(&'a Member, Fault)>,
+    /// A pod with the current proxy, if that has started in none.
+    pub unstarted: Option<&'a Member>,
+    /// A pod that is made from the present template, and lacks the proxy.
+    pub missed: Option<&'a Member>,
     /// Why an owner of selected pods, which is not itself selected, can make none.
     pub refusal: Option<Finding>,
 }
@@ -87,24 +91,47 @@ pub(super) fn decide<'a>(proxy: &Proxy, observed: &'a Observed, policy: &Policy)
         .iter()
         .flat_map(|workload| &workload.pods)
         .filter(|pod| counted.insert(&pod.uid));
-    let (mut current_pods, mut fault) = (0, None);
-    for pod in pods {
-        current_pods += usize::from(target.judge(pod) == PodState::Current);
-        fault = fault.or_else(|| Some((&**pod, pod.proxy(proxy)?.fault?)));
+    let (mut current_pods, mut fault, mut missed) = (0, None, None);
+    let (mut waiting, mut any_started) = (None, false);
+    for pod in pods.map(|pod| &**pod) {
+        match target.judge(pod) {
+            PodState::Current => {
+                current_pods += 1;
+                if awaits_proxy(proxy, pod) {
+                    waiting.get_or_insert(pod);
+                } else {
+                    any_started = true;
+                }
+            }
+            PodState::Missing if target.has_stamp(pod) => missed = missed.or(Some(pod)),
+            _ => {}
+        }
+        fault = fault.or_else(|| Some((pod, pod.proxy(proxy)?.fault?)));
     }
     let obstructed = observed.obstacle.is_some();
     let selected = observed.workloads.iter().map(|it| assess(&target, it, obstructed));
     let strays = observed.strays.iter().filter_map(|it| assess_stray(&target, it));
+    let workloads: Vec<_> = selected.chain(strays).collect();
     Plan {
         may_roll: default_image.is_none() || default_image == proxy.recorded_image,
-        workloads: selected.chain(strays).collect(),
         pods: counted.len(),
         current_pods,
-        repairs: repair::decide(&target, observed, policy.repair_budget),
+        repairs: repair::decide(&target, observed, &workloads, policy.repair_budget),
+        workloads,
         default_image,
         fault,
+        unstarted: waiting.filter(|_| !any_started),
+        missed,
         refusal: None,
     }
+}
+
+/// Every run of a Job starts so, which says nothing unless the proxy needs a Secret that may be missing.
+fn awaits_proxy(proxy: &Proxy, pod: &Member) -> bool {
+    let authentication = proxy.spec.settings().authentication.as_ref();
+    pod.proxy(proxy).is_some_and(|it| it.waiting)
+        && (authentication.is_some_and(|it| it.credentials_secret.is_some())
+            || pod.pod.as_ref().is_some_and(|pod| !pod.runs_once))
 }
 
 /// The workloads to annotate, and with what, so that they drop the proxy of a deleted AuthProxyWorkload.
@@ -192,15 +219,18 @@ fn assess<'a>(target: &Target<'_>, workload: &'a Workload, obstructed: bool) -> 
     } else {
         State::UpToDate
     };
-    let needs_mark = behind && workload.pods.iter().any(|pod| target.outlasts_stamp(pod));
+    let needs_mark =
+        behind && workload.pods.iter().any(|pod| target.outlasts_stamp(pod, current_pods > 0));
     let needs_rollout = template.is_some_and(|template| match template.stamps.get(&proxy.name) {
         Some(stamp) if target.accepts(stamp) => {
             needs_mark && template.marks.get(&stamp::mark_key(&proxy.name)) != Some(&proxy.mark())
         }
-        Some(_) => true,
+        // An earlier stamp, as after `kubectl rollout undo`, does no harm to pods that are current.
+        Some(stamp) => behind || pods.is_empty() || stamp.deleted.is_some(),
         // A workload that was created after its AuthProxyWorkload has the proxy without ever having been stamped.
         None => behind,
     });
+    let failure = workload.member.template.as_ref().and_then(|it| it.failure.as_ref());
     let mut annotations = Value::Null;
     let state = if obstructed || workload.refusal.is_some() {
         State::Refused
@@ -210,9 +240,7 @@ fn assess<'a>(target: &Target<'_>, workload: &'a Workload, obstructed: bool) -> 
             annotations[stamp::mark_key(&proxy.name)] = proxy.mark().into();
         }
         State::NeedsRollout
-    } else if let (State::Rolling, Some(cause)) =
-        (&once_stamped, template.and_then(|it| it.failure.as_ref()))
-    {
+    } else if let Some(cause) = failure {
         State::Held(Finding::new(Reason::PodsRefused, cause))
     } else {
         once_stamped.clone()

@@ -3,7 +3,7 @@
 use crate::{
     inject::digest::Signature,
     kind::Kind,
-    member::{Member, Provenance},
+    member::{Injected, Member, Provenance},
     proxy::Proxy,
     stamp::Stamp,
 };
@@ -50,15 +50,24 @@ impl<'a> Target<'a> {
         }
     }
 
-    /// Whether `pod` must go although it has the stamp, which therefore cannot roll it. That stamp was for an earlier
-    /// AuthProxyWorkload of this name, or came with a restored template.
-    pub fn outlasts_stamp(&self, pod: &Member) -> bool {
-        self.stamp_of(pod).is_some_and(|stamp| self.accepts(stamp))
-            && match self.judge(pod) {
-                PodState::Outdated => true,
-                PodState::Missing => pod.predates(self.proxy),
-                PodState::Current | PodState::OtherImage => false,
+    /// Whether the stamp alone may fail to roll `pod`. A template can have it from an earlier AuthProxyWorkload of this
+    /// name, or from a copy or a restore. A pod that merely missed injection is worth a rollout only if it is not
+    /// `among_current` ones.
+    pub fn outlasts_stamp(&self, pod: &Member, among_current: bool) -> bool {
+        match self.judge(pod) {
+            PodState::Outdated => {
+                let ours = |it: &Injected| matches!(it.provenance, Provenance::Digest(_));
+                self.has_stamp(pod) || pod.proxy(self.proxy).is_some_and(ours)
             }
+            PodState::Missing => {
+                self.has_stamp(pod) && (pod.predates(self.proxy) || !among_current)
+            }
+            PodState::Current | PodState::OtherImage => false,
+        }
+    }
+
+    pub fn has_stamp(&self, pod: &Member) -> bool {
+        self.stamp_of(pod).is_some_and(|stamp| self.accepts(stamp))
     }
 
     /// Whether `pod` is from an earlier AuthProxyWorkload, and may differ in what a signature leaves out.

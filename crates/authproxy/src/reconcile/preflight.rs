@@ -15,9 +15,9 @@ use crate::{
     inject::{self, digest},
     json::{array, text},
     kind::Kind,
-    member::{self, LONGEST_REASON, Member},
+    member::{self, LONGEST_REASON, Member, Order},
     proxy::Proxy,
-    resources::quota,
+    resources::quota::{self, Exchange, Shortfall},
 };
 
 /// A pod that a workload is about to make.
@@ -36,6 +36,10 @@ impl<'a> Trial<'a> {
     pub fn as_it_is(workload: &'a Member, replacing: &'a [Arc<Member>]) -> Self {
         Self { workload, replacing, annotations: &Value::Null, expecting: None }
     }
+
+    fn drops_the_proxy(&self) -> bool {
+        self.expecting.is_none() && !self.annotations.is_null()
+    }
 }
 
 impl Reconciler {
@@ -43,12 +47,13 @@ impl Reconciler {
     pub(super) async fn preflight(&self, object: &Object, trial: Trial<'_>) -> Result<(), Setback> {
         let namespace = object.namespace().unwrap_or_default();
         let Some(pod) = self.next_pod(object, &trial).await? else { return Ok(()) };
-        let (demands, refusal) = match self.dry_run(namespace, pod).await {
+        let limits = self.world.limits(namespace);
+        let answer = match self.dry_run(namespace, pod).await {
             Ok(admitted) => {
                 if trial.expecting.is_some_and(|proxy| !has(&admitted, proxy)) {
                     return Err(Setback::NotInjected);
                 }
-                (self.world.limits(namespace).demands(&admitted["spec"]), None)
+                Ok(admitted)
             }
             Err(error) => {
                 let failure = ApiError::new("try out a pod", &error);
@@ -61,18 +66,32 @@ impl Reconciler {
                     }
                     _ => return Err(Setback::Failed(failure)),
                 };
-                match quota::exceeded(&reason).filter(|_| !trial.replacing.is_empty()) {
-                    Some(demands) => (demands, Some(reason)),
-                    None => return Err(Setback::Refused(reason)),
+                let is_full = quota::exceeded(&reason).is_some_and(|name| limits.has_quota(name));
+                if !is_full || trial.replacing.is_empty() {
+                    return Err(Setback::Refused(reason));
                 }
+                Err(reason)
             }
         };
-        let Some(old) = trial.replacing.first().filter(|_| !demands.is_empty()) else {
+        let Some(old) = trial.replacing.first().filter(|_| !limits.quotas.is_empty()) else {
             return Ok(());
         };
-        let old = self.read(object, old).await?;
-        quota::shortfall(&demands, &old["spec"], trial.replacing.len())
-            .map_or(Ok(()), |shortfall| Err(Setback::Refused(refusal.unwrap_or(shortfall))))
+        let (old, count) = (self.read(object, old).await?, trial.replacing.len());
+        let new = match &answer {
+            Ok(admitted) => admitted["spec"].clone(),
+            Err(_) => limits.estimate(&old["spec"], &Proxy::read(object), !trial.drops_the_proxy()),
+        };
+        let at_once = trial.workload.template.as_ref().is_some_and(|it| it.order == Order::AtOnce);
+        let exchange = Exchange { old: &old["spec"], new: &new, count, at_once };
+        let Some(Shortfall { quota, resource }) = limits.shortfall(&exchange) else {
+            return Ok(());
+        };
+        let names_it = |reason: &String| {
+            quota::exceeded(reason) == Some(quota) && reason.contains(&format!("{resource}="))
+        };
+        Err(Setback::Refused(answer.err().filter(names_it).unwrap_or_else(|| {
+            format!("ResourceQuota {quota} has too little {resource} left to replace {count} pods")
+        })))
     }
 
     /// What makes `pod`, if that has a template.

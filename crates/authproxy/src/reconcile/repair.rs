@@ -1,6 +1,9 @@
 //! Which pods to delete because they missed injection and are failing without it, or because their proxy was killed and
 //! cannot start again: it does not remove its old socket, and its image has no program that could. Pure.
 //!
+//! A StatefulSet's rollout also waits for ever on an old pod that never became ready, as one does not that lacks its
+//! database. Kubernetes' own remedy is to delete that pod.
+//!
 //! Deleting helps only if the replacement gets the proxy. So each owner has a budget, which is spent in status before
 //! anything is deleted, survives restarts, and is renewed only by the sight of a newer pod that has the proxy.
 
@@ -10,13 +13,14 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{
+    decide::{Assessment, State},
     judge::{PodState, Target},
     observe::Observed,
 };
 use crate::{
     api::{Repair, RolloutStrategy},
     kind::Kind,
-    member::{Fault, Member},
+    member::{Fault, Member, Order},
 };
 
 /// The most owners with a budget in use. Others wait, which keeps the status small and the damage too.
@@ -35,6 +39,7 @@ pub(super) struct Repairs<'a> {
 pub(super) fn decide<'a>(
     target: &Target<'_>,
     observed: &'a Observed,
+    assessments: &[Assessment<'a>],
     budget: usize,
 ) -> Repairs<'a> {
     if budget == 0 {
@@ -65,8 +70,19 @@ pub(super) fn decide<'a>(
                 || pod.pod.as_ref().is_some_and(|pod| pod.runs_once)
                 || pod.controller().is_some_and(|owner| owner.kind == Kind::Job))
     };
-    let candidates =
+    let failed =
         injectable.flat_map(|workload| &workload.pods).filter(|pod| failing(pod) && !spared(pod));
+    let waits_for_all = |it: &&Assessment<'a>| {
+        let order = it.workload.member.template.as_ref().map(|template| template.order);
+        it.selected && it.state == State::Rolling && order == Some(Order::WhileAllAreReady)
+    };
+    let in_the_way = |pod: &&Arc<Member>| {
+        pod.pod.as_ref().is_some_and(|pod| pod.never_ready)
+            && matches!(target.judge(pod), PodState::Outdated | PodState::Missing)
+            && !failing(pod)
+    };
+    let rolling = assessments.iter().filter(waits_for_all).flat_map(|it| &it.workload.pods);
+    let candidates = failed.chain(rolling.filter(in_the_way));
 
     let unproven =
         observed.repairs.iter().filter(|repair| newest_injected <= repair.newest_pod_time);

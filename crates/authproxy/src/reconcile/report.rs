@@ -32,6 +32,7 @@ pub(super) enum Reason {
     WorkloadNeedsUpdate,
     PodsOutdated,
     PodsMissing,
+    ProxyStarting,
     AwaitingReplacement,
     PodsRefused,
     WebhookUnavailable,
@@ -61,7 +62,10 @@ impl Finding {
         !self.holds()
             && !matches!(
                 self.reason,
-                Reason::WorkloadNeedsUpdate | Reason::PodsOutdated | Reason::PodsMissing
+                Reason::WorkloadNeedsUpdate
+                    | Reason::PodsOutdated
+                    | Reason::PodsMissing
+                    | Reason::ProxyStarting
             )
     }
 
@@ -197,11 +201,19 @@ fn ready(observed: &Observed, plan: &Plan<'_>, settled: Reason) -> Finding {
     if let Some(assessment) = plan.workloads.iter().find(unaccounted) {
         return about(observed, assessment).of(&assessment.workload.member);
     }
-    let rolling = plan.workloads.iter().any(|assessment| assessment.state == State::Rolling);
-    Finding::new(
-        if rolling { Reason::PodsOutdated } else { settled },
-        tally(plan.current_pods, plan.pods),
-    )
+    if let Some(pod) = plan.unstarted {
+        let message = "its proxy has not started. If that lasts, see the pod's Events: \
+                       a Secret may be missing, or no node may have room";
+        return Finding::new(Reason::ProxyStarting, message).of(pod);
+    }
+    let tally = tally(plan.current_pods, plan.pods);
+    if !plan.workloads.iter().any(|assessment| assessment.state == State::Rolling) {
+        return Finding::new(settled, tally);
+    }
+    let remedy = plan.missed.map(|pod| {
+        format!(". Pod {} missed injection: delete it, unless a rollout is replacing it", pod.name)
+    });
+    Finding::new(Reason::PodsOutdated, tally + &remedy.unwrap_or_default())
 }
 
 fn tally(current: usize, pods: usize) -> String {

@@ -89,6 +89,8 @@ fn a_template_is_stamped_only_if_it_or_its_pods_are_behind() {
         (None, vec![new, None], State::NeedsRollout),
         (None, vec![old], State::NeedsRollout),
         (old, vec![], State::NeedsRollout),
+        (old, vec![new], State::UpToDate),
+        (Some("2-deleted-2026-01-01T00:00:00Z,img"), vec![new], State::NeedsRollout),
         (Some("2-deleted-2026-01-01T00:00:00Z,img"), vec![], State::NeedsRollout),
         (new, vec![old, new], State::Rolling),
         (Some("2,other"), vec![Some("2,other")], State::Waiting),
@@ -243,6 +245,8 @@ fn a_pod_with_the_right_stamp_and_the_wrong_proxy_is_rolled_once_by_a_mark() {
     restored["metadata"]["annotations"] = json!({STAMP: "2,img"});
     for pod in [
         with_digest("2,img", "other"),
+        with_digest("7,img", "other"),
+        pod("a", None, &json!({"metadata": {"annotations": {STAMP: "2,img"}}})),
         pod("a", Some("2,img"), &unproven),
         pod("a", None, &restored),
     ] {
@@ -269,13 +273,11 @@ fn the_same_proxy_under_a_new_object_rolls_nothing() {
 
 #[test]
 fn a_workload_that_wants_pods_and_has_none_is_not_ready() {
-    let ready = |replicas: u32| {
+    let reason = |replicas: u32| {
         let changes = json!({"spec": {"replicas": replicas}});
-        let observed = observed(workload(&Kind::StatefulSet, None, &[], &changes));
-        let plan = decide(&proxy(), &observed, &POLICY);
-        report::status(&Object::new(json!({})), &observed, &plan).unwrap().1.reason()
+        ready(&observed(workload(&Kind::StatefulSet, None, &[], &changes))).reason()
     };
-    assert_eq!([ready(1), ready(0)], ["PodsMissing", "FinishedReconcile"]);
+    assert_eq!([reason(1), reason(0)], ["PodsMissing", "FinishedReconcile"]);
 }
 
 #[test]
@@ -284,12 +286,69 @@ fn a_rollout_that_stalls_on_refused_pods_gives_the_reason() {
         json!({"type": "ReplicaFailure", "reason": "FailedCreate", "message": "no room to surge"});
     let stalled = json!({"status": {"conditions": [failure]}});
     let observed = observed(workload(&Kind::Deployment, Some("2,img"), &[Some("1,img")], &stalled));
-    let plan = decide(&proxy(), &observed, &POLICY);
-    let (_, ready) = report::status(&Object::new(json!({})), &observed, &plan).unwrap();
+    let ready = ready(&observed);
     assert_eq!(
         (&*ready.reason(), &*ready.message),
         ("PodsRefused", "Deployment app: no room to surge")
     );
+}
+
+fn ready(observed: &Observed) -> report::Finding {
+    let plan = decide(&proxy(), observed, &POLICY);
+    report::status(&Object::new(json!({})), observed, &plan).unwrap().1
+}
+
+#[test]
+fn refused_replicas_are_not_ready_also_when_the_rest_are_current() {
+    let failure = json!({"type": "ReplicaFailure", "reason": "FailedCreate", "message": "full"});
+    for (paused, pods) in [(false, vec![Some("2,img")]), (true, vec![])] {
+        let changes = json!({"spec": {"paused": paused}, "status": {"conditions": [failure]}});
+        let observed = observed(workload(&Kind::Deployment, Some("2,img"), &pods, &changes));
+        assert_eq!(ready(&observed).reason(), "PodsRefused");
+    }
+}
+
+#[test]
+fn a_proxy_that_has_started_nowhere_is_not_ready() {
+    let mounting = json!({"initContainerStatuses": [{"name": "csql-ns-db", "state": {"waiting": {"reason": "PodInitializing"}}}]});
+    let unscheduled = json!({"conditions": [{"type": "PodScheduled", "status": "False"}]});
+    for status in [mounting, unscheduled] {
+        let waiting = pod("a", Some("2,img"), &json!({"status": status}));
+        assert_eq!(ready(&with_pods(vec![Arc::clone(&waiting)])).reason(), "ProxyStarting");
+        let scaling_up = with_pods(vec![waiting, pod("b", Some("2,img"), &json!({}))]);
+        assert_eq!(ready(&scaling_up).reason(), "FinishedReconcile");
+    }
+}
+
+#[test]
+fn one_pod_that_missed_injection_is_named_and_rolls_no_other() {
+    let missed = pod("a", None, &json!({"metadata": {"annotations": {STAMP: "2,img"}}}));
+    let observed = with_pods(vec![missed, pod("b", Some("2,img"), &json!({}))]);
+    assert_eq!(state(&proxy(), &observed, &POLICY), State::Rolling);
+    assert!(ready(&observed).message.contains("Pod a missed injection: delete it"));
+}
+
+#[test]
+fn only_an_old_pod_that_was_never_ready_is_taken_out_of_a_stateful_sets_way() {
+    let (start, later) = ("2026-01-01T00:00:00Z", "2026-01-02T00:00:00Z");
+    let partition = json!({"updateStrategy": {"rollingUpdate": {"partition": 1}}});
+    for (spec, stamp, unready_since, deleted) in [
+        (json!({}), None, start, true),
+        (json!({}), Some("1,img"), start, true),
+        (json!({}), Some("2,img"), start, false),
+        (json!({}), None, later, false),
+        (json!({"podManagementPolicy": "Parallel"}), None, start, false),
+        (json!({"updateStrategy": {"type": "OnDelete"}}), None, start, false),
+        (partition, None, start, false),
+    ] {
+        let ready =
+            json!({"type": "Ready", "status": "False", "lastTransitionTime": unready_since});
+        let status = json!({"status": {"startTime": start, "conditions": [ready]}});
+        let set = workload(&Kind::StatefulSet, Some("2,img"), &[], &json!({"spec": spec}));
+        let observed = observed(Workload { pods: vec![pod("a", stamp, &status)], ..set });
+        let ledger = decide(&proxy(), &observed, &POLICY).repairs.ledger;
+        assert_eq!(!ledger.is_empty(), deleted, "{spec} {stamp:?} {unready_since}");
+    }
 }
 
 #[test]

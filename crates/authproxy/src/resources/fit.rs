@@ -7,8 +7,10 @@ use serde_json::{Value, json};
 
 use super::{Limits, amount, of_containers, thousandths};
 
-/// In thousandths: 1 CPU and 2Gi, as the Cloud SQL Auth Proxy Operator requests.
-const REQUESTS: [(&str, i128); 2] = [("cpu", 1000), ("memory", (2 << 30) * 1000)];
+/// In thousandths: 1 CPU and 2Gi, as the Cloud SQL Auth Proxy Operator requests, and then the least that they are
+/// fitted down to. A refused pod holds the rollout, where a starved proxy would take the workload down.
+const REQUESTS: [(&str, i128, i128); 2] =
+    [("cpu", 1000, 10), ("memory", (2 << 30) * 1000, (32 << 20) * 1000)];
 
 type Bounds = fn(&LimitRangeItem) -> &Option<BTreeMap<String, Quantity>>;
 
@@ -22,7 +24,7 @@ impl Limits {
         is_proxy: impl Fn(&Value) -> bool,
     ) -> Value {
         let mut resources = json!({});
-        for (resource, default) in REQUESTS {
+        for (resource, default, least) in REQUESTS {
             // The proxy lives on a budget that the pod as a whole has.
             let budget = |list| amount(&pod_spec["resources"], list, resource).is_some();
             if budget("requests") || budget("limits") {
@@ -36,7 +38,7 @@ impl Limits {
             let default_limit = bounds("Container", |range| &range.default).min();
             let ceilings = bounds("Container", |range| &range.max).chain(default_limit);
             let ceiling = ceilings.chain(share.filter(|share| *share > 0)).min();
-            let floor = bounds("Container", |range| &range.min).max().unwrap_or(0);
+            let floor = bounds("Container", |range| &range.min).fold(least, i128::max);
             let request = quantity(resource, ceiling.unwrap_or(default).min(default).max(floor));
 
             let has_ratio = |of| bounds(of, |range| &range.max_limit_request_ratio).count() > 0;
@@ -98,6 +100,7 @@ mod tests {
             (json!({"type": "Container", "min": {"cpu": "2"}}), "2", None),
             (json!({"type": "Container", "maxLimitRequestRatio": {"cpu": "2"}}), "1", Some("1")),
             (json!({"type": "Pod", "max": {"cpu": "2"}}), "250m", Some("250m")),
+            (json!({"type": "Pod", "max": {"cpu": "1504m"}}), "10m", Some("10m")),
             (json!({"type": "PersistentVolumeClaim", "max": {"storage": "1"}}), "1", None),
         ] {
             let resources = fitted(&json!([range]), &json!({}), &pod);

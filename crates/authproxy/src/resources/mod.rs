@@ -1,5 +1,6 @@
 //! CPU and memory: what a pod takes, and what its namespace allows. Pure.
 
+mod estimate;
 mod fit;
 pub(crate) mod quota;
 

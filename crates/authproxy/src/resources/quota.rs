@@ -3,74 +3,81 @@
 //! A dry run asks for one pod more. A rollout frees each old pod's share, so it may fit a full quota, and it replaces
 //! every pod, so it may not fit one that has room for a single pod.
 
+use k8s_openapi::api::core::v1::{ResourceQuota, ResourceQuotaSpec};
 use serde_json::Value;
 
 use super::{Limits, thousandths, total};
+use crate::json::text;
 
-/// What a new pod takes of one line of a quota, in thousandths.
+/// The replacement of `count` pods with the spec `old` by as many with the spec `new`.
+pub(crate) struct Exchange<'a> {
+    pub old: &'a Value,
+    pub new: &'a Value,
+    pub count: usize,
+    /// Every old pod ends before the first new one is made.
+    pub at_once: bool,
+}
+
+/// A line of a quota that has too little room.
 #[derive(Debug, PartialEq)]
-pub(crate) struct Demand {
-    quota: String,
-    resource: String,
-    new: i128,
-    used: i128,
-    hard: i128,
+pub(crate) struct Shortfall<'a> {
+    pub quota: &'a str,
+    pub resource: &'a str,
 }
 
 impl Limits {
-    /// What a pod that was admitted takes. Quotas with scopes are left to the server.
-    pub fn demands(&self, pod_spec: &Value) -> Vec<Demand> {
-        let mut demands = Vec::new();
-        for quota in &self.quotas {
-            let (Some(spec), Some(status)) = (&quota.spec, &quota.status) else { continue };
-            if spec.scopes.is_some() || spec.scope_selector.is_some() {
-                continue;
-            }
-            demands.extend(spec.hard.iter().flatten().filter_map(|(resource, hard)| {
-                Some(Demand {
-                    quota: quota.metadata.name.clone()?,
-                    resource: resource.clone(),
-                    new: Some(charge(pod_spec, resource)).filter(|new| *new > 0)?,
-                    used: thousandths(&status.used.as_ref()?.get(resource)?.0)?,
-                    hard: thousandths(&hard.0)?,
-                })
-            }));
-        }
-        demands
+    pub fn shortfall(&self, exchange: &Exchange<'_>) -> Option<Shortfall<'_>> {
+        self.quotas.iter().find_map(|quota| shortfall(quota, exchange))
+    }
+
+    pub fn has_quota(&self, name: &str) -> bool {
+        self.quotas.iter().any(|quota| quota.metadata.name.as_deref() == Some(name))
     }
 }
 
-/// The demands that the server's refusal names, if it is for a full quota. Quotas are checked last, so the pod is
-/// otherwise fine.
-pub(crate) fn exceeded(refusal: &str) -> Option<Vec<Demand>> {
+/// The full quota that a refusal names. Quotas are checked last, so the pod is otherwise fine.
+pub(crate) fn exceeded(refusal: &str) -> Option<&str> {
     let (_, rest) = refusal.split_once("is forbidden: exceeded quota: ")?;
-    let (quota, rest) = rest.split_once(", requested: ")?;
-    let (requested, rest) = rest.split_once(", used: ")?;
-    let (used, hard) = rest.split_once(", limited: ")?;
-    let demand = |entry: &str| {
-        let (resource, new) = entry.split_once('=')?;
-        let find = |list: &str| {
-            let mut entries = list.split(',');
-            entries.find_map(|it| thousandths(it.strip_prefix(resource)?.strip_prefix('=')?))
-        };
-        Some(Demand {
-            quota: quota.into(),
-            resource: resource.into(),
-            new: thousandths(new)?,
-            used: find(used)?,
-            hard: find(hard)?,
-        })
-    };
-    requested.split(',').map(demand).collect()
+    Some(rest.split_once(", requested: ")?.0)
 }
 
-/// Why `count` pods like `old` cannot all be replaced.
-pub(crate) fn shortfall(demands: &[Demand], old: &Value, count: usize) -> Option<String> {
-    let Demand { quota, resource, .. } = demands.iter().find(|demand| {
-        let growth = demand.new - charge(old, &demand.resource);
-        demand.used + growth.max(growth * count as i128) > demand.hard
-    })?;
-    Some(format!("ResourceQuota {quota} has too little {resource} left to replace {count} pods"))
+fn shortfall<'a>(quota: &'a ResourceQuota, exchange: &Exchange<'_>) -> Option<Shortfall<'a>> {
+    let (spec, used) = (quota.spec.as_ref()?, quota.status.as_ref()?.used.as_ref()?);
+    let is_short = |resource: &str, hard: &str| {
+        let taken = |pod| if covers(spec, pod) { charge(pod, resource) } else { 0 };
+        let new = Some(taken(exchange.new)).filter(|new| *new > 0)?;
+        let growth = new - taken(exchange.old);
+        let all = growth * exchange.count as i128;
+        // One at a time, the first new pod meets all the other old ones.
+        let peak = if exchange.at_once { all } else { all.max(growth) };
+        Some(thousandths(&used.get(resource)?.0)? + peak > thousandths(hard)?)
+    };
+    let mut lines = spec.hard.iter().flatten();
+    let (resource, _) = lines.find(|(resource, hard)| is_short(resource, &hard.0) == Some(true))?;
+    Some(Shortfall { quota: quota.metadata.name.as_deref()?, resource })
+}
+
+/// Whether a pod is within all of a quota's scopes.
+fn covers(quota: &ResourceQuotaSpec, pod_spec: &Value) -> bool {
+    let has_resources = ["requests", "limits"]
+        .iter()
+        .any(|list| total(pod_spec, list, "cpu") + total(pod_spec, list, "memory") > 0);
+    let class = text(&pod_spec["priorityClassName"]);
+    let within = |scope: &str, operator: &str, values: &[String]| match (scope, operator) {
+        ("Terminating", _) => !pod_spec["activeDeadlineSeconds"].is_null(),
+        ("NotTerminating", _) => pod_spec["activeDeadlineSeconds"].is_null(),
+        ("BestEffort", _) => !has_resources,
+        ("NotBestEffort", _) => has_resources,
+        ("PriorityClass", "Exists") => !class.is_empty(),
+        ("PriorityClass", "DoesNotExist") => class.is_empty(),
+        ("PriorityClass", _) => values.iter().any(|value| value == class) == (operator == "In"),
+        _ => false,
+    };
+    let mut selectors =
+        quota.scope_selector.iter().flat_map(|it| it.match_expressions.iter().flatten());
+    quota.scopes.iter().flatten().all(|scope| within(scope, "Exists", &[]))
+        && selectors
+            .all(|it| within(&it.scope_name, &it.operator, it.values.as_deref().unwrap_or(&[])))
 }
 
 fn charge(pod_spec: &Value, resource: &str) -> i128 {
@@ -87,33 +94,62 @@ mod tests {
 
     use super::*;
 
-    fn requesting(cpu: &str) -> Value {
-        json!({"containers": [{"resources": {"requests": {"cpu": cpu}}}]})
+    fn fits(spec: &Value, used: &Value, cpu: [&str; 2], count: usize, at_once: bool) -> bool {
+        let quota = json!({"metadata": {"name": "q"}, "spec": spec, "status": {"used": used}});
+        let limits =
+            Limits { quotas: vec![serde_json::from_value(quota).unwrap()], ranges: vec![] };
+        let [old, new] =
+            &cpu.map(|cpu| json!({"containers": [{"resources": {"requests": {"cpu": cpu}}}]}));
+        limits.shortfall(&Exchange { old, new, count, at_once }).is_none()
     }
 
     #[test]
     fn a_full_quota_admits_a_pod_that_takes_no_more_than_the_one_it_replaces() {
-        let demands = exceeded(
-            "pods \"a\" is forbidden: exceeded quota: q, requested: pods=1,requests.cpu=1100m, \
-             used: pods=2,requests.cpu=2200m, limited: pods=2,requests.cpu=2200m",
-        )
-        .unwrap();
-        assert_eq!(shortfall(&demands, &requesting("1100m"), 2), None);
-        assert!(
-            shortfall(&demands, &requesting("1"), 2)
-                .unwrap()
-                .contains("q has too little requests.cpu")
-        );
-        assert_eq!(exceeded("pods \"a\" is forbidden: failed quota: q: must specify cpu"), None);
+        let full = json!({"pods": "2", "requests.cpu": "2200m"});
+        assert!(fits(&json!({"hard": full}), &full, ["1100m", "1100m"], 2, false));
+        assert!(!fits(&json!({"hard": full}), &full, ["1", "1100m"], 2, false));
     }
 
     #[test]
     fn room_for_one_pod_is_not_room_for_all() {
-        let quota = json!({"metadata": {"name": "q"}, "spec": {"hard": {"cpu": "3"}}, "status": {"used": {"cpu": "300m"}}});
-        let limits =
-            Limits { quotas: vec![serde_json::from_value(quota).unwrap()], ranges: vec![] };
-        let demands = limits.demands(&requesting("1100m"));
-        assert_eq!(shortfall(&demands, &requesting("100m"), 2), None);
-        assert!(shortfall(&demands, &requesting("100m"), 3).is_some());
+        let (spec, used) = (json!({"hard": {"cpu": "3"}}), json!({"cpu": "300m"}));
+        assert!(fits(&spec, &used, ["100m", "1100m"], 2, false));
+        assert!(!fits(&spec, &used, ["100m", "1100m"], 3, false));
+    }
+
+    #[test]
+    fn smaller_pods_fit_an_overdrawn_quota_only_if_all_go_first() {
+        let (spec, used) = (json!({"hard": {"cpu": "1"}}), json!({"cpu": "3300m"}));
+        assert!(fits(&spec, &used, ["1100m", "100m"], 3, true));
+        assert!(!fits(&spec, &used, ["1100m", "100m"], 3, false));
+    }
+
+    #[test]
+    fn a_scoped_quota_counts_only_the_pods_in_its_scope() {
+        let class = |operator| json!({"matchExpressions": [{"scopeName": "PriorityClass", "operator": operator, "values": ["high"]}]});
+        for (scopes, old, expected) in [
+            (json!(["NotBestEffort"]), "0", false),
+            (json!(["NotBestEffort"]), "1", true),
+            (json!(["BestEffort"]), "0", true),
+            (json!(["NotBestEffort", "Terminating"]), "0", true),
+        ] {
+            let spec = json!({"hard": {"pods": "0"}, "scopes": scopes});
+            assert_eq!(
+                fits(&spec, &json!({"pods": "0"}), [old, "1"], 1, false),
+                expected,
+                "{spec}"
+            );
+        }
+        for (operator, expected) in [("In", true), ("NotIn", false)] {
+            let spec = json!({"hard": {"cpu": "1"}, "scopeSelector": class(operator)});
+            assert_eq!(fits(&spec, &json!({"cpu": "1"}), ["1", "2"], 1, false), expected);
+        }
+    }
+
+    #[test]
+    fn only_a_full_quota_is_read_from_a_refusal() {
+        let full = "pods \"a\" is forbidden: exceeded quota: q, requested: pods=1, used: pods=2";
+        assert_eq!(exceeded(full), Some("q"));
+        assert_eq!(exceeded("pods \"a\" is forbidden: failed quota: q: must specify cpu"), None);
     }
 }

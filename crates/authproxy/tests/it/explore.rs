@@ -59,6 +59,8 @@ fn reconciler<'a>(name: &str, rig: &Rig, ports: &'a Mutex<Vec<Port>>) -> Scenari
 fn rollout(scenario: Scenario<'_>) -> Scenario<'_> {
     scenario
         .generated(TEMPLATE_HASH)
+        // A mark begins with when the AuthProxyWorkload was created.
+        .generated(r"\b\d{10},")
         .step("create", async |run| {
             run.create(deployment("app")).await;
             wait_for_pods(run, 1, |_| true).await;

@@ -90,12 +90,17 @@ async fn a_pod_that_can_be_made_valid_is() {
 
 #[tokio::test]
 async fn a_rollout_is_held_with_the_reason_until_its_cause_goes() {
+    let only_best_effort =
+        merged(quota(&json!({"pods": "0"})), &json!({"spec": {"scopes": ["NotBestEffort"]}}));
     let rows = [
         (mounting(&json!({"configMap": {"name": "a"}})), Value::Null, socket(), "must be unique"),
         (json!({}), limit_range(), greedy(), "must be less than or equal to cpu limit"),
         (small(), quota(&json!({"cpu": "1"})), json!({}), "exceeded quota: rule"),
         // It has room for one pod with the proxy, but not for both.
         (small(), quota(&json!({"cpu": "2"})), json!({}), "rule has too little cpu left"),
+        // The server names only the count, which a rollout does not raise.
+        (small(), quota(&json!({"pods": "2", "cpu": "2"})), json!({}), "too little cpu left"),
+        (json!({}), only_best_effort, json!({}), "exceeded quota: rule"),
     ];
     for (pod_spec, rule, changes, cause) in &rows {
         on_both_kinds("held", async |ns, kind| {

@@ -159,3 +159,18 @@ async fn with_the_webhook_unreachable_the_budget_ends_the_deleting_also_across_a
     wait_for_pods(&ns, 2, has_proxy).await;
     wait_for_current_pods(&held, 1).await;
 }
+
+#[tokio::test]
+async fn a_stateful_set_that_waits_on_a_pod_without_its_database_moves_on() {
+    let ns = Shared::namespace("ordered").await;
+    ns.create(workload("StatefulSet", "app")).await;
+    wait_for_pods(&ns, 1, |_| true).await;
+    let start = "2026-01-01T00:00:00Z";
+    let unready = json!({"type": "Ready", "status": "False", "lastTransitionTime": start});
+    let status = json!({"phase": "Running", "startTime": start, "conditions": [unready]});
+    ns.patch_status("v1", "Pod", "app-0", status).await;
+
+    ns.create(proxy_for("StatefulSet", &json!({}))).await;
+    wait_for_current_pods(&ns, 1).await;
+    assert_eq!(events(&ns, "PodDeleted").await.len(), 1);
+}

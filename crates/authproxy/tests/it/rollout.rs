@@ -166,3 +166,21 @@ async fn a_stamp_that_is_put_back_again_and_again_is_slowed_and_its_rival_named(
     let message = wait_for_reason(&ns, "db", "RolloutFailed").await;
     assert!(message.contains("keeps being changed by field manager gitops"), "{message}");
 }
+
+#[tokio::test]
+async fn an_undone_rollout_stays_undone() {
+    on_both_kinds("undo", async |ns, kind| {
+        let first = ns.create(rolling(kind)).await;
+        wait_for_pods(ns, 1, |_| true).await;
+        ns.create(proxy_for(kind, &json!({}))).await;
+        wait_for_current_pods(ns, 1).await;
+        let earlier = ns.get("apps/v1", kind, name(&first)).await["spec"]["template"].take();
+        edit(ns, json!({"authProxyContainer": {"quiet": true}})).await;
+        let before = wait_for_current_pods(ns, 1).await;
+
+        ns.patch("apps/v1", kind, "app", json!({"spec": {"template": earlier}})).await;
+        assert_eq!(ns.rollouts().await, 2);
+        assert_eq!(wait_for_current_pods(ns, 1).await["spec"], before["spec"]);
+    })
+    .await;
+}
