@@ -139,14 +139,6 @@ impl Node {
         self.body.role.is_collection()
     }
 
-    /// The value of an annotation, if the template gives it with no expression.
-    pub fn literal_annotation(&self, key: &str) -> Option<&str> {
-        match self.body.template.metadata("annotations")?.entry(key)? {
-            Template::Literal(value) => value.as_str(),
-            _ => None,
-        }
-    }
-
     /// Whether the author wrote this annotation's key, as opposed to copying a map that may hold it.
     pub fn names_annotation(&self, key: &str) -> bool {
         self.body.template.metadata("annotations").is_some_and(|annotations| {

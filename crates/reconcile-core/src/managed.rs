@@ -26,6 +26,12 @@ pub(crate) fn applied_by<'a>(object: &'a Object, manager: &str) -> &'a Value {
     ours.map_or(&Value::Null, |entry| &entry["fieldsV1"])
 }
 
+/// When `manager` last changed the object by apply; `null` if it never did.
+pub(crate) fn applied_at<'a>(object: &'a Object, manager: &str) -> &'a Value {
+    let ours = entries(object).iter().find(|entry| is_apply_of(entry, manager));
+    ours.map_or(&Value::Null, |entry| &entry["time"])
+}
+
 pub(crate) fn owns_label(set: &Value, key: &str) -> bool {
     !set["f:metadata"]["f:labels"][format!("f:{key}")].is_null()
 }

@@ -57,6 +57,18 @@ impl Evaluation {
         Some(Expected { objects: objects.collect(), is_certain })
     }
 
+    /// The value that the node's template gives an annotation, if that can be worked out by now. It holds for a node
+    /// that is left out too.
+    pub fn annotation(&self, node: &Node, key: &str) -> Option<String> {
+        let annotations = node.body.template.metadata("annotations")?;
+        let mut renderer = Renderer::new(&self.budget, &node.body.path, Vec::new(), 0);
+        let value = match annotations.entry(key) {
+            Some(entry) => renderer.object(entry, self.known()).ok()?,
+            None => renderer.object(annotations, self.known()).ok()?.get(key)?.clone(),
+        };
+        value.as_str().map(str::to_owned)
+    }
+
     fn predict(&self, node: &Node) -> Option<Vec<Identity>> {
         let body = &node.body;
         let Some(dimensions) = self.dimensions(node, self.known()).ok()? else {

@@ -163,7 +163,7 @@ impl Instances {
         };
         let started = Instant::now();
         let mandate = served.mandate();
-        let graph = mandate.release().map(|release| &*release.program.graph);
+        let graph = mandate.release().map(|release| &release.program.graph);
         let set = stamp::set_of(&instance, graph);
         // Before anything is read, so that no change can fall between the read and the watch.
         let subscriptions = vec![self.children.subscribe(set.id(), key)];
@@ -192,10 +192,13 @@ impl Pass<'_> {
     async fn run(&mut self, mandate: &Mandate) -> Result<Next, Error> {
         let outcome = match mandate {
             _ if self.instance.is_terminating() => self.tear_down(mandate.release()).await,
-            Mandate::FinalizeOnly => Err(Halt::Superseded),
+            Mandate::FinalizeOnly => match self.stay_held().await {
+                Err(Halt::Failed(error)) => return Err(error.into()),
+                _ => Err(Halt::Superseded),
+            },
             Mandate::Fail(why) => {
                 self.served.metrics.resolution(false);
-                Ok(Report::blocked(Obstacle::Unresolved(why.clone())))
+                self.stay_held().await.map(|()| Report::blocked(Obstacle::Unresolved(why.clone())))
             }
             Mandate::Run(release) => {
                 self.served.metrics.resolution(true);

@@ -3,22 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use graph_compiler::Graph;
-use reconcile_core::object::Object;
+use reconcile_core::{object::Object, prune::ID_LABEL};
 
 use crate::names::{annotation, label, label_value};
 
 const VERSION: &str = "v1:";
 /// Annotations share 256 KiB with the receipts. A larger graph is not recorded.
 const LONGEST_TEXT: usize = 32 * 1024;
-const WORKLOADS: [&str; 7] = [
-    "Pod",
-    "Deployment.apps",
-    "StatefulSet.apps",
-    "DaemonSet.apps",
-    "ReplicaSet.apps",
-    "Job.batch",
-    "CronJob.batch",
-];
 
 /// What each resource reads, by the value of its children's label. An instance records it, so that
 /// teardown needs no definition.
@@ -46,8 +37,6 @@ impl Dependencies {
     /// The group that a child is removed with.
     pub fn group(&self, child: &Object) -> Group<'_> {
         let known = child.label(label::NODE_ID).and_then(|id| self.0.get_key_value(id));
-        let kind = child.group_kind().to_string();
-        let namespace = || child.namespace().unwrap_or_default().to_owned();
         Group {
             node: known.map(|(id, _)| id.as_str()),
             // Children from releases of kro that wrote no order go last.
@@ -55,24 +44,35 @@ impl Dependencies {
                 .annotation(annotation::APPLY_ORDER)
                 .and_then(|order| order.parse().ok())
                 .unwrap_or_default(),
-            role: match kind.as_str() {
-                "PersistentVolumeClaim" => Role::Claim(namespace()),
-                kind if WORKLOADS.contains(&kind) => Role::Workload(namespace()),
-                _ => Role::Other,
-            },
+            role: Role::of(child),
         }
     }
 
-    /// A test of whether one group must vanish before another is removed.
-    pub fn needs(&self) -> impl Fn(&Group<'_>, &Group<'_>) -> bool {
+    /// A test of whether one of `groups` must vanish before another is removed.
+    pub fn needs<'a>(
+        &'a self,
+        groups: BTreeSet<Group<'a>>,
+    ) -> impl Fn(&Group<'_>, &Group<'_>) -> bool {
         let reached: BTreeMap<&str, BTreeSet<&str>> =
             self.0.keys().map(|id| (id.as_str(), self.reached_from(id))).collect();
-        move |first, then| match (&first.role, &then.role, first.node.zip(then.node)) {
-            // Kubernetes holds a claim for as long as a pod mounts it.
-            (Role::Claim(here), Role::Workload(there), _) if here == there => false,
-            (.., Some((first, then))) => reached.get(first).is_some_and(|ids| ids.contains(then)),
+        let active: Vec<Group<'a>> =
+            groups.into_iter().filter(|it| it.role.may_run_pods()).collect();
+        let depends = move |first: &Group<'_>, then: &Group<'_>| match first.node.zip(then.node) {
+            Some((first, then)) => reached.get(first).is_some_and(|ids| ids.contains(then)),
             // Of a resource that has left the graph, only its place is known.
-            (.., None) => first.order > then.order,
+            None => first.order > then.order,
+        };
+        move |first, then| match (&first.role, &then.role) {
+            // A nested instance may have children to keep, which would go with the Namespace.
+            (Role::Parent(home), Role::Namespace(name)) if home == name => true,
+            (Role::Namespace(name), Role::Parent(home)) if home == name => false,
+            // Kubernetes holds a claim for as long as a pod mounts it.
+            (Role::Claim, role) => {
+                depends(first, then)
+                    && !role.may_run_pods()
+                    && !active.iter().any(|other| depends(then, other))
+            }
+            _ => depends(first, then),
         }
     }
 
@@ -95,12 +95,41 @@ pub struct Group<'a> {
     role: Role,
 }
 
-/// Claims and workloads come with their namespace.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Role {
-    Claim(String),
-    Workload(String),
+    Claim,
+    /// By its name.
+    Namespace(String),
+    /// What a volume may need until it is gone, such as its class or its driver's Secret.
+    Inert,
+    /// An instance, with its namespace.
+    Parent(String),
     Other,
+}
+
+impl Role {
+    fn of(child: &Object) -> Self {
+        match child.group_kind().to_string().as_str() {
+            "PersistentVolumeClaim" => Self::Claim,
+            "Namespace" => Self::Namespace(child.name().to_owned()),
+            "Secret" | "ConfigMap" | "PersistentVolume" | "StorageClass.storage.k8s.io" => {
+                Self::Inert
+            }
+            _ if child.label(ID_LABEL).is_some() => {
+                Self::Parent(child.namespace().unwrap_or_default().to_owned())
+            }
+            _ => Self::Other,
+        }
+    }
+
+    /// Any kind may, through its own controller.
+    fn may_run_pods(&self) -> bool {
+        matches!(self, Self::Parent(_) | Self::Other)
+    }
+}
+
+pub fn is_namespace(child: &Object) -> bool {
+    matches!(Role::of(child), Role::Namespace(_))
 }
 
 #[cfg(test)]
@@ -114,16 +143,24 @@ mod tests {
         Dependencies::recorded_on(&Object::new(json!({"metadata": metadata})))
     }
 
-    fn holds_back(first: (&str, &str, u32), then: (&str, &str, u32)) -> bool {
+    type Child<'a> = (&'a str, &'a str, u32);
+
+    fn holds_back(first: Child, then: Child) -> bool {
+        holds_back_beside(first, then, &[])
+    }
+
+    fn holds_back_beside(first: Child, then: Child, others: &[Child]) -> bool {
         let graph = stored(r#"v1:{"a":[],"b":["a"],"c":["b"],"lone":[]}"#).unwrap();
-        let group = |(node, kind, order): (&str, &str, u32)| {
-            graph.group(&Object::new(json!({"apiVersion": "v1", "kind": kind, "metadata": {
-                "namespace": "ns",
-                "labels": {label::NODE_ID: node},
+        let child = |&(node, kind, order): &Child| {
+            Object::new(json!({"apiVersion": "v1", "kind": kind, "metadata": {
+                "name": "ns", "namespace": "ns",
+                "labels": {label::NODE_ID: node, ID_LABEL: (kind == "Instance").then_some("id")},
                 "annotations": {annotation::APPLY_ORDER: order.to_string()},
-            }})))
+            }}))
         };
-        graph.needs()(&group(first), &group(then))
+        let children: Vec<_> = [first, then].iter().chain(others).map(child).collect();
+        let needs = graph.needs(children.iter().map(|child| graph.group(child)).collect());
+        needs(&graph.group(&children[0]), &graph.group(&children[1]))
     }
 
     #[test]
@@ -139,7 +176,16 @@ mod tests {
         for node in ["c", "dropped"] {
             assert!(!holds_back((node, "PersistentVolumeClaim", 3), ("a", "Pod", 1)));
             assert!(holds_back((node, "PersistentVolumeClaim", 3), ("a", "Secret", 1)));
+            let claim = (node, "PersistentVolumeClaim", 3);
+            assert!(!holds_back(claim, ("a", "Instance", 1)));
+            assert!(!holds_back_beside(claim, ("b", "Secret", 2), &[("a", "Pod", 1)]));
         }
+    }
+
+    #[test]
+    fn a_namespace_waits_for_the_instances_in_it() {
+        assert!(holds_back(("a", "Instance", 1), ("lone", "Namespace", 1)));
+        assert!(!holds_back(("c", "Namespace", 3), ("a", "Instance", 1)));
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use reconcile_core::{apply, object::Object, prune::ID_LABEL};
+use reconcile_core::{apply, finalize, object::Object, prune::ID_LABEL};
 use serde_json::{Value, json};
 
 use super::{Halt, Pass};
@@ -75,6 +75,17 @@ impl Pass<'_> {
         if !claimed {
             self.amend(manager::LABELLER, json!({"finalizers": [FINALIZER], "labels": labels}))
                 .await?;
+        }
+        Ok(())
+    }
+
+    /// Puts back the finalizer that a `kubectl replace` has wiped, while there is no graph to run.
+    pub(super) async fn stay_held(&mut self) -> Result<(), Halt> {
+        let was_walked = !self.instance.condition("ResourcesReady").is_null()
+            || matches!(self.instance["status"]["state"].as_str(), Some("ACTIVE" | "IN_PROGRESS"));
+        if was_walked {
+            let held = finalize::add(&self.served.objects, &self.instance, FINALIZER).await?;
+            self.instance = held.ok_or(Halt::Superseded)?;
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ use reconcile_core::{
 use super::{
     Halt, Pass,
     demand::{self, Demand},
-    order::Dependencies,
+    order::{self, Dependencies},
     walk::Walk,
 };
 use crate::{
@@ -43,28 +43,37 @@ impl Pass<'_> {
             Ok(labelled) => labelled,
             Err(error) => return Ok((walk, Pruned { failures: vec![error], ..pruned })),
         };
-        let mut unwanted = Vec::new();
+        let (mut unwanted, mut lingers) = (Vec::new(), false);
         if !labelled.is_empty() {
             let demands;
             (demands, walk) = off_runtime(move || (demand::demands(&walk.planner), walk)).await;
-            unwanted = self.unwanted(labelled, &demands, &walk);
+            (unwanted, lingers) = self.unwanted(labelled, &demands, &walk);
         }
-        let mut lingers = false;
         if unwanted.iter().any(|member| self.would_write(&member.object)) {
             self.confirm_current(release).await?;
         }
         unwanted.retain(|member| self.may_remove(&member.object, &mut pruned.fights));
-        if !unwanted.is_empty() {
+        let referred: Vec<_> =
+            unwanted.extract_if(.., |member| self.is_referred_to(&member.object, &walk)).collect();
+        for Member { objects, object, .. } in &referred {
+            match self.set.release(objects, object).await {
+                Ok(outcome) => self.shared.laws.pruned(outcome),
+                Err(error) => pruned.failures.push(error),
+            }
+        }
+        // Its Namespace may be among the rest, and is protected only by now.
+        if !unwanted.is_empty() && pruned.failures.is_empty() {
             let admitted: Vec<Object> = unwanted.iter().map(|m| m.object.clone()).collect();
             let teardown = self.remove(unwanted, &Dependencies::of(&release.program.graph)).await;
             let reached: HashSet<&str> = teardown.outcomes.iter().map(|(o, _)| o.uid()).collect();
             for object in admitted.iter().filter(|object| !reached.contains(object.uid())) {
                 self.memory.guard.refund(&unwanted_subject(object));
             }
-            lingers = !teardown.is_complete();
+            lingers |= !teardown.is_complete();
             pruned.failures = teardown.failures;
         }
-        if walk.is_complete() && !lingers && pruned.fights.is_empty() {
+        if walk.is_complete() && !lingers && pruned.fights.is_empty() && pruned.failures.is_empty()
+        {
             pruned.inventory = walk.inventory.clone();
         }
         Ok((walk, pruned))
@@ -109,7 +118,13 @@ impl Pass<'_> {
         self.set.list(&kinds, inventory).await
     }
 
-    fn unwanted(&self, labelled: Vec<Member>, demands: &[Demand], walk: &Walk) -> Vec<Member> {
+    /// Also says whether a Namespace was left out, because it holds a child that stays.
+    fn unwanted(
+        &self,
+        labelled: Vec<Member>,
+        demands: &[Demand],
+        walk: &Walk,
+    ) -> (Vec<Member>, bool) {
         let others = labelled.iter().map(|member| &member.object);
         let existing: HashSet<(GroupKind, Key)> = others
             .chain(&walk.children)
@@ -132,7 +147,24 @@ impl Pass<'_> {
                     exists,
                 )
         };
-        labelled.into_iter().filter(is_unwanted).collect()
+        let (mut unwanted, staying): (Vec<_>, Vec<_>) = labelled.into_iter().partition(is_unwanted);
+        let staying = staying.iter().map(|member| &member.object).chain(&walk.children);
+        let in_use: HashSet<&str> = staying.filter_map(Object::namespace).collect();
+        let count = unwanted.len();
+        unwanted
+            .retain(|it| !(order::is_namespace(&it.object) && in_use.contains(it.object.name())));
+        let is_held_back = unwanted.len() < count;
+        (unwanted, is_held_back)
+    }
+
+    /// Whether the definition now reads the child, where it used to make it.
+    fn is_referred_to(&self, child: &Object, walk: &Walk) -> bool {
+        let program = &walk.planner.program;
+        let node = child.label(label::NODE_ID).and_then(|id| program.graph.node(id));
+        node.is_some_and(|node| {
+            node.is_external()
+                && program.nodes[node.index()].kind.group_kind() == child.group_kind()
+        }) || self.holdings.references.iter().any(|lease| lease.names(child))
     }
 
     fn would_write(&self, object: &Object) -> bool {
@@ -149,8 +181,8 @@ impl Pass<'_> {
 
     /// Removes members, each before those that it depends on.
     pub(super) async fn remove(&self, members: Vec<Member>, order: &Dependencies) -> Teardown {
-        let teardown =
-            self.set.tear_down_graph(members, |child| order.group(child), order.needs()).await;
+        let needs = order.needs(members.iter().map(|member| order.group(&member.object)).collect());
+        let teardown = self.set.tear_down_graph(members, |child| order.group(child), needs).await;
         for (object, outcome) in &teardown.outcomes {
             self.shared.laws.pruned(*outcome);
             if !matches!(outcome, Outcome::Spared | Outcome::Terminating) {

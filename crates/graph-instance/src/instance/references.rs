@@ -156,6 +156,13 @@ fn expire(queries: &mut BTreeMap<QueryId, Query>, notice: &Notice<'_>, queue: &Q
 }
 
 impl Lease {
+    /// Whether it refers to `object` by name.
+    pub fn names(&self, object: &Object) -> bool {
+        let (name, namespace, _) = &self.id;
+        (object.name(), object.namespace().unwrap_or_default()) == (name, namespace)
+            && object.group_kind() == self.watch.objects.kind().group_kind()
+    }
+
     /// Asks for another pass, as a change would.
     pub fn wake(&self) {
         self.watch.queue.add(self.instance.clone(), Priority::Fresh);

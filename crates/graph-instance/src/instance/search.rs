@@ -42,7 +42,7 @@ impl Pass<'_> {
         let node = found.label(label::NODE_ID).and_then(|id| program?.graph.node(id));
         let is_copy = node.is_some_and(graph_compiler::Node::shares_namespace)
             && found.namespace() != self.instance.namespace();
-        self.set.has_member(found) && !is_copy
+        self.set.has_member(found) && !is_copy && !self.set.is_copy(found)
     }
 
     /// The version of a kind that the graph uses, or else the server's choice.

@@ -1,6 +1,8 @@
 //! The labels and annotations that every child carries.
 
-use graph_compiler::{Graph, Node};
+use std::{cell::LazyCell, sync::Arc};
+
+use graph_compiler::{Evaluation, Graph, Node};
 use reconcile_core::{
     apply,
     object::{GroupKind, Key, Kind, Object},
@@ -8,7 +10,10 @@ use reconcile_core::{
 };
 use serde_json::Value;
 
-use super::{nesting::Nesting, parent::marks_a_parent};
+use super::{
+    nesting::Nesting,
+    parent::{as_input, marks_a_parent},
+};
 use crate::{
     kinds::kind_of,
     names::{TOOL, VERSION, annotation, label, label_value, manager},
@@ -32,18 +37,27 @@ const MEMBER_LABELS: [&str; 12] = [
 
 /// The set of an instance's children. `graph` adds the policies in its templates, which a child may
 /// not have been given yet.
-pub fn set_of(instance: &Object, graph: Option<&Graph>) -> ApplySet {
-    let is_kept = |node: &&Node| {
-        let policies = [annotation::DELETION_POLICY, DELETION_POLICY_ANNOTATION];
-        policies.iter().filter_map(|key| node.literal_annotation(key)).any(|p| p != "Delete")
-    };
-    let kept = graph.iter().flat_map(|graph| graph.nodes()).filter(is_kept);
+pub fn set_of(instance: &Object, graph: Option<&Arc<Graph>>) -> ApplySet {
+    let kept = graph.map(|graph| kept_nodes(instance, graph)).unwrap_or_default();
     ApplySet::of(instance, manager::CHILDREN)
         .with_member_labels(MEMBER_LABELS)
         .with_member_annotations([annotation::APPLY_ORDER, annotation::NESTING])
         .with_policy_annotation(annotation::DELETION_POLICY)
-        .keeping(label::NODE_ID, kept.map(|node| label_value(node.id())).collect())
+        .keeping(label::NODE_ID, kept)
         .traced_by(instance_of)
+}
+
+/// A policy that cannot be worked out from the instance alone counts once a child has it.
+fn kept_nodes(instance: &Object, graph: &Arc<Graph>) -> Vec<String> {
+    let evaluation = LazyCell::new(|| Evaluation::new(Arc::clone(graph), as_input(instance)));
+    let is_kept = |node: &&Node| {
+        let keys = [annotation::DELETION_POLICY, DELETION_POLICY_ANNOTATION].into_iter();
+        let mut policies = keys
+            .filter(|key| node.names_annotation(key))
+            .filter_map(|key| evaluation.annotation(node, key));
+        policies.any(|policy| policy != "Delete")
+    };
+    graph.nodes().iter().filter(is_kept).map(|node| label_value(node.id())).collect()
 }
 
 /// The instance that a child's labels name.

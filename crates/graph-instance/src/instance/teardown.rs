@@ -1,5 +1,5 @@
-//! Deletes an instance's children, from what the instance records. It evaluates no expression, and
-//! works without the definition.
+//! Deletes an instance's children, from what the instance records. It needs no expression to
+//! succeed, and works without the definition.
 
 use reconcile_core::{finalize, object::ApiError};
 
@@ -8,6 +8,7 @@ use super::{
     order::Dependencies,
     record,
     report::{Obstacle, Report, summarize},
+    stamp,
 };
 use crate::{names::FINALIZER, serving::Release};
 
@@ -27,6 +28,7 @@ impl Pass<'_> {
             return self.let_go().await;
         }
         let program = release.map(|release| &*release.program);
+        self.set = stamp::set_of(&self.instance, program.map(|program| &program.graph));
         if let Err(why) = record::trusted(&self.instance, &self.set)
             && self.templated_kinds().is_empty()
         {

@@ -217,7 +217,7 @@ async fn a_child_whose_instance_is_gone_is_taken_over_but_not_deleted() {
     world.converged("Simple", json!({})).await;
     let left = export(&world.config_map("settings").await);
     world.remove("Simple").await;
-    let left = restore(&world, &left, false).await;
+    let left = restore(&world, &left, true).await;
 
     world.define("Heir", ONE_CHILD).await;
     world.converged("Heir", json!({"value": "inherited"})).await;
@@ -269,4 +269,20 @@ async fn the_manuals_backup_and_restore_work_as_written() {
     world.wait_for("v1", "ConfigMap", "users", |map| map["data"] == expected).await;
     world.remove("Login").await;
     assert!(world.children("v1", "Service").await.is_empty());
+}
+
+#[tokio::test]
+async fn an_instance_that_is_replaced_after_its_definition_went_keeps_its_finalizer() {
+    let world = World::shared().await;
+    world.define("Simple", crate::world::ONE_CHILD).await;
+    world.converged("Simple", json!({})).await;
+    let definition =
+        ("kro.run/v1alpha1", "ResourceGraphDefinition", world.definition_name("Simple"));
+    world.delete(definition.0, definition.1, &definition.2).await;
+    world.wait_until_gone(definition.0, definition.1, &definition.2).await;
+
+    world.patch(&world.api(), "Simple", "app", json!({"metadata": {"finalizers": null}})).await;
+    world.until("Simple", |app| app["metadata"]["finalizers"].is_array()).await;
+    world.remove("Simple").await;
+    assert!(world.children("v1", "ConfigMap").await.is_empty());
 }

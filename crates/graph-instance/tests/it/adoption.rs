@@ -185,3 +185,21 @@ resources:
     let namespace = world.get("v1", "Namespace", space.name()).await;
     assert!(namespace["metadata"]["deletionTimestamp"].is_null());
 }
+
+#[tokio::test]
+async fn a_copy_of_another_instances_child_is_a_stranger_even_once_that_instance_is_gone() {
+    let world = World::shared().await;
+    world.define("First", &named_child("{}")).await;
+    world.define("Second", &named_child("{}")).await;
+    world.converged("First", json!({"name": "original"})).await;
+    let mut copy = config_map("copy", &json!({"ours": "mine"}));
+    copy["metadata"]["labels"] = world.config_map("original").await["metadata"]["labels"].take();
+    let copy = world.create(copy).await;
+    world.remove("First").await;
+
+    world.instance("Second", json!({"name": "copy"})).await;
+    world.says("Second", "adopt=true").await;
+    assert_eq!(world.config_map("copy").await, copy);
+    world.patch("v1", "ConfigMap", "copy", annotated(ADOPT, "true")).await;
+    world.reaches("Second", "ACTIVE").await;
+}

@@ -11,6 +11,7 @@ mod drift;
 mod etcd;
 mod explore;
 mod fairness;
+mod keeping;
 mod language;
 mod laws;
 mod ownership;

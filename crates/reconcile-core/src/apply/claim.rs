@@ -67,7 +67,7 @@ impl Apply<'_> {
             return Ok(Claim::Member);
         }
         if let Some(id) = Self::other_set(set, live) {
-            let claim = Self::claim_from_other_set(set, live, id, rival)?;
+            let claim = self.claim_from_other_set(set, live, id, rival)?;
             return self.foreign_controller(set, live).map_or(Ok(claim), Err);
         }
         if let Some(refusal) = self.foreign_controller(set, live) {
@@ -76,14 +76,23 @@ impl Apply<'_> {
         if let Some(claim) = self.earlier_membership(set, live) {
             return Ok(claim);
         }
+        self.claim_from_stranger(set, live)
+    }
+
+    fn claim_from_stranger(&self, set: &ApplySet, live: &Object) -> Result<Claim, Error> {
         if is_set(&self.manifest, ADOPT_ANNOTATION) || is_set(live, ADOPT_ANNOTATION) {
             return Ok(Claim::Adopt);
         }
-        let holder = format!("it already exists, {}, and is not a child", origin(live));
-        Err(conflict(format!("{holder} of {}", set.parent()), ADOPT))
+        let (origin, parent) = (origin(live), set.parent());
+        Err(Error::Conflict {
+            subject: live.to_string(),
+            holder: format!("it already exists, {origin}, and is not a child of {parent}"),
+            remedy: ADOPT.to_owned(),
+        })
     }
 
     fn claim_from_other_set(
+        &self,
         set: &ApplySet,
         live: &Object,
         id: &str,
@@ -94,21 +103,29 @@ impl Apply<'_> {
         let restored_here = home.filter(|_| {
             theirs.as_ref().is_some_and(|p| p.kind == ours.kind && p.key.name() == ours.key.name())
         });
+        let was_applied =
+            managed::owns_label(managed::applied_by(live, &self.applier.manager), PART_OF_LABEL);
         match (rival, restored_here) {
             (Rival::Gone, Some(_)) => return Ok(Claim::Rejoin),
-            (Rival::Gone, None) => return Ok(Claim::Adopt),
             (Rival::Present(parent), Some(home)) if Inventory::rules_out(parent, home) => {
                 return Ok(Claim::Rejoin);
             }
+            (Rival::Gone, None) if was_applied => return Ok(Claim::Adopt),
+            // It has only copies of a member's labels.
+            (Rival::Gone | Rival::Present(_), _) if !was_applied => {
+                return self.claim_from_stranger(set, live);
+            }
             _ => {}
         }
-        let holder = match theirs.or_else(|| set.parent_named_by(live)) {
-            Some(parent) => format!("that of {parent}. Remove it there, or use another name"),
-            None => format!(
-                "{}. Use another name; or remove its label {PART_OF_LABEL}, and annotate it with \
-                 {ADOPT_ANNOTATION}=true",
-                origin(live)
+        let by_hand = format!(
+            "remove its label {PART_OF_LABEL}, and annotate it with {ADOPT_ANNOTATION}=true"
+        );
+        let holder = match (theirs, set.parent_named_by(live)) {
+            (Some(parent), _) => format!("that of {parent}. Remove it there, or use another name"),
+            (None, Some(parent)) => format!(
+                "that of {parent}, whose name may be cut. Remove it there; or if that is gone, {by_hand}"
             ),
+            (None, None) => format!("{}. Use another name; or {by_hand}", origin(live)),
         };
         Err(Error::ForeignSet { subject: live.to_string(), owner: id.to_owned(), holder })
     }

@@ -45,10 +45,8 @@ impl Apply<'_> {
             }
         }
         // The garbage collector knows no policy.
-        if let Some(owner) = self.owner.filter(|_| kept_by_others || set.is_kept(request))
-            && let Some(Value::Array(references)) = request.pointer_mut("/metadata/ownerReferences")
-        {
-            references.retain(|reference| reference["uid"] != owner.uid());
+        if kept_by_others || set.is_kept(request) {
+            json::remove(request, "/metadata", "ownerReferences");
         }
     }
 

@@ -35,6 +35,7 @@ mod teardown;
 
 use std::collections::HashSet;
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 pub use inventory::{Inventory, InventoryError};
@@ -202,11 +203,9 @@ impl ApplySet {
         if !self.has_member(object) {
             return Verdict::Spare;
         }
-        let ours = &managed::applied_by(object, &self.manager)["f:metadata"];
         // An owner reference that we applied ourselves is no claim by anyone else.
         let claimed = object.controller().is_some_and(|owner| {
-            let step = format!("k:{}", json!({"uid": owner["uid"]}));
-            owner["uid"] != *self.parent.uid && ours["f:ownerReferences"][step].is_null()
+            owner["uid"] != *self.parent.uid && !self.has_applied_owner(object, owner)
         });
         let holds_parent = object.uid() == self.parent.uid
             || (is_namespace(object) && self.parent.key.namespace() == Some(object.name()));
@@ -217,6 +216,21 @@ impl ApplySet {
         } else {
             Verdict::Delete
         }
+    }
+
+    fn has_applied_owner(&self, object: &Object, owner: &Value) -> bool {
+        let ours = &managed::applied_by(object, &self.manager)["f:metadata"]["f:ownerReferences"];
+        !ours[format!("k:{}", json!({"uid": owner["uid"]}))].is_null()
+    }
+
+    /// Whether our last apply to `object` is older than the object, as in a backup tool's copy.
+    pub fn is_copy(&self, object: &Object) -> bool {
+        /// A create is stamped as applied before its admission, and as created after it.
+        const LONGEST_CREATE: i64 = 60;
+        let second = |time: &Value| Some(time.as_str()?.parse::<Timestamp>().ok()?.as_second());
+        let applied = second(managed::applied_at(object, &self.manager));
+        let created = second(&object["metadata"]["creationTimestamp"]);
+        applied.zip(created).is_some_and(|(applied, created)| applied + LONGEST_CREATE < created)
     }
 
     /// Whether `object` is a member that its policy, or its adoption, keeps.
@@ -247,4 +261,21 @@ impl ApplySet {
 
 fn is_namespace(object: &Object) -> bool {
     object["apiVersion"] == "v1" && object["kind"] == "Namespace"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slow_create_is_no_copy() {
+        let set = ApplySet::of(&Object::new(json!({})), "us");
+        for (created, is_copy) in [("2026-01-01T00:00:30Z", false), ("2026-01-01T01:00:00Z", true)]
+        {
+            let entry =
+                json!({"manager": "us", "operation": "Apply", "time": "2026-01-01T00:00:00Z"});
+            let metadata = json!({"creationTimestamp": created, "managedFields": [entry]});
+            assert_eq!(set.is_copy(&Object::new(json!({"metadata": metadata}))), is_copy);
+        }
+    }
 }

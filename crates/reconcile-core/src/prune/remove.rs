@@ -2,8 +2,14 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{ApplySet, Inventory, RELEASED_ANNOTATION, Verdict};
-use crate::object::{ApiError, Deletion, Object, Objects};
+use super::{
+    ADOPT_ANNOTATION, ApplySet, DELETION_POLICY_ANNOTATION, Inventory, PART_OF_LABEL,
+    RELEASED_ANNOTATION, Verdict,
+};
+use crate::{
+    managed,
+    object::{ApiError, Deletion, Key, Kind, Object, Objects},
+};
 
 const ATTEMPTS: usize = 5;
 
@@ -92,11 +98,10 @@ impl ApplySet {
     }
 
     /// Like [`remove`](Self::remove), but it releases what that would delete.
-    pub(super) async fn release(
-        &self,
-        objects: &Objects,
-        object: &Object,
-    ) -> Result<Outcome, ApiError> {
+    ///
+    /// # Errors
+    /// As for `remove`.
+    pub async fn release(&self, objects: &Objects, object: &Object) -> Result<Outcome, ApiError> {
         self.settle(objects, object, Verdict::Release).await
     }
 
@@ -136,8 +141,35 @@ impl ApplySet {
                 Deletion::Terminating => Outcome::Deleting,
             }),
             Verdict::Release => {
+                self.keep_namespace_of(objects, object).await?;
                 objects.update(object, self.release_patch(object)).await?;
                 Ok(Outcome::Released)
+            }
+        }
+    }
+
+    /// A released object no longer shows why its Namespace must stay. So if we applied that, for
+    /// this parent or another, it gets a policy of its own.
+    async fn keep_namespace_of(&self, objects: &Objects, object: &Object) -> Result<(), ApiError> {
+        let Some(name) = object.namespace() else { return Ok(()) };
+        let kind = Kind::new("", "v1", "Namespace", "namespaces", false);
+        let namespaces = Objects::new(objects.client().clone(), kind);
+        let patch = json!({"metadata": {"annotations": {DELETION_POLICY_ANNOTATION: "Orphan"}}});
+        let is_deletable = |namespace: &Object| {
+            managed::owns_label(managed::applied_by(namespace, &self.manager), PART_OF_LABEL)
+                && !self.is_kept(namespace)
+        };
+        let mut attempts = 1;
+        loop {
+            let namespace = match namespaces.get_live(&Key::new(None, name)).await {
+                // What we may not read, we did not apply.
+                Err(error) if error.code() == Some(403) => None,
+                found => found?,
+            };
+            let Some(namespace) = namespace.filter(is_deletable) else { return Ok(()) };
+            match namespaces.update(&namespace, patch.clone()).await {
+                Err(error) if error.is_conflict() && attempts < ATTEMPTS => attempts += 1,
+                done => return done.map(drop),
             }
         }
     }
@@ -148,13 +180,17 @@ impl ApplySet {
         };
         let mut annotations = without(&self.member_annotations);
         annotations.insert(RELEASED_ANNOTATION.to_owned(), self.id().into());
+        // That offer has been taken up, and must not stand for the next comer.
+        annotations.insert(ADOPT_ANNOTATION.to_owned(), Value::Null);
         let mut metadata =
             json!({"labels": without(&self.member_labels), "annotations": annotations});
-        // The garbage collector would otherwise delete it with the parent.
-        let is_parent = |owner: &Value| owner["uid"] == *self.parent.uid;
-        if object.owners().any(is_parent) {
+        // The garbage collector would otherwise delete it with the parent, or with a sibling.
+        let is_ours = |owner: &Value| {
+            owner["uid"] == *self.parent.uid || self.has_applied_owner(object, owner)
+        };
+        if object.owners().any(is_ours) {
             metadata["ownerReferences"] =
-                object.owners().filter(|owner| !is_parent(owner)).cloned().collect();
+                object.owners().filter(|owner| !is_ours(owner)).cloned().collect();
         }
         json!({"metadata": metadata})
     }
