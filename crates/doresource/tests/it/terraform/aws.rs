@@ -4,7 +4,6 @@ use pulumi_testkit::{
     loopback,
     terraform::{AWS_SCHEMA, MOTO},
 };
-use reconcile_testkit::eventually;
 use serde_json::{Value, json};
 
 use super::{assert_quiet_polls, install, moto::Moto, rebuild, resource, start};
@@ -26,7 +25,6 @@ async fn nothing_is_lost_doubled_or_leaked() {
         assert!(!world.synced("db").await.to_string().contains("hunter22"));
 
         rebuild(&mut world, &["vpc", "parameter", "db"]).await;
-        assert_quiet_polls(&world, "vpc").await;
         delete(&world, &moto).await;
     });
     loopback::run("terraform::aws::nothing_is_lost_doubled_or_leaked", body).await;
@@ -107,19 +105,17 @@ async fn fail_half_way(world: &World, moto: &Moto) {
 }
 
 async fn delete(world: &World, moto: &Moto) {
+    // It takes the provider a minute, and the rest runs meanwhile.
     world.delete(API, RESOURCE, "db").await;
+    assert_quiet_polls(world, "vpc").await;
     for name in ["vpc", "parameter"] {
         world.destroy(name).await;
     }
     assert_eq!(vpcs(moto).await, json!([]));
     assert_eq!(moto.list("ssm", "describe_parameters", "Parameters").await, [] as [Value; 0]);
 
-    // The object stays for another minute of the provider's waiting.
-    eventually("the database to be deleted", || async {
-        let left = moto.list("rds", "describe_db_instances", "DBInstances").await;
-        if left.is_empty() { Ok(()) } else { Err(world.get(API, RESOURCE, "db").await) }
-    })
-    .await;
+    world.wait_until_gone(API, RESOURCE, "db").await;
+    assert_eq!(moto.list("rds", "describe_db_instances", "DBInstances").await, [] as [Value; 0]);
     let snapshots = moto.list("rds", "describe_db_snapshots", "DBSnapshots").await;
     assert!(
         snapshots.iter().any(|it| it["DBSnapshotIdentifier"] == "orders-last"),
