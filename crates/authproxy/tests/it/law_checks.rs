@@ -53,5 +53,6 @@ async fn an_auth_proxy_workload_obeys_the_laws() {
         .edits(8)
         .concurrent(8);
     let applies = |law: &Law| !matches!(law, Law::ForgetsWhatIsGone | Law::CrashAnywhere);
-    subject.assert(&rig, Vec::from_iter(Law::ALL.iter().copied().filter(applies))).await;
+    let laws: Vec<_> = Law::ALL.iter().copied().filter(applies).collect();
+    subject.assert(&rig, laws).await;
 }

@@ -78,7 +78,7 @@ impl Dependencies {
 
     fn reached_from(&self, id: &str) -> BTreeSet<&str> {
         let direct = |id: &str| self.0.get(id).into_iter().flatten().map(String::as_str);
-        let (mut reached, mut next) = (BTreeSet::new(), Vec::from_iter(direct(id)));
+        let (mut reached, mut next) = (BTreeSet::new(), direct(id).collect::<Vec<_>>());
         while let Some(id) = next.pop() {
             if reached.insert(id) {
                 next.extend(direct(id));

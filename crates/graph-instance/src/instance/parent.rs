@@ -34,7 +34,7 @@ pub fn marks_a_parent(key: &str) -> bool {
 pub fn inputs_differ(before: &Object, after: &Object, ours: bool) -> bool {
     let is_input = |key: &str| {
         let written_by_us = marks_a_parent(key) || [label::OWNED, label::VERSION].contains(&key);
-        !HIDDEN.contains(&key) && !(ours && written_by_us)
+        !(HIDDEN.contains(&key) || (ours && written_by_us))
     };
     let (old, new) = (&before["metadata"], &after["metadata"]);
     let map_differs = |field: &str| {

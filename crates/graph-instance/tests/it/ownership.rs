@@ -178,8 +178,8 @@ resources:
 
     world.instance("Many", json!({})).await;
     let loser = world.reaches("Many", "ERROR").await;
-    let owner = format!("Simple.{} {}/app", world.group, world.name());
-    let conflict = format!("settings: resource belongs to a different ApplySet, that of {owner}");
+    let holder = format!("Simple.{} {}/app", world.group, world.name());
+    let conflict = format!("settings: resource belongs to a different ApplySet, that of {holder}");
     assert!(message(&loser, "Ready").contains(&conflict), "{:#}", loser["status"]);
     assert_eq!(world.config_map("settings").await, owned);
 
