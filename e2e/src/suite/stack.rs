@@ -79,6 +79,7 @@ async fn deploys_from_a_program_and_from_git_for_a_permitted_caller_only(bed: &B
 /// Its provider is part of the program, so only a pod with the source can destroy it.
 const TYPESCRIPT: &str = r#"
 import * as pulumi from "@pulumi/pulumi";
+declare const require: any;
 const provider: pulumi.dynamic.ResourceProvider = {
     async create(inputs) {
         return { id: inputs.text, outs: inputs };

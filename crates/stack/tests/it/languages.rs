@@ -13,6 +13,7 @@ use crate::{
 /// Its provider is part of the program, so only a workspace with the source can destroy its file.
 const TYPESCRIPT: &str = r#"
 import * as pulumi from "@pulumi/pulumi";
+declare const require: any;
 const config = new pulumi.Config();
 const text: string = `${require("greeting")} ${config.require("name")}`;
 const provider: pulumi.dynamic.ResourceProvider = {
@@ -99,7 +100,10 @@ async fn a_typescript_program_is_deployed_changed_rolled_back_and_destroyed() {
     let pulumi = Pulumi::install_with_language(languages::NODE);
     let sdk = pulumi.path_of(languages::NODE_SDK).canonicalize().unwrap();
     let sdk = format!("file:{}/node_modules/@pulumi/pulumi", sdk.display());
-    let project = Project::start(pulumi, "nodejs", json!({})).await;
+    // Checking the SDK's types would take most of the test's time.
+    let on = json!({"type": "Literal", "literal": {"value": "true"}});
+    let env = json!({"PULUMI_NODEJS_TRANSPILE_ONLY": on});
+    let project = Project::start(pulumi, "nodejs", env).await;
     let depend = |greeting: &str| {
         let suffix = if greeting == "missing" { ".tgz" } else { "" };
         let dependency = format!("file:../../libs/{greeting}{suffix}");
