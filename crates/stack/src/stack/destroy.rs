@@ -92,7 +92,7 @@ impl Pass<'_> {
     ) -> Result<Phase, Halt<Obstacle>> {
         let Some(deployed) = self.status.deployed.clone() else { return Err(Error::Stale.into()) };
         if let Some(waiting) = self.wait_for_dependents() {
-            return Ok(Phase::Reconciling(Waiting::WaitingForDependents, waiting));
+            return Ok(Phase::Reconciling(Waiting::AwaitingDependents, waiting));
         }
         self.check_sole_owner(&deployed.location).map_err(Halt::Blocked)?;
         let stub = self.recorded_project().filter(|_| source.is_none());

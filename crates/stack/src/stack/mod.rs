@@ -129,7 +129,7 @@ impl Controller {
             events: Vec::new(),
             wake: None,
         };
-        let next = pass.run().await;
+        let next = Box::pin(pass.run()).await;
         self.memos.put(&stack, memo);
         next
     }

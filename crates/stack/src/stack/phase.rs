@@ -13,7 +13,7 @@ pub enum Waiting {
     PreviewFailed,
     PrerequisiteNotSatisfied,
     AwaitingApproval,
-    WaitingForDependents,
+    AwaitingDependents,
 }
 
 /// Each variant's name is its condition reason.

@@ -169,7 +169,7 @@ async fn a_prerequisite_is_destroyed_after_the_stack_that_goes_with_it() {
     rig.delete(V1, "Stack", "dev").await;
     rig.delete(V1, "Stack", "net").await;
     rig.says("dev", "Reconciling", "RetryingAfterFailure", "still busy").await;
-    rig.says("net", "Reconciling", "WaitingForDependents", r#"Stack "dev" depends on it"#).await;
+    rig.says("net", "Reconciling", "AwaitingDependents", r#"Stack "dev" depends on it"#).await;
     assert_eq!(rig.read("net.calls"), "create\n");
     rig.remove("dev.fail-delete");
     rig.backdate("dev").await;
