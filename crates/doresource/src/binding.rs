@@ -45,6 +45,9 @@ pub struct Binding {
     /// `None` in older records.
     #[serde(default)]
     pub ambient: Option<bool>,
+    /// The keys without which the provider could fall back on the identity of its runner.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub required_keys: Vec<String>,
     /// The version of their Secret, if it exists.
     #[serde(skip)]
     pub credentials_version: Option<String>,
@@ -131,8 +134,22 @@ impl Context {
     }
 
     /// A recorded binding, with its credentials as they are now, or else as they were recorded.
-    pub async fn rebind(&self, recorded: &Binding) -> Result<Binding, Fault> {
+    pub async fn rebind(
+        &self,
+        recorded: &Binding,
+        spec: &DoResourceSpec,
+    ) -> Result<Binding, Fault> {
         let mut binding = recorded.clone();
+        // An older record names no keys.
+        if binding.required_keys.is_empty()
+            && let Some(named) = &spec.provider_ref
+            && let Ok(profile) = self.profile(&binding.tenant.namespace, named)
+            && profile
+                .credentials_secret_ref
+                .is_some_and(|it| it.name == binding.tenant.credentials_name)
+        {
+            binding.required_keys = profile.credential_keys;
+        }
         binding.tenant.own_plugins = binding.chosen_by_tenant;
         if binding.ambient == Some(true) {
             return Ok(binding);
@@ -168,7 +185,9 @@ impl Context {
             );
             return Err(Reason::PackageNotAllowed.because(message));
         }
+        let named = profile.credentials_secret_ref.is_some();
         let binding = Binding {
+            required_keys: if named { profile.credential_keys.clone() } else { Vec::new() },
             package: profile.package.clone(),
             tenant: self.tenant(namespace, kind, profile),
             credentials: Credentials::default(),
@@ -176,8 +195,7 @@ impl Context {
             ambient: Some(true),
             credentials_version: None,
         };
-        let (key, named) =
-            (binding.tenant.credentials_key(), profile.credentials_secret_ref.is_some());
+        let key = binding.tenant.credentials_key();
         if !named && self.secrets.version(&key).is_none() {
             return Ok(binding);
         }
@@ -226,8 +244,15 @@ impl Context {
         let needs_grant = binding.chosen_by_tenant && self.flags.require_secret_grant;
         secrets::check_access(secret, &binding.tenant.namespace, needs_grant)?;
         let text = |(key, value)| Some((key, String::from_utf8(value).ok()?));
+        let credentials = Credentials(secrets::data(secret).into_iter().filter_map(text).collect());
+        if let Some(key) =
+            binding.required_keys.iter().find(|key| !credentials.0.contains_key(*key))
+        {
+            let message = format!("Secret {} has no text under the key {key}", secret.key());
+            return Err(Reason::CredentialsNotReady.because(message));
+        }
         Ok(Binding {
-            credentials: Credentials(secrets::data(secret).into_iter().filter_map(text).collect()),
+            credentials,
             ambient: Some(false),
             credentials_version: Some(secret.resource_version().to_owned()),
             ..binding

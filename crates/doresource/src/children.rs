@@ -15,12 +15,14 @@ use serde_json::{Map, Value, json};
 use crate::{
     api::names,
     composite,
-    context::{Context, confirm_deletion},
+    context::{Context, confirm_deletion, holds},
     fault::{Fault, Reason, compact},
     resource::{Ledger, annotations},
     values::go_json,
 };
 
+/// In [`names::FORWARDED`]: the revision under which the approval was passed on.
+const REVISION: &str = "revision";
 const LIFECYCLE: [&str; 3] = [names::PAUSED, names::POLL_INTERVAL, names::RECONCILE_REQUESTED_AT];
 
 /// What a parent wants of one child.
@@ -31,6 +33,8 @@ pub struct Child {
     /// The fields that the parent owns. `null` removes one.
     pub spec: Map<String, Value>,
     pub external_name: Option<String>,
+    /// The revision that a composite has rendered it from.
+    pub revision: Option<String>,
 }
 
 /// An object's controller, as the server has it.
@@ -42,7 +46,7 @@ pub enum Parent {
 }
 
 /// How [`names::CHILD_OF`] and stored state name a parent.
-fn title(parent: &Object) -> String {
+pub fn title(parent: &Object) -> String {
     format!("{}/{}", parent["kind"].as_str().unwrap_or_default(), parent.name())
 }
 
@@ -242,7 +246,7 @@ fn edited(live: &Object, parent: &Object, child: &Child) -> Value {
     for (key, value) in &child.labels {
         put(&mut edited["metadata"]["labels"], key, value.clone());
     }
-    for (key, value) in forwarded(live, parent, generation) {
+    for (key, value) in forwarded(live, parent, generation, child.revision.as_deref()) {
         put(&mut edited["metadata"]["annotations"], &key, value);
     }
     // It is passed on when it changes. Otherwise the annotation is the child's to keep current.
@@ -255,8 +259,21 @@ fn edited(live: &Object, parent: &Object, child: &Child) -> Value {
             put(&mut edited["metadata"]["annotations"], key, name.into());
         }
     }
-    // A composite has no stored state that could show whose it is.
-    if live["kind"] == "DoComposite" {
+    // A name that led nowhere is taken back. One that stands for the child's resource stays.
+    if let Some(name) = live.annotation(names::FORWARDED_NAME)
+        && child.external_name.is_none()
+        && !parent.is_terminating()
+        && live.annotation(names::EXTERNAL_NAME) == Some(name)
+        && live["status"]["id"] != name
+        && failure(live).is_some()
+    {
+        for key in [names::EXTERNAL_NAME, names::FORWARDED_NAME] {
+            put(&mut edited["metadata"]["annotations"], key, Value::Null);
+        }
+    }
+    // A composite has no stored state that could show whose it is. On a resource, it shows that
+    // the typed object has had our finalizer.
+    if parent["kind"] != "DoComposite" && parent.has_finalizer(names::CHILDREN_FINALIZER) {
         put(&mut edited["metadata"]["annotations"], names::CHILD_OF, title(parent).into());
     }
     edited
@@ -264,7 +281,12 @@ fn edited(live: &Object, parent: &Object, child: &Child) -> Value {
 
 /// The annotations to set or, if `null`, remove. Each is passed on once, when the parent's
 /// changes, so one that was set on the child directly stands.
-fn forwarded(live: &Object, parent: &Object, generation: i64) -> Map<String, Value> {
+fn forwarded(
+    live: &Object,
+    parent: &Object,
+    generation: i64,
+    revision: Option<&str>,
+) -> Map<String, Value> {
     let last: Value = live
         .annotation(names::FORWARDED)
         .and_then(|text| serde_json::from_str(text).ok())
@@ -272,20 +294,39 @@ fn forwarded(live: &Object, parent: &Object, generation: i64) -> Map<String, Val
     // One that names a revision is for the composite itself.
     let is_for_children =
         |text: &&str| parent["kind"] != "DoComposite" || !composite::names_revision(parent, text);
-    let approval =
-        (names::APPROVE_REPLACEMENT, annotations::approval(parent).filter(is_for_children));
     let (mut now, mut changes) = (Map::new(), Map::new());
-    for (key, value) in
-        LIFECYCLE.into_iter().map(|key| (key, parent.annotation(key))).chain([approval])
-    {
+    for key in LIFECYCLE {
+        let value = parent.annotation(key);
         now.extend(value.map(|value| (key.to_owned(), value.into())));
         if value != last[key].as_str() {
-            // An approval names a generation, and the child counts its own.
-            let own = value.map(|value| {
-                if key == approval.0 { format!("{generation}.{value}") } else { value.to_owned() }
-            });
-            changes.insert(key.to_owned(), own.into());
+            changes.insert(key.to_owned(), value.into());
         }
+    }
+    let key = names::APPROVE_REPLACEMENT;
+    let (approval, passed) =
+        (annotations::approval(parent).filter(is_for_children), last[key].as_str());
+    if let Some(passed) = passed.filter(|it| parent.annotation(key) == Some(*it)) {
+        // It stays on record once it is withdrawn, so that it is never passed on again.
+        now.insert(key.into(), passed.into());
+        now.extend(last.get(REVISION).map(|it| (REVISION.to_owned(), it.clone())));
+        let is_over = revision.is_some_and(|revision| {
+            last[REVISION].as_str().is_some_and(|then| then != revision)
+                || (parent["status"]["revision"] == revision && holds(parent, "Ready"))
+        });
+        let stands = live
+            .annotation(key)
+            .and_then(|it| it.split_once('.'))
+            .is_some_and(|(_, it)| it == passed);
+        if stands && (is_over || approval.is_none()) {
+            changes.insert(key.into(), Value::Null);
+        }
+    } else if let Some(approval) = approval {
+        now.insert(key.into(), approval.into());
+        now.extend(revision.map(|it| (REVISION.to_owned(), it.into())));
+        // An approval names a generation, and the child counts its own.
+        changes.insert(key.into(), format!("{generation}.{approval}").into());
+    } else if passed.is_some() {
+        changes.insert(key.into(), Value::Null);
     }
     if !changes.is_empty() {
         changes.insert(
@@ -370,5 +411,44 @@ mod tests {
             edited(&later, &object(3, &json!({}), &Value::Null), &wanted)["metadata"]["annotations"],
             json!({})
         );
+    }
+
+    #[test]
+    fn a_composites_approval_ends_with_its_change_and_is_not_passed_on_again() {
+        let composite = |generation: i64, ready: &str| {
+            let metadata =
+                json!({"generation": generation, "annotations": {names::APPROVE_REPLACEMENT: "2"}});
+            let ready = json!({"type": "Ready", "status": ready, "observedGeneration": generation});
+            let status = json!({"revision": "v1", "conditions": [ready]});
+            Object::new(json!({"kind": "DoComposite", "metadata": metadata, "status": status}))
+        };
+        let tell = |live: &Object, parent: &Object, revision: &str| {
+            let child = Child { revision: Some(revision.into()), ..Child::default() };
+            Object::new(edited(live, parent, &child))
+        };
+        let busy = composite(2, "False");
+        let armed = tell(&object(1, &json!({}), &json!({})), &busy, "v1");
+        assert_eq!(tell(&armed, &busy, "v1").annotation(names::APPROVE_REPLACEMENT), Some("1.2"));
+        let (ready, restored) = (composite(2, "True"), composite(1, "False"));
+        for (parent, revision) in [(&ready, "v1"), (&busy, "v2"), (&restored, "v1")] {
+            let later = tell(&tell(&armed, parent, revision), &busy, "v1");
+            assert_eq!(later.annotation(names::APPROVE_REPLACEMENT), None);
+        }
+    }
+
+    #[test]
+    fn a_removed_external_name_is_taken_back_unless_it_stands_for_the_resource() {
+        let left = |name: &str| {
+            let annotations = json!({names::EXTERNAL_NAME: name, names::FORWARDED_NAME: name});
+            let mut live = object(1, &annotations, &json!({})).into_value();
+            live["status"]["conditions"] = json!([
+                {"type": "Synced", "status": "False", "reason": "r", "message": "m", "observedGeneration": 1},
+            ]);
+            let parent = object(1, &json!({}), &Value::Null);
+            edited(&Object::new(live), &parent, &Child::default())["metadata"]["annotations"]
+                .clone()
+        };
+        assert_eq!(left("typo"), json!({}));
+        assert_eq!(left("new")[names::EXTERNAL_NAME], "new");
     }
 }

@@ -24,6 +24,10 @@ pub const FORWARDED: &str = "fixpoint.dev/forwarded";
 pub const FORWARDED_NAME: &str = "fixpoint.dev/forwarded-name";
 /// On a child that has no controller: the `Kind/name` of the parent that may take it back.
 pub const CHILD_OF: &str = "fixpoint.dev/child-of";
+/// On a composite: its approval of a revision, and a digest of what that revision held.
+pub const APPROVED_CONTENT: &str = "fixpoint.dev/approved-content";
+/// On a composite: the revision that it stays on, and a digest of what that revision held.
+pub const PINNED_CONTENT: &str = "fixpoint.dev/pinned-content";
 /// On a resource: objects, as `namespace/name`, that have its id and do not manage its resource.
 pub const NOT_MANAGED_BY: &str = "fixpoint.dev/not-managed-by";
 /// On a Secret in the runner namespace: the namespaces whose objects may name it.

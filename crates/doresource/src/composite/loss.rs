@@ -2,6 +2,7 @@
 
 use reconcile_core::object::Object;
 
+use super::content;
 use crate::{
     api::{DoResourceSpec, names},
     children::{self, Child},
@@ -37,7 +38,7 @@ pub async fn may_have_resource(context: &Context, child: &Object) -> Result<bool
 pub async fn require_approval(
     context: &Context,
     composite: &Object,
-    revision: &str,
+    (revision, digest): (&str, &str),
     live: &[Object],
     wanted: &[Child],
 ) -> Result<(), Fault> {
@@ -48,14 +49,30 @@ pub async fn require_approval(
             lost.push(child.name());
         }
     }
-    let approval = annotations::approval(composite);
-    if lost.is_empty() || approval.is_some_and(|it| it.ends_with(&format!(".{revision}"))) {
+    if lost.is_empty() || content::is_approved(composite, revision, digest) {
         return Ok(());
     }
+    let is_spent =
+        annotations::approval(composite).is_some_and(|it| it.ends_with(&format!(".{revision}")));
+    let fresh = if is_spent { format!(".{digest}") } else { String::new() };
     Err(Reason::RemovalRequired.because(format!(
-        "the revision {revision} is not applied, as it would delete {}. To keep a renamed resource, give its template renamedFrom. To go ahead, set the annotation {} to GENERATION.{revision}, with this object's metadata.generation",
+        "the revision {revision} is not applied, as it would delete {}. To keep a renamed resource, give its template renamedFrom. To go ahead, set the annotation {} to GENERATION{fresh}.{revision}, with this object's metadata.generation",
         lost.join(", "),
         names::APPROVE_REPLACEMENT,
+    )))
+}
+
+/// Fails if a sibling refers to a child whose type changes. The old child would wait for the
+/// sibling to move, and the sibling for a new child of the same name.
+pub fn require_unreferenced(retyped: &Child, wanted: &[Child]) -> Result<(), Fault> {
+    let refers = |sibling: &&Child| {
+        let references = sibling.spec.get("references").and_then(|all| all.as_array());
+        references.into_iter().flatten().any(|it| it["from"]["name"] == retyped.name)
+    };
+    let Some(sibling) = wanted.iter().find(refers) else { return Ok(()) };
+    Err(Reason::RevisionInvalid.because(format!(
+        "the revision is not applied, as the type of {} cannot change while {} refers to it. Give the template with the new type a new name, without renamedFrom",
+        retyped.name, sibling.name
     )))
 }
 
@@ -79,4 +96,21 @@ pub async fn validate(context: &Context, namespace: &str, child: &Child) -> Resu
     };
     let named = |fault: Fault| fault.reason.because(format!("{}: {}", child.name, fault.message));
     check.await.map_err(named)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_child_that_a_sibling_refers_to_keeps_its_type() {
+        let named = |name: &str| Child { name: name.into(), ..Child::default() };
+        let mut wanted = [named("x"), named("y")];
+        wanted[1].spec.insert("references".into(), json!([{"from": {"name": "x"}}]));
+        let refusal = require_unreferenced(&wanted[0], &wanted).unwrap_err();
+        assert!(refusal.message.contains("of x cannot change while y refers"), "{refusal}");
+        assert_eq!(require_unreferenced(&wanted[1], &wanted), Ok(()));
+    }
 }

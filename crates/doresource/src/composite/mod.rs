@@ -1,5 +1,6 @@
 //! `DoComposite`: a group of resources rendered from a definition.
 
+mod content;
 pub mod expression;
 mod loss;
 mod render;
@@ -12,19 +13,19 @@ use reconcile_core::{
     object::{Key, Object},
     status::{Conditions, Truth},
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use self::expression::Scope;
 pub use self::loss::names_revision;
 use crate::{
     api::{
-        ChildStatus, CompositeStatus, DoCompositeDefinitionRevisionSpec, DoCompositeDefinitionSpec,
-        DoCompositeSpec, names,
+        ChildStatus, CompositeStatus, DeletionPolicy, DoCompositeDefinitionRevisionSpec,
+        DoCompositeDefinitionSpec, DoCompositeSpec, UpdatePolicy, names,
     },
     children::{self, Child},
     context::{Context, holds, spec_of, status_of},
     fault::{Fault, Reason},
-    openapi, values,
+    openapi, resource, values,
 };
 
 pub const CONTROLLER: &str = "docomposite";
@@ -77,18 +78,32 @@ async fn converge(context: &Context, composite: &Object) -> Result<Progress, Fau
     let spec: DoCompositeSpec = spec_of(composite)?;
     let revision = revision::select(context, composite, &spec).await?;
     let definition = spec_of::<DoCompositeDefinitionRevisionSpec>(&revision)?.definition;
+    let digest = revision::digest(&definition);
+    let is_pinned = spec.revision_ref.is_some() || spec.update_policy == UpdatePolicy::Manual;
+    let ties = content::due(composite, revision.name(), &digest, is_pinned)?;
+    let composite = &if ties.is_empty() {
+        composite.clone()
+    } else {
+        let patch = json!({"metadata": {"annotations": ties}});
+        context.watches.composites.objects().update(composite, patch).await?
+    };
     let (resources, namespace) =
         (&context.watches.resources, composite.namespace().unwrap_or_default());
     for child in context.watches.labelled(namespace, &render::label_value(composite.name())) {
         context.reclaim((&context.watches.composites, composite), resources, &child).await?;
     }
     let live = children_of(context, composite);
-    let wanted = plan(composite, &spec, &definition, &live)
+    let existing = existing_names(context, composite, &definition, &live).await?;
+    let mut wanted = plan(composite, &spec, &definition, &existing)
         .map_err(|problem| Reason::RenderFailed.because(problem))?;
+    for child in &mut wanted {
+        child.revision = Some(revision.name().to_owned());
+    }
     for child in wanted.iter().filter(|child| live.iter().any(|it| loss::is_retyped(it, child))) {
         loss::validate(context, namespace, child).await?;
+        loss::require_unreferenced(child, &wanted)?;
     }
-    loss::require_approval(context, composite, revision.name(), &live, &wanted).await?;
+    loss::require_approval(context, composite, (revision.name(), &digest), &live, &wanted).await?;
 
     let mut progress = Progress {
         revision: revision.name().to_owned(),
@@ -132,7 +147,7 @@ fn plan(
     composite: &Object,
     spec: &DoCompositeSpec,
     definition: &DoCompositeDefinitionSpec,
-    live: &[Object],
+    existing: &BTreeMap<String, String>,
 ) -> Result<Vec<Child>, String> {
     let params: Value = values::object_of(spec.parameters.as_ref())
         .ok_or("spec.parameters is not an object")?
@@ -145,14 +160,56 @@ fn plan(
         namespace: composite.namespace().unwrap_or_default(),
         params: &params,
     };
+    render::render(&definition.resources, &scope, existing)
+}
+
+/// The children's names, by the template that each was last rendered from.
+async fn existing_names(
+    context: &Context,
+    composite: &Object,
+    definition: &DoCompositeDefinitionSpec,
+    live: &[Object],
+) -> Result<BTreeMap<String, String>, Fault> {
     // Of two with one label, the older is the original.
     let mut live = Vec::from_iter(live);
     live.sort_by_key(|child| Reverse(child["metadata"]["creationTimestamp"].as_str()));
     let named = |child: &&Object| {
         Some((child.label(names::COMPOSITE_RESOURCE)?.to_owned(), child.name().to_owned()))
     };
-    let existing: BTreeMap<_, _> = live.iter().filter_map(named).collect();
-    render::render(&definition.resources, &scope, &existing)
+    let mut existing: BTreeMap<_, _> = live.iter().filter_map(named).collect();
+    // After a restore, a renamed template's child may be on its way out, or only in the store.
+    let (title, label) = (children::title(composite), render::label_value(composite.name()));
+    for template in definition.resources.iter().filter(|it| !it.renamed_from.is_empty()) {
+        if existing.contains_key(&template.name) || existing.contains_key(&template.renamed_from) {
+            continue;
+        }
+        for name in [&template.name, &template.renamed_from] {
+            let key = composite.sibling(&render::child_name(composite.name(), name));
+            let child = context.watches.resources.get(&key);
+            if child.is_some_and(|it| {
+                it.label(names::COMPOSITE) == Some(&label) && !it.is_controlled_by(composite)
+            }) || resource::is_kept_for(&context.store, &key, &title).await?
+            {
+                existing.insert(template.name.clone(), key.name().to_owned());
+                break;
+            }
+        }
+    }
+    Ok(existing)
+}
+
+/// Whether `parent` is a composite whose template for `child` says `Orphan`.
+pub fn orphans(context: &Context, parent: &Object, child: &Object) -> bool {
+    let (Some(label), Some(definition)) = (
+        child.label(names::COMPOSITE_RESOURCE).filter(|_| parent["kind"] == "DoComposite"),
+        revision::peek(context, parent),
+    ) else {
+        return false;
+    };
+    definition.resources.iter().any(|it| {
+        (it.name == label || it.renamed_from == label)
+            && it.deletion_policy == Some(DeletionPolicy::Orphan)
+    })
 }
 
 /// The child, and whether it is on its way out. One of another type must go before it is remade.

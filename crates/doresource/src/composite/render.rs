@@ -86,6 +86,7 @@ impl Renderer<'_> {
             labels: labels.into_iter().map(owned).collect(),
             spec: spec.into_iter().map(owned).collect(),
             external_name,
+            revision: None,
         })
     }
 
@@ -133,12 +134,12 @@ impl Renderer<'_> {
 }
 
 /// Object names are ASCII, so they can be cut anywhere.
-fn child_name(composite: &str, template: &str) -> String {
+pub fn child_name(composite: &str, template: &str) -> String {
     let name = format!("{composite}-{template}");
     if name.len() <= NAME_BYTES {
         return name;
     }
-    let room = NAME_BYTES - template.len() - HASH_DIGITS - 2;
+    let room = NAME_BYTES.saturating_sub(template.len() + HASH_DIGITS + 2);
     format!(
         "{}-{}-{template}",
         composite[..room].trim_end_matches(['-', '.']),

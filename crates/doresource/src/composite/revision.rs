@@ -15,6 +15,7 @@ use crate::{
     context::{Context, spec_of},
     fault::{Fault, Reason},
     openapi,
+    values::{go_json, short_hash},
 };
 
 const HISTORY: Retention = Retention::newest(10);
@@ -31,12 +32,7 @@ pub async fn select(
             .because(format!("DoCompositeDefinition {} does not exist", spec.definition))
     };
     let newest = newest(context, &definition.ok_or_else(missing)?).await?;
-    let in_use = composite["status"]["revision"]
-        .as_str()
-        .filter(|_| spec.update_policy == UpdatePolicy::Manual);
-    let Some(pinned) = spec.revision_ref.as_ref().map(|pin| pin.name.as_str()).or(in_use) else {
-        return Ok(newest);
-    };
+    let Some(pinned) = pinned(composite, spec) else { return Ok(newest) };
     match context.watches.revisions.get(&Key::new(None, pinned)) {
         Some(revision) if revision["spec"]["definitionName"] == spec.definition => Ok(revision),
         Some(_) => Err(Reason::RevisionInvalid
@@ -45,6 +41,27 @@ pub async fn select(
             Err(Reason::RevisionNotFound.because(format!("the revision {pinned} does not exist")))
         }
     }
+}
+
+fn pinned<'a>(composite: &'a Object, spec: &'a DoCompositeSpec) -> Option<&'a str> {
+    let in_use = composite["status"]["revision"]
+        .as_str()
+        .filter(|_| spec.update_policy == UpdatePolicy::Manual);
+    spec.revision_ref.as_ref().map(|pin| pin.name.as_str()).or(in_use)
+}
+
+/// What the composite would render, if that can be read. It makes no revision.
+pub fn peek(context: &Context, composite: &Object) -> Option<DoCompositeDefinitionSpec> {
+    let spec: DoCompositeSpec = spec_of(composite).ok()?;
+    if let Some(pinned) = pinned(composite, &spec) {
+        let revision = context.watches.revisions.get(&Key::new(None, pinned))?;
+        return Some(spec_of::<DoCompositeDefinitionRevisionSpec>(&revision).ok()?.definition);
+    }
+    spec_of(&context.watches.definitions.get(&Key::new(None, &spec.definition))?).ok()
+}
+
+pub fn digest(definition: &DoCompositeDefinitionSpec) -> String {
+    short_hash(go_json::to_string(&comparable(definition)["resources"]), 16)
 }
 
 /// The revision that equals the definition, made if the newest does not.

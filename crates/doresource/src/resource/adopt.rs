@@ -10,7 +10,10 @@ use super::{
     record::{Resource, Standing},
     takeover,
 };
-use crate::fault::{Fault, Reason};
+use crate::{
+    api::names,
+    fault::{Fault, Reason},
+};
 
 impl Work<'_, '_> {
     /// Records what is under the external name as observed, or that there is nothing.
@@ -26,7 +29,7 @@ impl Work<'_, '_> {
             adopted_as: Some(id.to_owned()),
             standing: Standing::Observed,
             // An approval that came with the manifest was not given for this resource.
-            approval: wanted.approval.map(Into::into),
+            approval: self.pass.object.annotation(names::APPROVE_REPLACEMENT).map(Into::into),
             ..blank
         };
         let found = if schema.is_component {
@@ -39,8 +42,7 @@ impl Work<'_, '_> {
             Presence::Present(found) => {
                 // The next steps compare it with the properties.
                 let found = Resource { applied: None, ..found };
-                let is_rebuilt = self.ledger.is_restored() && !self.ledger.is_stored();
-                if is_rebuilt { takeover::without_secrets(found) } else { found }
+                if self.ledger.is_rebuilding() { takeover::without_secrets(found) } else { found }
             }
             Presence::Unreadable => {
                 let inputs = desired.known_inputs();
@@ -53,6 +55,9 @@ impl Work<'_, '_> {
                 return Err(Reason::ExternalNameChanged.because(message));
             }
             Presence::Absent => {
+                if self.ledger.is_rebuilding() {
+                    decide::may_give_up(wanted, id, &self.provider.binding.identity())?;
+                }
                 return self.ledger.edit(|record| record.gone = Some(id.to_owned())).await;
             }
             Presence::Unreachable(fault) => return Err(fault),

@@ -65,10 +65,21 @@ pub fn poll_interval(object: &Object) -> Option<Duration> {
 
 /// The approval that stands for this generation: its number, with any suffix after a dot.
 pub fn approval(object: &Object) -> Option<&str> {
-    let generation = |text: &str| text.split('.').next()?.parse::<i64>().ok();
     object
         .annotation(names::APPROVE_REPLACEMENT)
-        .filter(|text| generation(text) == object.generation())
+        .filter(|text| generation_in(text) == object.generation())
+}
+
+fn generation_in(approval: &str) -> Option<i64> {
+    approval.split('.').next()?.parse().ok()
+}
+
+/// The approval that must not work again: the one `used`, or one whose generation has passed.
+/// Only its text counts, since a restore counts generations anew.
+pub fn spent_approval(object: &Object, used: Option<&str>) -> Option<String> {
+    let text = object.annotation(names::APPROVE_REPLACEMENT)?;
+    let has_passed = generation_in(text).is_some_and(|it| Some(it) < object.generation());
+    (used == Some(text) || has_passed).then(|| text.to_owned())
 }
 
 /// Whether someone else has changed an annotation, which asks for a read.
@@ -185,5 +196,15 @@ mod tests {
         let mut record = Record::default();
         record.current = Some(Resource { stamp: FUTURE.parse().ok(), ..Resource::default() });
         assert_eq!(due(&object, &record).get(names::CREATE_FAILED), Some(&Value::Null));
+    }
+
+    #[test]
+    fn an_approval_stays_spent_until_its_text_changes() {
+        let spent = |text: &str, used| {
+            spent_approval(&annotated(&json!({names::APPROVE_REPLACEMENT: text})), used).is_some()
+        };
+        assert!(spent("4", Some("4")) && spent("3", Some("3")) && spent("2", None));
+        assert!(!spent("3.2", Some("3")) && !spent("4", None));
+        assert_eq!(spent_approval(&annotated(&json!({})), Some("3")), None);
     }
 }

@@ -88,7 +88,7 @@ impl Work<'_, '_> {
             format!("the credentials have changed from {before} to {now}")
         });
         seen.outdated = outdated && run.refused.is_none();
-        self.pass.behind = outdated && run.wanted.policy.update;
+        self.pass.behind = outdated && decide::manages(run.wanted.policy);
         if outdated || retiring.is_some() {
             (seen.usages, seen.referrers) = (self.pass.usages(), self.pass.referrers());
         }
@@ -117,6 +117,7 @@ impl Work<'_, '_> {
             Step::Disown(standing) => self.edit_current(|it| it.standing = standing).await?,
             Step::Rebind => self.rebind(run).await?,
             Step::Read => self.read(run).await?,
+            Step::Compare => self.compare(run.desired, &mut run.seen).await?,
             Step::Forget => {
                 self.ledger.edit(Record::forget).await?;
                 return Ok(Some(Outcome::Vanished));
@@ -232,7 +233,7 @@ impl Work<'_, '_> {
 
     async fn send(&mut self, step: &Step, run: &mut Run<'_>) -> Result<(), Fault> {
         let blank = Resource {
-            approval: run.wanted.approval.map(Into::into),
+            approval: run.object.annotation(names::APPROVE_REPLACEMENT).map(Into::into),
             supersedes: run.wanted.external_name.map(Into::into),
             ..self.checked(run.desired).await?
         };
@@ -302,6 +303,7 @@ impl Work<'_, '_> {
             name: self.pass.object.name().to_owned(),
             applied: Some(desired.digest().clone()),
             sensitive: desired.sensitive(),
+            secret_paths: desired.secret_paths(),
             create_only: desired.create_only(),
             declared: schema.properties.keys().cloned().collect(),
             ..Resource::default()
@@ -350,9 +352,10 @@ impl Work<'_, '_> {
                 current.applied = Some(desired.digest().clone());
                 current.sensitive.extend(desired.sensitive());
             }
-            if annotations::approval(object).is_none() {
-                current.approval = None;
+            if current.created.is_none() && current.secret_paths.is_empty() {
+                current.secret_paths = desired.secret_paths();
             }
+            current.approval = annotations::spent_approval(object, current.approval.as_deref());
         });
         edit.await
     }

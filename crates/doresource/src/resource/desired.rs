@@ -1,6 +1,6 @@
 //! The inputs that are wanted: properties, then references, then Secrets.
 
-use doresource_runner::protocol::{Properties, State, has_secret, secret};
+use doresource_runner::protocol::{Properties, State, as_secret, has_secret, secret};
 use reconcile_core::fingerprint::Fingerprint;
 use serde_json::{Value, json};
 
@@ -25,6 +25,7 @@ pub struct Desired {
     public: Value,
     initial: Initial,
     unavailable: Option<Fault>,
+    secret_paths: Vec<String>,
     digest: Applied,
 }
 
@@ -41,6 +42,7 @@ impl Desired {
             public: literal,
             initial: Initial::default(),
             unavailable: None,
+            secret_paths: Vec::new(),
             digest: Applied::default(),
         };
         let mut fingerprint = Fingerprint::default().with("valuesFrom", &json!(spec.values_from));
@@ -70,6 +72,9 @@ impl Desired {
         for (name, reason, to_path, public, real) in referenced.chain(secrets) {
             let invalid = |error| reason.because(format!("{name}: {error}"));
             let path: Path = to_path.parse().map_err(invalid)?;
+            if real.as_ref().ok().is_none_or(|real| as_secret(real).is_some()) {
+                desired.secret_paths.push(to_path.clone());
+            }
             let real = match real {
                 Ok(real) if has_secret(&real) => {
                     fingerprint = fingerprint.with(&name, &real);
@@ -118,6 +123,11 @@ impl Desired {
 
     pub fn sensitive(&self) -> Vec<String> {
         marks::secret_texts(&self.real)
+    }
+
+    /// Where the secret inputs go, whether or not they can be had.
+    pub fn secret_paths(&self) -> Vec<String> {
+        self.secret_paths.clone()
     }
 
     pub fn digest(&self) -> &Applied {
@@ -236,6 +246,7 @@ mod tests {
         assert!(differs(&desired(json!(1), Ok("two".into()))));
         assert!(!differs(&desired(json!(1), missing())));
         let changed = desired(json!(2), missing());
+        assert_eq!(changed.secret_paths(), ["c.d"]);
         assert!(differs(&changed) && changed.inputs(None).is_err());
     }
 }

@@ -5,6 +5,7 @@
 
 mod adopt;
 pub mod annotations;
+mod compare;
 mod connection;
 mod converge;
 mod create;
@@ -33,7 +34,7 @@ use reconcile_core::{
 };
 use serde_json::{Map, Value, json};
 
-pub use self::record::Ledger;
+pub use self::record::{Ledger, is_kept_for};
 use self::{record::Resource, system::System};
 use crate::{
     api::{DoResourceSpec, names},
@@ -148,6 +149,14 @@ impl<'p> Pass<'p> {
         // Only now, so that resources get their finalizers while their runner starts.
         let Some(_place) = self.enter_lane() else { return Ok(Outcome::Queued) };
         let ledger = loaded.insert(self.load_ledger().await?);
+        if let Some(earlier) = ledger.in_the_way() {
+            decide::may_displace(&annotations::wanted(&self.object, &self.spec), earlier)?;
+        }
+        if let Some(name) = ledger.take_name()
+            && annotations::external_name(&self.object).is_none()
+        {
+            self.annotate(Map::from_iter([(names::EXTERNAL_NAME.to_owned(), name.into())])).await?;
+        }
         if !ledger.is_rebound(&binding) {
             ledger.bind(&binding);
         }
@@ -156,8 +165,14 @@ impl<'p> Pass<'p> {
         let mut work = Work { pass: self, ledger, provider: &provider };
         let outcome = work.converge().await;
         work.finish().await?;
-        if let (Ok(Outcome::Synced(_) | Outcome::Retiring(_)), Some(resource)) =
-            (&outcome, ledger.current())
+        // A change that may never be applied must not keep the connection Secret from repair.
+        let serves = |resource: &&Resource| match &outcome {
+            Ok(Outcome::Held(fault)) => {
+                fault.reason == Reason::UpdateNotAllowed && !resource.is_foreign()
+            }
+            other => matches!(other, Ok(Outcome::Synced(_) | Outcome::Retiring(_))),
+        };
+        if let Some(resource) = ledger.current().filter(serves)
             && let Err(fault) = self.publish_connection(resource, ledger.is_restored()).await
         {
             self.behind = true;

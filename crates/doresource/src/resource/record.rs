@@ -1,6 +1,6 @@
 //! What is stored for a resource. It is a stored format: fields may be added, with defaults.
 
-use doresource_runner::protocol::{State, as_secret};
+use doresource_runner::protocol::{State, as_secret, secret};
 use jiff::Timestamp;
 use reconcile_core::{
     external::{self, Identified},
@@ -15,7 +15,10 @@ use crate::{
     fault::{Fault, Reason},
     runners::Address,
     store::{Head, Store},
-    values::{is_blank, marks::Echoes},
+    values::{
+        Path, is_blank,
+        marks::{self, Echoes},
+    },
 };
 
 pub type Record = external::Record<Resource, Intent>;
@@ -31,6 +34,8 @@ pub struct Resource {
     pub applied: Option<Applied>,
     /// The secret inputs that its outputs might echo.
     pub sensitive: Vec<String>,
+    /// Where secret inputs go. The outputs there are secret even if their values are not known.
+    pub secret_paths: Vec<String>,
     /// The outputs that its schema declares. Empty shows all.
     pub declared: Vec<String>,
     /// The create-pending stamp of the create that made it.
@@ -159,10 +164,22 @@ impl Resource {
             .filter(|(key, value)| as_secret(value) != Some(&Value::Null) && !is_lost(key, value))
             .map(|(key, value)| (key.clone(), echoes.mark(value)))
             .collect();
-        if let Some(id) = self.public_id().filter(|_| self.state.checkpoint.is_none()) {
-            outputs.insert("id".into(), id.into());
+        for (key, value) in &mut outputs {
+            marks::mark_like(self.lost_outputs.get(key).unwrap_or(&Value::Null), value);
         }
-        outputs.into()
+        let mut outputs = Value::Object(outputs);
+        for path in self.secret_paths.iter().filter_map(|path| path.parse::<Path>().ok()) {
+            if let Some(plain) =
+                path.get(&outputs).filter(|it| as_secret(it).is_none() && !is_blank(it))
+            {
+                // What could be read can be written.
+                let _ = path.set(&mut outputs, secret(plain));
+            }
+        }
+        if let Some(id) = self.public_id().filter(|_| self.state.checkpoint.is_none()) {
+            outputs["id"] = id.into();
+        }
+        outputs
     }
 }
 
@@ -182,9 +199,15 @@ struct Document {
     parent: Option<String>,
     /// Whether the object has come back from a backup.
     restored: bool,
+    /// The external name of a restored child that had no state, for the child that is made next.
+    known_as: Option<String>,
 }
 
 impl Document {
+    fn is_empty(&self) -> bool {
+        self.record.is_empty() && self.known_as.is_none()
+    }
+
     /// A restore changes the UID but keeps annotations. A namesake has neither. A parent that
     /// is restored before its child makes the child anew.
     fn belongs_to(&self, object: &Object) -> bool {
@@ -194,12 +217,9 @@ impl Document {
         let recognised = self.record.current.iter().chain(intended).any(|resource| {
             let mut claimed = claimed.iter().flatten().filter(|name| !name.is_empty());
             (pending.is_some() && resource.stamp == pending)
-                || claimed.any(|name| {
-                    *name == resource.id() || resource.adopted_as.as_deref() == Some(name)
-                })
+                || claimed.any(|name| resource.answers_to(name))
         });
-        let remade =
-            self.parent.is_some() && self.parent == parent_of(object) && !self.record.is_empty();
+        let remade = self.parent.is_some() && self.parent == parent_of(object) && !self.is_empty();
         self.uid == object.uid() || (object["spec"]["type"] == self.token && (recognised || remade))
     }
 }
@@ -222,6 +242,12 @@ async fn read(store: &Store, key: &Key) -> Result<Option<(Head, Document)>, Faul
 pub async fn managed_by(store: &Store, key: &Key, token: &str) -> Result<Vec<Resource>, Fault> {
     let found = read(store, key).await?.filter(|(_, document)| document.token == token);
     Ok(found.iter().flat_map(|(_, document)| managed(&document.record)).cloned().collect())
+}
+
+/// Whether something is stored under this name for a child of the parent with this `Kind/name`.
+pub async fn is_kept_for(store: &Store, key: &Key, parent: &str) -> Result<bool, Fault> {
+    let found = read(store, key).await?;
+    Ok(found.is_some_and(|(_, it)| it.parent.as_deref() == Some(parent) && !it.is_empty()))
 }
 
 /// The resources that no other object may manage.
@@ -297,6 +323,30 @@ impl<'a> Ledger<'a> {
 
     pub fn is_restored(&self) -> bool {
         self.document.restored
+    }
+
+    /// Whether the object has come back from a backup with no record of its resource.
+    pub fn is_rebuilding(&self) -> bool {
+        self.is_restored() && self.record().is_empty() && self.record().gone.is_none()
+    }
+
+    /// Keeps an external name for the child that is made next, unless anything else is stored.
+    pub async fn leave_name(&mut self, name: &str) -> Result<(), Fault> {
+        if !self.record().is_empty() || self.displaced.is_some() {
+            return Ok(());
+        }
+        self.document.known_as = Some(name.to_owned());
+        self.edit(|_| ()).await
+    }
+
+    /// The name that an earlier child has left. The next save drops it.
+    pub fn take_name(&mut self) -> Option<String> {
+        self.document.known_as.take()
+    }
+
+    /// The resource of an earlier object of this name, whose record the next save would replace.
+    pub fn in_the_way(&self) -> Option<&Resource> {
+        self.displaced.as_ref().filter(|_| !self.is_stored())
     }
 
     /// The `Kind/name` of the controller that the object has, or had when it was last stored.
@@ -383,7 +433,7 @@ impl external::Ledger for Ledger<'_> {
         let bytes =
             serde_json::to_vec(&next).map_err(|error| Reason::StateUnavailable.because(error))?;
         let ids: Vec<_> = managed(&next.record).filter_map(Resource::public_id).collect();
-        let (empty, manages) = (next.record.is_empty(), (next.token.as_str(), &ids[..]));
+        let (empty, manages) = (next.is_empty(), (next.token.as_str(), &ids[..]));
         self.head =
             Some(self.store.save(&self.key, self.head.as_ref(), &bytes, empty, manages).await?);
         self.save_failed = false;
@@ -405,7 +455,7 @@ pub fn random_name() -> String {
 
 #[cfg(test)]
 mod tests {
-    use doresource_runner::protocol::{Properties, secret};
+    use doresource_runner::protocol::Properties;
     use serde_json::json;
 
     use super::*;
@@ -445,6 +495,34 @@ mod tests {
         assert_eq!(
             resource.outputs(),
             json!({"id": "db", "size": 2, "url": secret(outputs["url"].clone())})
+        );
+    }
+
+    #[test]
+    fn an_export_from_before_a_replacement_finds_the_record() {
+        let current = json!({"state": {"id": "new"}, "supersedes": "old"});
+        let stored =
+            json!({"uid": "1", "token": "t", "record": {"current": current, "retired": []}});
+        let document: Document = serde_json::from_value(stored).unwrap();
+        let metadata = json!({"uid": "2", "annotations": {names::EXTERNAL_NAME: "old"}});
+        assert!(
+            document.belongs_to(&Object::new(json!({"metadata": metadata, "spec": {"type": "t"}})))
+        );
+    }
+
+    #[test]
+    fn a_secret_whose_value_is_not_known_stays_masked() {
+        let outputs =
+            json!({"url": "u", "login": {"user": "ann", "key": "k"}, "a": {"b": "p", "c": 1}});
+        let resource: Resource = serde_json::from_value(json!({
+            "state": {"id": "db", "outputs": outputs},
+            "lostOutputs": {"url": "[secret]", "login": {"user": "ann", "key": "[secret]"}},
+            "secretPaths": ["a.b", "unset"],
+        }))
+        .unwrap();
+        assert_eq!(
+            marks::masked(&resource.outputs()),
+            json!({"id": "db", "url": "[secret]", "login": {"user": "ann", "key": "[secret]"}, "a": {"b": "[secret]", "c": 1}})
         );
     }
 }

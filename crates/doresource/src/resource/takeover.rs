@@ -162,7 +162,7 @@ fn add_import(rebuilt: &mut Resource, found: State, given: &Properties) {
 }
 
 /// Keeps what `under` has beyond `over` at any depth, such as a generated name.
-fn overlay(under: &mut Map<String, Value>, over: &Map<String, Value>) {
+pub fn overlay(under: &mut Map<String, Value>, over: &Map<String, Value>) {
     for (name, value) in over {
         match (under.get_mut(name), value) {
             (Some(Value::Object(inner)), Value::Object(fields)) if as_secret(value).is_none() => {

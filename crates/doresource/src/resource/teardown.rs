@@ -11,6 +11,7 @@ use crate::{
     api::names,
     binding::Binding,
     children::Parent,
+    composite,
     context::confirm_deletion,
     fault::{Fault, Reason, compact},
     provider::Provider,
@@ -26,21 +27,34 @@ impl<'p> Pass<'p> {
         confirm_deletion(&context.watches.resources, &object).await?;
         let ledger = loaded.insert(self.load_ledger().await?);
         let mut wanted = annotations::wanted(&object, &self.spec);
+        let mut is_unasked = false;
         match context.parent_of(&object).await? {
             // The backup held an owner reference, and the garbage collector has acted on it.
             Parent::Gone if ledger.is_restored() => {
                 let message = "its owner's UID has changed in a restore, so the resource and its state are kept for the object that the owner makes next";
+                if let Some(name) = wanted.external_name {
+                    ledger.leave_name(name).await?;
+                }
                 context.events.warn(&object, "OwnerGone", message).await;
                 return self.release().await;
             }
             // The policy may not have reached us before the deletion did.
             Parent::Present(parent) => {
-                wanted.orphan |= parent["spec"]["deletionPolicy"] == "Orphan";
+                wanted.orphan |= parent["spec"]["deletionPolicy"] == "Orphan"
+                    || composite::orphans(context, &parent, &object);
             }
-            Parent::Gone | Parent::None => {}
+            // A typed object sets this annotation only once it has our finalizer.
+            Parent::Gone => {
+                is_unasked = object.annotation(names::CHILD_OF).is_some()
+                    && object.controller().is_some_and(|owner| owner["kind"] != "DoComposite");
+            }
+            Parent::None => {}
         }
         if wanted.policy.delete && !wanted.orphan {
             self.take_over_for_deletion(ledger).await?;
+        }
+        if is_unasked {
+            decide::may_delete_unasked(&wanted, ledger.record())?;
         }
         if decide::next_in_teardown(&wanted, ledger.record()) != Teardown::Release {
             let (binding, token) = (self.teardown_binding(ledger).await?, self.spec.token.clone());
@@ -96,7 +110,7 @@ impl<'p> Pass<'p> {
         match (admitted, ledger.binding()) {
             (Err(fault), _) if fault.reason.is_retried() => Err(fault),
             (Ok(now), _) if !ledger.is_rebound(&now) => Ok(now),
-            (_, Some(recorded)) => self.context.rebind(recorded).await,
+            (_, Some(recorded)) => self.context.rebind(recorded, &self.spec).await,
             (_, None) => self.context.bind_leniently(self.namespace(), &self.spec).await,
         }
     }

@@ -52,6 +52,7 @@ impl Work<'_, '_> {
             Resource {
                 sensitive: wanted.sensitive.iter().chain(echoed).cloned().collect(),
                 applied: wanted.applied.clone(),
+                secret_paths: wanted.secret_paths.clone(),
                 declared: wanted.declared.clone(),
                 create_only: wanted.create_only.clone(),
                 drifted: Vec::new(),

@@ -36,6 +36,24 @@ pub fn has_mask(value: &Value) -> bool {
     value == MASK || parts(value).any(has_mask)
 }
 
+/// Marks the parts of `value` that `shown` has masked, or all of it if their shapes differ.
+pub fn mark_like(shown: &Value, value: &mut Value) {
+    if !has_mask(shown) || value.is_null() || as_secret(value).is_some() {
+        return;
+    }
+    match (shown, value) {
+        (Value::Object(masks), Value::Object(fields)) => {
+            for (key, mask) in masks {
+                if let Some(field) = fields.get_mut(key) {
+                    mark_like(mask, field);
+                }
+            }
+        }
+        // The items of a list may have moved.
+        (_, value) => *value = secret(value.take()),
+    }
+}
+
 /// The non-empty strings in `value`, other than keys.
 pub fn texts(value: &Value) -> Vec<String> {
     match value {

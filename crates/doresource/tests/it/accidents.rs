@@ -169,3 +169,38 @@ async fn after_etcd_is_restored_nothing_outside_is_deleted_or_changed() {
     assert_eq!(id(&adopted), id(&later));
     assert_eq!(world.cloud.mutations()[before..], ["create"]);
 }
+
+#[tokio::test]
+async fn a_renamed_child_survives_a_restore_without_state_and_an_unseen_orphan_policy() {
+    let mut world = World::alone(&[]).await;
+    define(&world, json!([template("Item", "db")])).await;
+    let spec = json!({"definition": "shop", "parameters": {"key": "1"}});
+    world.apply(object(COMPOSITE, "one", &spec)).await;
+    let db = world.synced("one-db").await;
+    let mut renamed = template("Item", "data");
+    renamed["renamedFrom"] = "db".into();
+    define(&world, json!([renamed])).await;
+    world.settle().await;
+
+    // The garbage collector deletes the child, whose owner's UID is gone.
+    world.lose_state().await;
+    world.patch(API, COMPOSITE, "one", json!({"metadata": {"finalizers": null}})).await;
+    world.patch_status(API, RESOURCE, "one-db", json!({"id": null, "outputs": null})).await;
+    world.delete(API, COMPOSITE, "one").await;
+    world
+        .wait_for(API, RESOURCE, "one-db", |it| it["metadata"]["deletionTimestamp"].is_string())
+        .await;
+    world.create(object(COMPOSITE, "one", &spec)).await;
+    world.restart().await;
+    let one = world.wait_for_condition(API, COMPOSITE, "one", "Ready", "True").await;
+    assert_eq!(one["status"]["resources"][0]["id"], id(&db));
+
+    world.controller.kill();
+    renamed["deletionPolicy"] = "Orphan".into();
+    let orphaning = json!({"spec": {"resources": [renamed]}});
+    world.cluster.patch(API, DEFINITION, "shop", orphaning).await;
+    world.delete(API, COMPOSITE, "one").await;
+    world.restart().await;
+    world.wait_until_gone(API, COMPOSITE, "one").await;
+    assert_eq!(world.cloud.mutations(), ["create"]);
+}

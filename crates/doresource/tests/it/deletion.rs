@@ -4,7 +4,8 @@ use kube::api::DeleteParams;
 use serde_json::{Value, json};
 
 use crate::world::{
-    API, RESOURCE, World, id, object, password_from, reason_of, reference, resource, secret,
+    API, APPROVE, RESOURCE, World, id, object, password_from, reason_of, reference, resource,
+    secret,
 };
 
 #[tokio::test]
@@ -157,10 +158,10 @@ async fn state_follows_a_restored_object_and_not_a_namesake() {
     world.create(restored(backup.clone())).await;
     world.restart().await;
     assert_eq!(world.synced("restored").await["status"]["outputs"], backup["status"]["outputs"]);
-    assert_ne!(
-        id(&world.provision(resource("Unreadable", "namesake", json!({}))).await),
-        id(&lost)
-    );
+    world.apply(resource("Unreadable", "namesake", json!({}))).await;
+    assert!(world.reason("namesake", "Ready", "EarlierResourceExists").await.contains(id(&lost)));
+    world.annotate("namesake", APPROVE, "1").await;
+    assert_ne!(id(&world.synced("namesake").await), id(&lost));
     assert!(
         world.events("OrphanedOldResource").await[0]["message"]
             .as_str()

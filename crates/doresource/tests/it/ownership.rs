@@ -84,3 +84,16 @@ async fn a_changed_external_name_is_reported_and_acted_on_once_approved() {
     world.destroy("a").await;
     assert_eq!(world.cloud.ids(), [id(&made)]);
 }
+
+#[tokio::test]
+async fn without_update_only_a_resource_that_matches_is_adopted() {
+    let world = World::start().await;
+    for (name, size, reason) in [("theirs", 500, "UpdateNotAllowed"), ("ours", 1, "Available")] {
+        world.cloud.plant(name, json!({"name": name, "size": size}));
+        let spec = json!({"managementPolicies": ["Observe", "Create", "Delete"], "properties": {"size": 1}});
+        world.apply(annotated(resource("Item", name, spec), EXTERNAL_NAME, name)).await;
+        world.reason(name, "Ready", reason).await;
+        world.destroy(name).await;
+    }
+    assert_eq!(world.cloud.ids(), ["theirs"]);
+}

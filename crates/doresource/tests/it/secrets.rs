@@ -9,7 +9,9 @@ use reconcile_testkit::{condition, laws::Canary};
 use serde_json::json;
 use tokio::net::TcpListener;
 
-use crate::world::{API, World, decoded, id, object, password_from, reference, resource, secret};
+use crate::world::{
+    API, RESOURCE, World, decoded, id, object, password_from, reference, resource, secret,
+};
 
 const CANARY: &str = "canary-7f3a9b";
 
@@ -165,7 +167,7 @@ async fn credentials_share_no_process_and_no_schema() {
     world
         .apply(secret("other", &json!({"FIXTURE_DIR": world.cloud.0, "FIXTURE_ACCOUNT": "other"})))
         .await;
-    let profile = json!({"package": "fixture@1.0.0", "credentialsSecretRef": {"name": "other"}, "credentialKeys": ["TOKEN"]});
+    let profile = json!({"package": "fixture@1.0.0", "credentialsSecretRef": {"name": "other"}, "credentialKeys": ["FIXTURE_ACCOUNT"]});
     world.apply(object("DoProviderConfig", "other", &profile)).await;
     world.provision(resource("Item", "a", json!({}))).await;
     let mut second = resource("Item", "b", json!({}));
@@ -176,9 +178,14 @@ async fn credentials_share_no_process_and_no_schema() {
     assert_eq!([&creates[0]["account"], &creates[1]["account"]], ["", "other"]);
     assert_ne!(creates[0]["pid"], creates[1]["pid"]);
     assert!(world.cloud.of("schema").iter().any(|fetch| fetch["account"] == "other"));
-    let other = world
-        .wait_for(API, "DoProviderConfig", "other", |other| other["status"]["dependents"] == 1)
-        .await;
+
+    // Without a key that the profile lists, the provider would act on another account.
+    world.patch("v1", "Secret", "other", json!({"data": {"FIXTURE_ACCOUNT": null}})).await;
+    assert!(world.reason("b", "Synced", "CredentialsNotReady").await.contains("FIXTURE_ACCOUNT"));
+    world.delete(API, RESOURCE, "b").await;
+    world.reason("b", "Ready", "CredentialsNotReady").await;
+    assert_eq!(world.cloud.count("delete"), 0);
+    let other = world.wait_for_condition(API, "DoProviderConfig", "other", "Ready", "False").await;
     assert_eq!(
         [&condition(&other, "CredentialsReady")["reason"], &condition(&other, "Ready")["reason"]],
         ["KeysMissing", "CredentialsNotReady"]

@@ -76,6 +76,16 @@ async fn a_typed_resource_is_mirrored_with_its_lifecycle_annotations() {
         assert!(world.find(API, RESOURCE, name).await.is_none());
         assert!(world.cloud.ids().iter().any(|kept| kept == id(&made)));
     }
+
+    // `kubectl replace` drops the finalizer, so the last policy is never seen.
+    world.apply(item("unseen", json!({}))).await;
+    world.wait_for_condition(TYPED, "Item", "unseen", "Ready", "True").await;
+    world.controller.kill();
+    world.patch(TYPED, "Item", "unseen", json!({"metadata": {"finalizers": null}})).await;
+    world.delete(TYPED, "Item", "unseen").await;
+    world.delete(API, RESOURCE, "unseen").await;
+    world.restart().await;
+    world.reason("unseen", "Synced", "RemovalRequired").await;
 }
 
 #[tokio::test]

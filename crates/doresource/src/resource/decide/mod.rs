@@ -36,6 +36,8 @@ pub struct Observed {
     pub rebound: Option<String>,
     pub reading: Option<Reading>,
     pub replacement: Option<Replacement>,
+    /// The properties in which a comparison found the resource unlike the spec.
+    pub differences: Option<String>,
     /// Another object that manages the resource.
     pub owner: Option<String>,
     /// The `DoUsages` of this object.
@@ -83,6 +85,8 @@ pub enum Step {
     /// Record the present credentials.
     Rebind,
     Read,
+    /// Find out, without an update, whether the resource is as the spec asks.
+    Compare,
     /// Record that the resource does not exist.
     Forget,
     /// Drop from the record a resource that was never ours.
@@ -164,12 +168,57 @@ pub fn next(wanted: &Wanted<'_>, record: &Record, seen: &Observed) -> Step {
         Step::Read
     } else if seen.outdated && policy.update {
         seen.replacement.as_ref().map_or(Step::Update, |it| replace(wanted, current, seen, it))
+    } else if current.is_unproven() && manages(policy) && !policy.update {
+        seen.differences.as_ref().map_or(Step::Compare, |differences| {
+            not_applied(&format!("the existing resource differs from the spec in {differences}"))
+        })
     } else {
         match retire(wanted, record, current, seen) {
             None | Some(Step::WaitFor(_)) if seen.due && policy.observe => Step::Read,
+            None if seen.outdated && manages(policy) => not_applied("a change is not applied"),
             step => step.unwrap_or(Step::Rest),
         }
     }
+}
+
+fn not_applied(what: &str) -> Step {
+    let message = format!("{what}, and spec.managementPolicies does not allow Update");
+    Step::Hold(Reason::UpdateNotAllowed.because(message))
+}
+
+/// Whether the only record of an earlier object's resource may be replaced.
+pub fn may_displace(wanted: &Wanted<'_>, earlier: &Resource) -> Result<(), Fault> {
+    if earlier.standing != Standing::Owned || wanted.approves(earlier) {
+        return Ok(());
+    }
+    Err(Reason::EarlierResourceExists.because(format!(
+        "an earlier object of this name lost its finalizer, and left {}. To take that back, keep its type and set the annotation {EXTERNAL_NAME} to its id. To leave it unmanaged, {}",
+        earlier.public_id().unwrap_or("a resource"),
+        wanted.how_to_approve()
+    )))
+}
+
+/// Whether a restored object with no record may take its resource for gone. Nothing shows that
+/// its present credentials are those that made the resource.
+pub fn may_give_up(wanted: &Wanted<'_>, id: &str, identity: &str) -> Result<(), Fault> {
+    if !wanted.policy.create || wanted.approval.is_some() {
+        return Ok(());
+    }
+    Err(Reason::RestoredResourceMissing.because(format!(
+        "the object once made a resource, but has no stored state, and {identity} does not show {id}. Restore its credentials or, to create another, {}",
+        wanted.how_to_approve()
+    )))
+}
+
+/// Whether a mirror whose typed object went unseen may act on its own policy, which may be stale.
+pub fn may_delete_unasked(wanted: &Wanted<'_>, record: &Record) -> Result<(), Fault> {
+    if wanted.approval.is_some() || next_in_teardown(wanted, record) == Teardown::Release {
+        return Ok(());
+    }
+    Err(Reason::RemovalRequired.because(format!(
+        "its typed object lost its finalizer and is gone, so its last deletionPolicy is not known. To keep the resource, set this object's spec.deletionPolicy to Orphan. To delete it, {}",
+        wanted.how_to_approve()
+    )))
 }
 
 pub fn next_in_teardown(wanted: &Wanted<'_>, record: &Record) -> Teardown {
@@ -254,8 +303,8 @@ fn claim(wanted: &Wanted<'_>, current: &Resource, seen: &Observed) -> Option<Ste
         let standing = if was_ours { Standing::Released } else { Standing::Observed };
         return current.standing.is_exclusive().then_some(Step::Disown(standing));
     }
-    let must_apply = current.is_foreign() && current.is_unproven() && wanted.policy.update;
-    let standing = if must_apply { Standing::Adopting } else { Standing::Owned };
+    let must_match = current.is_foreign() && current.is_unproven();
+    let standing = if must_match { Standing::Adopting } else { Standing::Owned };
     match &seen.owner {
         Some(owner) => Some(Step::Hold(already_managed(current, owner))),
         None => (current.standing != standing).then_some(Step::Claim(standing)),

@@ -193,6 +193,16 @@ impl World {
                     Some(if thing.is_some() { Reading::Present } else { Reading::Absent });
                 seen.due = false;
             }
+            Step::Compare => match thing {
+                None => seen.reading = Some(Reading::Absent),
+                Some(thing) if thing.key == spec.key => {
+                    edit(&mut object.record, &|it| {
+                        (it.applied, it.standing) = (applied(spec.key), Standing::Owned);
+                    });
+                    object.held.insert(id);
+                }
+                Some(_) => seen.differences = Some(String::new()),
+            },
             Step::Forget | Step::Unlink => {
                 assert!(
                     !object.held.contains(&id)
@@ -363,7 +373,7 @@ fn nothing_is_deleted_without_proof_and_consent_and_nothing_is_created_twice() {
         taken = world.taken;
     }
     // Every step but `ReplaceParts`, and the four of a teardown.
-    assert_eq!(taken.len(), 23, "{taken:?}");
+    assert_eq!(taken.len(), 24, "{taken:?}");
 }
 
 #[test]
@@ -389,4 +399,43 @@ fn parts_are_lost_only_as_a_resource_that_is_deleted_first_would_be() {
     for refused in [step(protected, &[]), step(orphan, &[]), step(free, &["app"])] {
         assert!(matches!(refused, Step::Refuse(_)), "{refused:?}");
     }
+}
+
+#[test]
+fn without_update_a_difference_is_reported_and_adopts_nothing() {
+    let policy = Policy { update: false, ..Policy::default() };
+    let wanted = Wanted { policy, external_name: Some(""), ..Wanted::default() };
+    let step = |wanted: Wanted<'_>, standing, applied, differences: Option<&str>| {
+        let mut record = Record::default();
+        record.current = Some(Resource { applied, standing, ..Resource::default() });
+        let differences = differences.map(Into::into);
+        next(&wanted, &record, &Observed { outdated: true, differences, ..Observed::default() })
+    };
+    assert_eq!(step(wanted, Standing::Observed, None, None), Step::Claim(Standing::Adopting));
+    assert_eq!(step(wanted, Standing::Adopting, None, None), Step::Compare);
+    let unlike = step(wanted, Standing::Adopting, None, Some("zone"));
+    for held in [unlike, step(wanted, Standing::Owned, applied(0), None)] {
+        assert!(matches!(held, Step::Hold(fault) if fault.reason == Reason::UpdateNotAllowed));
+    }
+    let observer = Wanted { policy: Policy { create: false, delete: false, ..policy }, ..wanted };
+    assert_eq!(step(observer, Standing::Observed, None, None), Step::Rest);
+}
+
+#[test]
+fn what_an_accident_leaves_unclear_waits_for_an_approval() {
+    let (plain, approved) =
+        (Wanted::default(), Wanted { approval: Some("1"), ..Wanted::default() });
+    let mut record = Record::default();
+    record.current = Some(Resource::default());
+    let allowed = |wanted: &Wanted<'_>| {
+        [
+            may_displace(wanted, &Resource::default()).is_ok(),
+            may_give_up(wanted, "id", "the runner").is_ok(),
+            may_delete_unasked(wanted, &record).is_ok(),
+        ]
+    };
+    assert_eq!([allowed(&plain), allowed(&approved)], [[false; 3], [true; 3]]);
+    assert!(may_delete_unasked(&Wanted { orphan: true, ..plain }, &record).is_ok());
+    let used = Resource { approval: Some("1".into()), ..Resource::default() };
+    assert!(may_displace(&approved, &used).is_err());
 }
