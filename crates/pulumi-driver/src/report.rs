@@ -8,6 +8,7 @@ use crate::events::{Diagnostic, Event, Step};
 use crate::outputs::Values;
 
 const MAX_CHANGES: usize = 100;
+const MAX_UNFINISHED: usize = 1000;
 const MAX_ERRORS: usize = 5;
 /// Each is half of a replacement, which is listed itself, or changes nothing.
 const UNLISTED: [&str; 8] = [
@@ -33,6 +34,8 @@ pub struct Report {
     pub permalink: Option<String>,
     /// Whether it began any step other than a refresh.
     pub past_refresh: bool,
+    /// The URNs of resources whose provider was asked to create them, and reported no success.
+    pub unfinished_creates: Vec<String>,
     pub(crate) logged_outputs: Values,
     errors: Vec<Diagnostic>,
     /// The end of what plugins wrote to standard error, such as a compiler's output.
@@ -45,6 +48,9 @@ impl Report {
     pub(crate) fn record(&mut self, event: Event) {
         match event {
             Event::StepFinished(step) => {
+                if creates(&step) {
+                    self.unfinished_creates.retain(|urn| *urn != step.urn);
+                }
                 let listed = !UNLISTED.contains(&step.op.as_str()) && !is_default_provider(&step);
                 if listed && self.changes.len() < MAX_CHANGES && !self.changes.contains(&step) {
                     self.changes.push(step);
@@ -56,7 +62,13 @@ impl Report {
                 self.counts = summary.resource_changes.unwrap_or_default();
                 self.summarized = true;
             }
-            Event::StepStarted(step) => self.past_refresh |= step.op != "refresh",
+            Event::StepStarted(step) => {
+                self.past_refresh |= step.op != "refresh";
+                let room = self.unfinished_creates.len() < MAX_UNFINISHED;
+                if room && creates(&step) && !step.provider.is_empty() {
+                    self.unfinished_creates.push(step.urn);
+                }
+            }
         }
     }
 
@@ -103,6 +115,10 @@ impl Report {
     }
 }
 
+fn creates(step: &Step) -> bool {
+    matches!(step.op.as_str(), "create" | "create-replacement")
+}
+
 /// The engine leaves these out of its own counts.
 fn is_default_provider(step: &Step) -> bool {
     let name = step.urn.rsplit("::").next().unwrap_or_default();
@@ -124,7 +140,7 @@ mod tests {
     fn a_report_stays_bounded() {
         let mut report = Report::default();
         for index in 0..1000 {
-            let step = Step { op: "create".into(), urn: index.to_string(), kind: "t".into() };
+            let step = Step { op: "create".into(), urn: index.to_string(), ..Step::default() };
             report.record(Event::StepFinished(step));
             report.note(Diagnostic { severity: "error".into(), ..Diagnostic::default() });
         }
@@ -155,5 +171,22 @@ mod tests {
         assert_eq!(explain(&report).to_string(), "# app\nundefined: x\nexit status 1");
         report.failed = Some("urn".into());
         assert_eq!(explain(&report).to_string(), "exit status 1");
+    }
+
+    #[test]
+    fn a_create_is_unfinished_until_it_succeeds() {
+        let step = |urn: &str, provider: &str| Step {
+            op: "create".into(),
+            urn: urn.into(),
+            provider: provider.into(),
+            ..Step::default()
+        };
+        let mut report = Report::default();
+        for (urn, provider) in [("component", ""), ("made", "p"), ("failed", "p"), ("open", "p")] {
+            report.record(Event::StepStarted(step(urn, provider)));
+        }
+        report.record(Event::StepFinished(step("made", "p")));
+        report.record(Event::StepFailed(step("failed", "p")));
+        assert_eq!(report.unfinished_creates, ["failed", "open"]);
     }
 }

@@ -10,6 +10,12 @@ use serde_json::{Value, json};
 
 use crate::{api::names::OWNER_ANNOTATION, error::Halt, lookup::is_name, merge};
 
+/// Whether `owner` made `child`, which has since lost its reference to it.
+pub fn is_disowned(owner: &Object, child: &Object) -> bool {
+    let mark = child.annotation(OWNER_ANNOTATION).and_then(|mark| mark.rsplit('/').next());
+    mark == Some(owner.uid()) && child.owners().all(|it| it["uid"] != owner.uid())
+}
+
 pub struct Children<'a> {
     pub owner: &'a Object,
     pub applier: &'a Applier,
@@ -87,4 +93,22 @@ impl Children<'_> {
 fn usable<'a>(objects: &Objects, name: &'a str) -> Result<&'a str, Halt<String>> {
     let refusal = || format!("{name:?} cannot be the name of a {}", objects.kind().name());
     Some(name).filter(|name| is_name(name)).ok_or_else(|| Halt::Blocked(refusal()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_this_very_owner_made_can_be_disowned() {
+        let owner = Object::new(json!({"metadata": {"uid": "u1"}}));
+        let disowned = |mark: Option<&str>, owners: Value| {
+            let metadata =
+                json!({"annotations": {OWNER_ANNOTATION: mark}, "ownerReferences": owners});
+            is_disowned(&owner, &Object::new(json!({"metadata": metadata})))
+        };
+        assert!(disowned(Some("Stack/db/u1"), json!([])));
+        assert!(!disowned(Some("Stack/db/u1"), json!([{"uid": "u1"}])));
+        assert!(!disowned(Some("Stack/db/u0"), json!([])) && !disowned(None, json!([])));
+    }
 }

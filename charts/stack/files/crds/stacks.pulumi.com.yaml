@@ -902,6 +902,22 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              conflict:
+                description: >-
+                  The Stack that it had to leave the Pulumi stack to. An edit or a request lifts
+                  this.
+                properties:
+                  generation:
+                    description: The generation at which it was seen.
+                    format: int64
+                    type: integer
+                  reconcileRequest:
+                    description: The reconciliation request at which it was seen.
+                    type: string
+                  subject:
+                    description: What it is about.
+                    type: string
+                type: object
               currentUpdate:
                 description: The run in progress.
                 properties:
@@ -1128,6 +1144,22 @@ spec:
                     description: The stack's name.
                     type: string
                 type: object
+              moved:
+                description: >-
+                  The identity of another Pulumi stack than the deployed one, to which its
+                  settings now lead. A request confirms the move.
+                properties:
+                  generation:
+                    description: The generation at which it was seen.
+                    format: int64
+                    type: integer
+                  reconcileRequest:
+                    description: The reconciliation request at which it was seen.
+                    type: string
+                  subject:
+                    description: What it is about.
+                    type: string
+                type: object
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
@@ -1214,6 +1246,22 @@ spec:
                     type: string
                   update:
                     description: The name of its Update.
+                    type: string
+                type: object
+              stoppedCreates:
+                description: >-
+                  Resources that a stopped run was creating, of which the state has no record. A
+                  request or `clearPendingCreates` lifts this.
+                properties:
+                  generation:
+                    description: The generation at which it was seen.
+                    format: int64
+                    type: integer
+                  reconcileRequest:
+                    description: The reconciliation request at which it was seen.
+                    type: string
+                  subject:
+                    description: What it is about.
                     type: string
                 type: object
               workspaceReceipt:
@@ -2104,6 +2152,22 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              conflict:
+                description: >-
+                  The Stack that it had to leave the Pulumi stack to. An edit or a request lifts
+                  this.
+                properties:
+                  generation:
+                    description: The generation at which it was seen.
+                    format: int64
+                    type: integer
+                  reconcileRequest:
+                    description: The reconciliation request at which it was seen.
+                    type: string
+                  subject:
+                    description: What it is about.
+                    type: string
+                type: object
               currentUpdate:
                 description: The run in progress.
                 properties:
@@ -2330,6 +2394,22 @@ spec:
                     description: The stack's name.
                     type: string
                 type: object
+              moved:
+                description: >-
+                  The identity of another Pulumi stack than the deployed one, to which its
+                  settings now lead. A request confirms the move.
+                properties:
+                  generation:
+                    description: The generation at which it was seen.
+                    format: int64
+                    type: integer
+                  reconcileRequest:
+                    description: The reconciliation request at which it was seen.
+                    type: string
+                  subject:
+                    description: What it is about.
+                    type: string
+                type: object
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
@@ -2416,6 +2496,22 @@ spec:
                     type: string
                   update:
                     description: The name of its Update.
+                    type: string
+                type: object
+              stoppedCreates:
+                description: >-
+                  Resources that a stopped run was creating, of which the state has no record. A
+                  request or `clearPendingCreates` lifts this.
+                properties:
+                  generation:
+                    description: The generation at which it was seen.
+                    format: int64
+                    type: integer
+                  reconcileRequest:
+                    description: The reconciliation request at which it was seen.
+                    type: string
+                  subject:
+                    description: What it is about.
                     type: string
                 type: object
               workspaceReceipt:

@@ -25,7 +25,7 @@ pub enum Event {
 }
 
 /// Something done to one resource.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Default, Deserialize)]
 #[non_exhaustive]
 pub struct Step {
     /// `same`, `create`, `update`, `delete`, `replace`, `read`, `refresh`, ...
@@ -35,6 +35,9 @@ pub struct Step {
     /// Its type token.
     #[serde(default, rename = "type")]
     pub kind: String,
+    /// Its provider. Empty for what exists only in the state, such as a component.
+    #[serde(default)]
+    pub provider: String,
 }
 
 /// A message for the user.
@@ -143,7 +146,7 @@ mod tests {
         let line = format!(
             r#"{{"resOpFailedEvent":{{"metadata":{{"new":{state},"op":"create","urn":"u"}}}}}}"#
         );
-        let step = Step { op: "create".into(), urn: "u".into(), kind: String::new() };
+        let step = Step { op: "create".into(), urn: "u".into(), ..Step::default() };
         assert_eq!(events(&line), [Event::StepFailed(step)]);
     }
 

@@ -99,6 +99,11 @@ async fn past_dead_locks(
         (report, verdict) = stack.run(operation, options).await;
     }
     absorb(&report, outcome);
+    // An interrupted CLI takes these for failed, and keeps no record that they may exist.
+    if matches!((operation, &verdict), (Operation::Up { .. }, Err(Error::Stopped))) {
+        outcome.pending_creates =
+            report.unfinished_creates.iter().take(MAX_LISTED).cloned().collect();
+    }
     outcome.refresh_failed =
         options.refresh && !report.past_refresh && matches!(verdict, Err(Error::Failed { .. }));
     verdict.map(|()| report)

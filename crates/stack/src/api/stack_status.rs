@@ -35,6 +35,14 @@ pub struct StackStatus {
     pub location: Option<Location>,
     /// What the last update acted on. A destroy acts on the same, and without this there is none.
     pub deployed: Option<Deployed>,
+    /// The Stack that it had to leave the Pulumi stack to. An edit or a request lifts this.
+    pub conflict: Option<Hold>,
+    /// The identity of another Pulumi stack than the deployed one, to which its settings now lead.
+    /// A request confirms the move.
+    pub moved: Option<Hold>,
+    /// Resources that a stopped run was creating, of which the state has no record. A request or
+    /// `clearPendingCreates` lifts this.
+    pub stopped_creates: Option<Hold>,
     /// The last destroy that had to do without the source.
     pub source_free_destroy: Option<SourceFreeDestroy>,
     /// How many runs have finished. The next Update's name is derived from it.
@@ -52,6 +60,18 @@ pub struct StackStatus {
     pub plan: Option<Plan>,
     /// The last drift check.
     pub drift: Option<Drift>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Hold {
+    /// What it is about.
+    pub subject: String,
+    /// The generation at which it was seen.
+    pub generation: i64,
+    /// The reconciliation request at which it was seen.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub reconcile_request: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

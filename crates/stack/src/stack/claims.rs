@@ -10,7 +10,7 @@ use super::{
     prerequisites::source_of,
 };
 use crate::{
-    api::{Location, kinds},
+    api::{Hold, Location, kinds, names::REQUEST_ANNOTATION},
     workspace::location::is_same,
 };
 
@@ -50,11 +50,27 @@ impl Claim {
         ours.is_empty() && theirs.is_empty() || ours.iter().any(|urn| theirs.contains(urn))
     }
 
+    /// Whether it will not run until the user says so.
+    fn has_yielded(&self) -> bool {
+        let conflict = Option::<Hold>::deserialize(&self.stack["status"]["conflict"]);
+        conflict.ok().flatten().is_some_and(|hold| hold.is_untouched(&self.stack))
+    }
+
+    /// Whether its spec would have it update the stack at `place`.
+    fn wants(&self, place: Option<&Location>) -> bool {
+        self.updates() && may_be_same(self.location.as_ref(), place)
+    }
+
+    /// Whether it would miss the resources in the stack at `place`.
+    fn stays_on(&self, place: Option<&Location>) -> bool {
+        !self.stack.is_terminating() && (self.holds(place) || self.wants(place))
+    }
+
     /// Whether it has updated the stack at `place`, or is doing so.
     fn holds(&self, place: Option<&Location>) -> bool {
         let running = self.stack["status"]["currentUpdate"]["purpose"] == "Sync";
         self.deployed.is_some() && may_be_same(self.deployed.as_ref(), place)
-            || running && may_be_same(self.location.as_ref(), place)
+            || running && self.wants(place)
     }
 
     /// Whether `other` must leave the stack to this one: that has it already, or else is older.
@@ -64,10 +80,9 @@ impl Claim {
             let created = claim.stack["metadata"]["creationTimestamp"].as_str().map(str::to_owned);
             (!claim.holds(place), created, claim.stack.key())
         };
-        self.updates()
+        (self.holds(place) || self.wants(place) && !self.has_yielded())
             && other.updates()
             && self.overlaps(other)
-            && may_be_same(self.location.as_ref(), place)
             && rank(self) < rank(other)
     }
 }
@@ -109,18 +124,26 @@ fn declared(stack: &Object, project: Option<&str>) -> Vec<String> {
 
 impl Pass<'_> {
     /// # Errors
-    /// If another Stack has the better claim to the stack that this one would update.
-    pub(super) fn check_claim(&self, project: Option<&str>) -> Result<(), Obstacle> {
+    /// If another Stack has the better claim to the stack that this one would update, or had.
+    pub(super) fn check_claim(&mut self, project: Option<&str>) -> Result<(), Obstacle> {
         let own = Claim {
             stack: self.stack.clone(),
             location: self.status.location.clone(),
             deployed: self.status.deployed.as_ref().map(|deployed| deployed.location.clone()),
         };
         let others = self.others(own.location.as_ref(), project);
-        let Some(other) = others.iter().find(|other| other.outranks(&own)) else { return Ok(()) };
+        let place = own.location.as_ref();
+        let better = others.iter().filter(|other| other.outranks(&own));
+        let Some(other) = better.min_by_key(|other| !other.holds(place)) else {
+            return self.check_yielded("take the stack over, with whatever resources are in it");
+        };
+        if other.holds(place) {
+            self.status.conflict = Some(Hold::new(self.stack, other.stack.key().to_string()));
+        }
         let message = format!(
             "Stack {} already updates the Pulumi stack {:?} in the same backend. Change `stack`, \
-             set `preview`, give each its own `targets`, or delete one of the two",
+             set `preview`, give each its own `targets`, or delete this Stack. To hand the stack \
+             over, set destroyOnFinalize to false on the other before you delete that",
             other.stack.key(),
             self.spec.stack
         );
@@ -128,18 +151,34 @@ impl Pass<'_> {
     }
 
     /// # Errors
-    /// If a Stack that stays has resources in the stack at `place`. A destroy would take them too.
-    pub(super) fn check_sole_owner(&self, place: &Location) -> Result<(), Obstacle> {
-        let project = self.status.project_info.as_ref().map(|project| project.name.as_str());
-        let stays = |other: &&Claim| {
-            other.updates() && !other.stack.is_terminating() && other.holds(Some(place))
+    /// If the stack at `place` is, or was, also that of a Stack that stays.
+    pub(super) fn check_sole_owner(&mut self, place: &Location) -> Result<(), Obstacle> {
+        let Some(other) = self.heir(place) else {
+            return self.check_yielded("destroy everything in the stack");
         };
-        let others = self.others(Some(place), project);
-        let Some(other) = others.iter().find(stays) else { return Ok(()) };
         let message = format!(
-            "a destroy would take the resources of Stack {} too, which updates the same Pulumi \
-             stack. Delete that as well",
-            other.stack.key()
+            "a destroy would take the resources of Stack {other} too, which updates the same Pulumi \
+             stack or waits to. To destroy them, delete that as well, then change this Stack's \
+             annotation {REQUEST_ANNOTATION}"
+        );
+        self.status.conflict = Some(Hold::new(self.stack, other));
+        Err(Obstacle(Stall::StackConflict, message))
+    }
+
+    /// A Stack that stays, and has the stack at `place` or waits for it.
+    pub(super) fn heir(&self, place: &Location) -> Option<String> {
+        let project = self.status.project_info.as_ref().map(|project| project.name.as_str());
+        let others = self.others(Some(place), project);
+        let heir = others.iter().find(|other| other.stays_on(Some(place)))?;
+        Some(heir.stack.key().to_string())
+    }
+
+    /// The other Stack may be gone only to be made again, so its going asks for nothing.
+    fn check_yielded(&self, action: &str) -> Result<(), Obstacle> {
+        let Some(Hold { subject, .. }) = &self.status.conflict else { return Ok(()) };
+        let message = format!(
+            "Stack {subject} had the same Pulumi stack, and has let go. To {action}, edit this \
+             Stack or change its annotation {REQUEST_ANNOTATION}"
         );
         Err(Obstacle(Stall::StackConflict, message))
     }
@@ -190,7 +229,9 @@ mod tests {
     fn previews_and_separate_targets_are_no_conflict() {
         let conflict = |a, b| claim(2030, a, "a", true).outranks(&claim(2031, b, "a", false));
         let targets = |urns: &[&str]| json!({"targets": urns});
-        assert!(!conflict(json!({"preview": true}), json!({})));
+        assert!(conflict(json!({"preview": true}), json!({})), "what it deployed is still its own");
+        let previewer = claim(2030, json!({"preview": true}), "a", false);
+        assert!(!previewer.outranks(&claim(2031, json!({}), "a", false)));
         assert!(!conflict(json!({}), json!({"preview": true})));
         assert!(
             !conflict(targets(&["x"]), targets(&["y"])) && !conflict(targets(&["x"]), json!({}))
@@ -210,5 +251,26 @@ mod tests {
             !agree(json!({"stack": "dev"})) && !agree(json!({"stack": "organization/shop/dev"}))
         );
         assert!(!agree(json!({"stack": "dev", "backend": "azblob://state"})));
+    }
+
+    #[test]
+    fn one_that_has_yielded_does_not_outrank_a_holder_that_is_made_again() {
+        let outranks = |generation| {
+            let metadata =
+                json!({"creationTimestamp": "2030-01-01T00:00:00Z", "generation": generation});
+            let status = json!({"conflict": {"subject": "ns/holder", "generation": 1}});
+            let copy = Claim::of(Object::new(json!({"metadata": metadata, "status": status})));
+            copy.outranks(&claim(2031, json!({}), "a", false))
+        };
+        assert!(!outranks(1) && outranks(2));
+    }
+
+    #[test]
+    fn a_destroy_spares_the_stack_of_one_that_waits_for_it() {
+        let place = claim(2030, json!({}), "a", true).location;
+        let spares = |spec, at, deployed| claim(2031, spec, at, deployed).stays_on(place.as_ref());
+        assert!(spares(json!({}), "a", false) && !spares(json!({}), "b", true));
+        let preview = || json!({"preview": true});
+        assert!(spares(preview(), "a", true) && !spares(preview(), "a", false));
     }
 }

@@ -19,6 +19,7 @@ use crate::{
         Deployed, FailureReason, Location, ProjectInfo, SourceFreeDestroy, StackStatus, UpdateType,
         WorkspaceStatus, kinds, names,
     },
+    children::is_disowned,
     clock,
     context::whole,
     error::{Explain, Halt},
@@ -75,6 +76,9 @@ impl Pass<'_> {
         let owned = self.status.deployed.as_ref().is_some_and(|deployed| deployed.uid == uid);
         // Orphaning spares nothing, so an Update that alone has lost its owner was only replaced.
         let workspace = self.cx().workspaces.live(&self.stack.key()).await?;
+        if workspace.as_ref().is_some_and(|workspace| is_disowned(self.stack, workspace)) {
+            return Ok(true);
+        }
         let untouched = workspace.is_some_and(|workspace| workspace.is_controlled_by(self.stack));
         let Some(last) = self.status.last_update.as_ref().filter(|_| owned && !untouched) else {
             return Ok(false);
@@ -93,6 +97,12 @@ impl Pass<'_> {
         let Some(deployed) = self.status.deployed.clone() else { return Err(Error::Stale.into()) };
         if let Some(waiting) = self.wait_for_dependents() {
             return Ok(Phase::Reconciling(Waiting::AwaitingDependents, waiting));
+        }
+        let left = self.time_to_join();
+        if !left.is_zero() && self.heir(&deployed.location).is_some() {
+            self.wake_after(Some(left));
+            let waiting = "Stacks that share its Pulumi stack may be about to be deleted too";
+            return Ok(Phase::Reconciling(Waiting::AwaitingDependents, waiting.to_owned()));
         }
         self.check_sole_owner(&deployed.location).map_err(Halt::Blocked)?;
         let stub = self.recorded_project().filter(|_| source.is_none());
@@ -151,7 +161,7 @@ impl Pass<'_> {
 
     /// # Errors
     /// If a destroy in this workspace would not act on what was deployed, and on that alone.
-    pub(super) fn check_destroy(&self, workspace: &WorkspaceStatus) -> Result<(), Obstacle> {
+    pub(super) fn check_destroy(&mut self, workspace: &WorkspaceStatus) -> Result<(), Obstacle> {
         let blocked = |message| Err(Obstacle(Stall::DestroyBlocked, message));
         if let Some((was, is)) =
             self.status.project_info.as_ref().zip(workspace.project_info.as_ref())
@@ -174,6 +184,12 @@ impl Pass<'_> {
         self.check_sole_owner(&found)
     }
 
+    /// How long others still have to be deleted together with it.
+    fn time_to_join(&self) -> Duration {
+        let deleted = self.stack["metadata"]["deletionTimestamp"].as_str();
+        clock::until(deleted.and_then(|time| time.parse().ok()), TOGETHER, clock::now())
+    }
+
     /// Why it must wait for Stacks that name it as a prerequisite, if it must.
     fn wait_for_dependents(&mut self) -> Option<String> {
         let cache = &self.cx().stacks.cache;
@@ -190,8 +206,7 @@ impl Pass<'_> {
         if let Some(first) = going.iter().map(Object::name).min() {
             return Some(format!("Stack {first:?} depends on it, and is destroyed first"));
         }
-        let deleted = self.stack["metadata"]["deletionTimestamp"].as_str()?.parse().ok();
-        let left = clock::until(deleted, TOGETHER, clock::now());
+        let left = self.time_to_join();
         (!staying.is_empty() && !left.is_zero()).then(|| {
             self.wake_after(Some(left));
             "Stacks that depend on it may be about to be deleted too".to_owned()

@@ -148,6 +148,10 @@ pub fn update(
     }));
     let mut update =
         templated(stack, &run.name, own, spec.update_template.as_ref(), "updateTemplate")?;
+    // The Stack goes once its destroy succeeds, so a partial one would leave the rest to no one.
+    if let Some(fields) = update["spec"].as_object_mut().filter(|_| destroys) {
+        fields.retain(|name, _| !matches!(name.as_str(), "target" | "targetDependents"));
+    }
     let mut finalizers = update["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
     finalizers.push(names::FINALIZER.into());
     let mut co_owner = stack.controller_reference();
@@ -368,5 +372,28 @@ mod tests {
         };
         let made = update(&object, &spec, &StackStatus::default(), &object, (&check, &run));
         assert_eq!(made.unwrap()["spec"]["runProgram"], true);
+    }
+
+    #[test]
+    fn a_template_narrows_an_up_but_no_destroy() {
+        let (object, run) = (Object::new(json!({"metadata": {}})), CurrentUpdate::default());
+        let template =
+            json!({"spec": {"target": ["urn"], "targetDependents": true, "parallel": 2}});
+        let spec = serde_json::from_value(json!({"updateTemplate": template})).unwrap();
+        let made = |kind| {
+            let order = Order {
+                cause: crate::stack::due::Cause::Initial,
+                changed: Vec::new(),
+                purpose: Purpose::Sync,
+                kind,
+                refresh: false,
+                plan: None,
+            };
+            let made = update(&object, &spec, &StackStatus::default(), &object, (&order, &run));
+            let made = made.unwrap();
+            json!(["target", "targetDependents", "parallel"].map(|name| &made["spec"][name]))
+        };
+        assert_eq!(made(UpdateType::Up), json!([["urn"], true, 2]));
+        assert_eq!(made(UpdateType::Destroy), json!([null, null, 2]));
     }
 }

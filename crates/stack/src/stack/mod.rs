@@ -1,7 +1,7 @@
 //! Stacks: each decides when a run is due, and has it done through a Workspace and an Update.
 //!
-//! A pass observes (`runs`, `inputs`), decides (`due`, `decide`, `prerequisites`, `claims`), acts
-//! (`runs`, `destroy`, `restore`, `mirror`), reports (`phase`), and last of all trims the `history`.
+//! A pass observes (`runs`, `inputs`), decides (`due`, `decide`, `prerequisites`, `claims`, `holds`),
+//! acts (`runs`, `destroy`, `restore`, `mirror`), reports (`phase`), and last of all trims the `history`.
 
 mod absorb;
 mod claims;
@@ -9,6 +9,7 @@ mod decide;
 mod destroy;
 mod due;
 mod history;
+mod holds;
 mod inputs;
 mod manifests;
 mod mirror;
@@ -185,6 +186,7 @@ impl<'a> Pass<'a> {
     }
 
     async fn advance(&mut self) -> Result<Verdict, Halt<Obstacle>> {
+        self.status.conflict.take_if(|hold| !hold.is_untouched(self.stack));
         self.adopt_outputs_secret();
         self.adopt_deployment();
         let running = self.settle_runs().await?;
@@ -201,6 +203,7 @@ impl<'a> Pass<'a> {
             let message = "waiting for its dependents to be collected".to_owned();
             return Ok(Verdict::Stays(Phase::Reconciling(Waiting::StackProcessing, message)));
         }
+        self.check_stopped_creates().map_err(Halt::Blocked)?;
         let (inputs, source) = self.inputs().await?;
         if let Some(last) = &mut self.status.last_update {
             inputs.complete(last);
@@ -214,8 +217,8 @@ impl<'a> Pass<'a> {
                 if phase != Phase::Ready {
                     return Ok(Verdict::Stays(phase));
                 }
-                let project = self.status.project_info.as_ref().map(|it| it.name.as_str());
-                self.check_claim(project).map_err(Halt::Blocked)?;
+                let project = self.status.project_info.as_ref().map(|it| it.name.clone());
+                self.check_claim(project.as_deref()).map_err(Halt::Blocked)?;
                 let Some(order) = self.lost_outputs().await? else { return Ok(Verdict::Synced) };
                 order
             }
@@ -229,6 +232,17 @@ impl<'a> Pass<'a> {
         let workspace = manifests::workspace(self.stack, &self.spec, &source.unwrap_or_default());
         let workspace = workspace.map_err(|fault| Halt::Blocked(Obstacle::invalid(fault)))?;
         Ok(Verdict::Stays(self.start(&order, &inputs, workspace).await?))
+    }
+
+    /// A destroy goes ahead, and warns when the Stack goes.
+    fn check_stopped_creates(&mut self) -> Result<(), Obstacle> {
+        if self.stack.is_terminating() || self.spec.preview {
+            return Ok(());
+        }
+        let lifted = (self.status.stopped_creates)
+            .take_if(|hold| self.spec.clear_pending_creates || hold.is_answered(self.stack));
+        self.events.extend(lifted.map(|hold| (Reason::PulumiWarning, holds::may_exist(&hold))));
+        self.status.stopped_creates.as_ref().map(holds::creates_obstacle).map_or(Ok(()), Err)
     }
 
     async fn reclaim_workspace(&mut self) -> Result<(), Error> {
@@ -249,6 +263,8 @@ impl<'a> Pass<'a> {
     /// Its Updates are released by their own controller, once the Stack is gone.
     async fn release(mut self) -> Result<Next, Error> {
         finalize::remove(&self.cx().stacks.objects, self.stack, names::FINALIZER).await?;
+        let left = self.status.stopped_creates.as_ref().map(holds::may_exist);
+        self.events.extend(left.map(|note| (Reason::PulumiWarning, note)));
         self.publish().await;
         Ok(Next::Done)
     }

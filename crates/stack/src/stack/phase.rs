@@ -27,6 +27,7 @@ pub enum Stall {
     UpdateFailed,
     PendingCreates,
     StackConflict,
+    StackMoved,
     DestroyBlocked,
     OutputsLost,
     NamespaceTerminating,

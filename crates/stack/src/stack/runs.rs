@@ -12,7 +12,7 @@ use super::{
     absorb::{Finished, absorb, note_deployed},
     decide::{self, Order},
     due::{Inputs, PREREQUISITE},
-    manifests,
+    holds, manifests,
     phase::{Obstacle, Phase, Waiting, summary},
     prerequisites,
 };
@@ -23,7 +23,7 @@ use crate::{
         WorkspaceStatus, has_changes, kinds, names,
     },
     clock,
-    context::{holds, part},
+    context::{self, part},
     error::{Explain, Halt},
     events::Reason,
     outputs::Outputs,
@@ -69,6 +69,9 @@ impl Pass<'_> {
             if run.purpose == Purpose::RestoreOutputs {
                 self.note_restore(&finished.status);
             }
+            let failure = finished.status.failure.as_ref();
+            let stopped = failure.and_then(|failure| holds::stopped_creates(self.stack, failure));
+            self.status.stopped_creates = stopped.or(self.status.stopped_creates.take());
             note_deployed(&mut self.status, self.stack.uid(), &run, &finished);
             absorb(&mut self.status, run, finished, clock::now());
         }
@@ -89,7 +92,7 @@ impl Pass<'_> {
     async fn finished(&self, update: &Object) -> Result<Finished, Error> {
         let (spec, mut status): (UpdateSpec, UpdateStatus) =
             (part(update, "spec")?, part(update, "status")?);
-        if status.failure.is_none() && holds(update, "Failed") {
+        if status.failure.is_none() && context::holds(update, "Failed") {
             // Upstream's operator records a failure in the condition only.
             let reason = FailureReason::deserialize(&update.condition("Failed")["reason"])
                 .unwrap_or_default();
@@ -184,7 +187,8 @@ impl Pass<'_> {
         }
         self.status.location =
             workspace.location_of(&self.spec.stack).or(self.status.location.take());
-        self.check_claim(workspace.project_info.as_ref().map(|project| project.name.as_str()))
+        self.check_claim(workspace.project_info.as_ref().map(|project| project.name.as_str()))?;
+        if self.spec.preview { Ok(()) } else { holds::check_move(self.stack, &mut self.status) }
     }
 
     pub(super) fn running(&self, run: &CurrentUpdate) -> Phase {

@@ -23,18 +23,24 @@ async fn a_copy_stalls_and_destroys_nothing_but_a_preview_runs() {
     rig.withdraw("copy").await;
     assert_eq!(rig.read("thing.calls"), "create\n");
 
-    // Once the first has let go, the second takes over. Its destroy waits until it is alone.
+    // Once the first has let go, the second takes over if asked. Its destroy waits until it is alone.
     rig.stack("heir", json!({"stack": "dev", "destroyOnFinalize": true})).await;
     rig.says("heir", "Stalled", "StackConflict", &names).await;
     rig.withdraw("dev").await;
+    assert_eq!(count(&rig.says("heir", "Stalled", "StackConflict", "has let go").await), 0);
+    let request =
+        |value| json!({"metadata": {"annotations": {"pulumi.com/reconciliation-request": value}}});
+    rig.patch(V1, "Stack", "heir", request("take over")).await;
     rig.wait_for(V1, "Stack", "heir", is_ready).await;
     let targets = ["urn:pulumi:dev::app::fixture:index:Thing::thing"];
     rig.stack("dev", json!({"targets": targets})).await;
     rig.ready_after(1).await;
     rig.delete(V1, "Stack", "heir").await;
     rig.says("heir", "Stalled", "StackConflict", "would take the resources of Stack").await;
-    assert_eq!(rig.read("thing"), "one");
     rig.withdraw("dev").await;
+    rig.says("heir", "Stalled", "StackConflict", "To destroy everything").await;
+    assert_eq!(rig.read("thing"), "one");
+    rig.patch(V1, "Stack", "heir", request("destroy")).await;
     rig.wait_until_gone(V1, "Stack", "heir").await;
     assert_eq!(rig.read("thing.calls"), "create\ndelete\n");
 }
@@ -52,6 +58,9 @@ async fn a_stack_that_the_last_release_synced_keeps_its_claim_and_its_destroy_wi
     rig.withdraw("copy").await;
     let stack = rig.until(|stack| stack["status"]["deployed"].is_object()).await;
     assert!(is_ready(&stack) && count(&stack) == 1);
+    // A typo does not turn the destroy away.
+    rig.stack("dev", json!({"stack": "dve", "destroyOnFinalize": true})).await;
+    assert_eq!(count(&rig.says("dev", "Stalled", "StackMoved", "Put it back").await), 1);
     rig.withdraw("dev").await;
     assert_eq!(rig.read("thing.calls"), "create\ndelete\n");
 }

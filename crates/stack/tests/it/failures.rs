@@ -62,7 +62,11 @@ async fn a_run_that_hangs_times_out_and_holds_no_worker() {
     rig.delete(AUTO, "Update", running["status"]["currentUpdate"]["name"].as_str().unwrap()).await;
     assert_eq!(last(&rig.until(|stack| count(stack) == 1).await)["failure"]["reason"], "Canceled");
 
-    rig.stack("dev", json!({"retryLimit": 0, "runTimeoutSeconds": 2})).await;
+    let cut = "creation of urn:pulumi:dev::app::fixture:index:Thing::thing was interrupted";
+    rig.says("dev", "Stalled", "PendingCreates", cut).await;
+
+    let spec = json!({"retryLimit": 0, "runTimeoutSeconds": 2, "clearPendingCreates": true});
+    rig.stack("dev", spec).await;
     let stack = rig.until(|stack| count(stack) == 2).await;
     assert_eq!(last(&stack)["failure"]["reason"], "TimedOut");
     assert_eq!(condition(&stack, "Stalled")["reason"], "UpdateFailed");

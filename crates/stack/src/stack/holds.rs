@@ -1,0 +1,137 @@
+//! Stalls that only the user lifts, because going on might destroy or duplicate resources.
+
+use reconcile_core::object::Object;
+
+use super::phase::{Obstacle, Stall};
+use crate::{
+    api::{Failure, FailureReason, Hold, Location, StackStatus, names::REQUEST_ANNOTATION},
+    workspace::location::is_same,
+};
+
+impl Hold {
+    pub(super) fn new(stack: &Object, subject: String) -> Self {
+        Self {
+            subject,
+            generation: stack.generation().unwrap_or_default(),
+            reconcile_request: stack.annotation(REQUEST_ANNOTATION).unwrap_or_default().to_owned(),
+        }
+    }
+
+    /// Whether a run has been requested since.
+    pub(super) fn is_answered(&self, stack: &Object) -> bool {
+        stack.annotation(REQUEST_ANNOTATION).unwrap_or_default() != self.reconcile_request
+    }
+
+    /// Whether there has been neither a request nor an edit since.
+    pub(super) fn is_untouched(&self, stack: &Object) -> bool {
+        !self.is_answered(stack) && stack.generation() == Some(self.generation)
+    }
+}
+
+/// # Errors
+/// If its settings lead away from what it deployed, and no request has confirmed that since.
+pub fn check_move(stack: &Object, status: &mut StackStatus) -> Result<(), Obstacle> {
+    let earlier = status.moved.take();
+    let Some((deployed, found)) = status.deployed.as_ref().zip(status.location.as_ref()) else {
+        return Ok(());
+    };
+    let name = |place: &Location| place.stack.rsplit('/').next().map(str::to_owned);
+    let was = &deployed.location;
+    if is_same(was, found).unwrap_or_else(|| name(was) == name(found)) {
+        return Ok(());
+    }
+    let subject = found.identity.clone().unwrap_or_default();
+    let earlier = earlier.filter(|hold| hold.subject == subject);
+    if status.moved.insert(earlier.unwrap_or_else(|| Hold::new(stack, subject))).is_answered(stack)
+    {
+        return Ok(());
+    }
+    let message = format!(
+        "its stack, project or backend is no longer that of the Pulumi stack {:?} that it deployed. \
+         Put it back. Or, to go on with the other stack and leave the first one's resources \
+         unmanaged, change the annotation {REQUEST_ANNOTATION}",
+        was.stack
+    );
+    Err(Obstacle(Stall::StackMoved, message))
+}
+
+/// An interrupted CLI drops its pending operations from the state, so only the Stack can remember.
+pub fn stopped_creates(stack: &Object, failure: &Failure) -> Option<Hold> {
+    use FailureReason::{Aborted, Canceled, TimedOut};
+    let stopped = matches!(failure.reason, Aborted | Canceled | TimedOut);
+    (stopped && !failure.pending_creates.is_empty())
+        .then(|| Hold::new(stack, failure.pending_creates.join(", ")))
+}
+
+pub fn may_exist(creates: &Hold) -> String {
+    format!("the creation of {} was interrupted; it may exist", creates.subject)
+}
+
+pub fn creates_obstacle(creates: &Hold) -> Obstacle {
+    let message = format!(
+        "{}, and is not made again. If it exists, delete it or `pulumi import` it. Then change the \
+         annotation {REQUEST_ANNOTATION}",
+        may_exist(creates)
+    );
+    Obstacle(Stall::PendingCreates, message)
+}
+
+#[cfg(test)]
+mod tests {
+    use reconcile_core::fingerprint::Fingerprint;
+    use serde_json::json;
+
+    use super::*;
+    use crate::api::Deployed;
+
+    fn stack(request: &str) -> Object {
+        Object::new(
+            json!({"metadata": {"generation": 1, "annotations": {REQUEST_ANNOTATION: request}}}),
+        )
+    }
+
+    fn place(name: &str) -> Location {
+        let identity = Some(Fingerprint::default().with("stack", &json!(name)).to_string());
+        Location { stack: name.into(), identity, ..Location::default() }
+    }
+
+    fn deployed(location: Location) -> StackStatus {
+        let deployed = Some(Deployed { location, ..Deployed::default() });
+        StackStatus { deployed, ..StackStatus::default() }
+    }
+
+    fn runs(status: &mut StackStatus, name: &str, request: &str) -> bool {
+        status.location = Some(place(name));
+        check_move(&stack(request), status).is_ok()
+    }
+
+    #[test]
+    fn a_move_waits_for_a_request_that_follows_its_stall() {
+        let status = &mut deployed(place("dev"));
+        assert!(!runs(status, "dve", "1") && !runs(status, "dve", "1"));
+        assert!(runs(status, "dev", "1") && status.moved.is_none());
+        assert!(!runs(status, "dve", "2"));
+        assert!(!runs(status, "prod", "3"), "that request was for another move");
+        assert!(runs(status, "prod", "4") && runs(status, "prod", "4"));
+    }
+
+    #[test]
+    fn a_first_run_and_a_take_over_are_no_move() {
+        assert!(runs(&mut StackStatus::default(), "dev", ""));
+        let adopted = &mut deployed(Location { identity: None, ..place("dev") });
+        assert!(runs(adopted, "dev", "") && runs(adopted, "acme/shop/dev", ""));
+        assert!(!runs(adopted, "dve", ""));
+    }
+
+    #[test]
+    fn creates_that_the_state_records_are_left_to_it() {
+        let held = |reason, urns: &[&str]| {
+            let pending_creates = urns.iter().map(|&urn| urn.into()).collect();
+            let failure = Failure { reason, pending_creates, ..Failure::default() };
+            stopped_creates(&stack(""), &failure).map(|hold| hold.subject)
+        };
+        assert_eq!(held(FailureReason::TimedOut, &["a", "b"]).unwrap(), "a, b");
+        assert_eq!(held(FailureReason::Canceled, &[]), None);
+        assert_eq!(held(FailureReason::PendingCreates, &["a"]), None);
+    }
+}
