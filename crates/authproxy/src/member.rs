@@ -1,6 +1,9 @@
 //! The little that is kept of each pod and each owner of pods.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use reconcile_core::object::Object;
 use serde::{Deserialize, Serialize};
@@ -55,10 +58,12 @@ pub(crate) struct Pod {
     /// In seconds since 1970.
     pub created: i64,
     pub stamps: Stamps,
-    pub proxies: Vec<Injected>,
+    pub proxies: Arc<[Injected]>,
     /// The ports of its other containers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ports: Vec<i32>,
     /// A container has ended in an error or is in a crash loop.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub failing: bool,
     /// It runs to completion, as a Job's does, so deleting it loses work.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -71,7 +76,7 @@ pub(crate) struct Pod {
 /// A proxy container in a pod.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub(crate) struct Injected {
-    pub name: String,
+    pub name: Box<str>,
     pub provenance: Provenance,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fault: Option<Fault>,
@@ -83,7 +88,7 @@ pub(crate) struct Injected {
 /// How to tell which spec a proxy container came from.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub(crate) enum Provenance {
-    Digest(String),
+    Digest(Box<str>),
     Signature(Box<Signature>),
 }
 
@@ -175,6 +180,20 @@ impl Member {
         Self::deserialize(&object[SUMMARY]).ok()
     }
 
+    /// Drops its own copy of whatever `other` has too. A pass holds every selected pod, and most are alike.
+    pub fn share_with(&mut self, other: &Self) {
+        fn share<T: Clone + PartialEq>(own: &mut T, other: &T) {
+            if own == other {
+                *own = other.clone();
+            }
+        }
+        share(&mut self.labels, &other.labels);
+        if let Some((own, other)) = self.pod.as_mut().zip(other.pod.as_ref()) {
+            share(&mut own.stamps, &other.stamps);
+            share(&mut own.proxies, &other.proxies);
+        }
+    }
+
     pub fn candidate(&self) -> Candidate<'_> {
         Candidate { kind: &self.kind, name: &self.name, labels: &self.labels }
     }
@@ -185,7 +204,7 @@ impl Member {
 
     /// A pod's container for `proxy`.
     pub fn proxy(&self, proxy: &Proxy) -> Option<&Injected> {
-        self.pod.as_ref()?.proxies.iter().find(|container| container.name == proxy.container_name)
+        self.pod.as_ref()?.proxies.iter().find(|container| *container.name == proxy.container_name)
     }
 
     /// Whether a pod may be older than `proxy`. Creation times have whole seconds.
@@ -408,7 +427,7 @@ mod tests {
 
         let facts = whole.pod.unwrap();
         assert_eq!((facts.failing, facts.ports), (true, vec![80]));
-        assert_eq!(facts.proxies[0].name, "csql-ns-db");
+        assert_eq!(&*facts.proxies[0].name, "csql-ns-db");
     }
 
     #[test]

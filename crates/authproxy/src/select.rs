@@ -1,6 +1,6 @@
 //! Which objects a workload selector matches.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use kube::core::{Expression, Selector};
 use serde::{Deserialize, Serialize};
@@ -9,7 +9,7 @@ use crate::{api::WorkloadSelector, kind::Kind};
 
 /// An object's labels in one allocation, because those of every pod in the cluster are cached.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
-pub(crate) struct Labels(Box<str>);
+pub(crate) struct Labels(Arc<str>);
 
 impl Labels {
     /// The API server allows neither `=` nor `,` in a label.

@@ -5,7 +5,7 @@
 //! Generations start again when an AuthProxyWorkload is created again, so pods may have the right stamp and the wrong
 //! proxy. Only then does a template get a second annotation, the mark, which the operator ignores.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
@@ -73,7 +73,7 @@ pub(crate) fn marker_created(mark: &str) -> Option<i64> {
 
 /// The annotations of this kind on one pod or template.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
-pub(crate) struct Stamps(Box<[(Box<str>, Box<str>)]>);
+pub(crate) struct Stamps(Arc<[(Box<str>, Box<str>)]>);
 
 impl Stamps {
     pub fn among<'a>(annotations: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {

@@ -54,8 +54,8 @@ pub(super) struct Assessment<'a> {
     pub once_stamped: State,
     pub current_pods: usize,
     pub selected: bool,
-    /// For its template, if it needs a rollout.
-    pub annotations: Value,
+    /// For its template, if it needs a rollout. Every selected pod may have an assessment, so what is rare is boxed.
+    pub annotations: Option<Box<Value>>,
 }
 
 /// Ordered by how much attention it needs, most first.
@@ -64,7 +64,7 @@ pub(super) enum State {
     /// Its new pods would be refused, so it is not rolled.
     Refused,
     /// The server refuses its pods, or its template cannot be stamped.
-    Held(Finding),
+    Held(Box<Finding>),
     /// Its template needs the stamp.
     NeedsRollout,
     /// It should have pods, and has none.
@@ -74,6 +74,12 @@ pub(super) enum State {
     /// It has pods without the current proxy, which only their own end will replace.
     Waiting,
     UpToDate,
+}
+
+impl State {
+    pub fn held(finding: Finding) -> Self {
+        Self::Held(Box::new(finding))
+    }
 }
 
 pub(super) fn decide<'a>(proxy: &Proxy, observed: &'a Observed, policy: &Policy) -> Plan<'a> {
@@ -231,17 +237,17 @@ fn assess<'a>(target: &Target<'_>, workload: &'a Workload, obstructed: bool) -> 
         None => behind,
     });
     let failure = workload.member.template.as_ref().and_then(|it| it.failure.as_ref());
-    let mut annotations = Value::Null;
+    let mut annotations = None;
     let state = if obstructed || workload.refusal.is_some() {
         State::Refused
     } else if needs_rollout {
-        annotations = annotation(proxy, target.stamp);
+        let annotations = annotations.insert(Box::new(annotation(proxy, target.stamp)));
         if needs_mark || workload.pods.iter().any(|pod| target.is_unproven(pod)) {
             annotations[stamp::mark_key(&proxy.name)] = proxy.mark().into();
         }
         State::NeedsRollout
     } else if let Some(cause) = failure {
-        State::Held(Finding::new(Reason::PodsRefused, cause))
+        State::held(Finding::new(Reason::PodsRefused, cause))
     } else {
         once_stamped.clone()
     };
@@ -265,6 +271,6 @@ fn assess_stray<'a>(target: &Target<'_>, workload: &'a Workload) -> Option<Asses
         once_stamped,
         current_pods: 0,
         selected: false,
-        annotations: annotation(proxy, Stamp { deleted: Some(&time), ..target.stamp }),
+        annotations: Some(annotation(proxy, Stamp { deleted: Some(&time), ..target.stamp }).into()),
     })
 }

@@ -37,7 +37,7 @@ impl<'a> Target<'a> {
         let Some(container) = pod.proxy(self.proxy) else { return PodState::Missing };
         let Some(stamp) = self.stamp_of(pod) else { return PodState::Outdated };
         let as_specified = match &container.provenance {
-            Provenance::Digest(digest) => *digest == self.proxy.digest,
+            Provenance::Digest(digest) => **digest == self.proxy.digest,
             Provenance::Signature(found) => {
                 let shown = || self.signature.as_ref().is_some_and(|it| found.satisfies(it));
                 self.accepts(stamp) && (self.stamp_proves_it(pod) || shown())

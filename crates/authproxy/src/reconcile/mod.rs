@@ -169,24 +169,27 @@ impl Reconciler {
     ) {
         for assessment in &mut plan.workloads {
             let workload = assessment.workload;
-            if assessment.state == State::NeedsRollout && plan.may_roll {
+            if assessment.state == State::NeedsRollout
+                && plan.may_roll
+                && let Some(annotations) = &assessment.annotations
+            {
                 let expecting = assessment.selected.then_some(proxy);
                 let restarted_by_hand = assessment.current_pods == workload.pods.len();
-                match self.roll_one(object, workload, &assessment.annotations, expecting).await {
+                match self.roll_one(object, workload, annotations, expecting).await {
                     Ok(()) => assessment.state = assessment.once_stamped.clone(),
                     Err(Setback::Refused(_)) if restarted_by_hand => {
                         assessment.state = assessment.once_stamped.clone();
                     }
                     Err(setback) => {
                         let finding = remainder.note(setback);
-                        assessment.state = finding.map_or(State::NeedsRollout, State::Held);
+                        assessment.state = finding.map_or(State::NeedsRollout, State::held);
                         continue;
                     }
                 }
             }
             if let Some(fight) = self.fight_over(object, &workload.member) {
                 assessment.state =
-                    State::Held(Finding::new(Reason::RolloutFailed, fight.to_string()));
+                    State::held(Finding::new(Reason::RolloutFailed, fight.to_string()));
                 remainder.retry(fight.retry_after);
             }
         }
@@ -243,7 +246,7 @@ impl Reconciler {
             };
             let workload = &assessment.workload.member;
             if due && let Some(finding) = self.refusal_of(object, workload, remainder).await {
-                assessment.state = State::Held(finding);
+                assessment.state = State::held(finding);
             }
         }
         for owner in &observed.empty_owners {

@@ -252,7 +252,7 @@ fn about(observed: &Observed, assessment: &Assessment<'_>) -> Finding {
         State::Refused => (assessment.workload.refusal.as_deref().map(refused))
             .or_else(|| observed.obstacle.as_ref().map(obstructed))
             .unwrap_or_else(|| Finding::new(Reason::Conflict, tally)),
-        State::Held(finding) => finding.clone(),
+        State::Held(finding) => Finding::clone(finding),
         State::Empty => {
             Finding::new(Reason::PodsMissing, "it has no pods; if that lasts, see its Events")
         }

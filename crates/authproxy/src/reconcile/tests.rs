@@ -141,7 +141,7 @@ fn the_running_image_is_kept_until_an_upgrade_is_asked_for() {
         (deployment(Some("2,img"), &[]), Policy { requested_image: Some("next".into()), ..POLICY });
     let plan = decide(&proxy(), &running, &upgrade);
     assert_eq!(plan.workloads[0].state, State::NeedsRollout);
-    assert_eq!(plan.workloads[0].annotations, json!({STAMP: "2,next"}));
+    assert_eq!(plan.workloads[0].annotations.as_deref(), Some(&json!({STAMP: "2,next"})));
     assert!(!plan.may_roll, "not before every replica can know the image");
     assert!(
         decide(&Proxy { recorded_image: Some("next".into()), ..proxy() }, &running, &upgrade)
@@ -253,7 +253,10 @@ fn a_pod_with_the_right_stamp_and_the_wrong_proxy_is_rolled_once_by_a_mark() {
         let observed = with_pods(vec![Arc::clone(&pod)]);
         let plan = decide(&proxy(), &observed, &POLICY);
         let annotations = json!({STAMP: "2,img", MARK: proxy().mark()});
-        assert_eq!((plan.current_pods, &plan.workloads[0].annotations), (0, &annotations));
+        assert_eq!(
+            (plan.current_pods, plan.workloads[0].annotations.as_deref()),
+            (0, Some(&annotations))
+        );
 
         let marked = json!({"spec": {"template": {"metadata": {"annotations": annotations}}}});
         let rolling =

@@ -63,9 +63,20 @@ fn terms(object: &Object) -> Vec<String> {
     let custom =
         owners.iter().any(|owner| owner.kind.is_custom()).then(|| owned_by_custom_kind(namespace));
     let rolled = member.pod.iter().filter(|pod| !pod.runs_once && member.controller().is_some());
-    let proxies = rolled.flat_map(|pod| &pod.proxies).map(|it| running(namespace, &it.name));
+    let proxies = rolled.flat_map(|pod| pod.proxies.iter()).map(|it| running(namespace, &it.name));
     let owners = owners.iter().map(|owner| owned_by(namespace, &owner.kind, &owner.name));
     owners.chain(custom).chain(proxies).collect()
+}
+
+/// Wraps each member of a series, which shares what it can with the one before.
+fn sharing() -> impl FnMut(Member) -> Arc<Member> {
+    let mut previous: Option<Arc<Member>> = None;
+    move |mut member| {
+        if let Some(previous) = &previous {
+            member.share_with(previous);
+        }
+        Arc::clone(previous.insert(Arc::new(member)))
+    }
 }
 
 fn running(namespace: &str, container: &str) -> String {
@@ -128,7 +139,7 @@ impl World {
                 .into_iter()
                 .filter(|member| wanted(member))
                 .collect(),
-            None => self.all(namespace, &selection.kind).filter(wanted).map(Arc::new).collect(),
+            None => self.all(namespace, &selection.kind).filter(wanted).map(sharing()).collect(),
         }
     }
 
@@ -155,7 +166,7 @@ impl World {
                 .iter()
                 .flat_map(|cache| cache.indexed(&term))
                 .filter_map(|object| Member::from_trimmed(&object));
-            waiting.extend(children.filter(|child| seen.insert(child.uid.clone())).map(Arc::new));
+            waiting.extend(children.filter(|child| seen.insert(child.uid.clone())).map(sharing()));
             if member.live && member.pod.is_some() {
                 pods.push(member);
             }
