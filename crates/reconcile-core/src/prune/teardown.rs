@@ -135,7 +135,9 @@ impl<N: Fn(usize, usize) -> bool> Order<N> {
         if wave.is_empty() && nothing_lingers {
             wave = all().filter(|&at| self.needed_by[at].is_some()).collect();
         }
-        wave.iter().for_each(|&at| self.needed_by[at] = None);
+        for &at in &wave {
+            self.needed_by[at] = None;
+        }
         wave
     }
 
