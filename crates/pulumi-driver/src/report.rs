@@ -10,6 +10,7 @@ use crate::outputs::Values;
 const MAX_CHANGES: usize = 100;
 const MAX_UNFINISHED: usize = 1000;
 const MAX_ERRORS: usize = 5;
+const MAX_WARNINGS: usize = 5;
 /// Each is half of a replacement, which is listed itself, or changes nothing.
 const UNLISTED: [&str; 8] = [
     "same",
@@ -36,6 +37,8 @@ pub struct Report {
     pub past_refresh: bool,
     /// The URNs of resources whose provider was asked to create them, and reported no success.
     pub unfinished_creates: Vec<String>,
+    /// The first warnings about resources. They may hold secrets.
+    pub warnings: Vec<String>,
     pub(crate) logged_outputs: Values,
     errors: Vec<Diagnostic>,
     /// The end of what plugins wrote to standard error, such as a compiler's output.
@@ -77,6 +80,9 @@ impl Report {
         match diagnostic.severity.as_str() {
             "error" if matches!(text, "update failed" | "preview failed") => {}
             "error" if self.errors.len() < MAX_ERRORS => self.errors.push(diagnostic),
+            "warning" if diagnostic.urn.is_some() && self.warnings.len() < MAX_WARNINGS => {
+                self.warnings.push(text.trim_start_matches("warning: ").to_owned());
+            }
             "info#err" if !text.is_empty() && !text.starts_with("warning: ") => {
                 keep_tail(&mut self.plugin_errors, text);
             }

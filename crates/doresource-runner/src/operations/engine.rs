@@ -10,7 +10,10 @@ use tokio::{
     time::{Instant, sleep, sleep_until, timeout},
 };
 
-use super::{PROJECT, STACK, Task, late, program, secrets::mark_like};
+use super::{
+    PROJECT, STACK, Task, late, program,
+    secrets::{Secrets, mark_like},
+};
 use crate::{
     plugins::{Environment, Plugin},
     protocol::{Code, Failure, Operation, Properties, Reply, State},
@@ -62,7 +65,11 @@ pub async fn run(task: &Task<'_>, plugin: Option<&Plugin>) -> Result<Reply, Fail
         (Ok(()), Ok(state)) if request.operation.state().is_some() && is_quiet(&report) => {
             Ok(Reply::Unchanged(state))
         }
-        (Ok(()), Ok(state)) => Ok(Reply::Applied(state)),
+        (Ok(()), Ok(state)) => {
+            let secrets = Secrets::of(request, Some(&state));
+            let warnings = report.warnings.iter().map(|it| secrets.redact(it)).collect();
+            Ok(Reply::Applied(State { warnings, ..state }))
+        }
         (Err(error), Ok(state)) => Err(run.stopped_short(&error, state)),
         (Err(error), Err(_)) | (Ok(()), Err(error)) => {
             Err(Failure { indeterminate: true, ..run.failure(&error) })

@@ -40,10 +40,11 @@ async fn a_component_keeps_its_parts_through_a_failure_and_takes_text_as_text() 
     assert_eq!(world.objects(), 0);
 }
 
-/// A plugin in YAML, whose component `site:index:Page` makes one `Item` with this value.
+/// A plugin in YAML, whose component `site:index:Page` makes one `Item` with this value, and a warning.
 fn write_site(folder: &Path, value: &str) {
     let item = json!({"type": "fixture:index:Item", "properties": {"value": value}});
-    let page = json!({"inputs": {"title": {"type": "string"}}, "resources": {"item": item}, "outputs": {"arn": "${item.arn}"}});
+    let noisy = json!({"type": "fixture:index:Thing", "properties": {"logBytes": 3}});
+    let page = json!({"inputs": {"title": {"type": "string"}}, "resources": {"item": item, "noisy": noisy}, "outputs": {"arn": "${item.arn}"}});
     fs::create_dir_all(folder).unwrap();
     let manifest = json!({"runtime": "yaml", "name": "site", "components": {"Page": page}});
     fs::write(folder.join("PulumiPlugin.yaml"), manifest.to_string()).unwrap();
@@ -91,6 +92,7 @@ async fn a_source_plugin_runs_and_its_resources_are_deleted_after_it_is_gone() {
 
     let state = runner.applied(&of_site(create("", json!({"title": "one"})))).await;
     assert_eq!(value_of_item(&world, &state), "one");
+    assert!(state.warnings.contains(&"xxx".to_owned()), "{:?}", state.warnings);
     let same = runner.call(&of_site(update("", &state, json!({"title": "one"})))).await;
     assert!(matches!(same, Reply::Unchanged(_)), "{same:?}");
 
