@@ -215,7 +215,7 @@ async fn a_child_whose_instance_is_gone_is_taken_over_but_not_deleted() {
     let world = World::shared().await;
     world.define("Simple", ONE_CHILD).await;
     world.converged("Simple", json!({})).await;
-    let left = export(&world.config_map("settings").await);
+    let left = world.config_map("settings").await;
     world.remove("Simple").await;
     let left = restore(&world, &left, true).await;
 
