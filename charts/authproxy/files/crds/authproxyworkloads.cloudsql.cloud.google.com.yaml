@@ -756,7 +756,9 @@ spec:
                     - background
                     type: string
                   resources:
-                    description: Replaces the default requests of 1 CPU and 2Gi of memory, which are fitted to the namespace's limits.
+                    description: >-
+                      Replaces the default requests of 1 CPU and 2Gi of memory, which are fitted to
+                      the namespace's limits.
                     properties:
                       claims:
                         items:
