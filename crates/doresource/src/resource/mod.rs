@@ -14,6 +14,7 @@ mod desired;
 mod drain;
 pub mod graph;
 mod initial;
+mod ledger;
 mod observe;
 mod owner;
 mod record;
@@ -34,7 +35,7 @@ use reconcile_core::{
 };
 use serde_json::{Map, Value, json};
 
-pub use self::record::{Ledger, is_kept_for};
+pub use self::ledger::{Ledger, is_kept_for};
 use self::{record::Resource, system::System};
 use crate::{
     api::{DoResourceSpec, names},

@@ -9,7 +9,7 @@ use super::{
     Pass,
     desired::{Desired, Found},
     graph,
-    record::Ledger,
+    ledger::Ledger,
 };
 use crate::{
     api::{DoResourceSpec, ReferenceSource, SecretKeyRef},

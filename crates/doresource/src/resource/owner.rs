@@ -5,7 +5,8 @@ use serde_json::Value;
 
 use super::{
     Pass, annotations, decide,
-    record::{self, Ledger, Resource, Standing},
+    ledger::{self, Ledger},
+    record::{Resource, Standing},
 };
 use crate::{
     api::{DoResourceSpec, names},
@@ -47,7 +48,7 @@ impl<'p> Pass<'p> {
         };
         let others = self.context.watches.showing(token, id).map(|other| other.key());
         for key in others.filter(|key| self.may_be_owner(key)) {
-            if record::managed_by(&self.context.store, &key, token).await?.iter().any(made) {
+            if ledger::managed_by(&self.context.store, &key, token).await?.iter().any(made) {
                 return Ok(true);
             }
         }
@@ -84,7 +85,7 @@ impl<'p> Pass<'p> {
         };
         let token = &self.spec.token;
         for key in store.managers(token, id).await?.iter().filter(|key| self.may_be_owner(key)) {
-            if record::managed_by(store, key, token).await?.iter().any(is_ours) {
+            if ledger::managed_by(store, key, token).await?.iter().any(is_ours) {
                 return Ok(Some(key.to_string()));
             }
         }

@@ -14,7 +14,8 @@ use super::{
     BLOCKED, CONTROLLER, Outcome, Pass, annotations,
     converge::MAX_CORRECTIONS,
     decide,
-    record::{Ledger, Resource, Standing},
+    ledger::Ledger,
+    record::{Resource, Standing},
     takeover,
 };
 use crate::{

@@ -6,10 +6,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use reconcile_core::external::{self, Identified, Presence};
 
-use super::{
-    initial,
-    record::{Ledger, Resource},
-};
+use super::{initial, ledger::Ledger, record::Resource};
 use crate::{
     fault::{Fault, Reason},
     provider::{Provider, fault},

@@ -11,7 +11,8 @@ use serde_json::{Map, Value};
 use super::{
     Pass, Work, annotations,
     desired::{self, Desired},
-    record::{Ledger, Resource, Standing},
+    ledger::Ledger,
+    record::{Resource, Standing},
 };
 use crate::{
     api::{DoResourceStatus, names},

@@ -5,7 +5,8 @@ use reconcile_core::{external, finalize};
 use super::{
     Outcome, Pass, Work, annotations,
     decide::{self, Teardown, Wanted},
-    record::{Ledger, Record, Standing},
+    ledger::Ledger,
+    record::{Record, Standing},
 };
 use crate::{
     api::names,

@@ -2,11 +2,7 @@
 
 use reconcile_core::object::Object;
 
-use super::{
-    Pass, annotations, decide, graph,
-    observe::Inputs,
-    record::{Ledger, Resource},
-};
+use super::{Pass, annotations, decide, graph, ledger::Ledger, observe::Inputs, record::Resource};
 use crate::{context::spec_of, fault::Fault};
 
 /// More would not fit in a message.

@@ -1,0 +1,311 @@
+//! Loading and saving an object's record. The document is a stored format: fields may be added,
+//! with defaults.
+
+use reconcile_core::{
+    external,
+    object::{Key, Object},
+};
+use serde::{Deserialize, Serialize};
+
+use super::record::{Intent, Record, Resource, Standing, managed, random_name};
+use crate::{
+    api::names,
+    binding::Binding,
+    fault::{Fault, Reason},
+    store::{Head, Store},
+};
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Document {
+    uid: String,
+    token: String,
+    /// Keeps names that are derived from secret inputs from being guessed.
+    salt: String,
+    /// Under which the recorded resources were made, or last seen.
+    binding: Option<Binding>,
+    record: Record,
+    /// The last attempt that cannot succeed until something changes, and why.
+    refusal: Option<(String, Fault)>,
+    /// The `Kind/name` of the object's last controller.
+    parent: Option<String>,
+    /// Whether the object has come back from a backup.
+    restored: bool,
+    /// The external name of a restored child that had no state, for the child that is made next.
+    known_as: Option<String>,
+}
+
+impl Document {
+    fn is_empty(&self) -> bool {
+        self.record.is_empty() && self.known_as.is_none()
+    }
+
+    /// A restore changes the UID but keeps annotations. A namesake has neither. A parent that
+    /// is restored before its child makes the child anew.
+    fn belongs_to(&self, object: &Object) -> bool {
+        let claimed = [object.annotation(names::EXTERNAL_NAME), object["status"]["id"].as_str()];
+        let pending = object.annotation(names::CREATE_PENDING).and_then(|text| text.parse().ok());
+        let intended = self.record.intent.iter().map(|intent| &intent.resource);
+        let recognised = self.record.current.iter().chain(intended).any(|resource| {
+            let mut claimed = claimed.iter().flatten().filter(|name| !name.is_empty());
+            (pending.is_some() && resource.stamp == pending)
+                || claimed.any(|name| resource.answers_to(name))
+        });
+        let remade = self.parent.is_some() && self.parent == parent_of(object) && !self.is_empty();
+        self.uid == object.uid() || (object["spec"]["type"] == self.token && (recognised || remade))
+    }
+}
+
+fn parent_of(object: &Object) -> Option<String> {
+    let reference = object.controller()?;
+    Some(format!("{}/{}", reference["kind"].as_str()?, reference["name"].as_str()?))
+}
+
+async fn read(store: &Store, key: &Key) -> Result<Option<(Head, Document)>, Fault> {
+    let Some((head, bytes)) = store.load(key).await? else { return Ok(None) };
+    // The parser's own message could quote a secret.
+    let unreadable =
+        |_| Reason::StateUnavailable.because(format!("the stored state of {key} cannot be read"));
+    Ok(Some((head, serde_json::from_slice(&bytes).map_err(unreadable)?)))
+}
+
+/// The resources of one type that are managed under another object's name, whether or not that
+/// object exists.
+pub async fn managed_by(store: &Store, key: &Key, token: &str) -> Result<Vec<Resource>, Fault> {
+    let found = read(store, key).await?.filter(|(_, document)| document.token == token);
+    Ok(found.iter().flat_map(|(_, document)| managed(&document.record)).cloned().collect())
+}
+
+/// Whether something is stored under this name for a child of the parent with this `Kind/name`.
+pub async fn is_kept_for(store: &Store, key: &Key, parent: &str) -> Result<bool, Fault> {
+    let found = read(store, key).await?;
+    Ok(found.is_some_and(|(_, it)| it.parent.as_deref() == Some(parent) && !it.is_empty()))
+}
+
+/// One object's stored record.
+pub struct Ledger<'a> {
+    store: &'a Store,
+    key: Key,
+    head: Option<Head>,
+    /// The document as it is in the cluster, if it is this object's.
+    stored: Option<Document>,
+    document: Document,
+    /// A resource of an earlier object of this name, whose record the first save replaces.
+    displaced: Option<Resource>,
+    save_failed: bool,
+    outputs_changed: bool,
+}
+
+impl<'a> Ledger<'a> {
+    pub async fn load(store: &'a Store, object: &Object) -> Result<Self, Fault> {
+        let key = object.key();
+        let (head, found) = read(store, &key).await?.unzip();
+        let (stored, displaced) = match found {
+            Some(other) if !other.belongs_to(object) => (None, other.record.current),
+            ours => (ours, None),
+        };
+        let blank = || Document {
+            token: object["spec"]["type"].as_str().unwrap_or_default().to_owned(),
+            salt: random_name(),
+            restored: object.annotation(names::CREATE_SUCCEEDED).is_some(),
+            ..Document::default()
+        };
+        let mut document = stored.clone().unwrap_or_else(blank);
+        document.restored |= stored.is_some() && document.uid != object.uid();
+        document.parent = parent_of(object).or(document.parent);
+        object.uid().clone_into(&mut document.uid);
+        Ok(Self {
+            store,
+            key,
+            head,
+            stored,
+            document,
+            displaced,
+            save_failed: false,
+            outputs_changed: false,
+        })
+    }
+
+    pub fn record(&self) -> &Record {
+        &self.document.record
+    }
+
+    pub fn current(&self) -> Option<&Resource> {
+        self.document.record.current.as_ref()
+    }
+
+    pub fn may_own_resource(&self) -> bool {
+        let record = self.record();
+        record.intent.is_some() || managed(record).any(|it| it.standing == Standing::Owned)
+    }
+
+    pub fn is_stored(&self) -> bool {
+        self.stored.is_some()
+    }
+
+    /// Whether its resources count as owned only because no standing was stored.
+    pub fn predates_standings(&self) -> bool {
+        self.is_stored() && self.head.as_ref().is_some_and(Head::predates_standings)
+    }
+
+    pub fn is_restored(&self) -> bool {
+        self.document.restored
+    }
+
+    /// Whether the object has come back from a backup with no record of its resource.
+    pub fn is_rebuilding(&self) -> bool {
+        self.is_restored() && self.record().is_empty() && self.record().gone.is_none()
+    }
+
+    /// Keeps an external name for the child that is made next, unless anything else is stored.
+    pub async fn leave_name(&mut self, name: &str) -> Result<(), Fault> {
+        if !self.record().is_empty() || self.displaced.is_some() {
+            return Ok(());
+        }
+        self.document.known_as = Some(name.to_owned());
+        self.edit(|_| ()).await
+    }
+
+    /// The name that an earlier child has left. The next save drops it.
+    pub fn take_name(&mut self) -> Option<String> {
+        self.document.known_as.take()
+    }
+
+    /// The resource of an earlier object of this name, whose record the next save would replace.
+    pub fn in_the_way(&self) -> Option<&Resource> {
+        self.displaced.as_ref().filter(|_| !self.is_stored())
+    }
+
+    /// The `Kind/name` of the controller that the object has, or had when it was last stored.
+    pub fn parent(&self) -> Option<&str> {
+        self.document.parent.as_deref()
+    }
+
+    /// Whether all that this pass has learned is stored.
+    pub fn is_sound(&self) -> bool {
+        !self.save_failed
+    }
+
+    pub fn outputs_changed(&self) -> bool {
+        self.outputs_changed
+    }
+
+    pub fn displaced(&self) -> Option<&Resource> {
+        self.displaced.as_ref().filter(|_| self.is_stored())
+    }
+
+    pub fn salt(&self) -> &str {
+        &self.document.salt
+    }
+
+    /// Changes with every save.
+    pub fn version(&self) -> &str {
+        self.head.as_ref().map_or("", Head::version)
+    }
+
+    pub fn binding(&self) -> Option<&Binding> {
+        self.document.binding.as_ref()
+    }
+
+    /// Whether `binding` may be for another account than the recorded one.
+    pub fn is_rebound(&self, binding: &Binding) -> bool {
+        self.binding().is_some_and(|recorded| !binding.has_identity_of(recorded))
+    }
+
+    /// Sets the binding that the next save records.
+    pub fn bind(&mut self, binding: &Binding) {
+        self.document.binding = Some(binding.for_record());
+    }
+
+    /// Why this very attempt failed for good, if it did.
+    pub fn refusal(&self, attempt: &str) -> Option<&Fault> {
+        self.document
+            .refusal
+            .as_ref()
+            .filter(|(refused, _)| refused == attempt)
+            .map(|(_, fault)| fault)
+    }
+
+    pub async fn refuse(&mut self, attempt: String, fault: Fault) -> Result<(), Fault> {
+        self.document.refusal = Some((attempt, fault));
+        self.edit(|_| ()).await
+    }
+
+    /// Changes the record and saves it, unless nothing is different.
+    pub async fn edit(&mut self, change: impl FnOnce(&mut Record)) -> Result<(), Fault> {
+        let mut record = self.record().clone();
+        change(&mut record);
+        external::Ledger::save(self, record).await
+    }
+}
+
+impl external::Ledger for Ledger<'_> {
+    type State = Resource;
+    type Intent = Intent;
+    type Error = Fault;
+
+    fn record(&self) -> &Record {
+        &self.document.record
+    }
+
+    async fn save(&mut self, record: Record) -> Result<(), Fault> {
+        let mut next = Document { record, ..self.document.clone() };
+        if next.record.current != self.record().current {
+            next.refusal = None;
+        }
+        if self.stored.as_ref() == Some(&next) {
+            return Ok(());
+        }
+        self.save_failed = true;
+        let bytes =
+            serde_json::to_vec(&next).map_err(|error| Reason::StateUnavailable.because(error))?;
+        let ids: Vec<_> = managed(&next.record).filter_map(Resource::public_id).collect();
+        let (empty, manages) = (next.is_empty(), (next.token.as_str(), &ids[..]));
+        self.head =
+            Some(self.store.save(&self.key, self.head.as_ref(), &bytes, empty, manages).await?);
+        self.save_failed = false;
+        self.outputs_changed |= next.record.current.as_ref().map(Resource::outputs)
+            != self.current().map(Resource::outputs);
+        self.stored = Some(next.clone());
+        self.document = next;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_document_of_the_first_format_is_read_and_follows_a_restored_object_only() {
+        let stored = json!({"uid": "1", "token": "t", "record": {
+            "current": {"state": {"id": "bucket"}, "stamp": "2026-01-01T00:00:00Z"}, "retired": [],
+        }});
+        let document: Document = serde_json::from_value(stored).unwrap();
+        assert_eq!(document.record.current.as_ref().unwrap().standing, Standing::Owned);
+        let belongs = |uid, token, annotations| {
+            let object = json!({"metadata": {"uid": uid, "annotations": annotations}, "spec": {"type": token}});
+            document.belongs_to(&Object::new(object))
+        };
+        assert!(belongs("1", "t", json!({})));
+        assert!(belongs("2", "t", json!({names::EXTERNAL_NAME: "bucket"})));
+        assert!(belongs("2", "t", json!({names::CREATE_PENDING: "2026-01-01T00:00:00Z"})));
+        assert!(!belongs("2", "t", json!({})));
+        assert!(!belongs("2", "t", json!({names::EXTERNAL_NAME: "other"})));
+        assert!(!belongs("2", "u", json!({names::EXTERNAL_NAME: "bucket"})));
+    }
+
+    #[test]
+    fn an_export_from_before_a_replacement_finds_the_record() {
+        let current = json!({"state": {"id": "new"}, "supersedes": "old"});
+        let stored =
+            json!({"uid": "1", "token": "t", "record": {"current": current, "retired": []}});
+        let document: Document = serde_json::from_value(stored).unwrap();
+        let metadata = json!({"uid": "2", "annotations": {names::EXTERNAL_NAME: "old"}});
+        assert!(
+            document.belongs_to(&Object::new(json!({"metadata": metadata, "spec": {"type": "t"}})))
+        );
+    }
+}
