@@ -15,7 +15,7 @@ pub fn build(name: &str, profile: &str) -> Result<PathBuf> {
     let binary = format!("{name}-controller");
     match profile {
         "release" => program::rust(name, &binary, profile),
-        _ => workspace::build(name, &binary, profile, &[]),
+        _ => workspace::build(name, &binary, profile),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fmt::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
@@ -17,7 +17,7 @@ const PUBLISHED: [&str; 3] = ["reconcile-core", "operator-shell", "reconcile-tes
 const EXAMPLE: &str = "crates/example-operator";
 
 pub fn run() -> Result<()> {
-    let (outside, target) = (tempfile::tempdir()?, target_folder()?);
+    let (outside, target) = (tempfile::tempdir()?, workspace::target_folder()?);
     let project = outside.path().join("site");
     copy(&workspace::root().join(EXAMPLE), &project)?;
     // With the same versions and profile, most dependencies are already built.
@@ -67,7 +67,7 @@ fn standalone(manifest: &str) -> Result<String> {
 
 /// The Kubernetes version is the user's to choose, and kube's unstable types stay switched off.
 fn check_features(project: &Path) -> Result<()> {
-    let packages = metadata(project, &[])?["packages"].take();
+    let packages = workspace::metadata(project, &[])?["packages"].take();
     let packages = packages.as_array().into_iter().flatten();
     let ours: Vec<_> = packages.filter(|it| PUBLISHED.iter().any(|n| it["name"] == *n)).collect();
     ensure!(ours.len() == PUBLISHED.len(), "the example does not use each package once");
@@ -96,17 +96,6 @@ fn imposed_features(dependencies: &Value) -> Vec<String> {
 
 fn names_a_program(variable: &OsStr) -> bool {
     variable.to_string_lossy().starts_with("FIXPOINT_") && variable != "FIXPOINT_CONDA_CHANNEL"
-}
-
-fn target_folder() -> Result<PathBuf> {
-    let metadata = metadata(workspace::root(), &["--no-deps"])?;
-    Ok(metadata["target_directory"].as_str().context("cargo names no target folder")?.into())
-}
-
-fn metadata(project: &Path, flags: &[&str]) -> Result<Value> {
-    let mut cargo = workspace::cargo();
-    cargo.current_dir(project).args(["metadata", "--format-version=1"]).args(flags);
-    Ok(serde_json::from_str(&cargo.stdout_text()?)?)
 }
 
 fn unpack(package: &Path, into: &Path) -> Result<()> {

@@ -20,7 +20,7 @@ const PILES: usize = 400;
 
 /// Peak memory to list 50,000 objects, follow a change to 10,000 of them, and write the report.
 pub async fn memory(bench: &Bench) -> Result<()> {
-    let program = workspace::build("fixpoint-cli", "fixpoint", &bench.profile, &[])?;
+    let program = workspace::build("fixpoint-cli", "fixpoint", &bench.profile)?;
     let cluster = Cluster::start().await;
     let pile = bench.size(50).max(2);
     // With twice as many Secrets, and as many ConfigMaps again.

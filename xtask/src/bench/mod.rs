@@ -75,7 +75,7 @@ pub fn run(args: &Args) -> Result<()> {
     // The load and the floor come from this program, so it must be as fast as what it measures.
     let xtask = match args.profile.as_str() {
         "dev" => std::env::current_exe()?,
-        profile => workspace::build("xtask", "xtask", profile, &[])?,
+        profile => workspace::build("xtask", "xtask", profile)?,
     };
 
     let mut missed = Vec::new();

@@ -44,7 +44,7 @@ impl Run {
         let images = catalog::IMAGES.iter().filter(wanted);
         let archives = images.map(|image| Ok((image.name, image::build(image, profile)?)));
         let archives = archives.collect::<Result<Vec<_>>>()?;
-        let suite = workspace::build("e2e", "e2e-suite", profile, &[])?;
+        let suite = workspace::build("e2e", "e2e-suite", profile)?;
         let run = Self {
             folder: workspace::root().join("dist").join(&name),
             name,
@@ -61,7 +61,7 @@ impl Run {
         // A copy, so that a build during the run does not change it.
         fs::copy(suite, run.inputs().join("e2e-suite")).context("cannot copy the suite")?;
         if has_doctor {
-            let fixpoint = workspace::build("fixpoint-cli", "fixpoint", profile, &[])?;
+            let fixpoint = workspace::build("fixpoint-cli", "fixpoint", profile)?;
             fs::copy(fixpoint, run.inputs().join("fixpoint")).context("cannot copy fixpoint")?;
         }
         for (name, archive) in archives {

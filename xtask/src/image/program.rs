@@ -10,8 +10,7 @@ use crate::workspace;
 
 const PT_INTERP: usize = 3;
 
-/// Builds a static, stripped binary. The flags reach only the last crate, so cargo reuses the
-/// dependencies that it has already built.
+/// Builds a static, stripped binary.
 pub fn rust(package: &str, binary: &str, profile: &str) -> Result<PathBuf> {
     ensure!(cfg!(target_os = "linux"), "images hold Linux programs, so build them on Linux");
     if let Ok(version) = Command::new("getconf").arg("GNU_LIBC_VERSION").stdout_text() {
@@ -21,7 +20,7 @@ pub fn rust(package: &str, binary: &str, profile: &str) -> Result<PathBuf> {
              build images with glibc 2.34 or later",
         );
     }
-    workspace::build(package, binary, profile, &["-Ctarget-feature=+crt-static", "-Cstrip=symbols"])
+    workspace::build_static(workspace::root(), package, binary, profile)
 }
 
 /// Before 2.34, glibc loaded its `files` and `dns` resolvers as shared libraries.
