@@ -72,6 +72,8 @@ impl Tool {
     pub const SCHEDULER: Self = Self::conda("kube-scheduler", SERVER);
     /// The node agent.
     pub const KUBELET: Self = Self::conda("kubelet", NODE);
+    /// Starts a control plane on a node.
+    pub const KUBEADM: Self = Self::conda("kubeadm", NODE);
     /// The Service proxy.
     pub const KUBE_PROXY: Self = Self::conda("kube-proxy", NODE);
     /// Cluster DNS.
@@ -97,6 +99,7 @@ impl Tool {
         Self::CONTROLLER_MANAGER,
         Self::SCHEDULER,
         Self::KUBELET,
+        Self::KUBEADM,
         Self::KUBE_PROXY,
         Self::COREDNS,
         Self::KUBECTL,
