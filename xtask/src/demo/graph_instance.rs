@@ -15,7 +15,7 @@ pub async fn play(demo: &Demo) -> Result<Shown> {
     let (shop, audit) = (demo.namespace("shop").await, demo.cluster.audit());
 
     step("Applying a ResourceGraphDefinition: a Website is a Secret, a Deployment and a Service.");
-    shop.apply_yaml(include_str!("website.yaml")).await;
+    shop.apply_yaml(include_str!("../../../examples/graph-instance/website.yaml")).await;
     let definition =
         shop.wait_for_condition(API, "ResourceGraphDefinition", "website", "Ready", "True").await;
     println!(

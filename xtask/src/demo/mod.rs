@@ -22,6 +22,7 @@ use reconcile_testkit::tools::{self, Tool};
 use reconcile_testkit::{Cluster, Controller, Mark, Requests, Scope, User};
 use serde_json::json;
 
+use crate::console::with_heartbeat;
 use crate::controller;
 
 const REST: Duration = Duration::from_secs(10);
@@ -62,7 +63,8 @@ pub struct Demo {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let programs = tools::install(Tool::STANDARD)?;
+    println!("Getting etcd, Kubernetes and helm. The first run downloads them.");
+    let programs = with_heartbeat("downloading", || tools::install(Tool::STANDARD))?;
     tokio::runtime::Runtime::new()?.block_on(async {
         println!("Starting etcd, kube-apiserver and kube-controller-manager on loopback.");
         let demo = Demo { cluster: Cluster::start().await };
@@ -112,8 +114,10 @@ impl Demo {
     ) -> Result<(Controller, User)> {
         let folder = self.folder(name);
         fs::create_dir(&folder)?;
+        println!("Getting Pulumi. The first run builds it, which takes a quarter of an hour.");
+        let pulumi = with_heartbeat("building Pulumi", install);
         self.start_with(name, |command| {
-            command.envs(install().env()).env("PULUMI_HOME", folder.join("home"));
+            command.envs(pulumi.env()).env("PULUMI_HOME", folder.join("home"));
             command.env("PULUMI_BACKEND_URL", format!("file://{}", folder.display()));
             adjust(command, &folder);
         })
@@ -130,7 +134,8 @@ impl Demo {
         name: &str,
         adjust: impl FnOnce(&mut Command),
     ) -> Result<(Controller, User)> {
-        let program = controller::build(name, "dev")?;
+        println!("Building {name}-controller, and starting it.");
+        let program = with_heartbeat("building", || controller::build(name, "dev"))?;
         controller::install_crds(&self.cluster, &program).await?;
         let (user, mut command) = (self.cluster.admin_user(name).await, Command::new(program));
         adjust(&mut command);

@@ -3,13 +3,26 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-fn root() -> &'static Path {
+pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
 fn files_in(folder: &str) -> impl Iterator<Item = PathBuf> {
     let entries = root().join(folder).read_dir().unwrap();
     entries.map(|entry| entry.unwrap().path()).filter(|path| path.is_file())
+}
+
+pub fn files_under(path: &Path) -> Vec<PathBuf> {
+    match path.read_dir() {
+        Ok(entries) => entries.flat_map(|entry| files_under(&entry.unwrap().path())).collect(),
+        Err(_) => vec![path.to_owned()],
+    }
+}
+
+/// The pages that people write, and so not `docs/api`.
+fn pages() -> impl Iterator<Item = PathBuf> {
+    let files = files_in("").chain(files_in("docs")).chain(files_under(&root().join("examples")));
+    files.filter(|file| file.extension().is_some_and(|extension| extension == "md"))
 }
 
 fn without_layout(code: &str) -> String {
@@ -43,10 +56,24 @@ fn has_anchor(page: &Path, anchor: &str) -> bool {
     prose(page).lines().any(|line| line.starts_with('#') && slug(line) == anchor)
 }
 
+/// A table's row cannot be wrapped, and neither can a line of one word.
+#[test]
+fn prose_is_wrapped_at_120_columns() {
+    let mut long = Vec::new();
+    for page in pages() {
+        for line in prose(&page).lines().filter(|line| line.chars().count() > 120) {
+            if !line.trim().starts_with('|') && line.trim().contains(' ') {
+                long.push(format!("{}: {line}", page.display()));
+            }
+        }
+    }
+    assert!(long.is_empty(), "{}", long.join("\n"));
+}
+
 #[test]
 fn every_link_between_pages_leads_somewhere() {
     let (mut checked, mut broken) = (0, Vec::new());
-    for page in files_in("docs").chain([root().join("README.md")]) {
+    for page in pages() {
         let text: String = prose(&page).split('`').step_by(2).collect();
         let links = text.split("](").skip(1).filter_map(|rest| rest.split(')').next());
         for link in links.filter(|link| !link.contains("://")) {

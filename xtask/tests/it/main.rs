@@ -2,5 +2,7 @@
 
 #![cfg(test)]
 
+mod demo;
 mod docs;
+mod reasons;
 mod tools;

@@ -9,6 +9,7 @@ mod blind;
 mod certificate;
 mod chart;
 mod churn;
+mod examples;
 mod explore;
 mod injection;
 mod law_checks;

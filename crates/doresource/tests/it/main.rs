@@ -10,6 +10,7 @@ mod cloud;
 mod composites;
 mod crashes;
 mod deletion;
+mod examples;
 mod explore;
 mod identity;
 mod kubernetes;

@@ -9,6 +9,7 @@ mod definitions;
 mod deletion;
 mod drift;
 mod etcd;
+mod examples;
 mod explore;
 mod fairness;
 mod keeping;

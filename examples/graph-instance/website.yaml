@@ -1,3 +1,4 @@
+# Defines the kind Website. Each Website is a Secret, a Deployment and a Service.
 apiVersion: kro.run/v1alpha1
 kind: ResourceGraphDefinition
 metadata:
