@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::Result;
-use reconcile_testkit::{Cluster, parse_yaml};
+use anyhow::{Result, ensure};
+use reconcile_testkit::{Cluster, Controller, parse_yaml};
 
 use crate::command::Run;
 use crate::image::program;
@@ -24,5 +24,22 @@ pub async fn install_crds(cluster: &Cluster, program: &Path) -> Result<()> {
     for crd in parse_yaml(&Command::new(program).arg("crds").stdout_text()?) {
         cluster.install_crd(crd).await;
     }
+    Ok(())
+}
+
+/// Against a real API server, the controller installs its CRDs, gets ready and stops cleanly.
+pub async fn check_starts(program: &str, command: impl Fn() -> Command) -> Result<()> {
+    let cluster = Cluster::start().await;
+    let crds = cluster.apply_yaml(&command().arg("crds").stdout_text()?).await;
+    ensure!(!crds.is_empty(), "{program} crds printed nothing");
+    let mut command = command();
+    // By default, webhooks are served on every interface.
+    command.env("WEBHOOK_BIND_ADDRESS", "127.0.0.1:0");
+    // In a cluster, stack's chart supplies these.
+    command.env("AGENT_IMAGE", "agent").env("POD_SA_NAME", "default");
+    let mut controller = Controller::spawn(command, &cluster.admin_user(program).await);
+    controller.wait_until_ready().await;
+    let status = controller.stop().await;
+    ensure!(status.success(), "{program} ended with {status}:\n{}", controller.log());
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod bench;
 mod command;
+mod console;
 mod controller;
 mod demo;
 mod e2e;
@@ -12,9 +13,12 @@ mod image;
 mod install_check;
 mod package_check;
 mod peer;
+mod release;
 mod test;
 mod tools;
 mod workspace;
+
+use std::process::ExitCode;
 
 use clap::Parser;
 
@@ -34,6 +38,8 @@ enum Task {
     Generate(generate::Args),
     /// Build OCI images as archives, and optionally push them
     Image(image::Args),
+    /// Build and check the images, charts and command of a release, and optionally push them
+    Release(release::Args),
     /// Install the charts on a cluster with a real node, and test them
     E2e(e2e::Args),
     /// Measure release builds against a real control plane
@@ -53,14 +59,19 @@ enum Task {
     CheckPackage,
 }
 
-fn main() -> anyhow::Result<()> {
-    match Task::parse() {
+fn main() -> ExitCode {
+    console::report(|| run(Task::parse()))
+}
+
+fn run(task: Task) -> anyhow::Result<()> {
+    match task {
         Task::Demo(args) => demo::run(&args),
         Task::Tools(args) => tools::run(&args),
         Task::Test(args) => test::run(&args),
         Task::Explore(args) => explore::run(&args),
         Task::Generate(args) => generate::run(&args),
         Task::Image(args) => image::run(&args),
+        Task::Release(args) => release::run(&args),
         Task::E2e(args) => e2e::run(&args),
         Task::Bench(args) => bench::run(&args),
         Task::BenchRun(args) => bench::run::run(&args),

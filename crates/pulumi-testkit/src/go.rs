@@ -44,8 +44,19 @@ pub(super) struct StandIn {
 
 /// Returns the program's path under `cache`, building it unless these very sources were built.
 pub(super) fn ensure(name: &str, recipe: Recipe, cache: &Path) -> Result<PathBuf, Error> {
+    ensure_for(name, recipe, None, cache)
+}
+
+/// [`ensure`] for Linux on this `GOARCH`, or for this machine.
+pub(super) fn ensure_for(
+    name: &str,
+    recipe: Recipe,
+    architecture: Option<&str>,
+    cache: &Path,
+) -> Result<PathBuf, Error> {
     let sources = module(recipe.module)?;
     let folder = cache.join(format!("{name}-{}", key(recipe, &sources).map_err(at(&sources))?));
+    let folder = folder.join(architecture.unwrap_or_default());
     let program = folder.join(name);
     if program.is_file() {
         return Ok(program);
@@ -64,6 +75,9 @@ pub(super) fn ensure(name: &str, recipe: Recipe, cache: &Path) -> Result<PathBuf
     let version = recipe.version.map(|version| format!(" -X {version}")).unwrap_or_default();
     let mut build = go()?;
     build.arg("build").args(FLAGS).arg(format!("-ldflags=-s -w{version}")).arg("-o").arg(&partial);
+    if let Some(architecture) = architecture {
+        build.env("GOOS", "linux").env("GOARCH", architecture);
+    }
     if let Some(stand_in) = recipe.stand_in {
         build.arg("-overlay").arg(overlay(stand_in, &sources, &folder)?);
     }
@@ -83,6 +97,11 @@ pub(super) fn dependency(dependency: &str, sources: &Path) -> Result<PathBuf, Er
     run(go()?.args(["mod", "download", dependency]), sources)?;
     let folder = run(go()?.args(["list", "-m", "-f", "{{.Dir}}", dependency]), sources)?;
     Ok(folder.trim_end().into())
+}
+
+/// What `go version -m` says of `program`.
+pub(super) fn build_information(program: &Path) -> Result<String, Error> {
+    run(go()?.args(["version", "-m"]).arg(program), Path::new("."))
 }
 
 /// The user's Go if there is one, and else the pinned one.

@@ -1,8 +1,10 @@
 //! Programs that are built, when first needed, from the Go modules in `xtask/tools`.
 
+use std::path::{Path, PathBuf};
+
 use reconcile_testkit::tools::Tool;
 
-use crate::go::{Recipe, StandIn, ensure};
+use crate::go::{self, Recipe, StandIn, ensure};
 
 /// The Pulumi CLI.
 pub const PULUMI: Tool = Tool::custom("pulumi", |name, cache| Ok(ensure(name, CLI, cache)?));
@@ -30,6 +32,28 @@ pub const PULUMI_WITH_FIXTURE: &[Tool] = &[PULUMI, PULUMI_YAML, PULUMI_FIXTURE];
 
 /// The Pulumi CLI and its plugins, which it finds on `PATH`.
 pub const PULUMI_SUITE: &[Tool] = &[PULUMI, PULUMI_YAML, PULUMI_FIXTURE, PULUMI_KUBERNETES];
+
+/// Builds [`PULUMI`] or [`PULUMI_YAML`] under `cache`, for Linux on this `GOARCH`. No variable puts
+/// another program in its place.
+///
+/// # Errors
+/// If `tool` is neither, or Go fails.
+pub fn build_for(tool: Tool, architecture: &str, cache: &Path) -> anyhow::Result<PathBuf> {
+    let recipe = match tool.name() {
+        name if name == PULUMI.name() => CLI,
+        name if name == PULUMI_YAML.name() => YAML,
+        name => anyhow::bail!("{name} is built only for tests"),
+    };
+    Ok(go::ensure_for(tool.name(), recipe, Some(architecture), cache)?)
+}
+
+/// The Go version and the modules that `program` was built from, as `go version -m` prints them.
+///
+/// # Errors
+/// If it is not a Go program.
+pub fn build_information(program: &Path) -> anyhow::Result<String> {
+    Ok(go::build_information(program)?)
+}
 
 const CLI: Recipe = Recipe {
     module: "pulumi",

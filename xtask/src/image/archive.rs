@@ -1,4 +1,4 @@
-//! An image as an OCI layout in a tar file, which `docker load` also reads.
+//! An image, or an index of images, as an OCI layout in a tar file. `docker load` reads an image.
 //!
 //! Nothing in it depends on the time or the user, so the same program gives the same digest.
 
@@ -7,13 +7,16 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use aws_lc_rs::digest;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use flate2::Compression;
+use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
 pub const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
+pub const INDEX_TYPE: &str = "application/vnd.oci.image.index.v1+json";
 const CONFIG_TYPE: &str = "application/vnd.oci.image.config.v1+json";
 const LAYER_TYPE: &str = "application/vnd.oci.image.layer.v1.tar";
 const CERTIFICATES: &str = "etc/ssl/certs/ca-certificates.crt";
@@ -30,7 +33,7 @@ pub struct Contents<'a> {
 
 pub struct Archive {
     pub manifest: Vec<u8>,
-    /// The configuration and the layers, by digest.
+    /// By digest: configurations, layers, and the manifests that an index lists.
     pub blobs: BTreeMap<String, Vec<u8>>,
 }
 
@@ -49,7 +52,7 @@ impl Archive {
         for layer in [base_layer()?, program] {
             diff_ids.push(sha256(&layer));
             layers.push(if contents.gzip {
-                store(&format!("{LAYER_TYPE}+gzip"), gzip(&layer)?)
+                store(&format!("{LAYER_TYPE}+gzip"), gzip(&layer, Compression::default())?)
             } else {
                 store(LAYER_TYPE, layer)
             });
@@ -76,6 +79,65 @@ impl Archive {
         Ok(Self { manifest: manifest.to_string().into(), blobs })
     }
 
+    /// One name for `images`, from which a node picks that of its architecture.
+    pub fn index(images: Vec<Self>, annotations: &Value) -> Result<Self> {
+        let (mut blobs, mut manifests) = (BTreeMap::new(), Vec::<Value>::new());
+        for image in images {
+            let config: Value = serde_json::from_slice(image.blob(&image.document()?["config"])?)?;
+            let mut entry = describe(MANIFEST_TYPE, &image.manifest);
+            entry["platform"] = json!({"os": config["os"], "architecture": config["architecture"]});
+            ensure!(
+                manifests.iter().all(|other| other["platform"] != entry["platform"]),
+                "two images are for {}",
+                config["architecture"],
+            );
+            manifests.push(entry);
+            blobs.insert(image.digest(), image.manifest);
+            blobs.extend(image.blobs);
+        }
+        let index = json!({"schemaVersion": 2, "mediaType": INDEX_TYPE, "manifests": manifests, "annotations": annotations});
+        Ok(Self { manifest: index.to_string().into(), blobs })
+    }
+
+    /// The manifest or index, parsed.
+    pub fn document(&self) -> Result<Value> {
+        Ok(serde_json::from_slice(&self.manifest)?)
+    }
+
+    pub fn media_type(&self) -> Result<&'static str> {
+        Ok(if self.document()?["mediaType"] == INDEX_TYPE { INDEX_TYPE } else { MANIFEST_TYPE })
+    }
+
+    /// The digests of the manifests that an index lists. An image has none.
+    pub fn children(&self) -> Result<Vec<String>> {
+        let document = self.document()?;
+        let entries = document["manifests"].as_array().into_iter().flatten();
+        Ok(entries.filter_map(|entry| entry["digest"].as_str().map(str::to_owned)).collect())
+    }
+
+    /// Lays out under `root` the files that a node of `architecture` would get from this index.
+    pub fn unpack(&self, architecture: &str, root: &Path) -> Result<()> {
+        let index = self.document()?;
+        let mut entries = index["manifests"].as_array().into_iter().flatten();
+        let entry = entries.find(|entry| entry["platform"]["architecture"] == architecture);
+        let entry = entry.with_context(|| format!("there is no image for {architecture}"))?;
+        let manifest: Value = serde_json::from_slice(self.blob(entry)?)?;
+        for layer in manifest["layers"].as_array().into_iter().flatten() {
+            let blob = self.blob(layer)?;
+            if layer["mediaType"] == LAYER_TYPE {
+                tar::Archive::new(blob).unpack(root)?;
+            } else {
+                tar::Archive::new(GzDecoder::new(blob)).unpack(root)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn blob(&self, descriptor: &Value) -> Result<&[u8]> {
+        let blob = descriptor["digest"].as_str().and_then(|digest| self.blobs.get(digest));
+        Ok(blob.with_context(|| format!("the archive lacks {}", descriptor["digest"]))?)
+    }
+
     pub fn digest(&self) -> String {
         sha256(&self.manifest)
     }
@@ -83,11 +145,11 @@ impl Archive {
     /// Writes the archive, which loads as `repository:tag`. The file appears only when complete.
     pub fn write(&self, path: &Path, repository: &str, tag: &str) -> Result<()> {
         let reference = format!("{repository}:{tag}");
-        let mut entry = describe(MANIFEST_TYPE, &self.manifest);
+        let mut entry = describe(self.media_type()?, &self.manifest);
         entry["annotations"] = json!({"io.containerd.image.name": reference, "org.opencontainers.image.ref.name": tag});
         let index = json!({"schemaVersion": 2, "manifests": [entry]}).to_string();
 
-        let manifest: Value = serde_json::from_slice(&self.manifest)?;
+        let manifest = self.document()?;
         let path_of = |descriptor: &Value| descriptor["digest"].as_str().map(blob_path);
         let layers: Vec<_> =
             manifest["layers"].as_array().into_iter().flatten().map(path_of).collect();
@@ -100,10 +162,13 @@ impl Archive {
         let mut files: Vec<(&str, u32, &[u8])> = vec![
             ("oci-layout", 0o644, br#"{"imageLayoutVersion":"1.0.0"}"#),
             ("index.json", 0o644, index.as_bytes()),
-            ("manifest.json", 0o644, for_docker.as_bytes()),
             ("blobs/", 0o755, b""),
             ("blobs/sha256/", 0o755, b""),
         ];
+        // Docker's format has no index.
+        if self.media_type()? == MANIFEST_TYPE {
+            files.push(("manifest.json", 0o644, for_docker.as_bytes()));
+        }
         files.extend(blobs.iter().map(|(path, blob)| (path.as_str(), 0o644, blob.as_slice())));
 
         let partial = path.with_extension(format!("partial-{}", std::process::id()));
@@ -159,7 +224,7 @@ fn mozilla_roots() -> Vec<u8> {
 }
 
 /// Entries are a path, a mode and content. A path that ends in `/` is a folder.
-fn tar(entries: &[(&str, u32, &[u8])]) -> io::Result<Vec<u8>> {
+pub fn tar(entries: &[(&str, u32, &[u8])]) -> io::Result<Vec<u8>> {
     let mut builder = tar::Builder::new(Vec::new());
     for &(path, mode, content) in entries {
         let mut header = tar::Header::new_ustar();
@@ -179,7 +244,7 @@ fn tar(entries: &[(&str, u32, &[u8])]) -> io::Result<Vec<u8>> {
     builder.into_inner()
 }
 
-fn untar(archive: impl Read) -> io::Result<BTreeMap<String, Vec<u8>>> {
+pub fn untar(archive: impl Read) -> io::Result<BTreeMap<String, Vec<u8>>> {
     let mut files = BTreeMap::new();
     for entry in tar::Archive::new(archive).entries()? {
         let (mut entry, mut content) = (entry?, Vec::new());
@@ -191,18 +256,23 @@ fn untar(archive: impl Read) -> io::Result<BTreeMap<String, Vec<u8>>> {
     Ok(files)
 }
 
-fn gzip(bytes: &[u8]) -> io::Result<Vec<u8>> {
-    let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::default());
+pub fn gzip(bytes: &[u8], level: Compression) -> io::Result<Vec<u8>> {
+    let mut encoder = GzEncoder::new(Vec::new(), level);
     encoder.write_all(bytes)?;
     encoder.finish()
 }
 
-fn describe(media_type: &str, blob: &[u8]) -> Value {
+pub fn describe(media_type: &str, blob: &[u8]) -> Value {
     json!({"mediaType": media_type, "digest": sha256(blob), "size": blob.len()})
 }
 
-fn sha256(bytes: &[u8]) -> String {
-    format!("sha256:{}", hex::encode(digest::digest(&digest::SHA256, bytes)))
+pub fn sha256(bytes: &[u8]) -> String {
+    format!("sha256:{}", checksum(bytes))
+}
+
+/// As `sha256sum` prints it.
+pub fn checksum(bytes: &[u8]) -> String {
+    hex::encode(digest::digest(&digest::SHA256, bytes))
 }
 
 fn blob_path(digest: &str) -> String {
@@ -236,7 +306,7 @@ mod tests {
         let mut files = BTreeMap::new();
         for (index, layer) in manifest["layers"].as_array().unwrap().iter().enumerate() {
             let mut plain = Vec::new();
-            flate2::read::GzDecoder::new(blob(layer)).read_to_end(&mut plain).unwrap();
+            GzDecoder::new(blob(layer)).read_to_end(&mut plain).unwrap();
             assert_eq!(config["rootfs"]["diff_ids"][index], sha256(&plain));
             files.extend(untar(&plain[..]).unwrap());
         }

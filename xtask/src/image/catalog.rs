@@ -1,26 +1,30 @@
 //! Every image that the project builds.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
-
 use anyhow::{Result, bail};
 use pulumi_testkit::{languages, programs};
 use reconcile_testkit::tools::Tool;
-
-use super::{git, nodejs, program::rust};
 
 pub struct Image {
     /// The last part of the repository's name. A controller's is also its chart's name.
     pub name: &'static str,
     pub role: Role,
+    /// The package that holds `program`.
+    pub package: &'static str,
     /// The file name of the entry point, in the image's root.
     pub program: &'static str,
-    /// Builds that static program, given its name and a cargo profile.
-    pub build: fn(&str, &str) -> Result<PathBuf>,
-    /// Static programs that go beside it.
+    /// Further programs of ours, each named as its package.
+    pub helpers: &'static [&'static str],
+    /// Static programs of others.
     pub companions: &'static [Tool],
-    /// Anything else that it holds, given the cargo profile.
-    pub extras: fn(&str) -> Result<Files>,
+    pub system: System,
+}
+
+/// What an image holds of a Linux distribution.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum System {
+    None,
+    Git,
+    GitAndNode,
 }
 
 /// Paths within an image, and their content.
@@ -42,43 +46,45 @@ pub const IMAGES: &[Image] = &[
     Image {
         name: "graph-instance",
         role: Role::Controller,
+        package: "graph-instance",
         program: "graph-instance-controller",
-        build: |program, profile| rust("graph-instance", program, profile),
+        helpers: &[],
         companions: &[],
-        extras: nothing,
+        system: System::None,
     },
     Image {
         name: "authproxy",
         role: Role::Controller,
+        package: "authproxy",
         program: "authproxy-controller",
-        build: |program, profile| rust("authproxy", program, profile),
+        helpers: &[],
         companions: &[],
-        extras: nothing,
+        system: System::None,
     },
     Image {
         name: "cloud-sql-proxy",
         role: Role::Fixture(Some("authproxy")),
+        package: "e2e",
         program: "e2e-proxy",
-        build: |program, profile| rust("e2e", program, profile),
+        helpers: &[],
         companions: &[programs::CLOUD_SQL_PROXY],
-        extras: nothing,
+        system: System::None,
     },
     Image {
         name: "stack",
         role: Role::Controller,
+        package: "stack",
         program: "stack-controller",
-        build: |program, profile| rust("stack", program, profile),
+        helpers: &["stack-agent"],
         companions: &[],
-        extras: |profile| {
-            let agent = std::fs::read(rust("stack-agent", "stack-agent", profile)?)?;
-            Ok([git::files()?, vec![("stack-agent".to_owned(), agent)]].concat())
-        },
+        system: System::Git,
     },
     Image {
         name: "pulumi",
         role: Role::Fixture(Some("stack")),
+        package: "e2e",
         program: "e2e-fixture",
-        build: |program, profile| rust("e2e", program, profile),
+        helpers: &[],
         companions: &[
             programs::PULUMI,
             programs::PULUMI_YAML,
@@ -86,58 +92,54 @@ pub const IMAGES: &[Image] = &[
             languages::NODE_HOST,
             languages::NODE_DYNAMIC,
         ],
-        extras: |_| {
-            // The two share libraries.
-            let files: BTreeMap<_, _> = git::files()?.into_iter().chain(nodejs::files()?).collect();
-            Ok(files.into_iter().collect())
-        },
+        system: System::GitAndNode,
     },
     Image {
         name: "doresource",
         role: Role::Controller,
+        package: "doresource",
         program: "doresource-controller",
-        build: |program, profile| rust("doresource", program, profile),
+        helpers: &[],
         companions: &[],
-        extras: nothing,
+        system: System::None,
     },
     Image {
         name: "doresource-runner",
         role: Role::Workload,
+        package: "doresource-runner",
         program: "doresource-runner",
-        build: |program, profile| rust("doresource-runner", program, profile),
+        helpers: &[],
         companions: &[programs::PULUMI, programs::PULUMI_YAML],
-        extras: nothing,
+        system: System::None,
     },
     Image {
         name: "doresource-test-runner",
         role: Role::Fixture(Some("doresource")),
+        package: "doresource-runner",
         program: "doresource-runner",
-        build: |program, profile| rust("doresource-runner", program, profile),
+        helpers: &[],
         companions: &[programs::PULUMI, programs::PULUMI_YAML, programs::PULUMI_FIXTURE],
-        extras: nothing,
+        system: System::None,
     },
     Image {
         name: "doresource-kubernetes-runner",
         role: Role::Fixture(Some("doresource-pool")),
+        package: "doresource-runner",
         program: "doresource-runner",
-        build: |program, profile| rust("doresource-runner", program, profile),
+        helpers: &[],
         companions: &[programs::PULUMI_KUBERNETES],
-        extras: nothing,
+        system: System::None,
     },
     Image {
         name: FIXTURE,
         role: Role::Fixture(None),
+        package: "e2e",
         program: "e2e-fixture",
-        build: |program, profile| rust("e2e", program, profile),
+        helpers: &[],
         companions: &[],
-        extras: nothing,
+        system: System::None,
     },
 ];
-
-#[expect(clippy::unnecessary_wraps, reason = "it is one of `Image::extras`")]
-fn nothing(_: &str) -> Result<Files> {
-    Ok(Files::new())
-}
 
 pub fn controllers() -> impl Iterator<Item = &'static Image> {
     IMAGES.iter().filter(|image| image.role == Role::Controller)
@@ -155,6 +157,12 @@ pub fn select(name: Option<&str>) -> Result<Vec<&'static Image>> {
 }
 
 impl Image {
+    /// Our programs in it, as package and binary.
+    pub fn programs(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        let helpers = self.helpers.iter().map(|&name| (name, name));
+        std::iter::once((self.package, self.program)).chain(helpers)
+    }
+
     /// Whether the end-to-end tests in `suite` use it.
     pub fn serves(&self, suite: &str) -> bool {
         match self.role {

@@ -11,7 +11,7 @@ use crate::command::Run;
 
 /// `git` starts `ssh` through the shell.
 const PROGRAMS: [&str; 4] = ["/bin/sh", "/usr/bin/git", "/usr/bin/ssh", "/usr/bin/ssh-keygen"];
-const HELPERS: [&str; 2] = ["git-remote-http", "git-remote-https"];
+pub const HELPERS: [&str; 2] = ["git-remote-http", "git-remote-https"];
 /// `ssh` refuses to run as a user that is not listed. Workspace pods run as 1000.
 const PASSWD: &str = "root:x:0:0::/:/bin/sh\n\
     pulumi:x:1000:1000::/:/bin/sh\n\
@@ -22,13 +22,18 @@ pub fn files() -> Result<Files> {
     let helpers = helpers.context("this image needs git and an OpenSSH client installed")?;
     let helpers = HELPERS.map(|name| format!("{}/{name}", helpers.trim()));
     let mut files = with_libraries(PROGRAMS.map(str::to_owned).into_iter().chain(helpers))?;
+    files.extend(settings());
+    Ok(files)
+}
+
+/// The configuration files that go with the programs.
+pub fn settings() -> Files {
     let settings = [
         ("etc/passwd", PASSWD),
         // Distributions build different locations into libcurl.
         ("etc/gitconfig", "[http]\n\tsslCAInfo = /etc/ssl/certs/ca-certificates.crt\n"),
     ];
-    files.extend(settings.map(|(path, text)| (path.to_owned(), text.into())));
-    Ok(files)
+    settings.map(|(path, text)| (path.to_owned(), text.into())).into()
 }
 
 /// `programs` and the libraries that they load, each at the path that it has here.

@@ -1,18 +1,19 @@
 //! `cargo xtask image`
 
-mod archive;
+pub mod archive;
 pub mod catalog;
-mod git;
+pub mod git;
 mod nodejs;
 pub mod program;
-mod push;
+pub mod push;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 pub use archive::Archive;
-use catalog::Image;
+use catalog::{Files, Image, System};
 pub use push::{push, reference};
 use reconcile_testkit::tools::{self, Tool};
 
@@ -60,22 +61,78 @@ pub fn run(args: &Args) -> Result<()> {
     Ok(())
 }
 
+/// Where the files of an image come from.
+pub trait Source {
+    /// A static program of ours.
+    fn program(&self, package: &str, binary: &str) -> Result<PathBuf>;
+    fn companion(&self, tool: Tool) -> Result<PathBuf>;
+    /// `git`, `ssh` and a shell, with their libraries.
+    fn git(&self) -> Result<Files>;
+}
+
+/// A checkout, and the programs of this machine.
+struct Local<'a> {
+    root: &'a Path,
+    profile: &'a str,
+}
+
+impl Source for Local<'_> {
+    fn program(&self, package: &str, binary: &str) -> Result<PathBuf> {
+        program::check_host()?;
+        workspace::build_static(self.root, package, binary, self.profile)
+    }
+
+    fn companion(&self, tool: Tool) -> Result<PathBuf> {
+        Ok(tools::path(tool)?)
+    }
+
+    fn git(&self) -> Result<Files> {
+        git::files()
+    }
+}
+
 pub fn build(image: &Image, profile: &str) -> Result<Archive> {
-    let path = (image.build)(image.program, profile)?;
-    let unfit = || format!("cannot put {} in an image", path.display());
-    let program = fs::read(&path).with_context(unfit)?;
-    let read = |&tool: &Tool| Ok((tool.name(), fs::read(tools::path(tool)?)?));
-    let mut companions = image.companions.iter().map(read).collect::<Result<Vec<_>>>()?;
-    let (paths, contents): (Vec<_>, Vec<_>) = (image.extras)(profile)?.into_iter().unzip();
-    companions.extend(paths.iter().map(String::as_str).zip(contents));
+    build_from(workspace::root(), image, profile)
+}
+
+/// Builds an image for this machine, with the programs of the checkout at `root`.
+pub fn build_from(root: &Path, image: &Image, profile: &str) -> Result<Archive> {
+    assemble(image, &Local { root, profile }, profile)
+}
+
+pub fn assemble(image: &Image, source: &impl Source, profile: &str) -> Result<Archive> {
+    let read = |path: PathBuf| {
+        fs::read(&path).with_context(|| format!("cannot put {} in an image", path.display()))
+    };
+    let program = read(source.program(image.package, image.program)?)?;
+    // By path, as git and Node.js share libraries.
+    let mut files = BTreeMap::new();
+    for &name in image.helpers {
+        files.insert(name.to_owned(), read(source.program(name, name)?)?);
+    }
+    for &tool in image.companions {
+        files.insert(tool.name().to_owned(), read(source.companion(tool)?)?);
+    }
+    if image.system != System::None {
+        files.extend(source.git()?);
+    }
+    if image.system == System::GitAndNode {
+        files.extend(nodejs::files()?);
+    }
+    let (paths, contents): (Vec<_>, Vec<_>) = files.into_iter().unzip();
     Archive::assemble(&archive::Contents {
         program_name: image.program,
-        architecture: program::architecture(&program).with_context(unfit)?,
+        architecture: program::architecture(&program)
+            .with_context(|| format!("cannot put {} in an image", image.program))?,
         program: &program,
-        companions: &companions,
-        // A development build is large and goes no further than this machine.
-        gzip: profile != "dev",
+        companions: &paths.iter().map(String::as_str).zip(contents).collect::<Vec<_>>(),
+        gzip: compresses(profile),
     })
+}
+
+/// A development build is large and goes no further than this machine.
+pub fn compresses(profile: &str) -> bool {
+    profile != "dev"
 }
 
 pub fn repository(registry: &str, name: &str) -> String {

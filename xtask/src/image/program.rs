@@ -12,6 +12,12 @@ const PT_INTERP: usize = 3;
 
 /// Builds a static, stripped binary.
 pub fn rust(package: &str, binary: &str, profile: &str) -> Result<PathBuf> {
+    check_host()?;
+    workspace::build_static(workspace::root(), package, binary, profile)
+}
+
+/// Fails unless this machine can link a static program that works.
+pub fn check_host() -> Result<()> {
     ensure!(cfg!(target_os = "linux"), "images hold Linux programs, so build them on Linux");
     if let Ok(version) = Command::new("getconf").arg("GNU_LIBC_VERSION").stdout_text() {
         ensure!(
@@ -20,7 +26,7 @@ pub fn rust(package: &str, binary: &str, profile: &str) -> Result<PathBuf> {
              build images with glibc 2.34 or later",
         );
     }
-    workspace::build_static(workspace::root(), package, binary, profile)
+    Ok(())
 }
 
 /// Before 2.34, glibc loaded its `files` and `dns` resolvers as shared libraries.

@@ -1,4 +1,4 @@
-//! Pushes an image to a registry.
+//! Pushes images and other artifacts to a registry.
 
 use std::net::IpAddr;
 use std::time::Duration;
@@ -6,8 +6,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use docker_credential::{CredentialRetrievalError, DockerCredential};
 use oci_client::client::{ClientConfig, ClientProtocol};
+use oci_client::errors::{OciDistributionError, OciErrorCode};
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference, RegistryOperation};
+use tokio::runtime::Runtime;
 
 use super::archive::{Archive, MANIFEST_TYPE};
 
@@ -22,30 +24,87 @@ pub fn reference(repository: &str, tag: &str) -> Result<Reference> {
     text.parse().with_context(|| format!("{text:?} is not a valid image reference"))
 }
 
-/// Uses HTTPS, except on loopback, with the credentials of `docker login`.
+/// Pushes `archive`, in place of whatever has that tag.
 pub fn push(archive: &Archive, to: &Reference) -> Result<()> {
-    let local = is_loopback(to.registry());
-    let client = Client::try_from(ClientConfig {
-        protocol: if local { ClientProtocol::Http } else { ClientProtocol::Https },
-        // Several large registries refuse chunked uploads.
-        use_monolithic_push: true,
-        connect_timeout: Some(Duration::from_secs(30)),
-        read_timeout: Some(Duration::from_mins(10)),
-        ..ClientConfig::default()
-    })?;
-    let credentials = credentials(to.registry())?;
-    let upload = async {
-        client.auth(to, &credentials, RegistryOperation::Push).await?;
-        for (digest, blob) in &archive.blobs {
-            // A registry may let us push and not read.
-            if !client.blob_exists(to, digest).await.unwrap_or(false) {
-                client.push_blob(to, blob.clone(), digest).await?;
-            }
+    let registry = Registry::of(to)?;
+    registry.upload(archive, to)?;
+    registry.tag(archive, to)
+}
+
+/// A client that uses HTTPS, except on loopback, with the credentials of `docker login`.
+pub struct Registry {
+    client: Client,
+    credentials: RegistryAuth,
+    runtime: Runtime,
+}
+
+impl Registry {
+    pub fn of(reference: &Reference) -> Result<Self> {
+        let local = is_loopback(reference.registry());
+        let client = Client::try_from(ClientConfig {
+            protocol: if local { ClientProtocol::Http } else { ClientProtocol::Https },
+            // Several large registries refuse chunked uploads.
+            use_monolithic_push: true,
+            connect_timeout: Some(Duration::from_secs(30)),
+            read_timeout: Some(Duration::from_mins(10)),
+            ..ClientConfig::default()
+        })?;
+        Ok(Self {
+            client,
+            credentials: credentials(reference.registry())?,
+            runtime: Runtime::new()?,
+        })
+    }
+
+    /// The digest that a tag has now. `None` only if the registry says that there is no such tag.
+    pub fn digest(&self, of: &Reference) -> Result<Option<String>> {
+        match self.runtime.block_on(self.client.fetch_manifest_digest(of, &self.credentials)) {
+            Ok(digest) => Ok(Some(digest)),
+            Err(error) if is_absence(&error) => Ok(None),
+            Err(error) => Err(error).with_context(|| format!("cannot tell whether {of} exists")),
         }
-        client.push_manifest_raw(to, archive.manifest.clone(), MANIFEST_TYPE.parse()?).await?;
-        anyhow::Ok(())
-    };
-    tokio::runtime::Runtime::new()?.block_on(upload).with_context(|| format!("cannot push {to}"))
+    }
+
+    /// Sends all that the manifest refers to. No tag changes.
+    pub fn upload(&self, archive: &Archive, to: &Reference) -> Result<()> {
+        let (client, children) = (&self.client, archive.children()?);
+        let (manifests, blobs): (Vec<_>, Vec<_>) =
+            archive.blobs.iter().partition(|(digest, _)| children.contains(digest));
+        let upload = async {
+            client.auth(to, &self.credentials, RegistryOperation::Push).await?;
+            for (digest, blob) in blobs {
+                // A registry may let us push and not read.
+                if !client.blob_exists(to, digest).await.unwrap_or(false) {
+                    client.push_blob(to, blob.clone(), digest).await?;
+                }
+            }
+            for (digest, manifest) in manifests {
+                let to = to.clone_with_digest(digest.clone());
+                client.push_manifest_raw(&to, manifest.clone(), MANIFEST_TYPE.parse()?).await?;
+            }
+            anyhow::Ok(())
+        };
+        self.runtime.block_on(upload).with_context(|| format!("cannot push {to}"))
+    }
+
+    /// Sends the manifest of what was [uploaded](Self::upload), under the tag.
+    pub fn tag(&self, archive: &Archive, to: &Reference) -> Result<()> {
+        let media_type = archive.media_type()?.parse()?;
+        let put = self.client.push_manifest_raw(to, archive.manifest.clone(), media_type);
+        self.runtime.block_on(put).map(drop).with_context(|| format!("cannot push {to}"))
+    }
+}
+
+fn is_absence(error: &OciDistributionError) -> bool {
+    use OciErrorCode::{ManifestUnknown, NameUnknown, NotFound};
+    match error {
+        OciDistributionError::RegistryError { envelope, .. } => envelope
+            .errors
+            .first()
+            .is_some_and(|error| matches!(error.code, ManifestUnknown | NameUnknown | NotFound)),
+        OciDistributionError::ServerError { code, .. } => *code == 404,
+        _ => false,
+    }
 }
 
 fn credentials(registry: &str) -> Result<RegistryAuth> {
@@ -72,7 +131,7 @@ fn credentials(registry: &str) -> Result<RegistryAuth> {
     }
 }
 
-fn is_loopback(registry: &str) -> bool {
+pub fn is_loopback(registry: &str) -> bool {
     let host = registry.split(':').next().unwrap_or_default();
     host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
