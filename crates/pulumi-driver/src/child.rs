@@ -1,13 +1,16 @@
 //! Watches one process of the CLI until it exits.
 
+use std::future::pending;
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use rustix::process::Signal;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, Command};
 use tokio::sync::watch;
 
+use crate::interrupt::interrupt;
 use crate::{Error, processes};
 
 const MAX_LINE_BYTES: u64 = 16 << 10;
@@ -21,9 +24,9 @@ pub enum Stop {
     /// Carry on.
     #[default]
     No,
-    /// Start nothing new, and let the CLI finish its current steps and unlock the stack.
+    /// Start nothing new, let creates finish, and have the CLI cancel the rest and unlock the stack.
     Interrupt,
-    /// Kill the CLI and its plugins. The stack stays locked.
+    /// Kill the CLI and its plugins. The stack stays locked, and its state lists what was under way.
     Kill,
 }
 
@@ -43,6 +46,7 @@ pub(crate) async fn run(
     mut command: Command,
     input: &[u8],
     mut stop: watch::Receiver<Stop>,
+    update_log: Option<&Path>,
     on_line: &(dyn Fn(&str) + Sync),
 ) -> Result<(), Error> {
     if *stop.borrow_and_update() != Stop::No {
@@ -64,7 +68,7 @@ pub(crate) async fn run(
             keep_tail(&mut tail, line);
         });
         let pipes = async { tokio::join!(feed, lines(stdout, on_line), errors) };
-        let exit = wait(&mut child.0, &mut stop);
+        let exit = wait(&mut child.0, &stop, update_log);
         tokio::pin!(pipes, exit);
         tokio::select! {
             _ = &mut pipes => exit.await?,
@@ -86,24 +90,34 @@ pub(crate) async fn run(
 /// The exit status, or `None` if the process was asked to stop.
 async fn wait(
     child: &mut Child,
-    stop: &mut watch::Receiver<Stop>,
+    stop: &watch::Receiver<Stop>,
+    update_log: Option<&Path>,
 ) -> std::io::Result<Option<std::process::ExitStatus>> {
-    let mut sent = Stop::No;
-    loop {
-        tokio::select! {
-            biased;
-            status = child.wait() => return Ok(Some(status?).filter(|_| sent == Stop::No)),
-            Ok(()) = stop.changed() => {
-                let wanted = *stop.borrow_and_update();
-                // A second interrupt would make the CLI exit without saving its state.
-                match (wanted, child.id().filter(|_| wanted > sent)) {
-                    (Stop::Interrupt, Some(pid)) => processes::signal(pid, Signal::INT),
-                    (Stop::Kill, Some(pid)) => processes::kill_tree(pid),
-                    _ => {}
-                }
-                sent = sent.max(wanted);
-            }
+    let Some(pid) = child.id() else { return child.wait().await.map(Some) };
+    let asked = AtomicBool::new(false);
+    let reached = async |level| {
+        if stop.clone().wait_for(|wanted| *wanted >= level).await.is_err() {
+            pending::<()>().await;
         }
+        asked.store(true, Ordering::Relaxed);
+    };
+    // Only once: a second interrupt would make the CLI exit without saving its state.
+    let interrupted = async {
+        reached(Stop::Interrupt).await;
+        interrupt(pid, update_log).await;
+    };
+    let killed = async {
+        reached(Stop::Kill).await;
+        processes::kill_tree(pid);
+    };
+    let stopping = async {
+        tokio::join!(killed, interrupted);
+        pending().await
+    };
+    tokio::select! {
+        biased;
+        status = child.wait() => Ok(Some(status?).filter(|_| !asked.load(Ordering::Relaxed))),
+        never = stopping => never,
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{Read, Seek};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use parking_lot::Mutex;
@@ -93,7 +93,8 @@ impl Cli {
                 child::keep_tail(&mut tail.lock(), line);
             }
         };
-        let verdict = self.execute(vec!["install".into()], b"", Stdio::piped(), &on_line).await;
+        let verdict =
+            self.execute(vec!["install".into()], b"", Stdio::piped(), None, &on_line).await;
         match (verdict, tail.into_inner().trim().trim_start_matches("error: ")) {
             (Err(Error::Failed { .. }), said) if !said.is_empty() => Err(Error::failed(said)),
             (verdict, _) => verdict,
@@ -106,13 +107,13 @@ impl Cli {
     }
 
     pub(crate) async fn run(&self, arguments: Vec<OsString>, input: &[u8]) -> Result<(), Error> {
-        self.execute(arguments, input, Stdio::piped(), &self.on_line).await
+        self.execute(arguments, input, Stdio::piped(), None, &self.on_line).await
     }
 
     /// Returns standard output as a nameless file, so that its size costs no memory.
     pub(crate) async fn query(&self, arguments: Vec<OsString>) -> Result<File, Error> {
         let mut answer = tempfile::tempfile()?;
-        self.execute(arguments, b"", answer.try_clone()?.into(), &self.on_line).await?;
+        self.execute(arguments, b"", answer.try_clone()?.into(), None, &self.on_line).await?;
         answer.rewind()?;
         Ok(answer)
     }
@@ -122,12 +123,13 @@ impl Cli {
         arguments: Vec<OsString>,
         input: &[u8],
         stdout: Stdio,
+        update_log: Option<&Path>,
         on_line: &(dyn Fn(&str) + Sync),
     ) -> Result<(), Error> {
         let mut command = Command::new(&self.program);
         command.arg("--non-interactive").arg(flag("color", "never")).args(arguments);
         command.current_dir(&self.dir).env("PWD", &self.dir).envs(&self.env).envs(FIXED_ENV);
         command.stdin(Stdio::piped()).stdout(stdout).stderr(Stdio::piped());
-        child::run(command, input, self.stop.clone(), on_line).await
+        child::run(command, input, self.stop.clone(), update_log, on_line).await
     }
 }

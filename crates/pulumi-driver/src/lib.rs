@@ -17,6 +17,7 @@ mod cli;
 mod config;
 mod error;
 pub mod events;
+mod interrupt;
 mod options;
 mod outputs;
 pub mod processes;

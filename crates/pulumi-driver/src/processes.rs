@@ -20,6 +20,14 @@ pub fn is_live_cli(pid: u32) -> bool {
     stat(pid).is_some_and(|stat| stat.name == "pulumi" && stat.alive)
 }
 
+/// The language hosts of the CLI `root`, and what they have started.
+pub(crate) fn program_of(root: u32) -> Vec<u32> {
+    // Linux keeps 15 bytes of a name such as `pulumi-language-nodejs`.
+    let is_host = |&pid: &u32| stat(pid).is_some_and(|stat| stat.name == "pulumi-language");
+    let hosts = descendants(root).into_iter().filter(is_host);
+    hosts.flat_map(|host| [host].into_iter().chain(descendants(host))).collect()
+}
+
 /// Kills `root` first, so that it cannot record the death of its plugins as their answer.
 pub(crate) fn kill_tree(root: u32) {
     for pid in [root].into_iter().chain(descendants(root)) {

@@ -35,7 +35,7 @@ pub struct Report {
     pub permalink: Option<String>,
     /// Whether it began any step other than a refresh.
     pub past_refresh: bool,
-    /// The URNs of resources whose provider was asked to create them, and reported no success.
+    /// The URNs of resources whose provider was asked to create them, and has not answered.
     pub unfinished_creates: Vec<String>,
     /// The first warnings about resources. They may hold secrets.
     pub warnings: Vec<String>,
@@ -51,15 +51,16 @@ impl Report {
     pub(crate) fn record(&mut self, event: Event) {
         match event {
             Event::StepFinished(step) => {
-                if creates(&step) {
-                    self.unfinished_creates.retain(|urn| *urn != step.urn);
-                }
+                self.end(&step);
                 let listed = !UNLISTED.contains(&step.op.as_str()) && !is_default_provider(&step);
                 if listed && self.changes.len() < MAX_CHANGES && !self.changes.contains(&step) {
                     self.changes.push(step);
                 }
             }
-            Event::StepFailed(step) => drop(self.failed.get_or_insert(step.urn)),
+            Event::StepFailed(step) => {
+                self.end(&step);
+                self.failed.get_or_insert(step.urn);
+            }
             Event::Diagnostic(diagnostic) => self.note(diagnostic),
             Event::Summary(summary) => {
                 self.counts = summary.resource_changes.unwrap_or_default();
@@ -72,6 +73,12 @@ impl Report {
                     self.unfinished_creates.push(step.urn);
                 }
             }
+        }
+    }
+
+    fn end(&mut self, step: &Step) {
+        if creates(step) {
+            self.unfinished_creates.retain(|urn| *urn != step.urn);
         }
     }
 
@@ -180,7 +187,7 @@ mod tests {
     }
 
     #[test]
-    fn a_create_is_unfinished_until_it_succeeds() {
+    fn a_create_is_unfinished_until_its_provider_answers() {
         let step = |urn: &str, provider: &str| Step {
             op: "create".into(),
             urn: urn.into(),
@@ -193,6 +200,6 @@ mod tests {
         }
         report.record(Event::StepFinished(step("made", "p")));
         report.record(Event::StepFailed(step("failed", "p")));
-        assert_eq!(report.unfinished_creates, ["failed", "open"]);
+        assert_eq!(report.unfinished_creates, ["open"]);
     }
 }

@@ -90,7 +90,8 @@ impl<'a> Stack<'a> {
                 permalink.get_or_init(|| link.to_owned());
             }
         };
-        let verdict = self.cli.execute(arguments, b"", Stdio::piped(), &on_line).await;
+        let update_log = up.then(|| log.path());
+        let verdict = self.cli.execute(arguments, b"", Stdio::piped(), update_log, &on_line).await;
         let read = unblock(move || {
             let (mut report, open) =
                 (Report::default(), || File::open(log.path()).map(BufReader::new));
@@ -176,7 +177,7 @@ pub(crate) fn malformed(error: &serde_json::Error) -> Error {
     io::Error::other(format!("unexpected JSON in line {}", error.line())).into()
 }
 
-async fn unblock<T: Send + 'static>(
+pub(crate) async fn unblock<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> Result<T, Error> {
     Ok(tokio::task::spawn_blocking(work).await.map_err(io::Error::from)??)

@@ -26,6 +26,8 @@ use crate::object::{ApiError, Object, Objects};
 /// The finalizer by which `kubectl delete --cascade=orphan` asks for dependents to be kept. The
 /// garbage collector removes it within moments.
 pub const ORPHAN: &str = "orphan";
+/// The finalizer of `kubectl delete --cascade=foreground`, which stays until the dependents have gone.
+pub const FOREGROUND: &str = "foregroundDeletion";
 
 const ATTEMPTS: usize = 5;
 /// How many versions of a terminating object are searched for [`ORPHAN`].
@@ -59,25 +61,34 @@ pub async fn is_current(objects: &Objects, object: &Object) -> Result<bool, ApiE
 }
 
 /// Whether the deletion of `object`, a [confirmed](confirm) one, asked for its dependents to be kept.
-///
-/// If [`ORPHAN`] has already gone, this looks for it in the object's earlier versions, with one
-/// request for each. Kubernetes keeps those for at least five minutes by default. After that the
-/// answer is no, so also note the finalizer when a watch shows it.
+/// If that is no longer [known](orphaning), the answer is no, so also note [`ORPHAN`] when a watch
+/// shows it.
 ///
 /// # Errors
 /// If a read fails.
 pub async fn orphans_dependents(objects: &Objects, object: &Object) -> Result<bool, ApiError> {
+    Ok(orphaning(objects, object).await? == Some(true))
+}
+
+/// Like [`orphans_dependents`], but `None` if the server can no longer tell.
+///
+/// If [`ORPHAN`] has already gone, this looks for it in the object's earlier versions, with one
+/// request for each. Kubernetes keeps those for at least five minutes by default.
+///
+/// # Errors
+/// If a read fails.
+pub async fn orphaning(objects: &Objects, object: &Object) -> Result<Option<bool>, ApiError> {
     let mut version = object.clone();
     for _ in 0..VERSIONS_SEARCHED {
-        if version.has_finalizer(ORPHAN) {
-            return Ok(true);
+        if !version.is_terminating() || version.has_finalizer(FOREGROUND) {
+            return Ok(Some(false));
+        } else if version.has_finalizer(ORPHAN) {
+            return Ok(Some(true));
         }
-        match objects.previous(&version).await?.filter(Object::is_terminating) {
-            Some(earlier) => version = earlier,
-            None => break,
-        }
+        let Some(earlier) = objects.previous(&version).await? else { break };
+        version = earlier;
     }
-    Ok(false)
+    Ok(None)
 }
 
 /// Makes sure that `object` carries `finalizer`, and returns its latest state. `None` means that

@@ -20,6 +20,10 @@ pub struct Flags {
     /// The controller's service account, whose tokens it shows to agents. Pod mode needs it
     #[arg(long, value_name = "NAME")]
     pub pod_sa_name: Option<String>,
+    /// Give restricted workspace pods no user or group id, for a cluster that assigns them, as
+    /// OpenShift does
+    #[arg(long)]
+    pub cluster_assigns_user: bool,
     /// Call every workspace pod at this HOST:PORT, as through a port-forward
     #[arg(long, value_name = "ADDRESS")]
     pub workspace_localhost: Option<String>,

@@ -15,8 +15,10 @@ use tokio::time::sleep;
 use crate::protocol::{DeadRun, Failure, MAX_RUNS, Outcome, Phase, Reason, Run, RunRequest};
 use crate::workspace::{Job, Workspace};
 
-/// How long an interrupted CLI has to save its state and unlock the stack.
+/// How long an interrupted CLI has to finish its creates, save its state and unlock the stack.
 const GRACE: Duration = Duration::from_secs(10);
+/// The same when the agent is stopped: nearly all of a workspace pod's own grace period.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(590);
 
 pub(crate) struct Runs {
     dir: PathBuf,
@@ -180,11 +182,8 @@ async fn enforce(
     };
     *halted = Some(halt);
     stopper.send_replace(Stop::Interrupt);
-    // On shutdown, the pod's own grace period is the limit.
-    if !matches!(halt, Halt::Shutdown) {
-        sleep(GRACE).await;
-        stopper.send_replace(Stop::Kill);
-    }
+    sleep(if matches!(halt, Halt::Shutdown) { SHUTDOWN_GRACE } else { GRACE }).await;
+    stopper.send_replace(Stop::Kill);
     std::future::pending().await
 }
 

@@ -99,7 +99,7 @@ async fn past_dead_locks(
         (report, verdict) = stack.run(operation, options).await;
     }
     absorb(&report, outcome);
-    // An interrupted CLI takes these for failed, and keeps no record that they may exist.
+    // The state lists these too, but a stopped run cannot read it.
     if matches!((operation, &verdict), (Operation::Up { .. }, Err(Error::Stopped))) {
         outcome.pending_creates =
             report.unfinished_creates.iter().take(MAX_LISTED).cloned().collect();

@@ -107,19 +107,40 @@ async fn a_restarted_agent_fails_the_run_that_it_lost_and_releases_its_lock() {
 #[tokio::test]
 async fn canceling_and_stopping_interrupt_the_cli_which_unlocks() {
     let mut rig = Rig::start().await;
-    let up = rig.thing(UP, json!({}));
-    rig.start_held("stopped", &up, "create").await;
+    rig.succeed(&rig.thing(UP, json!({}))).await;
+    let mut up = rig.thing(UP, json!({}));
+    up.options.refresh = true;
+    rig.start_held("stopped", &up, "read").await;
     rig.agent.stop().await.unwrap();
     assert_eq!(rig.locks().len(), 0);
     rig.relaunch("agent").await;
     assert_contains(&rig.outcome("stopped").await.failure.unwrap().message, "was stopped");
 
-    rig.start_held("canceled", &up, "create").await;
+    rig.start_held("canceled", &up, "read").await;
     rig.client().cancel("stopped").await.unwrap();
     assert_eq!(rig.client().get("canceled").await.unwrap().unwrap().outcome, None);
     rig.client().cancel("canceled").await.unwrap();
     assert_eq!(rig.outcome("canceled").await.failure.unwrap().reason, Reason::Canceled);
-    assert!(!rig.path("thing").exists());
+    assert_eq!(rig.locks().len(), 0);
+}
+
+#[tokio::test]
+async fn a_canceled_create_that_does_not_finish_stays_in_the_state() {
+    let mut rig = Rig::start().await;
+    let mut up = rig.thing(UP, json!({}));
+    let started = Timestamp::now();
+    rig.start_held("canceled", &up, "create").await;
+    rig.client().cancel("canceled").await.unwrap();
+    let outcome = rig.outcome("canceled").await;
+    assert_eq!(outcome.failure.unwrap().reason, Reason::Canceled);
+    assert_eq!(outcome.pending_creates, ["urn:pulumi:dev::demo::fixture:index:Thing::thing"]);
+
+    // Another pod has none of this one's records.
+    rig.relaunch("another").await;
+    let host = rig.client().info().await.unwrap().host;
+    up.recovery.dead_runs = vec![DeadRun { host, started, ended: Timestamp::now() }];
+    rig.fail(&up, Reason::PendingCreates).await;
+    assert_eq!(rig.read("thing.calls"), "create\n");
 }
 
 /// The real CLI cannot be made to ignore an interrupt at a known moment, so a script stands in.

@@ -40,9 +40,6 @@ pub struct StackStatus {
     /// The identity of another Pulumi stack than the deployed one, to which its settings now lead.
     /// A request confirms the move.
     pub moved: Option<Hold>,
-    /// Resources that a stopped run was creating, of which the state has no record. A request or
-    /// `clearPendingCreates` lifts this.
-    pub stopped_creates: Option<Hold>,
     /// The last destroy that had to do without the source.
     pub source_free_destroy: Option<SourceFreeDestroy>,
     /// How many runs have finished. The next Update's name is derived from it.

@@ -25,6 +25,7 @@ pub struct Extras<'a> {
     pub agent_image: &'a str,
     pub agent_pull_policy: &'a str,
     pub certificate: &'a str,
+    pub cluster_assigns_user: bool,
     pub max_artifact_bytes: Option<i64>,
     pub max_checkout_bytes: Option<i64>,
     /// Whether `flux` names a Program, whose text is then in the agent's Secret.
@@ -146,10 +147,10 @@ fn pod(workspace: &Key, spec: &WorkspaceSpec, extras: &Extras<'_>) -> Value {
     merge::strategic(&mut pulumi, &json!({"env": identity}));
     let mut security = json!({"seccompProfile": {"type": "RuntimeDefault"}});
     if restricted {
-        merge::strategic(
-            &mut security,
-            &json!({"runAsNonRoot": true, "runAsUser": 1000, "runAsGroup": 1000}),
-        );
+        security["runAsNonRoot"] = true.into();
+    }
+    if restricted && !extras.cluster_assigns_user {
+        merge::strategic(&mut security, &json!({"runAsUser": 1000, "runAsGroup": 1000}));
     }
     json!({"spec": without_empty(json!({
         "serviceAccountName": spec.service_account_name,
@@ -249,10 +250,15 @@ mod tests {
     use super::*;
 
     fn build(spec: &Value) -> (Value, String) {
+        build_for(spec, false)
+    }
+
+    fn build_for(spec: &Value, cluster_assigns_user: bool) -> (Value, String) {
         let extras = Extras {
             agent_image: "agent",
             agent_pull_policy: "Never",
             certificate: "pem",
+            cluster_assigns_user,
             max_artifact_bytes: None,
             max_checkout_bytes: Some(7),
             program: false,
@@ -295,6 +301,12 @@ mod tests {
             hosts["valueFrom"]["secretKeyRef"],
             json!({"name": "git", "key": "known_hosts", "optional": true})
         );
+    }
+
+    #[test]
+    fn a_cluster_that_assigns_users_is_given_none() {
+        let security = json!({"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}});
+        assert_eq!(build_for(&json!({}), true).0["spec"]["securityContext"], security);
     }
 
     #[test]

@@ -127,6 +127,7 @@ impl Pods {
             .explain(refused)?;
         let extras = Extras {
             agent_image: self.flags.agent_image.as_deref().unwrap_or_default(),
+            cluster_assigns_user: self.flags.cluster_assigns_user,
             agent_pull_policy: &self.flags.agent_image_pull_policy,
             certificate: &certificate,
             max_artifact_bytes: self.flags.flux_max_untar_size_bytes,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use reconcile_core::{finalize, object::Object};
+use reconcile_core::{finalize, object::Object, prune::DELETION_POLICY_ANNOTATION};
 use serde_json::{Value, json};
 
 use super::{
@@ -55,21 +55,33 @@ impl Pass<'_> {
     }
 
     /// Whether the Stack may go as it is.
-    pub(super) async fn is_released(&mut self) -> Result<bool, Error> {
+    pub(super) async fn is_released(&mut self) -> Result<bool, Halt<Obstacle>> {
         self.cx().stacks.confirm_deletion(self.stack).await?;
         if decide::is_released(&self.spec, &self.status) {
             return Ok(true);
         }
-        let orphaned = self.is_orphaning().await?;
+        let answer = self.stack.annotation(DELETION_POLICY_ANNOTATION);
+        let orphaned = match self.is_orphaning().await? {
+            Some(orphaned) => orphaned,
+            None if answer == Some("Delete") => false,
+            None => {
+                let message = format!(
+                    "nothing shows any more whether it was deleted with --cascade=orphan. To \
+                     destroy its resources, annotate it with {DELETION_POLICY_ANNOTATION}=Delete"
+                );
+                return Err(Halt::Blocked(Obstacle(Stall::DestroyBlocked, message)));
+            }
+        };
         let note = "it was deleted with --cascade=orphan, so its resources stay";
         self.events.extend(orphaned.then(|| (Reason::DestroySkipped, note.to_owned())));
         Ok(orphaned)
     }
 
     /// The garbage collector may have finished long ago, and then only its work shows what was asked.
-    async fn is_orphaning(&self) -> Result<bool, Error> {
-        if finalize::orphans_dependents(&self.cx().stacks.objects, self.stack).await? {
-            return Ok(true);
+    async fn is_orphaning(&self) -> Result<Option<bool>, Error> {
+        let recorded = finalize::orphaning(&self.cx().stacks.objects, self.stack).await?;
+        if recorded == Some(true) {
+            return Ok(recorded);
         }
         let uid = self.stack.uid();
         // A restored Stack has another UID, and has never owned the Update.
@@ -77,14 +89,15 @@ impl Pass<'_> {
         // Orphaning spares nothing, so an Update that alone has lost its owner was only replaced.
         let workspace = self.cx().workspaces.live(&self.stack.key()).await?;
         if workspace.as_ref().is_some_and(|workspace| is_disowned(self.stack, workspace)) {
-            return Ok(true);
+            return Ok(Some(true));
+        } else if workspace.is_some_and(|workspace| workspace.is_controlled_by(self.stack)) {
+            return Ok(Some(false));
         }
-        let untouched = workspace.is_some_and(|workspace| workspace.is_controlled_by(self.stack));
-        let Some(last) = self.status.last_update.as_ref().filter(|_| owned && !untouched) else {
-            return Ok(false);
+        let Some(last) = self.status.last_update.as_ref().filter(|_| owned) else {
+            return Ok(recorded);
         };
         let update = self.cx().updates.live(&self.stack.sibling(&last.name)).await?;
-        Ok(update.is_some_and(|update| update.owners().all(|owner| owner["uid"] != uid)))
+        Ok(update.map(|update| update.owners().all(|owner| owner["uid"] != uid)).or(recorded))
     }
 
     /// Takes the next step towards a due destroy. `source` is the spec's, if the program is to run.

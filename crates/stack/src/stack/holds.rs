@@ -4,7 +4,7 @@ use reconcile_core::object::Object;
 
 use super::phase::{Obstacle, Stall};
 use crate::{
-    api::{Failure, FailureReason, Hold, Location, StackStatus, names::REQUEST_ANNOTATION},
+    api::{Hold, Location, StackStatus, names::REQUEST_ANNOTATION},
     workspace::location::is_same,
 };
 
@@ -55,27 +55,6 @@ pub fn check_move(stack: &Object, status: &mut StackStatus) -> Result<(), Obstac
     Err(Obstacle(Stall::StackMoved, message))
 }
 
-/// An interrupted CLI drops its pending operations from the state, so only the Stack can remember.
-pub fn stopped_creates(stack: &Object, failure: &Failure) -> Option<Hold> {
-    use FailureReason::{Aborted, Canceled, TimedOut};
-    let stopped = matches!(failure.reason, Aborted | Canceled | TimedOut);
-    (stopped && !failure.pending_creates.is_empty())
-        .then(|| Hold::new(stack, failure.pending_creates.join(", ")))
-}
-
-pub fn may_exist(creates: &Hold) -> String {
-    format!("the creation of {} was interrupted; it may exist", creates.subject)
-}
-
-pub fn creates_obstacle(creates: &Hold) -> Obstacle {
-    let message = format!(
-        "{}, and is not made again. If it exists, delete it or `pulumi import` it. Then change the \
-         annotation {REQUEST_ANNOTATION}",
-        may_exist(creates)
-    );
-    Obstacle(Stall::PendingCreates, message)
-}
-
 #[cfg(test)]
 mod tests {
     use reconcile_core::fingerprint::Fingerprint;
@@ -121,17 +100,5 @@ mod tests {
         let adopted = &mut deployed(Location { identity: None, ..place("dev") });
         assert!(runs(adopted, "dev", "") && runs(adopted, "acme/shop/dev", ""));
         assert!(!runs(adopted, "dve", ""));
-    }
-
-    #[test]
-    fn creates_that_the_state_records_are_left_to_it() {
-        let held = |reason, urns: &[&str]| {
-            let pending_creates = urns.iter().map(|&urn| urn.into()).collect();
-            let failure = Failure { reason, pending_creates, ..Failure::default() };
-            stopped_creates(&stack(""), &failure).map(|hold| hold.subject)
-        };
-        assert_eq!(held(FailureReason::TimedOut, &["a", "b"]).unwrap(), "a, b");
-        assert_eq!(held(FailureReason::Canceled, &[]), None);
-        assert_eq!(held(FailureReason::PendingCreates, &["a"]), None);
     }
 }

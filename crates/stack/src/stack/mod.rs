@@ -199,11 +199,10 @@ impl<'a> Pass<'a> {
             return Ok(Verdict::Released);
         }
         // Until this goes, the garbage collector would delete any Workspace made for the destroy.
-        if self.stack.has_finalizer("foregroundDeletion") {
+        if self.stack.has_finalizer(finalize::FOREGROUND) {
             let message = "waiting for its dependents to be collected".to_owned();
             return Ok(Verdict::Stays(Phase::Reconciling(Waiting::StackProcessing, message)));
         }
-        self.check_stopped_creates().map_err(Halt::Blocked)?;
         let (inputs, source) = self.inputs().await?;
         if let Some(last) = &mut self.status.last_update {
             inputs.complete(last);
@@ -234,17 +233,6 @@ impl<'a> Pass<'a> {
         Ok(Verdict::Stays(self.start(&order, &inputs, workspace).await?))
     }
 
-    /// A destroy goes ahead, and warns when the Stack goes.
-    fn check_stopped_creates(&mut self) -> Result<(), Obstacle> {
-        if self.stack.is_terminating() || self.spec.preview {
-            return Ok(());
-        }
-        let lifted = (self.status.stopped_creates)
-            .take_if(|hold| self.spec.clear_pending_creates || hold.is_answered(self.stack));
-        self.events.extend(lifted.map(|hold| (Reason::PulumiWarning, holds::may_exist(&hold))));
-        self.status.stopped_creates.as_ref().map(holds::creates_obstacle).map_or(Ok(()), Err)
-    }
-
     async fn reclaim_workspace(&mut self) -> Result<(), Error> {
         let workspaces = &self.cx().workspaces;
         if self.spec.workspace_reclaim_policy == Some(ReclaimPolicy::Delete)
@@ -263,8 +251,6 @@ impl<'a> Pass<'a> {
     /// Its Updates are released by their own controller, once the Stack is gone.
     async fn release(mut self) -> Result<Next, Error> {
         finalize::remove(&self.cx().stacks.objects, self.stack, names::FINALIZER).await?;
-        let left = self.status.stopped_creates.as_ref().map(holds::may_exist);
-        self.events.extend(left.map(|note| (Reason::PulumiWarning, note)));
         self.publish().await;
         Ok(Next::Done)
     }

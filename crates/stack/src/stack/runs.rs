@@ -69,9 +69,6 @@ impl Pass<'_> {
             if run.purpose == Purpose::RestoreOutputs {
                 self.note_restore(&finished.status);
             }
-            let failure = finished.status.failure.as_ref();
-            let stopped = failure.and_then(|failure| holds::stopped_creates(self.stack, failure));
-            self.status.stopped_creates = stopped.or(self.status.stopped_creates.take());
             note_deployed(&mut self.status, self.stack.uid(), &run, &finished);
             absorb(&mut self.status, run, finished, clock::now());
         }

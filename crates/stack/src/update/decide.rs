@@ -134,11 +134,9 @@ pub fn record(status: &mut UpdateStatus, outcome: Outcome, now: Timestamp) {
     if outcome.released_lock {
         status.warnings.push("released the lock of an interrupted run".to_owned());
     }
+    let may_exist = |urn| format!("the creation of {urn} was interrupted; it may exist");
     let Some(failure) = outcome.failure else {
-        let pending = outcome.pending_creates.iter();
-        status.warnings.extend(
-            pending.map(|urn| format!("the creation of {urn} was interrupted; it may exist")),
-        );
+        status.warnings.extend(outcome.pending_creates.iter().map(may_exist));
         return;
     };
     let reason = match failure.reason {
@@ -156,6 +154,7 @@ pub fn record(status: &mut UpdateStatus, outcome: Outcome, now: Timestamp) {
         reason,
         FailureReason::TimedOut | FailureReason::Canceled | FailureReason::Aborted
     );
+    status.warnings.extend(outcome.pending_creates.iter().filter(|_| cut_short).map(may_exist));
     let host = status.agent.as_ref().filter(|_| cut_short).map(|agent| agent.host.clone());
     status.failure = Some(Failure {
         reason,

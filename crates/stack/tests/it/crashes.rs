@@ -106,6 +106,26 @@ async fn losing_the_agent_mid_run_fails_the_run_releases_its_lock_and_does_not_c
 }
 
 #[tokio::test]
+async fn a_create_outlives_its_deleted_workspace_and_is_not_made_again() {
+    let rig = mid_run(json!({"retryMaxBackoffDurationSeconds": 1})).await;
+    rig.delete(AUTO, "Workspace", "dev").await;
+    rig.wait_until_paused().await;
+    rig.remove("thing.hold-create");
+    rig.until(is_ready).await;
+    assert_eq!(rig.read("thing.calls").matches("create").count(), 1);
+}
+
+#[tokio::test]
+async fn a_foreground_deletion_during_a_create_destroys_what_that_made() {
+    let rig = mid_run(json!({"destroyOnFinalize": true})).await;
+    rig.api(V1, "Stack").await.delete("dev", &kube::api::DeleteParams::foreground()).await.unwrap();
+    rig.wait_until_paused().await;
+    rig.remove("thing.hold-create");
+    rig.wait_until_gone(V1, "Stack", "dev").await;
+    assert_eq!(rig.read("thing.calls"), "create\ndelete\n");
+}
+
+#[tokio::test]
 async fn the_run_after_a_lost_drift_check_may_release_its_lock() {
     let mut rig = Rig::start().await;
     rig.write("thing.hold-read", "");

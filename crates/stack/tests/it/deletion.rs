@@ -103,6 +103,32 @@ async fn a_stack_that_only_planned_destroys_nothing_and_nor_does_an_orphaning_de
 }
 
 #[tokio::test]
+async fn a_deletion_whose_cascade_nothing_shows_any_more_waits_to_be_told() {
+    let mut rig = Rig::start().await;
+    let spec = json!({"destroyOnFinalize": true, "workspaceReclaimPolicy": "Delete"});
+    let stack = rig.deploy("one", spec).await;
+    rig.wait_until_gone(AUTO, "Workspace", "dev").await;
+    let update = last(&stack)["name"].as_str().unwrap();
+    rig.delete(AUTO, "Update", update).await;
+    rig.wait_until_gone(AUTO, "Update", update).await;
+
+    rig.controller.kill();
+    rig.api(V1, "Stack").await.delete("dev", &kube::api::DeleteParams::orphan()).await.unwrap();
+    rig.until(|stack| stack["metadata"]["finalizers"].as_array().unwrap().len() == 1).await;
+    // More versions than are searched stand in for etcd's compaction.
+    for version in 0..100 {
+        rig.annotate("example.com/version", &version.to_string()).await;
+    }
+    rig.restart().await;
+    rig.says("dev", "Stalled", "DestroyBlocked", "--cascade=orphan").await;
+    assert_eq!(rig.read("thing"), "one");
+
+    rig.annotate("fixpoint.dev/deletion-policy", "Delete").await;
+    rig.wait_until_gone(V1, "Stack", "dev").await;
+    assert!(!rig.path("thing").exists());
+}
+
+#[tokio::test]
 async fn a_destroy_acts_where_the_last_update_did_and_creates_no_stack() {
     let mut rig = Rig::start().await;
     let (repository, source) = rig.repository().await;

@@ -63,11 +63,14 @@ async fn a_run_that_hangs_times_out_and_holds_no_worker() {
     assert_eq!(last(&rig.until(|stack| count(stack) == 1).await)["failure"]["reason"], "Canceled");
 
     let cut = "creation of urn:pulumi:dev::app::fixture:index:Thing::thing was interrupted";
+    rig.announces("PulumiWarning", cut).await;
+    rig.request("again").await;
     rig.says("dev", "Stalled", "PendingCreates", cut).await;
+    assert_eq!(rig.read("thing.calls"), "create\n");
 
     let spec = json!({"retryLimit": 0, "runTimeoutSeconds": 2, "clearPendingCreates": true});
     rig.stack("dev", spec).await;
-    let stack = rig.until(|stack| count(stack) == 2).await;
+    let stack = rig.until(|stack| count(stack) == 3).await;
     assert_eq!(last(&stack)["failure"]["reason"], "TimedOut");
     assert_eq!(condition(&stack, "Stalled")["reason"], "UpdateFailed");
 }

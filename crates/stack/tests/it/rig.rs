@@ -220,6 +220,16 @@ impl Rig {
         self.controller.resume();
     }
 
+    /// Waits until the agent of `dev` holds its program still, as it does before an interrupt.
+    pub async fn wait_until_paused(&self) {
+        let log = || fs::read_to_string(self.folder("dev").join(stack_agent::LOG_FILE));
+        reconcile_testkit::eventually("the program to be paused", || async {
+            let log = log().unwrap_or_default();
+            log.contains("waiting for creates").then_some(()).ok_or(log)
+        })
+        .await;
+    }
+
     /// The text of the state of the stack `dev`.
     pub fn state(&self) -> String {
         self.read("backend/.pulumi/stacks/app/dev.json")
