@@ -1,6 +1,10 @@
 //! `cargo xtask test`
 
+mod overlap;
+
 use std::env;
+use std::ffi::OsString;
+use std::process::Command;
 
 use anyhow::ensure;
 use reconcile_testkit::tools::{self, Tool};
@@ -9,6 +13,7 @@ use crate::command::Run;
 use crate::workspace;
 
 const UPSTREAM: &str = "FIXPOINT_UPSTREAM_DIR";
+const SEED: &str = "FIXPOINT_EXPLORE_SEED";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,16 +23,37 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    let mut cargo = workspace::cargo();
+    let mut variables: Vec<(&str, OsString)> = Vec::new();
     let upstream = env::var_os(UPSTREAM).filter(|folder| !folder.is_empty());
     if let Some(folder) = &upstream {
         // Each crate's tests run in its own folder.
         let folder = std::path::absolute(folder)?;
         ensure!(folder.is_dir(), "{UPSTREAM} names {}, which is not a folder", folder.display());
-        cargo.env(UPSTREAM, folder);
+        variables.push((UPSTREAM, folder.into()));
+    }
+    if env::var_os(SEED).is_none()
+        && let Some(seed) = commit().and_then(|commit| seed_of(&commit))
+    {
+        eprintln!("the crash explorer's sample is that of {SEED}={seed}");
+        variables.push((SEED, seed.to_string().into()));
     }
     tools::install(Tool::STANDARD)?;
-    cargo.args(cargo_args(&args.args, upstream.is_some())).run()
+    if args.args.is_empty() {
+        return overlap::run(upstream.map(|_| "--include-ignored").as_slice(), &variables);
+    }
+    workspace::cargo().args(cargo_args(&args.args, upstream.is_some())).envs(variables).run()
+}
+
+/// There is none in a source archive.
+fn commit() -> Option<String> {
+    let mut git = Command::new("git");
+    let output = git.current_dir(workspace::root()).args(["rev-parse", "HEAD"]).output().ok()?;
+    String::from_utf8(output.stdout).ok()
+}
+
+/// Each commit tries other crash points, and a failure can be replayed.
+fn seed_of(commit: &str) -> Option<u64> {
+    u64::from_str_radix(commit.get(..8)?, 16).ok()
 }
 
 fn cargo_args(given: &[String], include_ignored: bool) -> Vec<&str> {
@@ -65,6 +91,12 @@ mod tests {
     fn runs_the_workspace_unless_a_package_is_named() {
         assert_eq!(line("", false), "test --workspace --");
         assert_eq!(line("-p a quiet -- --nocapture", false), "test -p a quiet -- --nocapture");
+    }
+
+    #[test]
+    fn the_seed_is_the_start_of_the_commit() {
+        assert_eq!(seed_of("000000ff5a\n"), Some(255));
+        assert_eq!((seed_of(""), seed_of("HEAD\n")), (None, None));
     }
 
     #[test]
