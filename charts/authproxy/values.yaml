@@ -73,7 +73,6 @@ deployment:
     seccompProfile: {type: RuntimeDefault}
   securityContext:
     runAsNonRoot: true
-    runAsUser: 65532
     readOnlyRootFilesystem: true
     allowPrivilegeEscalation: false
     capabilities: {drop: [ALL]}

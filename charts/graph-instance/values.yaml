@@ -45,8 +45,6 @@ deployment:
     seccompProfile:
       type: RuntimeDefault
   securityContext:
-    runAsUser: 1000
-    runAsGroup: 1000
     runAsNonRoot: true
     allowPrivilegeEscalation: false
     readOnlyRootFilesystem: true

@@ -70,8 +70,6 @@ resources:
     memory: 512Mi
 podSecurityContext:
   runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
   seccompProfile:
     type: RuntimeDefault
 securityContext:

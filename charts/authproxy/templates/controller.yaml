@@ -9,6 +9,7 @@ metrics: {{ toJson .Values.metrics }}
 selectorLabels: {{ include "authproxy.selector" . | fromYaml | toJson }}
 ports:
   - {name: webhook-server, containerPort: {{ $port }}}
+lease: 76941ffa.cloud.google.com
 flags:
   leader-elect: {{ toJson $config.enableLeaderElection }}
   zap-log-level: {{ toJson $config.logLevel }}

@@ -1,6 +1,6 @@
 {{/* The names are doplane's, so that upgrading its release changes these objects in place. */}}
 {{- define "doresource.manager" -}}
-{{ printf "%s-controller-manager" (include "fixpoint.fullname" .) | trunc 63 | trimSuffix "-" }}
+{{ printf "%s-controller-manager" (include "fixpoint.fullname" .) | trunc 63 | trimSuffix "-" | trimSuffix "." }}
 {{- end }}
 
 {{- define "doresource.serviceAccountName" -}}
@@ -8,7 +8,7 @@
 {{- end }}
 
 {{- define "doresource.claim" -}}
-{{ .Values.pluginCache.existingClaim | default (printf "%s-plugin-cache" (include "fixpoint.fullname" .) | trunc 63 | trimSuffix "-") }}
+{{ .Values.pluginCache.existingClaim | default (printf "%s-plugin-cache" (include "fixpoint.fullname" .) | trunc 63 | trimSuffix "-" | trimSuffix ".") }}
 {{- end }}
 
 {{/* Takes (list $ IMAGE_VALUES). */}}

@@ -39,6 +39,7 @@ metrics:
   service: {{ merge (dict "create" (and $values.metrics.service.enabled (ne (get $shaping "metrics-bind-address" | default "0") "0"))) $values.metrics.service | toJson }}
   serviceMonitor: {{ merge (dict "additionalLabels" $monitor.labels "telemetryPath" $monitor.path "tlsConfig" ($monitor.tlsConfig | default (dict "insecureSkipVerify" $monitor.insecureSkipVerify))) $monitor | toJson }}
 stuckAfterSeconds: 7200
+lease: e2b1711b.pulumi.com
 flags:
   {{- toYaml $shaping | nindent 2 }}
   graceful-shutdown-timeout: {{ sub $values.terminationGracePeriodSeconds 3 | max 1 }}s
@@ -57,6 +58,9 @@ flags:
   {{- if $values.pluginCache.enabled }}
   plugin-cache-pvc: {{ include "doresource.claim" . | toJson }}
   plugin-cache-mount-path: {{ toJson $values.pluginCache.mountPath }}
+  {{- if include "fixpoint.isOpenShift" . }}
+  plugin-cache-fs-group: none
+  {{- end }}
   {{- end }}
 namespaceRules:
 # The state of resources, runners' keys, and credentials.

@@ -6,6 +6,7 @@ image: {{ toJson .Values.image }}
 pod: {{ toJson .Values.deployment }}
 metrics: {{ toJson .Values.metrics }}
 fingerprintKey: true
+lease: controller.kro.run
 flags:
   metrics-bind-address: {{ toString (dig "metricsBindAddress" "" $config) | default (printf ":%d" (int .Values.deployment.containerPort)) | toJson }}
   feature-gates: {{ join "," $gates | toJson }}

@@ -11,8 +11,7 @@ automountServiceAccountToken: {{ dig "automount" true .Values.serviceAccount }}
 {{- if dig "create" true (.Values.rbac | default dict) }}
 {{- if get .settings.flags "leader-elect" }}
 {{- $namespace := get .settings.flags "leader-election-namespace" | default .Release.Namespace }}
-{{- $rule := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "get" "create" "update") }}
-{{ include "fixpoint.grant" (list . "leader-election" $namespace (list $rule)) }}
+{{ include "fixpoint.grant" (list . "leader-election" $namespace (include "fixpoint.leaseRules" . | fromYamlArray)) }}
 {{- end }}
 
 {{- if .settings.fingerprintKey }}

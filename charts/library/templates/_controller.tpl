@@ -24,14 +24,21 @@ Takes (list $ SETTINGS_AS_YAML).
 {{ regexFind ":[0-9]+$" (toString .) | trimPrefix ":" }}
 {{- end }}
 
+{{/* Not empty on OpenShift, which gives each namespace its own user and group ids and refuses any other. */}}
+{{- define "fixpoint.isOpenShift" -}}
+{{ if .Capabilities.APIVersions.Has "security.openshift.io/v1" }}true{{ end }}
+{{- end }}
+
 {{/*
 CRDs are templates, because Helm never upgrades its crds folder. Deleting one would delete every object of its kind.
+Argo CD prunes whatever Helm's policy says, and reads its own from the live object, so they outlast `crds.install`.
 */}}
 {{- define "fixpoint.crds" -}}
 {{- if (.Values.crds).install }}
+{{- $kept := dict "helm.sh/resource-policy" "keep" "argocd.argoproj.io/sync-options" "Prune=false,Delete=false" "argocd.argoproj.io/compare-options" "IgnoreExtraneous" }}
 {{- range $path, $_ := .Files.Glob "files/crds/*.yaml" }}
 {{- $crd := $.Files.Get $path | fromYaml }}
-{{- $_ := merge $crd.metadata (dict "labels" $.labels "annotations" (dict "helm.sh/resource-policy" "keep")) }}
+{{- $_ := merge $crd.metadata (dict "labels" $.labels "annotations" $kept) }}
 ---
 {{ toYaml $crd }}
 {{- end }}

@@ -1,25 +1,28 @@
 {{/* Names and labels. Each takes the chart's root context. */}}
 
 {{- define "fixpoint.name" -}}
-{{ .Values.nameOverride | default .Chart.Name | trunc 63 | trimSuffix "-" }}
+{{ .Values.nameOverride | default .Chart.Name | trunc 63 | trimSuffix "-" | trimSuffix "." }}
 {{- end }}
 
 {{- define "fixpoint.fullname" -}}
 {{- $name := include "fixpoint.name" . }}
 {{- $joined := contains $name .Release.Name | ternary .Release.Name (printf "%s-%s" .Release.Name $name) }}
-{{- .Values.fullnameOverride | default $joined | trunc 63 | trimSuffix "-" }}
+{{- .Values.fullnameOverride | default $joined | trunc 63 | trimSuffix "-" | trimSuffix "." }}
 {{- end }}
 
 {{/* A name with a suffix, within 63 characters. Takes (list NAME SUFFIX). */}}
 {{- define "fixpoint.suffixed" -}}
-{{ first . | trunc (sub 62 (len (last .)) | int) | trimSuffix "-" }}-{{ last . }}
+{{ first . | trunc (sub 62 (len (last .)) | int) | trimSuffix "-" | trimSuffix "." }}-{{ last . }}
 {{- end }}
 
 {{/* An image's reference. Takes (list CONTEXT IMAGE). toJson, because Helm would print the tag 20261225 as a float. */}}
 {{- define "fixpoint.image" -}}
 {{- $image := last . }}
 {{- $tag := $image.tag | default (first .).Chart.AppVersion }}
-{{- if $image.digest }}{{ $image.repository }}@{{ $image.digest }}
+{{- /* A release lists its digests in Chart.yaml. As values, they would outlive `upgrade --reuse-values`. */}}
+{{- $released := index ((first .).Chart.Annotations | default dict) (printf "digest.fixpoint.dev/%s" $image.repository) }}
+{{- $digest := $image.digest | default (empty $image.tag | ternary $released "") }}
+{{- if $digest }}{{ $image.repository }}@{{ $digest }}
 {{- else }}{{ $image.repository }}:{{ kindIs "string" $tag | ternary $tag (toJson $tag) }}
 {{- end }}
 {{- end }}

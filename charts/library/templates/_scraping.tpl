@@ -1,5 +1,7 @@
+{{/* Unlike a release's name, a Service's has no dot and starts with a letter. */}}
 {{- define "fixpoint.metricsService" -}}
-{{ include "fixpoint.suffixed" (list .fullname "metrics") }}
+{{- $name := regexReplaceAll "^[0-9]" (replace "." "-" .fullname) "r${0}" }}
+{{- include "fixpoint.suffixed" (list $name "metrics") }}
 {{- end }}
 
 {{/* Selects this release's series, by the labels that a ServiceMonitor gives them. */}}

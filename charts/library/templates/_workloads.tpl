@@ -4,15 +4,13 @@
 {{- if and (not (get .settings.flags "leader-elect")) (or $shards (gt (int .settings.pod.replicaCount) 1)) }}
 {{- fail "more than one replica or shard needs leader election: without it, all of them would act at once" }}
 {{- end }}
-{{- $base := .settings.deploymentName | default .fullname }}
 {{- $seen := dict }}
 {{- range $shard := $shards | default (list dict) }}
-{{- $workload := dict "name" $base "selector" $.selector "flags" $.settings.flags }}
+{{- $workload := dict "name" (include "fixpoint.deploymentName" (list $ $shard)) "shard" $shard "selector" $.selector "flags" $.settings.flags }}
 {{- if $shard.name }}
 {{- if hasKey $seen $shard.name }}{{ fail (printf "two shards are named %s" $shard.name) }}{{ end }}
 {{- $_ := set $seen $shard.name true }}
 {{- $own := dict "watch-namespaces" (join "," $shard.namespaces) "watch-label-selector" $shard.labelSelector }}
-{{- $_ = set $workload "name" (include "fixpoint.suffixed" (list $base $shard.name)) }}
 {{- $_ = set $workload "selector" (merge (dict "fixpoint.dev/shard" $shard.name) $.selector) }}
 {{- $_ = set $workload "flags" (merge $own $.settings.flags) }}
 {{- end }}
@@ -29,6 +27,17 @@ spec:
     matchLabels: {{ toJson $workload.selector }}
 {{- end }}
 {{- end }}
+{{- end }}
+
+{{/* Takes (list CONTEXT SHARD). Without shards, SHARD is empty. */}}
+{{- define "fixpoint.deploymentName" -}}
+{{- $base := (first .).settings.deploymentName | default (first .).fullname }}
+{{- with (last .).name }}{{ include "fixpoint.suffixed" (list $base .) }}{{ else }}{{ $base }}{{ end }}
+{{- end }}
+
+{{/* Takes (list CONTEXT SHARD). */}}
+{{- define "fixpoint.shardName" -}}
+{{ (first .).Release.Namespace }}/{{ include "fixpoint.deploymentName" . }}
 {{- end }}
 
 {{/* Takes (list CONTEXT WORKLOAD). */}}
@@ -99,7 +108,7 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
             {{- /* Old and new pods then share a Lease, even if an upgrade changes what they watch. */}}
             - name: SHARD_NAME
-              value: {{ printf "%s/%s" $context.Release.Namespace $workload.name | quote }}
+              value: {{ include "fixpoint.shardName" (list $context $workload.shard) | quote }}
             {{- range concat ($settings.env | default list) ($pod.extraEnv | default list) }}
             - {{ toJson . }}
             {{- end }}

@@ -64,6 +64,7 @@ metrics:
 env:
   - {name: AGENT_IMAGE, value: {{ include "fixpoint.image" (list . $image) | toJson }}}
   - {name: AGENT_IMAGE_PULL_POLICY, value: {{ toJson $image.pullPolicy }}}
+lease: operator.pulumi.com
 flags:
   leader-elect: true
   health-probe-bind-address: ":8081"

@@ -27,6 +27,22 @@ pub enum NamespaceMode {
     Resource,
 }
 
+/// The group that a volume is made writable for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FsGroup {
+    Id(u32),
+    /// Left to the cluster.
+    None,
+}
+
+fn fs_group(text: &str) -> Result<FsGroup, &'static str> {
+    if text == "none" {
+        return Ok(FsGroup::None);
+    }
+    let id = text.parse().ok().filter(|&id: &u32| i32::try_from(id).is_ok());
+    id.map(FsGroup::Id).ok_or("it must be a group id from 0 to 2147483647, or none")
+}
+
 /// The flags of `doresource-controller`, beyond those that every controller has.
 #[derive(Clone, Debug, Args)]
 #[command(next_help_heading = "Runners")]
@@ -64,6 +80,9 @@ pub struct Flags {
     /// Where runner pods mount it
     #[arg(long, value_name = "FOLDER", default_value = "/var/lib/doplane/pulumi-home")]
     pub plugin_cache_mount_path: String,
+    /// The fsGroup of the pods that mount it, or none where the cluster assigns one, as OpenShift does
+    #[arg(long, value_name = "ID", default_value = "65532", value_parser = fs_group)]
+    pub plugin_cache_fs_group: FsGroup,
     /// The Secret with the credentials of resources whose profile names none. It need not exist
     #[arg(long, value_name = "NAME", default_value = "provider-credentials")]
     pub credentials_secret: String,

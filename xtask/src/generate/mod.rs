@@ -1,7 +1,9 @@
-//! `cargo xtask generate`: each chart's CRDs and the API reference, from what the controllers print.
+//! `cargo xtask generate`: each chart's CRDs and the API reference, from what the controllers print,
+//! and each chart's copy of the library chart.
 
 #[cfg(test)]
 mod chart_tests;
+mod library;
 mod reference;
 
 use std::collections::BTreeMap;
@@ -36,6 +38,7 @@ pub fn run(args: &Args) -> Result<()> {
     let mut stale = Files::new();
     for name in &controllers {
         stale.extend(stale_files(root, name, &print_crds(name)?)?);
+        stale.extend(only_stale(root, library::copy(root, name)?));
     }
     if args.check {
         let paths: Vec<_> = stale.keys().collect();
@@ -84,11 +87,14 @@ fn stale_files(root: &Path, controller: &str, printed: &str) -> Result<Files> {
     ensure!(!crds.is_empty(), "`{controller}-controller crds` printed nothing");
     let page = reference::page(controller, &crds);
     files.insert(format!("docs/api/{controller}.md").into(), Some(page));
+    Ok(only_stale(root, files))
+}
 
+fn only_stale(root: &Path, mut files: Files) -> Files {
     // Git may check text out with CRLF.
     let read = |path: &Path| fs::read_to_string(root.join(path)).map(|t| t.replace("\r\n", "\n"));
     files.retain(|path, wanted| read(path).ok() != *wanted);
-    Ok(files)
+    files
 }
 
 fn write(root: &Path, files: &Files) -> Result<()> {

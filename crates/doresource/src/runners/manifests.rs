@@ -7,10 +7,13 @@ use doresource_runner::{Keys, cli::PORT};
 use reconcile_core::object::{Key, Object};
 use serde_json::{Value, json};
 
-use crate::{api::names, flags::Flags, values::short_hash};
+use crate::{
+    api::names,
+    flags::{Flags, FsGroup},
+    values::short_hash,
+};
 
 pub const KEYS_FILE: &str = "keys.pem";
-const USER: u32 = 65532;
 /// How long a Job waits for its one call.
 const JOB_PATIENCE: Duration = Duration::from_mins(5);
 /// How long a Job keeps the result of a mutation for a controller that is down.
@@ -33,6 +36,7 @@ pub fn revision(flags: &Flags) -> String {
         spec["containers"],
         spec["volumes"][2],
         spec["imagePullSecrets"],
+        spec["securityContext"],
         spec["terminationGracePeriodSeconds"]
     ]);
     short_hash(fixed.to_string(), 5)
@@ -107,8 +111,10 @@ fn pod_spec(flags: &Flags, key: &Key, cache: CacheAccess, extra: &[String]) -> V
     arguments.extend_from_slice(extra);
     // A new name each time, as the keys of the last runner of this name may still await collection.
     let keys = format!("{}-{:08x}", key.name(), fastrand::u32(..));
+    // No user id, which OpenShift would refuse. So any user of the pod's one container can read the keys.
+    let mut security = json!({"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}});
     let mut volumes = vec![
-        json!({"name": "keys", "secret": {"secretName": keys, "defaultMode": 0o440}}),
+        json!({"name": "keys", "secret": {"secretName": keys, "defaultMode": 0o444}}),
         json!({"name": "tmp", "emptyDir": {}}),
     ];
     let mut mounts = vec![
@@ -123,6 +129,10 @@ fn pod_spec(flags: &Flags, key: &Key, cache: CacheAccess, extra: &[String]) -> V
         } else {
             writable = path;
         }
+        if let FsGroup::Id(group) = flags.plugin_cache_fs_group {
+            security["fsGroup"] = group.into();
+        }
+        security["fsGroupChangePolicy"] = "OnRootMismatch".into();
         volumes
             .push(json!({"name": "plugin-cache", "persistentVolumeClaim": {"claimName": claim}}));
         mounts.push(json!({"name": "plugin-cache", "mountPath": path, "readOnly": read_only}));
@@ -135,14 +145,7 @@ fn pod_spec(flags: &Flags, key: &Key, cache: CacheAccess, extra: &[String]) -> V
         "enableServiceLinks": false,
         "terminationGracePeriodSeconds": flags.runner_timeout.as_secs(),
         "imagePullSecrets": pull_secrets,
-        "securityContext": {
-            "runAsNonRoot": true,
-            "runAsUser": USER,
-            "runAsGroup": USER,
-            "fsGroup": USER,
-            "fsGroupChangePolicy": "OnRootMismatch",
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
+        "securityContext": security,
         "containers": [{
             "name": names::DOPLANE,
             "image": flags.runner_image,
@@ -185,6 +188,20 @@ mod tests {
         let runner = Serve::parse_from(std::iter::once("runner").chain(arguments));
         assert!(runner.baked_plugins.contains(&"/cache/plugins".into()));
         assert_eq!(runner.plugin_cache, Some("/tmp/pulumi-home".into()));
+    }
+
+    #[test]
+    fn a_runner_names_no_user_and_a_group_only_for_the_cache() {
+        let ids = |given: &[&str]| {
+            let pod = pool_pod(&flags(given), &Key::new(None, "r"), CacheAccess::Write);
+            assert_eq!(pod["spec"]["volumes"][0]["secret"]["defaultMode"], 0o444);
+            let security = &pod["spec"]["securityContext"];
+            json!([security["runAsUser"], security["runAsGroup"], security["fsGroup"]])
+        };
+        assert_eq!(ids(&[]), json!([null, null, null]));
+        assert_eq!(ids(&["--plugin-cache-pvc=a"]), json!([null, null, 65532]));
+        let assigned = ["--plugin-cache-pvc=a", "--plugin-cache-fs-group=none"];
+        assert_eq!(ids(&assigned), json!([null, null, null]));
     }
 
     #[test]

@@ -168,7 +168,8 @@ async fn a_packaged_chart_installs_upgrades_and_uninstalls_without_losing_a_defi
     for (request, allowed) in [
         ("patch,kro.run,resourcegraphdefinitions/status", true),
         ("create,internal.kro.run,graphrevisions", true),
-        ("update,coordination.k8s.io,leases", true),
+        ("update,coordination.k8s.io,leases,controller.kro.run", true),
+        ("update,coordination.k8s.io,leases,another", false),
         ("create,authentication.k8s.io,tokenreviews", true),
         ("create,,secrets,graph-instance-fingerprint-key", true),
         ("get,,secrets,another", false),

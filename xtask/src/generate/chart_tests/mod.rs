@@ -1,5 +1,6 @@
-//! graph-instance's chart, and through it the library chart, under real helm.
+//! The charts under real helm. graph-instance's stands for the library chart.
 
+mod gitops;
 mod install;
 mod render;
 
