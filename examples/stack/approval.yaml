@@ -21,5 +21,5 @@ spec:
   stack: dev
   programRef: {name: reviewed}
   requireApproval: true
-  backend: file://~
+  backend: file://..
   envSecrets: [pulumi]

@@ -25,7 +25,8 @@ spec:
   programRef: {name: greeting}
   config:
     text: hello
-  # This state is lost with the workspace pod. Use Pulumi Cloud or a bucket for anything real.
-  backend: file://~
+  # The state lies beside the program, and is lost with the workspace pod.
+  # Use Pulumi Cloud or a bucket for anything real.
+  backend: file://..
   envSecrets: [pulumi]
   destroyOnFinalize: true

@@ -29,5 +29,5 @@ spec:
   configRef:
     domain: {name: settings, key: domain}
   writeOutputsToSecret: {name: address}
-  backend: file://~
+  backend: file://..
   envSecrets: [pulumi]

@@ -19,7 +19,7 @@ async fn the_quick_start_and_the_examples_do_what_they_say() {
     }
     let mut command = Command::new(PROGRAM);
     // The examples must bring their own backend and passphrase.
-    command.envs(pulumi.env()).env("HOME", pulumi.scratch());
+    command.envs(pulumi.env());
     command.env_remove("PULUMI_BACKEND_URL").env_remove("PULUMI_CONFIG_PASSPHRASE");
     command.arg("--workspace-mode=local").arg("--kubeconfig").arg(cluster.kubeconfig());
     command.arg("--workspace-root").arg(pulumi.scratch().join("workspaces"));
