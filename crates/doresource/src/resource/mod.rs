@@ -19,6 +19,8 @@ mod observe;
 mod owner;
 mod record;
 mod report;
+#[cfg(test)]
+mod samples;
 mod system;
 mod takeover;
 mod teardown;

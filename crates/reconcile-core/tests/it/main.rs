@@ -8,5 +8,6 @@ mod owners;
 mod preconditions;
 mod properties;
 mod prune;
+mod samples;
 mod status;
 mod watch;

@@ -11,3 +11,4 @@ mod git_servers;
 mod lifecycle;
 mod operations;
 mod rig;
+mod samples;

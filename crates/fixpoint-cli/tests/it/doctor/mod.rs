@@ -6,6 +6,7 @@ mod innocent;
 mod left_behind;
 mod outages;
 mod output;
+mod samples;
 
 use std::{collections::BTreeSet, fs, path::Path, process::Command};
 
