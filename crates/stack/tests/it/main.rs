@@ -7,6 +7,7 @@ mod chart;
 mod conflicts;
 mod crashes;
 mod deletion;
+mod examples;
 mod explore;
 mod failures;
 mod forgetting;
