@@ -39,7 +39,7 @@ jobs:
       - run: cargo deny --locked check licenses bans sources
       - run: helm lint --strict --quiet charts/*/
       - run: gofmt -d xtask/tools | diff /dev/null -
-      - run: git grep -lE '^#!.*sh$' -- .ci xtask | xargs shellcheck
+      - run: git grep -lzE '^#!.*sh$' -- .ci xtask ':!*.rs' | xargs -0 shellcheck --external-sources
       - run: actionlint
 
   test:

@@ -22,19 +22,14 @@ use crate::image::{Archive, VERSION};
 
 const CONFIG_TYPE: &str = "application/vnd.cncf.helm.config.v1+json";
 const CONTENT_TYPE: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
+const EXPLANATION: &str =
+    "  # Pulled by the digest in Chart.yaml, unless you set a tag, a digest or another repository.";
 
 /// An image of the release.
 pub struct Pin {
     pub image: &'static str,
     pub repository: String,
     pub digest: String,
-}
-
-impl Pin {
-    /// The digest goes in the tag. As the value `digest`, it would win over a tag that a user sets.
-    fn tag(&self) -> String {
-        format!("{VERSION}@{}", self.digest)
-    }
 }
 
 /// A chart's keys in `values.yaml` that name an image, with that image.
@@ -90,10 +85,15 @@ impl Chart {
 
     pub fn package(mut self, pins: &[Pin]) -> Result<Vec<u8>> {
         let mut values = self.text("values.yaml")?.to_owned();
-        for (key, pin) in images(&self.name, pins)? {
-            values =
-                pinned(&values, key, pin).with_context(|| format!("in charts/{}", self.name))?;
+        let mut metadata: Value = serde_saphyr::from_str(self.text("Chart.yaml")?)?;
+        for (key, Pin { repository, digest, .. }) in images(&self.name, pins)? {
+            values = with_repository(&values, key, repository)
+                .with_context(|| format!("in charts/{}", self.name))?;
+            // Read by `fixpoint.image`. As a value, it would win over a user's tag, and would
+            // outlive `helm upgrade --reuse-values`.
+            metadata["annotations"][format!("digest.fixpoint.dev/{repository}")] = json!(digest);
         }
+        self.files.insert("Chart.yaml".to_owned(), serde_saphyr::to_string(&metadata)?.into());
         self.files.insert("values.yaml".to_owned(), values.into());
         self.files
             .insert("LICENSE".to_owned(), fs::read(crate::workspace::root().join("LICENSE"))?);
@@ -104,26 +104,23 @@ impl Chart {
     }
 }
 
-/// Sets the image under `key`. It edits the text, as the other comments are the chart's manual.
-fn pinned(values: &str, key: &str, pin: &Pin) -> Result<String> {
-    let (mut lines, mut inside, mut set) = (Vec::new(), false, 0);
+/// Sets `key.repository`. It edits the text, as the other comments are the chart's manual.
+fn with_repository(values: &str, key: &str, repository: &str) -> Result<String> {
+    let (mut lines, mut inside, mut set) = (Vec::new(), false, false);
     for line in values.lines() {
         if !line.is_empty() && !line.starts_with([' ', '#']) {
             inside = line == format!("{key}:");
         }
+        let describes_checkout = (inside && line.starts_with("  #"))
+            || (line.starts_with('#') && line.contains("cargo xtask image"));
         if inside && line.starts_with("  repository:") {
-            lines.push(format!("  repository: {}", json!(pin.repository)));
-            set += 1;
-        } else if inside && line.starts_with("  tag:") {
-            lines.push("  # This release's image. A digest wins over the tag.".to_owned());
-            lines.push(format!("  tag: {}", json!(pin.tag())));
-            set += 1;
-        } else if !(inside && line.starts_with("  #")) {
-            // The comments inside are about the defaults that were just replaced.
+            lines.extend([EXPLANATION.to_owned(), format!("  repository: {}", json!(repository))]);
+            set = true;
+        } else if !describes_checkout {
             lines.push(line.to_owned());
         }
     }
-    ensure!(set == 2, "values.yaml has no {key}.repository and {key}.tag");
+    ensure!(set, "values.yaml has no {key}.repository");
     Ok(lines.join("\n") + "\n")
 }
 
@@ -140,7 +137,7 @@ pub fn check(path: &Path, pins: &[Pin]) -> Result<()> {
     let found: BTreeSet<_> =
         reference.find_iter(&rendered).map(|it| it.as_str().to_owned()).collect();
     let expected = images(name, pins)?.into_iter();
-    let expected = expected.map(|(_, pin)| format!("{}:{}", pin.repository, pin.tag())).collect();
+    let expected = expected.map(|(_, pin)| format!("{}@{}", pin.repository, pin.digest)).collect();
     ensure!(found == expected, "the chart {name} names {found:?}, and not {expected:?}");
     Ok(())
 }
@@ -197,15 +194,16 @@ mod tests {
             check(package(controller.name).path(), &pins("")).unwrap();
         }
         let error = check(package("doresource").path(), &pins("other")).unwrap_err().to_string();
-        assert!(error.contains(&format!("team/doresource-runner:{VERSION}@sha256:")), "{error}");
+        assert!(error.contains("team/doresource-runner@sha256:"), "{error}");
     }
 
     #[test]
-    fn a_users_own_tag_or_digest_wins() {
+    fn a_users_own_tag_digest_or_repository_wins() {
         let (chart, digest) = (package("authproxy"), archive::sha256(b""));
         for (setting, ending) in [
             ("image.tag=mine".to_owned(), ":mine".to_owned()),
             (format!("image.digest={digest}"), format!("@{digest}")),
+            ("image.repository=mirror.invalid/team/authproxy".to_owned(), format!(":{VERSION}")),
         ] {
             let mut helm = Command::new(tools::path(Tool::HELM).unwrap());
             helm.args(["template", "a", "--set", &setting]).arg(chart.path());
@@ -213,19 +211,27 @@ mod tests {
         }
     }
 
+    /// `helm upgrade --reuse-values` renders the new chart with all values of the old one.
     #[test]
-    fn nothing_but_the_image_changes_in_the_values() {
-        let pin = Pin { image: "a", repository: "localhost/a".into(), digest: "sha256:1".into() };
-        let rest = "# Kept.\nother:\n  # Kept too.\n  repository: b\n  tag: c\n";
+    fn the_values_of_an_earlier_release_do_not_hold_its_image() {
+        let earlier = Chart::read(root(), "stack").unwrap().package(&pins("earlier")).unwrap();
+        let files = archive::untar(GzDecoder::new(&earlier[..])).unwrap();
+        let (values, chart) = (tempfile::NamedTempFile::new().unwrap(), package("stack"));
+        fs::write(&values, &files["stack/values.yaml"]).unwrap();
+        let mut helm = Command::new(tools::path(Tool::HELM).unwrap());
+        helm.args(["template", "a", "--values"]).arg(values.path()).arg(chart.path());
+        let (rendered, pins) = (helm.stdout_text().unwrap(), pins(""));
+        assert!(rendered.contains(&images("stack", &pins).unwrap()[0].1.digest));
+    }
+
+    #[test]
+    fn nothing_but_the_repository_changes_in_the_values() {
+        let rest = "  tag: ''\n# Kept.\nother:\n  # Kept too.\n  repository: b\n";
         let values =
-            format!("image:\n  # Build one.\n  repository: a\n  tag: ''\n  pull: x\n{rest}");
-        let expected = format!(
-            "image:\n  repository: \"localhost/a\"\n  \
-             # This release's image. A digest wins over the tag.\n  \
-             tag: \"{VERSION}@sha256:1\"\n  pull: x\n{rest}"
-        );
-        assert_eq!(pinned(&values, "image", &pin).unwrap(), expected);
-        assert!(pinned(rest, "image", &pin).is_err());
+            format!("# Run `cargo xtask image`.\nimage:\n  # Build one.\n  repository: a\n{rest}");
+        let expected = format!("image:\n{EXPLANATION}\n  repository: \"localhost/a\"\n{rest}");
+        assert_eq!(with_repository(&values, "image", "localhost/a").unwrap(), expected);
+        assert!(with_repository(rest, "image", "localhost/a").is_err());
     }
 
     #[test]

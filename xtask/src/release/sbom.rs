@@ -124,7 +124,7 @@ pub fn go_modules(information: &str) -> Vec<Part> {
     for line in information.lines() {
         match line.split('\t').collect::<Vec<_>>()[..] {
             ["", "mod" | "dep", name, version, ..] => {
-                parts.push(Part::new("golang", name, version))
+                parts.push(Part::new("golang", name, version));
             }
             // It replaces the module on the line before.
             ["", "=>", name, version, ..] => {

@@ -92,7 +92,7 @@ fn index(content: &str, architectures: [&str; 2]) -> Result<Archive> {
             program: format!("{content} for {architecture}").as_bytes(),
             companions: &[],
             architecture,
-            gzip: false,
+            gzip: architecture == "amd64",
         })
     });
     Archive::index(images.into_iter().collect::<Result<_>>()?, &json!({}))
@@ -105,8 +105,11 @@ fn failure(folder: &TempDir) -> String {
 #[test]
 fn an_index_has_one_image_for_each_architecture() {
     let (both, root) = (index("a", ["amd64", "arm64"]).unwrap(), tempfile::tempdir().unwrap());
-    both.unpack("arm64", root.path()).unwrap();
-    assert_eq!(fs::read(root.path().join("program")).unwrap(), b"a for arm64");
+    for architecture in ["amd64", "arm64"] {
+        both.unpack(architecture, root.path()).unwrap();
+        let program = fs::read_to_string(root.path().join("program")).unwrap();
+        assert_eq!(program, format!("a for {architecture}"));
+    }
     assert!(both.unpack("s390x", root.path()).is_err());
     assert!(index("a", ["amd64", "amd64"]).is_err());
 }
@@ -131,7 +134,7 @@ fn a_node_and_helm_get_what_was_built() {
     helm.args(["template", "a", "--plain-http", "--version", VERSION]);
     helm.arg(format!("oci://{}/team/charts/authproxy", server.port.address()));
     let rendered = helm.stdout_text().unwrap();
-    let (_, after) = rendered.split_once(&format!("/team/authproxy:{VERSION}@")).unwrap();
+    let (_, after) = rendered.split_once("/team/authproxy@").unwrap();
     let named = server.get(&format!("authproxy/manifests/{}", after.split('"').next().unwrap()));
     assert_eq!(named.headers()["content-type"], INDEX_TYPE);
 }
