@@ -6,13 +6,11 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use reconcile_testkit::tools::{self, Tool};
-use serde::{Deserialize, Serialize};
 
-use super::DOCTOR_SUITE;
+use super::{DOCTOR_SUITE, previous};
 use crate::image::{self, Archive, catalog};
 use crate::workspace;
 
-#[derive(Serialize, Deserialize)]
 pub struct Run {
     /// Unique, so that runs can share a machine.
     pub name: String,
@@ -29,8 +27,6 @@ pub struct Run {
 pub struct NodeAccess<'a> {
     /// Put before a command, runs it on the node.
     pub exec: &'a [&'a str],
-    /// A file on the node. The API server runs only while it is there.
-    pub api_server_switch: &'a str,
     pub audit_log: &'a Path,
 }
 
@@ -38,17 +34,24 @@ impl Run {
     pub fn prepare(suites: &[&str], profile: &str, test_args: &[String]) -> Result<Self> {
         let name = reconcile_testkit::unique("fixpoint-e2e");
         let has_doctor = suites.contains(&DOCTOR_SUITE);
-        let controllers = catalog::controllers().filter(|_| has_doctor).map(|image| image.name);
+        let upgrades = suites.contains(&previous::SUITE);
+        let releases = if upgrades { previous::releases()? } else { Vec::new() };
+        let controllers =
+            catalog::controllers().filter(|_| has_doctor || upgrades).map(|image| image.name);
         let served = [suites, &controllers.collect::<Vec<_>>()].concat();
         let wanted = |image: &&catalog::Image| served.iter().any(|suite| image.serves(suite));
         let images = catalog::IMAGES.iter().filter(wanted);
-        let archives = images.map(|image| Ok((image.name, image::build(image, profile)?)));
-        let archives = archives.collect::<Result<Vec<_>>>()?;
+        let archives =
+            images.map(|image| Ok((image.name.to_owned(), image::build(image, profile)?)));
+        let mut archives = archives.collect::<Result<Vec<_>>>()?;
+        for release in &releases {
+            archives.extend(release.images()?);
+        }
         let suite = workspace::build("e2e", "e2e-suite", profile)?;
         let run = Self {
             folder: workspace::root().join("dist").join(&name),
             name,
-            images: archives.iter().map(|(name, _)| (*name).to_owned()).collect(),
+            images: archives.iter().map(|(name, _)| name.clone()).collect(),
             suites: suites.iter().map(ToString::to_string).collect(),
             helm: tools::path(Tool::HELM)?,
             test_args: test_args.to_vec(),
@@ -64,7 +67,8 @@ impl Run {
             let fixpoint = workspace::build("fixpoint-cli", "fixpoint", profile)?;
             fs::copy(fixpoint, run.inputs().join("fixpoint")).context("cannot copy fixpoint")?;
         }
-        for (name, archive) in archives {
+        releases.iter().try_for_each(|release| release.lay_out(&run.previous()))?;
+        for (name, archive) in &archives {
             archive.write(
                 &run.archive(name),
                 &image::repository(image::LOCAL, name),
@@ -77,6 +81,9 @@ impl Run {
     /// Runs `test`, and keeps only the logs of a failure.
     pub fn conclude(self, test: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
         let result = test(&self);
+        // What an earlier release stored is a sample, whatever ours then made of it.
+        let keep = |release: &previous::Release| release.keep_samples(&self.previous());
+        let result = result.and(previous::releases().and_then(|all| all.iter().try_for_each(keep)));
         let has_logs = self.logs().read_dir().is_ok_and(|mut logs| logs.next().is_some());
         if result.is_ok() || !has_logs {
             let _ = fs::remove_dir_all(&self.folder);
@@ -94,6 +101,10 @@ impl Run {
 
     pub fn inputs(&self) -> PathBuf {
         self.folder.join("inputs")
+    }
+
+    fn previous(&self) -> PathBuf {
+        self.inputs().join("previous")
     }
 
     pub fn archive(&self, image: &str) -> PathBuf {
@@ -120,12 +131,12 @@ impl Run {
         suite.arg("--kubeconfig").arg(kubeconfig).arg("--helm").arg(&self.helm);
         suite.arg("--fixpoint").arg(self.inputs().join("fixpoint"));
         suite.arg("--charts").arg(workspace::root().join("charts")).arg("--logs").arg(self.logs());
+        suite.arg("--previous").arg(self.previous());
         suite.args(["--registry", registry.trim_end_matches('/'), "--tag", tag]);
         suite.arg(format!("--size={}", self.size));
         suite.args(self.suites.iter().map(|name| format!("--suite={name}")));
         if let Some(node) = node {
             suite.args(node.exec.iter().map(|word| format!("--node-exec={word}")));
-            suite.args(["--api-server-switch", node.api_server_switch]);
             suite.arg("--audit-log").arg(node.audit_log);
         }
         suite.arg("--").args(&self.test_args);
