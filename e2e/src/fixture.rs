@@ -1,4 +1,4 @@
-//! What the suite runs inside the cluster. With no arguments it only waits, as a pod's sandbox does.
+//! What the suite runs inside the cluster. With no arguments it only waits.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
-const FETCH_DEADLINE: Duration = Duration::from_secs(90);
+const FETCH_DEADLINE: Duration = Duration::from_mins(4);
 
 #[derive(Parser)]
 struct Args {

@@ -3,10 +3,10 @@
 use std::cell::Cell;
 
 use kube::api::PostParams;
-use reconcile_testkit::{Scope, condition, eventually};
+use reconcile_testkit::{Scope, condition};
 use serde_json::{Value, json};
 
-use crate::harness::{Bed, Release, Scenario, items, log_of, name_of, scenario};
+use crate::harness::{Bed, Release, Scenario, eventually, items, log_of, name_of, scenario};
 
 const CONTROLLER: &str = "authproxy";
 const API: &str = "cloudsql.cloud.google.com/v1";
@@ -219,7 +219,7 @@ async fn closed_namespace(bed: &Bed) -> Scope {
     closed(bed.restricted_namespace("proxy").await).await
 }
 
-/// The local node has no route out. On kind, the policy sees to that.
+/// kind's network enforces the policy. That of `.ci/kind` does not, but has no route out.
 async fn closed(ns: Scope) -> Scope {
     let spec = json!({"podSelector": {}, "policyTypes": ["Egress"]});
     ns.create(json!({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "closed"}, "spec": spec})).await;

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use kube::api::DeleteParams;
-use reconcile_testkit::{Scope, condition, eventually};
+use reconcile_testkit::{Scope, condition};
 use serde_json::{Value, json};
 
-use crate::harness::{Bed, Scenario, items, log_of, name_of, scenario};
+use crate::harness::{Bed, Scenario, eventually, items, log_of, name_of, scenario};
 
 pub const SCENARIOS: &[Scenario] = &[
     scenario!(deploys_from_a_program_and_from_git_for_a_permitted_caller_only),
@@ -228,7 +228,7 @@ async fn serve_repository(bed: &Bed, ns: &Scope, files: &Value) {
 fn spec(bed: &Bed, backend: &str) -> Value {
     json!({
         "stack": "dev", "backend": backend, "envs": ["pulumi"], "envSecrets": ["pulumi"],
-        "workspaceTemplate": {"spec": {"image": bed.image("pulumi"), "resources": {"requests": {"cpu": "500m"}}}},
+        "workspaceTemplate": {"spec": {"image": bed.image("pulumi"), "resources": {"requests": {"cpu": "100m"}}}},
     })
 }
 

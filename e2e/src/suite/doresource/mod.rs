@@ -2,11 +2,13 @@
 
 pub mod benchmark;
 
-use reconcile_testkit::{Scope, condition, eventually};
+use reconcile_testkit::{Scope, condition};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::harness::{Bed, GROUP, Release, Scenario, log_of, name_of, scenario};
+use crate::harness::{
+    Bed, PLATFORM_GROUP, Release, Scenario, eventually, log_of, name_of, scenario,
+};
 
 const API: &str = "do.pulumi.com/v1alpha1";
 const RESOURCE: &str = "DoResource";
@@ -71,7 +73,7 @@ fn values(bed: &Bed, runner: &Value) -> Value {
     json!({
         "runner": runner,
         "runnerImage": {"fullName": bed.image("doresource-test-runner")},
-        "compositeApiGroups": [GROUP],
+        "compositeApiGroups": [PLATFORM_GROUP],
         "resources": {"limits": {"cpu": "2"}},
     })
 }
@@ -108,13 +110,13 @@ async fn provision(bed: &Bed, ns: &Scope, home: &Scope) {
     let token = "fixture:index:Unreadable";
     let template = |name, value| json!({"name": name, "type": token, "package": PACKAGE, "properties": {"value": value}});
     let spec = json!({
-        "api": {"group": GROUP, "kind": "Site"},
+        "api": {"group": PLATFORM_GROUP, "kind": "Site"},
         "resources": [template("db", "${params.team}"), template("app", "${resources.db.outputs.arn}")],
     });
     bed.create(json!({"apiVersion": API, "kind": "DoCompositeDefinition", "metadata": {"name": "site"}, "spec": spec})).await;
     bed.wait_for_condition(API, "DoCompositeDefinition", "site", "APIServed", "True").await;
 
-    let typed = format!("{GROUP}/v1alpha1");
+    let typed = format!("{PLATFORM_GROUP}/v1alpha1");
     ns.create(json!({"apiVersion": typed, "kind": "Site", "metadata": {"name": "shop"}, "spec": {"team": "pay"}})).await;
     let password =
         json!([{"toPath": "password", "secretKeyRef": {"name": "login", "key": "password"}}]);

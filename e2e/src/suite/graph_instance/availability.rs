@@ -100,8 +100,6 @@ pub async fn outlasts_a_minute_without_the_api_server(bed: &Bed) {
     tokio::time::sleep(Duration::from_mins(1)).await;
     outage.end().await;
 
-    // Kubernetes' own controllers may take two minutes to come back.
-    let site = Site { ns: site.ns.with_deadline(Duration::from_mins(5)), ..site };
     site.roll_out("recovered").await;
     assert_eq!(site.identities().await, before);
     // The rollout needed the kubelet, so the pod's status is current again.

@@ -18,7 +18,7 @@ pub const SCENARIOS: &[Scenario] = &[
     scenario!(telemetry::alerts_and_dashboard_read_real_metrics),
     scenario!(availability::a_standby_finishes_a_crashed_leaders_rollout, needs_node),
     scenario!(availability::two_shards_split_the_work, needs_node),
-    scenario!(availability::outlasts_a_minute_without_the_api_server, needs_node),
+    scenario!(availability::outlasts_a_minute_without_the_api_server, stops_api_server),
 ];
 
 const CONTROLLER: &str = "graph-instance";

@@ -1,10 +1,9 @@
 //! Traces and metrics, as their consumers see them.
 
-use reconcile_testkit::eventually;
 use serde_json::{Value, json};
 
 use super::{CONTROLLER, LEASE, Site};
-use crate::harness::{Bed, log_of};
+use crate::harness::{Bed, eventually, log_of};
 
 pub async fn a_collector_gets_a_reconcile_with_its_requests(bed: &Bed) {
     let pod = json!({

@@ -8,29 +8,34 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use kube::api::LogParams;
-use reconcile_testkit::{Scope, unique};
+use reconcile_testkit::{Scope, parse_yaml, unique};
 use serde_json::{Value, json};
 
 use super::faults::Node;
+use super::lanes::Lane;
 use super::teardown::Created;
-use super::{Settings, name_of};
+use super::{PATIENCE, Settings, name_of};
 
 /// The API group for kinds that a scenario defines. Its CRDs are deleted afterwards.
 pub const GROUP: &str = "e2e.fixpoint.dev";
+/// The same for doresource, whose scenarios run beside graph-instance's.
+pub const PLATFORM_GROUP: &str = "platform.e2e.fixpoint.dev";
 
 /// Dereferences to an administrator's cluster-wide [`Scope`]. What is made through the methods
 /// here is removed when the scenario ends.
 pub struct Bed {
     cluster: Scope,
     pub(super) settings: Arc<Settings>,
+    pub(super) lane: Option<&'static Lane>,
     pub(super) created: RefCell<Created>,
 }
 
 impl Bed {
-    pub(super) async fn connect(settings: Arc<Settings>) -> Self {
+    pub(super) async fn connect(settings: Arc<Settings>, lane: Option<&'static Lane>) -> Self {
         Self {
-            cluster: Scope::connect(&settings.kubeconfig).await,
+            cluster: Scope::connect(&settings.kubeconfig).await.with_deadline(PATIENCE),
             settings,
+            lane,
             created: RefCell::default(),
         }
     }
@@ -56,9 +61,12 @@ impl Bed {
         self.created.borrow_mut().objects.push(object);
     }
 
-    /// The administrator's kubeconfig. On the local node it also works in a pod.
+    /// The administrator's kubeconfig, for use in a pod.
     pub fn kubeconfig_text(&self) -> String {
-        std::fs::read_to_string(&self.settings.kubeconfig).expect("the kubeconfig")
+        let text = std::fs::read_to_string(&self.settings.kubeconfig).expect("the kubeconfig");
+        let mut config = parse_yaml(&text).remove(0);
+        config["clusters"][0]["cluster"]["server"] = "https://kubernetes.default.svc".into();
+        config.to_string()
     }
 
     /// The reference of one of the images that `cargo xtask image` knows.

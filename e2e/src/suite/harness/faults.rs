@@ -4,22 +4,21 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use kube::Client;
-use reconcile_testkit::{Audit, eventually};
+use reconcile_testkit::{Audit, Scope};
 use serde_json::Value;
 
-use super::items;
+use super::{PATIENCE, eventually, items};
 
-const PARKED_SWITCH: &str = "/run/stopped-api-server";
+/// The kubelet runs the API server only while this file is there.
+const MANIFEST: &str = "/etc/kubernetes/manifests/kube-apiserver.yaml";
+const PARKED_MANIFEST: &str = "/run/kube-apiserver.yaml";
 
 #[derive(clap::Args)]
-#[group(requires_all = ["exec", "api_server_switch", "audit_log"])]
+#[group(requires_all = ["exec", "audit_log"])]
 pub(super) struct NodeAccess {
     /// The words that run a command on the node
     #[arg(long = "node-exec")]
     exec: Vec<String>,
-    /// A file on the node. The API server runs only while it is there
-    #[arg(long, required = false)]
-    api_server_switch: String,
     #[arg(long, required = false)]
     audit_log: PathBuf,
 }
@@ -38,7 +37,7 @@ impl<'a> Node<'a> {
     }
 
     pub fn audit(&self) -> Audit {
-        Audit::new(self.access.audit_log.clone(), self.client.clone())
+        Audit::new(self.access.audit_log.clone(), self.client.clone()).with_deadline(PATIENCE)
     }
 
     /// Sends SIGKILL to a pod's containers. Even a forced deletion would send SIGTERM first.
@@ -59,7 +58,7 @@ impl<'a> Node<'a> {
     }
 
     pub async fn stop_api_server(&self) -> Outage<'_> {
-        assert!(self.exec(&["mv", &self.access.api_server_switch, PARKED_SWITCH]));
+        assert!(self.exec(&["mv", MANIFEST, PARKED_MANIFEST]));
         let outage = Outage(self);
         self.wait_until_ready_is(false).await;
         outage
@@ -93,11 +92,18 @@ impl Outage<'_> {
         let node = self.0;
         drop(self);
         node.wait_until_ready_is(true).await;
+        // Kubernetes' own clients back off for up to two minutes. A restart saves that wait.
+        let system = Scope::new(node.client.clone()).within("kube-system");
+        let clients = "component in (kube-controller-manager, kube-scheduler)";
+        for pod in system.list_labelled("v1", "Pod", clients).await {
+            node.crash(&pod);
+        }
+        assert!(node.exec(&["systemctl", "restart", "kubelet"]));
     }
 }
 
 impl Drop for Outage<'_> {
     fn drop(&mut self) {
-        self.0.exec(&["mv", PARKED_SWITCH, &self.0.access.api_server_switch]);
+        self.0.exec(&["mv", PARKED_MANIFEST, MANIFEST]);
     }
 }

@@ -1,24 +1,35 @@
-//! Runs scenarios one at a time, each on a [`Bed`] that is cleared afterwards.
+//! Runs scenarios, each on a [`Bed`] that is cleared afterwards.
 
 mod bed;
 mod faults;
+mod lanes;
+mod previous;
 mod promql;
 mod release;
 mod teardown;
 
+use std::fmt::Display;
 use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::Instant;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
-pub use bed::{Bed, GROUP, log_of};
+pub use bed::{Bed, GROUP, PLATFORM_GROUP, log_of};
 use clap::Parser;
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
-use libtest_mimic::{Arguments, Failed, Trial};
+use lanes::Lane;
+use libtest_mimic::{Arguments, Completion, Failed, Trial};
+pub use previous::Previous;
 pub use release::Release;
 use serde_json::Value;
+
+/// How long any wait may last. The cluster may share two cores with other tests.
+const PATIENCE: Duration = Duration::from_mins(5);
+
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 /// What the driver says about its cluster.
 #[derive(Parser)]
@@ -33,6 +44,9 @@ struct Settings {
     fixpoint: PathBuf,
     #[arg(long)]
     charts: PathBuf,
+    /// A folder for each earlier release, for the suite that upgrades from them
+    #[arg(long)]
+    previous: PathBuf,
     /// Where a failed scenario leaves its logs
     #[arg(long)]
     logs: PathBuf,
@@ -56,20 +70,29 @@ pub struct Scenario {
     pub name: &'static str,
     /// It uses [`Bed::node`], and is skipped on a cluster that is not ours.
     pub needs_node: bool,
+    pub stops_api_server: bool,
     pub run: for<'a> fn(&'a Bed) -> LocalBoxFuture<'a, ()>,
 }
 
-/// Names an `async fn(&Bed)` as a scenario: `scenario!(f)`, or `scenario!(f, needs_node)`.
+/// Names an `async fn(&Bed)` as a scenario: `scenario!(f)`, `scenario!(f, needs_node)` or
+/// `scenario!(f, stops_api_server)`.
 macro_rules! scenario {
     ($function:path) => {
         $crate::harness::Scenario {
             name: stringify!($function),
             needs_node: false,
+            stops_api_server: false,
             run: |bed| Box::pin($function(bed)),
         }
     };
     ($function:path, needs_node) => {
         $crate::harness::Scenario { needs_node: true, ..$crate::harness::scenario!($function) }
+    };
+    ($function:path, stops_api_server) => {
+        $crate::harness::Scenario {
+            stops_api_server: true,
+            ..$crate::harness::scenario!($function, needs_node)
+        }
     };
 }
 pub(crate) use scenario;
@@ -79,53 +102,103 @@ pub fn run(suites: &[(&str, &'static [Scenario])]) -> ExitCode {
     let mut arguments = Arguments::from_iter(
         ["e2e"].into_iter().chain(settings.test_args.iter().map(String::as_str)),
     );
-    // A controller serves the whole cluster, so two scenarios would act on each other's objects.
-    arguments.test_threads = Some(1);
-
-    let mut trials = Vec::new();
-    for wanted in &settings.suites {
+    let chosen = settings.suites.iter().flat_map(|wanted| {
         let (_, scenarios) = suites
             .iter()
             .find(|(name, _)| name == wanted)
             .unwrap_or_else(|| panic!("e2e/src/suite/main.rs lists no suite for {wanted}"));
-        for scenario in *scenarios {
-            let name = format!("{wanted}::{}", scenario.name);
-            let skipped = scenario.needs_node && settings.node.is_none();
-            let (settings, folder) = (settings.clone(), name.replace("::", "."));
-            trials.push(
-                Trial::test(name, move || play(scenario, settings, &folder))
-                    .with_ignored_flag(skipped),
-            );
+        scenarios.iter().map(|scenario| (wanted.as_str(), scenario))
+    });
+
+    let (mut passed, mut failed) = (0, 0);
+    let most_threads = arguments.test_threads.unwrap_or(usize::MAX);
+    for round in lanes::rounds(chosen.collect()) {
+        let mut trials: Vec<_> =
+            round.iter().map(|(suite, scenario)| trial(suite, scenario, &settings)).collect();
+        trials.retain(|trial| !arguments.is_filtered_out(trial));
+        if trials.is_empty() {
+            continue;
         }
+        // Each waits for its lane on a thread of its own.
+        let has_lanes =
+            round.iter().all(|(suite, scenario)| lanes::lane(suite, scenario).is_some());
+        arguments.test_threads = Some(if has_lanes { trials.len().min(most_threads) } else { 1 });
+        let conclusion = libtest_mimic::run(&arguments, trials);
+        if INTERRUPTED.load(Ordering::Relaxed) {
+            return ExitCode::from(130);
+        }
+        passed += conclusion.num_passed;
+        failed += conclusion.num_failed;
     }
-    let conclusion = libtest_mimic::run(&arguments, trials);
-    if !arguments.list && conclusion.num_passed + conclusion.num_failed == 0 {
+    if arguments.list {
+        return ExitCode::SUCCESS;
+    }
+    if passed + failed == 0 {
         eprintln!("no scenario ran");
         return ExitCode::FAILURE;
     }
-    conclusion.exit_code()
+    println!("e2e: {passed} passed, {failed} failed");
+    if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-fn play(scenario: &Scenario, settings: Arc<Settings>, log_folder: &str) -> Result<(), Failed> {
-    tokio::runtime::Runtime::new()?.block_on(async {
-        let (started, logs) = (Instant::now(), settings.logs.join(log_folder));
-        let bed = Bed::connect(settings).await;
-        let outcome = tokio::select! {
-            outcome = AssertUnwindSafe((scenario.run)(&bed)).catch_unwind() => outcome,
-            _ = tokio::signal::ctrl_c() => {
-                eprintln!("interrupted; removing what the scenario created");
+fn trial(suite: &str, scenario: &'static Scenario, settings: &Arc<Settings>) -> Trial {
+    let name = format!("{suite}::{}", scenario.name);
+    let skipped = scenario.needs_node && settings.node.is_none();
+    let (settings, lane) = (settings.clone(), lanes::lane(suite, scenario));
+    let trial = Trial::ignorable_test(name.clone(), move || {
+        let _turn = lane.map(|lane| lane.turn.lock());
+        tokio::runtime::Runtime::new()?.block_on(play(scenario, &name, lane, settings))
+    });
+    trial.with_ignored_flag(skipped)
+}
+
+async fn play(
+    scenario: &Scenario,
+    name: &str,
+    lane: Option<&'static Lane>,
+    settings: Arc<Settings>,
+) -> Result<Completion, Failed> {
+    let interrupted = || Ok(Completion::ignored_with("interrupted"));
+    if INTERRUPTED.load(Ordering::Relaxed) {
+        return interrupted();
+    }
+    // This listens to the end, so that a Ctrl-C during the clearing up counts too.
+    let mut interrupt = tokio::spawn(async {
+        tokio::signal::ctrl_c().await.expect("a signal handler");
+        INTERRUPTED.store(true, Ordering::Relaxed);
+    });
+    let (started, logs) = (Instant::now(), settings.logs.join(name.replace("::", ".")));
+    let bed = Bed::connect(settings, lane).await;
+    let outcome = tokio::select! {
+        biased;
+        _ = &mut interrupt => {
+            // A cluster of our own is about to be deleted, or is kept to be looked at.
+            if bed.settings.node.is_none() {
+                eprintln!("interrupted; removing what {name} created");
                 bed.clear().await;
-                std::process::exit(130);
             }
-        };
-        if outcome.is_err() {
-            // The scenario's own failure is the one to report.
-            let _ = AssertUnwindSafe(bed.save_evidence(&logs)).catch_unwind().await;
+            return interrupted();
         }
-        bed.clear().await;
-        eprint!("({} s) ", started.elapsed().as_secs());
-        outcome.map_err(|_| format!("see the panic above, and {}", logs.display()).into())
-    })
+        outcome = AssertUnwindSafe((scenario.run)(&bed)).catch_unwind() => outcome,
+    };
+    if outcome.is_err() {
+        // The scenario's own failure is the one to report.
+        let _ = AssertUnwindSafe(bed.save_evidence(&logs)).catch_unwind().await;
+    }
+    bed.clear().await;
+    eprint!("({} s) ", started.elapsed().as_secs());
+    match outcome {
+        Ok(()) => Ok(Completion::Completed),
+        Err(_) => Err(format!("see the panic above, and {}", logs.display()).into()),
+    }
+}
+
+/// Calls `check` until it returns `Ok`. `Err` says what was seen instead.
+pub async fn eventually<T, E: Display, F: Future<Output = Result<T, E>>>(
+    what: &str,
+    check: impl FnMut() -> F,
+) -> T {
+    reconcile_testkit::eventually_within(PATIENCE, what, check).await
 }
 
 /// An object's name.

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use reconcile_testkit::{Metrics, Scope, eventually, parse_yaml};
+use reconcile_testkit::{Metrics, Scope, parse_yaml};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use super::{Bed, items, name_of, promql};
+use super::{Bed, Previous, eventually, items, name_of, promql};
 
 /// A release in a `restricted` namespace of its own, whose name it shares.
 pub struct Release<'a> {
@@ -16,12 +16,25 @@ pub struct Release<'a> {
     pub ns: Scope,
     controller: &'static str,
     chart: PathBuf,
+    image: String,
 }
 
 impl Bed {
     /// Installs `charts/CONTROLLER` with our image and `values`, and waits until its pods are ready.
     pub async fn install(&self, controller: &'static str, values: Value) -> Release<'_> {
-        self.install_from(controller, self.settings.charts.join(controller), values).await
+        let chart = self.settings.charts.join(controller);
+        self.install_from(controller, chart, controller.into(), values).await
+    }
+
+    /// [`install`](Self::install) with an earlier release's chart and image.
+    pub async fn install_previous(
+        &self,
+        previous: &Previous,
+        controller: &'static str,
+        values: Value,
+    ) -> Release<'_> {
+        let chart = previous.folder.join("charts").join(controller);
+        self.install_from(controller, chart, previous.image(controller), values).await
     }
 
     /// [`install`](Self::install) from the archive that `helm package` makes.
@@ -33,17 +46,23 @@ impl Bed {
             .current_dir(folder))
         .await;
         let archive = folder.join(format!("{controller}-{}.tgz", env!("CARGO_PKG_VERSION")));
-        self.install_from(controller, archive, json!({})).await
+        self.install_from(controller, archive, controller.into(), json!({})).await
     }
 
     async fn install_from(
         &self,
         controller: &'static str,
         chart: PathBuf,
+        image: String,
         values: Value,
     ) -> Release<'_> {
-        let release =
-            Release { bed: self, ns: self.restricted_namespace("system").await, controller, chart };
+        let release = Release {
+            bed: self,
+            ns: self.restricted_namespace("system").await,
+            controller,
+            chart,
+            image,
+        };
         for crd in
             release.render(&values).await.iter().filter(|o| o["kind"] == "CustomResourceDefinition")
         {
@@ -84,6 +103,13 @@ impl Release<'_> {
     pub async fn upgrade(&self, values: Value) {
         self.helm("upgrade", &values).await;
         self.wait_until_rolled_out().await;
+    }
+
+    /// [`upgrade`](Self::upgrade) from an earlier release to our chart and image.
+    pub async fn upgrade_to_current(&mut self, values: Value) {
+        self.chart = self.bed.settings.charts.join(self.controller);
+        self.image = self.controller.into();
+        self.upgrade(values).await;
     }
 
     pub async fn uninstall(&self) {
@@ -166,10 +192,7 @@ impl Release<'_> {
             .args(["--namespace", name])
             .arg("--values")
             .arg(file.path());
-        helm.arg(format!(
-            "--set-string=image.repository={}/{}",
-            settings.registry, self.controller
-        ));
+        helm.arg(format!("--set-string=image.repository={}/{}", settings.registry, self.image));
         run(helm.arg(format!("--set-string=image.tag={}", settings.tag))).await
     }
 

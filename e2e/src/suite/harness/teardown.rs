@@ -4,10 +4,9 @@ use std::fs;
 use std::path::Path;
 
 use kube::api::{Patch, PatchParams};
-use reconcile_testkit::eventually;
 use serde_json::{Value, json};
 
-use super::{Bed, GROUP, items, log_of, name_of};
+use super::{Bed, GROUP, PLATFORM_GROUP, eventually, items, log_of, name_of};
 
 const CRD_VERSION: &str = "apiextensions.k8s.io/v1";
 const CRD: &str = "CustomResourceDefinition";
@@ -82,8 +81,11 @@ impl Bed {
     async fn crds(&self) -> Vec<Value> {
         let claimed = self.created.borrow().crds.clone();
         let mut crds = self.list(CRD_VERSION, CRD).await;
+        let groups =
+            self.lane.map_or(vec![GROUP, PLATFORM_GROUP], |lane| Vec::from_iter(lane.group));
         crds.retain(|crd| {
-            crd["spec"]["group"] == GROUP || claimed.iter().any(|name| name == name_of(crd))
+            groups.iter().any(|group| crd["spec"]["group"] == *group)
+                || claimed.iter().any(|name| name == name_of(crd))
         });
         crds
     }
