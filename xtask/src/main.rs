@@ -47,9 +47,6 @@ enum Task {
     /// One run of one scenario of `bench`
     #[command(hide = true)]
     BenchRun(bench::run::Args),
-    /// The half of `e2e --cluster local` that runs in the node's namespaces
-    #[command(hide = true)]
-    E2eNode(e2e::local::node::Args),
     /// The half of `e2e takeover` that runs with no network
     #[command(hide = true)]
     E2eTakeover(e2e::takeover::Args),
@@ -75,7 +72,6 @@ fn run(task: Task) -> anyhow::Result<()> {
         Task::E2e(args) => e2e::run(&args),
         Task::Bench(args) => bench::run(&args),
         Task::BenchRun(args) => bench::run::run(&args),
-        Task::E2eNode(args) => e2e::local::node::run(&args),
         Task::E2eTakeover(args) => e2e::takeover::run_isolated(&args),
         Task::CheckInstall(args) => install_check::run(&args),
         Task::CheckPackage => package_check::run(),

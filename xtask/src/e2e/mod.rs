@@ -1,14 +1,14 @@
-//! `cargo xtask e2e`: builds the images and the suite, and runs it on one of three kinds of cluster.
+//! `cargo xtask e2e`: builds the images and the suite, and runs it on kind or on a cluster of yours.
 
 mod existing;
 mod kind;
-pub mod local;
+mod previous;
 mod run;
 pub mod takeover;
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use run::Run;
 
@@ -26,18 +26,24 @@ pub struct Args {
     /// Test only this controller, with `node` only the cluster itself, or `doctor`
     controller: Option<String>,
     /// With `takeover` in place of a controller: the upstream operator's binary to swap with ours
-    #[arg(long, value_name = "PATH", required_if_eq("controller", TAKEOVER), conflicts_with_all = ["cluster", "keep"])]
+    #[arg(long, value_name = "PATH", required_if_eq("controller", TAKEOVER), conflicts_with_all = ["cluster", "keep", "node_image", "no_run"])]
     peer: Option<PathBuf>,
-    /// Where to run [default: kind if a container engine answers, else local]
+    /// Where to run [default: kind]
     #[arg(long)]
     cluster: Option<Driver>,
+    /// With `kind`: the node's image [default: $FIXPOINT_NODE_IMAGE, or else kind's for Kubernetes 1.34.3]
+    #[arg(long, value_name = "IMAGE", conflicts_with = "context")]
+    node_image: Option<String>,
+    /// Only download and build what the run needs
+    #[arg(long)]
+    no_run: bool,
     /// With `existing`: the kubeconfig context to use
     #[arg(long, required_if_eq("cluster", "existing"), requires = "cluster")]
     context: Option<String>,
     /// With `existing`: where to push the images, such as registry.example.com/team
     #[arg(long, required_if_eq("cluster", "existing"), requires = "cluster")]
     registry: Option<String>,
-    /// With `local` or `kind`: leave the cluster running afterwards
+    /// With `kind`: leave the cluster running afterwards
     #[arg(long)]
     keep: bool,
     /// The cargo profile of the images
@@ -48,12 +54,10 @@ pub struct Args {
     filters: Vec<String>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, ValueEnum)]
 enum Driver {
     /// A new kind cluster
     Kind,
-    /// A real node in private namespaces of this machine. Needs root
-    Local,
     /// A cluster of yours
     Existing,
 }
@@ -65,6 +69,9 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let suites = suites(args.controller.as_deref())?;
     let prepare = || Run::prepare(&suites, &args.profile, &args.filters);
+    if args.no_run {
+        return prepare()?.conclude(|_| Ok(()));
+    }
     if let (Some(Driver::Existing), Some(context), Some(registry)) =
         (args.cluster, &args.context, &args.registry)
     {
@@ -77,36 +84,28 @@ pub fn run(args: &Args) -> Result<()> {
         args.context.is_none() && args.registry.is_none(),
         "--context and --registry go with --cluster existing",
     );
-    let engine = (args.cluster != Some(Driver::Local)).then(kind::engine).flatten();
-    match (engine, args.cluster) {
-        (Some(engine), _) => {
-            let kind = kind::Kind::find(engine)?;
-            prepare()?.conclude(|run| kind.test(run, args.keep))
-        }
-        (None, Some(Driver::Kind)) => bail!(
-            "kind needs a container engine, and none of docker, podman and nerdctl answers; \
-             --cluster local needs none"
-        ),
-        (None, _) => {
-            let host = local::Host::check()?;
-            prepare()?.conclude(|run| host.test(run, args.keep))
-        }
-    }
+    find_kind(args.node_image.clone())?.test(prepare()?, args.keep)
 }
 
-/// Runs a suite that measures a controller on the local node, with `size` objects.
+/// Runs a suite that measures a controller on kind, with `size` objects.
 pub fn benchmark(controller: &str, suite: &str, profile: &str, size: usize) -> Result<()> {
-    let host = local::Host::check()?;
+    let kind = find_kind(None)?;
     let mut run = Run::prepare(&[controller, suite], profile, &[])?;
     run.suites = vec![suite.to_owned()];
     run.size = size;
-    run.conclude(|run| host.test(run, false))
+    kind.test(run, false)
+}
+
+fn find_kind(node_image: Option<String>) -> Result<kind::Kind> {
+    let node_image = node_image.or_else(|| std::env::var("FIXPOINT_NODE_IMAGE").ok());
+    kind::Kind::find(node_image.as_deref().unwrap_or(kind::NODE_IMAGE))
 }
 
 fn suites(wanted: Option<&str>) -> Result<Vec<&'static str>> {
     let all: Vec<_> = [NODE_SUITE, DOCTOR_SUITE]
         .into_iter()
         .chain(catalog::controllers().map(|c| c.name))
+        .chain([previous::SUITE])
         .collect();
     let chosen: Vec<_> =
         all.iter().copied().filter(|&name| wanted.is_none_or(|w| w == name)).collect();

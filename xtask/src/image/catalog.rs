@@ -39,7 +39,6 @@ pub enum Role {
     Fixture(Option<&'static str>),
 }
 
-/// Also the local node's sandbox image.
 pub const FIXTURE: &str = "fixture";
 
 pub const IMAGES: &[Image] = &[
