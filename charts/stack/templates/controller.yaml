@@ -79,6 +79,9 @@ flags:
   flux-max-untar-size-bytes: {{ toJson $limit }}
   git-max-size-bytes: {{ toJson ($values.git).maxSizeBytes }}
   pod-sa-name: {{ toJson $account }}
+  {{- if include "fixpoint.isOpenShift" . }}
+  cluster-assigns-user: true
+  {{- end }}
   watch-namespaces: {{ $confined | ternary .Release.Namespace "" | toJson }}
 {{- if $values.rbac.createClusterRole }}
 clusterRules:

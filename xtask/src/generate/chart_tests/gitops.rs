@@ -68,6 +68,8 @@ fn no_chart_fixes_a_user_or_a_group() {
         let values = json!({"pluginCache": {"enabled": true}});
         let objects = render(&format!("r charts/doresource {cluster}"), &values);
         assert_eq!(pod(&objects).to_string().contains("--plugin-cache-fs-group=none"), assigns);
+        let objects = render(&format!("r charts/stack {cluster}"), &Value::Null);
+        assert_eq!(pod(&objects).to_string().contains("--cluster-assigns-user=true"), assigns);
     }
 }
 

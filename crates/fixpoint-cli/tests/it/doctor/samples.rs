@@ -15,7 +15,8 @@ fn assert_keeps(old: &Value, new: &Value, path: &str) {
     assert_eq!(discriminant(old), discriminant(new), "{path} was {old}, and is {new}");
     for (key, old) in old.as_object().into_iter().flatten() {
         let path = format!("{path}.{key}");
-        assert_keeps(old, new.get(key).unwrap_or_else(|| panic!("{path} is gone")), &path);
+        assert!(new.get(key).is_some(), "{path} is gone");
+        assert_keeps(old, &new[key], &path);
     }
     if let Some(old) = old.get(0) {
         assert_keeps(old, &new[0], &format!("{path}[0]"));
