@@ -9,6 +9,7 @@ mod graph_instance;
 mod harness;
 mod node;
 mod stack;
+mod upgrade;
 
 use std::process::ExitCode;
 
@@ -20,6 +21,7 @@ fn main() -> ExitCode {
         ("authproxy", authproxy::SCENARIOS),
         ("stack", stack::SCENARIOS),
         ("doresource", doresource::SCENARIOS),
+        ("upgrade", upgrade::SCENARIOS),
         ("doresource-pool", doresource::benchmark::WITH_KUBERNETES),
         ("doresource-pool-fixture", doresource::benchmark::WITH_FIXTURE),
     ])
