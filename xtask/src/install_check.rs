@@ -5,14 +5,13 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, anyhow, ensure};
-use reconcile_testkit::{Cluster, Controller};
 use serde_json::Value;
 
 use crate::command::Run;
 use crate::image::catalog::{self, Role};
-use crate::workspace;
+use crate::{controller, workspace};
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Args {
     /// The controller to check [default: all]
     controller: Option<String>,
@@ -41,7 +40,7 @@ pub fn run(args: &Args) -> Result<()> {
 /// Cargo gives a crate the same fingerprint whether it comes from the checkout or from git, and
 /// would pass one build off as the other. That is also why the target folder is not the usual one.
 fn install(source: &[&str], home: &Path) -> Result<()> {
-    let (root, target) = (workspace::root(), workspace::root().join("target/check-install"));
+    let (root, target) = (workspace::root(), workspace::target_folder()?.join("check-install"));
     for entry in target.join("debug/.fingerprint").read_dir().into_iter().flatten() {
         let entry = entry?;
         if let Some((package, _hash)) = entry.file_name().to_string_lossy().rsplit_once('-')
@@ -75,18 +74,5 @@ async fn runs_alone(home: &Path, program: &str) -> Result<()> {
     };
     let version = command().arg("--version").stdout_text()?;
     ensure!(version.contains(crate::image::VERSION), "{program} --version printed {version:?}");
-
-    let cluster = Cluster::start().await;
-    let crds = cluster.apply_yaml(&command().arg("crds").stdout_text()?).await;
-    ensure!(!crds.is_empty(), "{program} crds printed nothing");
-    let mut command = command();
-    // By default, webhooks are served on every interface.
-    command.env("WEBHOOK_BIND_ADDRESS", "127.0.0.1:0");
-    // In a cluster, stack's chart supplies these.
-    command.env("AGENT_IMAGE", "agent").env("POD_SA_NAME", "default");
-    let mut controller = Controller::spawn(command, &cluster.admin_user(program).await);
-    controller.wait_until_ready().await;
-    let status = controller.stop().await;
-    ensure!(status.success(), "{program} ended with {status}:\n{}", controller.log());
-    Ok(())
+    controller::check_starts(program, command).await
 }

@@ -26,7 +26,7 @@ pub enum Stop {
     No,
     /// Start nothing new, let creates finish, and have the CLI cancel the rest and unlock the stack.
     Interrupt,
-    /// Kill the CLI and its plugins. The stack stays locked, and its state lists what was under way.
+    /// Kill the CLI and its plugins. The state lists what was under way, and may stay locked.
     Kill,
 }
 

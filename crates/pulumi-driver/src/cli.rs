@@ -106,6 +106,12 @@ impl Cli {
         Stack { cli: self, name, settings: None, inline: None }
     }
 
+    /// If [`Stop::Kill`] has been asked for, the same CLI without that, to clear up with.
+    pub(crate) fn after_kill(&self) -> Option<Self> {
+        let killed = *self.stop.borrow() == Stop::Kill;
+        killed.then(|| Self::new(&self.dir, self.env.clone()).with_program(&self.program))
+    }
+
     pub(crate) async fn run(&self, arguments: Vec<OsString>, input: &[u8]) -> Result<(), Error> {
         self.execute(arguments, input, Stdio::piped(), None, &self.on_line).await
     }

@@ -7,16 +7,19 @@ use std::io::{self, BufReader, Read};
 use std::path::Path;
 use std::process::Stdio;
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::time::timeout;
 
 use crate::options::flag;
 use crate::{Cli, Error, InlineConfig, Operation, Options, Report, Unsettled};
 use crate::{events, outputs, report, state};
 
 const EXEC_AGENT: &str = concat!("fixpoint/", env!("CARGO_PKG_VERSION"));
+const UNLOCK_WITHIN: Duration = Duration::from_secs(8);
 const MAX_NAME_BYTES: u64 = 4096;
 
 /// One stack of a project. Every method fails if the CLI does.
@@ -106,6 +109,14 @@ impl<'a> Stack<'a> {
         match read.await {
             Ok(mut report) => {
                 report.permalink = permalink.into_inner();
+                // A create under way shows that the lock is this run's. No one else could know that.
+                if up
+                    && matches!(verdict, Err(Error::Stopped))
+                    && !report.unfinished_creates.is_empty()
+                    && let Some(cli) = self.cli.after_kill()
+                {
+                    let _ = timeout(UNLOCK_WITHIN, cli.stack(self.name).break_locks()).await;
+                }
                 let verdict = report.explain(verdict);
                 (report, verdict)
             }

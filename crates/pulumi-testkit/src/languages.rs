@@ -61,7 +61,7 @@ fn on_path(name: &str) -> Option<PathBuf> {
 
 /// This host takes a project's options as flags only, which the CLI no longer passes.
 fn python_host(name: &str, cache: &Path) -> Provided {
-    let host = go::ensure("python-host", PYTHON_RECIPE, cache)?;
+    let host = go::ensure("pulumi-language-python-host", PYTHON_RECIPE, cache)?;
     let executor = "pulumi-language-python-exec";
     let executor = script(executor, &from_cli_sdk(&format!("python/cmd/{executor}"))?, cache)?;
     let (host, executor) = (quoted(&host), quoted(&executor));

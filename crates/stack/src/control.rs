@@ -196,6 +196,17 @@ impl Wiring {
         self.gauges.stack(change);
         self.wake(&self.stacks, |cx| &cx.stacks, stack.key(), change.priority());
         self.stack_readers.changed(&kinds::stack(), stack.key());
+        if let Some(before) = change.before()
+            && let Some(absorbed) = update::awaited_by(&before)
+            && update::awaited_by(stack) != Some(absorbed)
+        {
+            self.wake(
+                &self.updates,
+                |cx| &cx.updates,
+                stack.sibling(absorbed),
+                Priority::Background,
+            );
+        }
         // It may just have entered this shard, or left Updates that still carry its finalizer.
         if change.after().is_none() || change.before().is_none() {
             self.wake(&self.workspaces, |cx| &cx.workspaces, stack.key(), Priority::Background);
@@ -219,7 +230,9 @@ impl Wiring {
     fn update(&self, change: &Change<'_>) {
         let update = change.object();
         self.wake(&self.updates, |cx| &cx.updates, update.key(), change.priority());
-        if let Some((stack, _)) = update.owner_of_kind(&kinds::stack()) {
+        let owner = update.owner_of_kind(&kinds::stack()).map(|(stack, _)| stack);
+        let maker = || update::run_of(update).map(|_| update::workspace_key(update));
+        if let Some(stack) = owner.or_else(maker) {
             self.wake(&self.stacks, |cx| &cx.stacks, stack, change.priority());
         }
         if !update::is_complete(update) || change.before().is_some_and(|u| !update::is_complete(&u))

@@ -1248,22 +1248,6 @@ spec:
                     description: The name of its Update.
                     type: string
                 type: object
-              stoppedCreates:
-                description: >-
-                  Resources that a stopped run was creating, of which the state has no record. A
-                  request or `clearPendingCreates` lifts this.
-                properties:
-                  generation:
-                    description: The generation at which it was seen.
-                    format: int64
-                    type: integer
-                  reconcileRequest:
-                    description: The reconciliation request at which it was seen.
-                    type: string
-                  subject:
-                    description: What it is about.
-                    type: string
-                type: object
               workspaceReceipt:
                 description: >-
                   A keyed digest of the Workspace last applied, which spares a write while it
@@ -2496,22 +2480,6 @@ spec:
                     type: string
                   update:
                     description: The name of its Update.
-                    type: string
-                type: object
-              stoppedCreates:
-                description: >-
-                  Resources that a stopped run was creating, of which the state has no record. A
-                  request or `clearPendingCreates` lifts this.
-                properties:
-                  generation:
-                    description: The generation at which it was seen.
-                    format: int64
-                    type: integer
-                  reconcileRequest:
-                    description: The reconciliation request at which it was seen.
-                    type: string
-                  subject:
-                    description: What it is about.
                     type: string
                 type: object
               workspaceReceipt:

@@ -127,18 +127,15 @@ async fn canceling_and_stopping_interrupt_the_cli_which_unlocks() {
 #[tokio::test]
 async fn a_canceled_create_that_does_not_finish_stays_in_the_state() {
     let mut rig = Rig::start().await;
-    let mut up = rig.thing(UP, json!({}));
-    let started = Timestamp::now();
+    let up = rig.thing(UP, json!({}));
     rig.start_held("canceled", &up, "create").await;
     rig.client().cancel("canceled").await.unwrap();
     let outcome = rig.outcome("canceled").await;
     assert_eq!(outcome.failure.unwrap().reason, Reason::Canceled);
     assert_eq!(outcome.pending_creates, ["urn:pulumi:dev::demo::fixture:index:Thing::thing"]);
 
-    // Another pod has none of this one's records.
+    // Another pod has none of this one's records, so it could not release the lock.
     rig.relaunch("another").await;
-    let host = rig.client().info().await.unwrap().host;
-    up.recovery.dead_runs = vec![DeadRun { host, started, ended: Timestamp::now() }];
     rig.fail(&up, Reason::PendingCreates).await;
     assert_eq!(rig.read("thing.calls"), "create\n");
 }

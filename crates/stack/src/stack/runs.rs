@@ -43,7 +43,12 @@ impl Pass<'_> {
                 |update: &Object| update.owners().any(|owner| owner["uid"] == self.stack.uid());
             let (run, update) = if let Some(run) = self.status.current_update.clone() {
                 let update = updates.confirmed(&self.stack.sibling(&run.name)).await?;
-                (run, update.filter(own))
+                // The garbage collector takes a deleted Stack out of its Updates' owners.
+                let disowned = |update: &Object| {
+                    self.stack.is_terminating() && update::run_of(update).as_ref() == Some(&run)
+                };
+                let update = update.filter(|update| own(update) || disowned(update));
+                (run, update)
             } else {
                 // It was created, but the status that would have said so was never written.
                 let next = self.stack.sibling(&manifests::next_update(self.stack, &self.status));

@@ -29,6 +29,11 @@ pub fn run_of(update: &Object) -> Option<CurrentUpdate> {
     serde_json::from_str(update.annotation(names::RUN_ANNOTATION)?).ok()
 }
 
+/// The name of the Update whose result `stack` has yet to record.
+pub fn awaited_by(stack: &Object) -> Option<&str> {
+    stack["status"]["currentUpdate"]["name"].as_str()
+}
+
 /// What is left of a complete Update's time to live, if it has one.
 pub fn time_left(update: &Object, now: Timestamp) -> Option<Duration> {
     let ttl = duration(update["spec"]["ttlAfterCompleted"].as_str()?).ok()?;

@@ -84,7 +84,8 @@ impl Controller {
         };
         if is_complete(&update) {
             // A Stack looks after its own history.
-            return if stack.is_some() { Ok(Next::Done) } else { self.retire(&update).await };
+            let kept = stack.is_some() || self.is_awaited(&update);
+            return if kept { Ok(Next::Done) } else { self.retire(&update).await };
         }
         let pass = Pass {
             controller: &self,
@@ -95,6 +96,12 @@ impl Controller {
             stack,
         };
         pass.run().await
+    }
+
+    /// A foreground deletion of its Stack removes the owner reference, before the run has ended.
+    fn is_awaited(&self, update: &Object) -> bool {
+        let stack = self.cx.stacks.cache.get(&workspace_key(update));
+        stack.is_some_and(|stack| awaited_by(&stack) == Some(update.name()))
     }
 
     async fn retire(&self, update: &Object) -> Result<Next, Error> {

@@ -126,6 +126,19 @@ async fn a_foreground_deletion_during_a_create_destroys_what_that_made() {
 }
 
 #[tokio::test]
+async fn a_foreground_deletion_that_cuts_a_create_short_says_so_and_ends() {
+    let rig = mid_run(json!({"destroyOnFinalize": true})).await;
+    rig.api(V1, "Stack").await.delete("dev", &kube::api::DeleteParams::foreground()).await.unwrap();
+    rig.wait_until_gone(V1, "Stack", "dev").await;
+    rig.announces("PulumiWarning", "Thing::thing was interrupted; it may exist").await;
+    reconcile_testkit::eventually("its Updates to go", || async {
+        let left = rig.updates().await;
+        if left.is_empty() { Ok(()) } else { Err(json!(left)) }
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn the_run_after_a_lost_drift_check_may_release_its_lock() {
     let mut rig = Rig::start().await;
     rig.write("thing.hold-read", "");
