@@ -31,7 +31,7 @@ pub struct Args {
     /// Where to run [default: kind]
     #[arg(long)]
     cluster: Option<Driver>,
-    /// With `kind`: the node's image [default: $FIXPOINT_NODE_IMAGE, or else kind's for Kubernetes 1.34.3]
+    /// With `kind`: the node's image [default: `$FIXPOINT_NODE_IMAGE`, or else kind's for Kubernetes 1.34.3]
     #[arg(long, value_name = "IMAGE", conflicts_with = "context")]
     node_image: Option<String>,
     /// Only download and build what the run needs
