@@ -194,7 +194,7 @@ impl Follower<'_> {
     }
 
     fn announce(&self, object: &Object, gone: bool, before: Option<&Packed>, origin: Origin) {
-        if let Some(handler) = &self.shared.watch.handler {
+        for handler in &self.shared.watch.handlers {
             handler(&Change { object, gone, before, kind: &self.shared.watch.kind, origin });
         }
     }

@@ -60,7 +60,7 @@ pub struct Watch {
     manager: Option<&'static str>,
     trim: Option<Trim>,
     index: Option<Index>,
-    handler: Option<Handler>,
+    handlers: Vec<Handler>,
 }
 
 impl Watch {
@@ -76,7 +76,7 @@ impl Watch {
             manager: None,
             trim: None,
             index: None,
-            handler: None,
+            handlers: Vec::new(),
         }
     }
 
@@ -128,9 +128,9 @@ impl Watch {
     }
 
     /// Calls `handler` for each change that the watch reports, once the cache shows it. The
-    /// handler may read the cache, and must not block.
+    /// handler may read the cache, and must not block. Several are called in the order given.
     pub fn on_change(mut self, handler: impl Fn(&Change<'_>) + Send + Sync + 'static) -> Self {
-        self.handler = Some(Box::new(handler));
+        self.handlers.push(Box::new(handler));
         self
     }
 

@@ -289,3 +289,18 @@ async fn what_was_edited_or_deleted_before_the_start_is_no_backlog() {
     log.becomes(&["deleted Fresh", "edited Fresh", "settled Background", "unreported Background"])
         .await;
 }
+
+#[tokio::test]
+async fn every_handler_is_called_in_order() {
+    let bed = Bed::new().await;
+    bed.create(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "only"}}))
+        .await;
+    let log = Log::default();
+    let (first, second) = (log.clone(), log.clone());
+    let _cache = watch(&bed)
+        .fields("metadata.name=only")
+        .on_change(move |_| first.push("first".to_owned()))
+        .on_change(move |_| second.push("second".to_owned()))
+        .start();
+    log.becomes(&["first", "second"]).await;
+}
