@@ -31,24 +31,14 @@ impl Source {
             let message = format!("{name} is larger than the limit of {MAX_MIB} MiB");
             return Err(Finding::error(message).into());
         }
-        let decoded = match bytes {
-            [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-            [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-            _ => str::from_utf8(bytes).map(str::to_owned).map_err(|error| {
-                String::from_utf8_lossy(&bytes[..error.valid_up_to()]).into_owned()
-            }),
-        };
+        let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+        let source = Self::new(name, &text);
         // UTF-16 without its mark is valid UTF-8, full of NULs.
-        let decoded = decoded.and_then(|text| match text.split_once('\0') {
-            Some((before, _)) => Err(before.to_owned()),
-            None => Ok(text),
-        });
-        decoded.map(|text| Self::new(name.clone(), &text)).map_err(|readable| {
-            let source = Self::new(name, &format!("{readable}\u{FFFD}"));
-            let range = source.text.len() - '\u{FFFD}'.len_utf8()..source.text.len();
-            let fault = Finding::error("the text is not UTF-8, or UTF-16 with a byte-order mark");
-            fault.at(source.at(range)).help("save the file as UTF-8".to_owned()).into()
-        })
+        let is_fault = |it| it == '\0' || (malformed && it == char::REPLACEMENT_CHARACTER);
+        let Some(start) = source.text.find(is_fault) else { return Ok(source) };
+        let fault = Finding::error("the text is not UTF-8, or UTF-16 with a byte-order mark");
+        let place = source.at(start..start + 1);
+        Err(fault.at(place).help("save the file as UTF-8".to_owned()).into())
     }
 
     fn new(name: String, text: &str) -> Rc<Self> {
@@ -77,15 +67,4 @@ impl Source {
         let last = range.start + self.text[range.clone()].trim_end().len();
         start..self.text[last..].find('\n').map_or(self.text.len(), |offset| last + offset)
     }
-}
-
-/// The text, or as much of it as comes before a fault.
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, String> {
-    let (pairs, odd) = bytes.as_chunks();
-    let mut text = String::new();
-    for decoded in char::decode_utf16(pairs.iter().copied().map(unit)) {
-        let Ok(character) = decoded else { return Err(text) };
-        text.push(character);
-    }
-    if odd.is_empty() { Ok(text) } else { Err(text) }
 }
