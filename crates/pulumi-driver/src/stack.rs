@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use tokio::time::timeout;
 
@@ -128,6 +128,17 @@ impl<'a> Stack<'a> {
     pub async fn unsettled(self) -> Result<Unsettled, Error> {
         let export = self.cli.query(self.command(&["stack", "export"])).await?;
         parse::<state::Export>(export).await.map(Unsettled::from)
+    }
+
+    /// Whether it holds nothing and has no history, as when it has just been created.
+    pub async fn is_unused(self) -> Result<bool, Error> {
+        let export = self.cli.query(self.command(&["stack", "export"])).await?;
+        if !parse::<state::Export>(export).await?.is_empty() {
+            return Ok(false);
+        }
+        let history = self.command(&["stack", "history", "--json", "--page-size=1"]);
+        let updates: Option<Vec<IgnoredAny>> = parse(self.cli.query(history).await?).await?;
+        Ok(updates.unwrap_or_default().is_empty())
     }
 
     /// The secret values in the stack's state, in clear.

@@ -25,6 +25,14 @@ pub(crate) struct Export {
     deployment: Option<Deployment>,
 }
 
+impl Export {
+    pub(crate) fn is_empty(&self) -> bool {
+        let is_empty =
+            |it: &Deployment| it.resources.is_empty() && it.pending_operations.is_empty();
+        self.deployment.as_ref().is_none_or(is_empty)
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Deployment {

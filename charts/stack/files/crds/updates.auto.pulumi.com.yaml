@@ -113,6 +113,11 @@ spec:
                       - endTime
                       type: object
                     type: array
+                  deployed:
+                    description: >-
+                      The stack has been updated, so a destroy fails if it finds a new, empty one in
+                      its place.
+                    type: boolean
                 type: object
               refresh:
                 description: Refresh the state first. Not for refresh.

@@ -147,6 +147,8 @@ pub struct Recovery {
     /// Let an up forget creates that were cut short, instead of failing as `PendingCreates`. The
     /// resources may exist, and would be orphaned.
     pub clear_pending_creates: bool,
+    /// A run has succeeded on this stack, so a destroy fails if it finds one that was never used.
+    pub deployed: bool,
 }
 
 /// A run whose CLI is known to be dead.

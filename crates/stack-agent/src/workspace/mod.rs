@@ -231,7 +231,12 @@ impl Workspace {
             Operation::Preview { .. } => Engine::Preview { save_plan: plan.as_deref() },
             Operation::Refresh => Engine::Refresh { clear_pending_creates: false },
             Operation::DetectDrift => Engine::PreviewRefresh,
-            Operation::Destroy { .. } => Engine::Destroy,
+            Operation::Destroy { .. } => {
+                if request.recovery.deployed && stack.is_unused().await.map_err(&blame)? {
+                    return Err(lost_state());
+                }
+                Engine::Destroy
+            }
         };
         (session.job.enter)(Phase::Running);
         let identity = outcome.locations.get(&request.stack).map(|it| it.identity.clone());
@@ -274,6 +279,13 @@ impl Workspace {
         }
         Ok(())
     }
+}
+
+/// A workspace that starts again creates its stack if the backend has lost it.
+fn lost_state() -> Failure {
+    let message = "the stack is new and empty, so the state of what was deployed is lost and its \
+        resources may still exist. Restore the state, or set destroyOnFinalize to false";
+    Failure::new(Reason::UpdateFailed, message)
 }
 
 fn pending_creates(outcome: &Outcome) -> Failure {

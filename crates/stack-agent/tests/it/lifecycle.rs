@@ -219,3 +219,13 @@ async fn wait_until_dead(pid: &str) {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_stack_that_was_emptied_by_a_destroy_does_not_count_as_lost() {
+    let rig = Rig::start().await;
+    rig.succeed(&rig.thing(UP, json!({}))).await;
+    let mut destroy = rig.thing(Operation::Destroy { remove: false }, json!({}));
+    destroy.recovery.deployed = true;
+    assert_eq!(rig.succeed(&destroy).await.counts["delete"], 2);
+    assert_eq!(rig.succeed(&destroy).await.counts.get("delete"), None);
+}

@@ -93,6 +93,9 @@ pub struct Recovery {
     pub dead_runs: Vec<DeadRun>,
     /// Forget resources whose creation was interrupted. Any that were in fact created are orphaned.
     pub clear_pending_creates: bool,
+    /// The stack has been updated, so a destroy fails if it finds a new, empty one in its place.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub deployed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -131,11 +131,13 @@ pub fn update(
     workspace: &Object,
     (order, run): (&Order, &CurrentUpdate),
 ) -> Result<Value, String> {
+    let destroys = order.kind == UpdateType::Destroy;
+    let last = status.last_update.as_ref();
     let recovery = Recovery {
         dead_runs: status.dead_runs.clone(),
         clear_pending_creates: spec.clear_pending_creates && order.kind == UpdateType::Up,
+        deployed: destroys && last.is_some_and(|last| !last.last_successful_commit.is_empty()),
     };
-    let destroys = order.kind == UpdateType::Destroy;
     let own = without_empty(json!({
         "ttlAfterCompleted": "24h0m0s",
         "message": order.cause.to_string(),

@@ -106,6 +106,7 @@ pub fn request(spec: &UpdateSpec, setup: Setup, plan_copy: Option<Secret>) -> Ru
     let recovery = protocol::Recovery {
         dead_runs: wanted.dead_runs.into_iter().map(dead).collect(),
         clear_pending_creates: wanted.clear_pending_creates,
+        deployed: wanted.deployed,
     };
     let timeout_seconds = spec.timeout_seconds.map(Into::into);
     RunRequest {

@@ -129,6 +129,31 @@ async fn a_deletion_whose_cascade_nothing_shows_any_more_waits_to_be_told() {
 }
 
 #[tokio::test]
+async fn a_destroy_does_not_take_a_stack_that_was_made_again_for_the_deployed_one() {
+    let mut rig = Rig::start().await;
+    let spec = json!({"destroyOnFinalize": true, "retryMaxBackoffDurationSeconds": 1});
+    rig.deploy("one", spec).await;
+    let (state, saved) = (rig.path("backend/.pulumi"), rig.path("saved"));
+    std::fs::rename(&state, &saved).unwrap();
+    rig.lose_workspace().await;
+    // As a workspace pod does when it starts again. A local agent waits until it is needed.
+    rig.write("Pulumi.yaml", "{name: app, runtime: yaml}");
+    let mut init = std::process::Command::new(rig.pulumi.path_of(pulumi_testkit::programs::PULUMI));
+    init.envs(rig.pulumi.env()).current_dir(rig.path(""));
+    let made =
+        init.args(["stack", "init", "--no-select", "organization/app/dev"]).output().unwrap();
+    assert!(made.status.success(), "{made:?}");
+    rig.remove("Pulumi.yaml");
+
+    rig.delete(V1, "Stack", "dev").await;
+    rig.says("dev", "Reconciling", "RetryingAfterFailure", "the stack is new and empty").await;
+    assert_eq!(rig.read("thing"), "one");
+    std::fs::rename(saved.join("stacks/app/dev.json"), state.join("stacks/app/dev.json")).unwrap();
+    rig.wait_until_gone(V1, "Stack", "dev").await;
+    assert!(!rig.path("thing").exists());
+}
+
+#[tokio::test]
 async fn a_destroy_acts_where_the_last_update_did_and_creates_no_stack() {
     let mut rig = Rig::start().await;
     let (repository, source) = rig.repository().await;
