@@ -8,6 +8,7 @@ additionalLabels: {}
 # Holds the controller, and the agent that workspace pods copy from it.
 image:
   # No image is published: build one with `cargo xtask image stack`, push it to your registry, and name it here.
+  # With neither set, it is localhost/fixpoint/stack, as loaded from its archive.
   registry: ""
   repository: fixpoint/stack
   # Defaults to the chart's appVersion. A digest wins over the tag.

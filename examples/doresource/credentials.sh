@@ -22,4 +22,6 @@ users:
       token: {{.data.token | base64decode}}
 ")
 printf '%s\n' "$kubeconfig" |
-  kubectl -n doresource create secret generic example-credentials --from-file KUBECONFIG_CONTENT=/dev/stdin
+  kubectl -n doresource create secret generic example-credentials --from-file KUBECONFIG_CONTENT=/dev/stdin \
+    --dry-run=client --output yaml |
+  kubectl apply --server-side -f -

@@ -13,7 +13,7 @@
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: {{ printf "%s-doresource-%s-role" $name $role | trunc 63 | trimSuffix "-" | quote }}
+  name: {{ printf "%s-doresource-%s-role" $name $role | quote }}
   labels: {{- $labels | nindent 4 }}
 rules:
   - {apiGroups: [do.pulumi.com], resources: [doresources], verbs: {{ toJson $verbs }}}

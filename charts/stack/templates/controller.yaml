@@ -43,7 +43,9 @@
 {{- define "stack.settings" -}}
 {{- $values := .Values }}
 {{- $image := deepCopy $values.image }}
-{{- $_ := set $image "repository" (list $image.registry $image.repository | compact | join "/") }}
+{{- /* With no host, a node would pull a stranger's image from Docker Hub. */}}
+{{- $registry := $image.registry | default (ternary "localhost" "" (eq $image.repository "fixpoint/stack")) }}
+{{- $_ := set $image "repository" (list $registry $image.repository | compact | join "/") }}
 {{- $account := include "fixpoint.serviceAccountName" . }}
 {{- $confined := and $values.rbac.createRole (not $values.rbac.createClusterRole) }}
 {{- $limit := $values.flux.maxUntarSizeBytes -}}

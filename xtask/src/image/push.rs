@@ -20,6 +20,8 @@ pub fn reference(repository: &str, tag: &str) -> Result<Reference> {
         !repository.contains("://") && (host == "localhost" || host.contains(['.', ':'])),
         "{repository:?} must begin with a registry's host, as in registry.example.com/team",
     );
+    url::Url::parse(&format!("https://{host}"))
+        .with_context(|| format!("{host:?} is not a valid host"))?;
     let text = format!("{repository}:{tag}");
     text.parse().with_context(|| format!("{text:?} is not a valid image reference"))
 }

@@ -17,7 +17,7 @@ const SEED: &str = "FIXPOINT_EXPLORE_SEED";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Passed to `cargo test`, such as `-p reconcile-core prune -- --nocapture`
+    /// Passed to `cargo test`, such as `prune -- --nocapture`. With none, test programs run two at a time
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     args: Vec<String>,
 }

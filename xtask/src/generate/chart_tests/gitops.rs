@@ -1,5 +1,6 @@
 //! Every chart, as Flux, Argo CD and OpenShift need it, and as a release names its images.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -51,6 +52,27 @@ fn each_chart_renders_alone_from_a_checkout_without_links() {
         copy_as_flux_does(&workspace::root().join("charts").join(chart), checkout.path());
         let objects = render(&format!("r {}", checkout.path().display()), &Value::Null);
         assert_eq!(of_kind(&objects, "Deployment").count(), 1, "{chart}");
+    }
+}
+
+#[test]
+fn the_longest_release_name_gives_no_two_objects_one_name() {
+    for chart in CHARTS {
+        let objects = render(&format!("{} charts/{chart}", "a".repeat(53)), &Value::Null);
+        let mut seen = HashSet::new();
+        for object in &objects {
+            let name = format!("{} {}", object["kind"], object["metadata"]["name"]);
+            assert!(seen.insert(name.clone()), "{chart} has {name} twice");
+        }
+    }
+}
+
+#[test]
+fn no_default_image_comes_from_a_public_registry() {
+    for chart in CHARTS {
+        let objects = render(&format!("r charts/{chart}"), &Value::Null);
+        let image = format!("localhost/fixpoint/{chart}:{}", crate::image::VERSION);
+        assert_eq!(pod(&objects)["containers"][0]["image"], image);
     }
 }
 
