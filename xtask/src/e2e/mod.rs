@@ -35,7 +35,7 @@ pub struct Args {
     #[arg(long, value_name = "IMAGE", conflicts_with = "context")]
     node_image: Option<String>,
     /// Only download and build what the run needs
-    #[arg(long)]
+    #[arg(long, overrides_with = "no_run")]
     no_run: bool,
     /// With `existing`: the kubeconfig context to use
     #[arg(long, required_if_eq("cluster", "existing"), requires = "cluster")]
