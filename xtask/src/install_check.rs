@@ -23,6 +23,9 @@ pub fn run(args: &Args) -> Result<()> {
         url::Url::from_file_path(root).map_err(|()| anyhow!("the checkout has no URL"))?;
     let runtime = tokio::runtime::Runtime::new()?;
     for controller in catalog::select(args.controller.as_deref())? {
+        if args.controller.is_none() && controller.role != Role::Controller {
+            continue;
+        }
         ensure!(controller.role == Role::Controller, "{} is not a controller", controller.name);
         let path = format!("crates/{}", controller.name);
         for source in [&["--path", &path][..], &["--git", repository.as_str(), controller.name]] {
