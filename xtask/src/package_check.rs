@@ -13,7 +13,10 @@ use crate::command::Run;
 use crate::image::VERSION;
 use crate::workspace;
 
-const PUBLISHED: [&str; 3] = ["reconcile-core", "operator-shell", "reconcile-testkit"];
+const PUBLISHED: [&str; 5] =
+    ["secret-redactor", "server-kit", "reconcile-core", "operator-shell", "reconcile-testkit"];
+/// Those that an operator names itself. They bring the others.
+const DIRECT: [&str; 3] = ["reconcile-core", "operator-shell", "reconcile-testkit"];
 const EXAMPLE: &str = "crates/example-operator";
 
 pub fn run() -> Result<()> {
@@ -56,10 +59,12 @@ fn standalone(manifest: &str) -> Result<String> {
     let mut manifest = manifest.replace("[lints]\nworkspace = true\n", "");
     manifest += "[profile.dev]\ndebug = \"line-tables-only\"\n";
     manifest += "[profile.dev.package.\"*\"]\ndebug = false\n[patch.crates-io]\n";
-    for name in PUBLISHED {
-        let by_path = format!("{{ path = \"../{name}\" }}");
+    for name in DIRECT {
+        let by_path = format!("path = \"../{name}\"");
         ensure!(manifest.contains(&by_path), "the example does not depend on {name}");
-        manifest = manifest.replace(&by_path, &format!("\"={VERSION}\""));
+        manifest = manifest.replace(&by_path, &format!("version = \"={VERSION}\""));
+    }
+    for name in PUBLISHED {
         writeln!(manifest, "{name} = {{ path = \"packaged/{name}-{VERSION}\" }}")?;
     }
     Ok(manifest)

@@ -3,12 +3,10 @@
 use std::sync::Arc;
 
 use rustls::{
-    ClientConfig, RootCertStore, ServerConfig,
-    crypto::aws_lc_rs::default_provider,
+    ClientConfig, ServerConfig,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
-    server::WebPkiClientVerifier,
-    version::TLS13,
 };
+use server_kit::tls;
 
 /// The name in every runner's certificate. The key tells runners apart.
 pub(crate) const SERVER_NAME: &str = "doresource-runner";
@@ -33,8 +31,8 @@ impl Keys {
     /// # Errors
     /// If the operating system gives no random bytes.
     pub fn generate() -> Result<Self, KeyError> {
-        let made = rcgen::generate_simple_self_signed([SERVER_NAME.into()]).map_err(unusable)?;
-        Self::from_pem(&(made.cert.pem() + &made.signing_key.serialize_pem()))
+        let made = tls::self_signed(&[SERVER_NAME]).map_err(unusable)?;
+        Self::from_pem(&(made.certificate + &made.key))
     }
 
     /// Reads what [`to_pem`](Self::to_pem) wrote.
@@ -48,24 +46,8 @@ impl Keys {
             .map_err(|_| unusable("there is no certificate in PEM"))?;
         let key = PrivateKeyDer::from_pem_slice(text)
             .map_err(|_| unusable("there is no private key in PEM"))?;
-        let mut roots = RootCertStore::empty();
-        roots.add(certificate.clone()).map_err(unusable)?;
-        let (roots, crypto) = (Arc::new(roots), Arc::new(default_provider()));
-
-        let callers = WebPkiClientVerifier::builder_with_provider(roots.clone(), crypto.clone());
-        let server = ServerConfig::builder_with_provider(crypto.clone())
-            .with_protocol_versions(&[&TLS13])
-            .map_err(unusable)?
-            .with_client_cert_verifier(callers.build().map_err(unusable)?)
-            .with_single_cert(vec![certificate.clone()], key.clone_key())
-            .map_err(unusable)?;
-        let client = ClientConfig::builder_with_provider(crypto)
-            .with_protocol_versions(&[&TLS13])
-            .map_err(unusable)?
-            .with_root_certificates(roots)
-            .with_client_auth_cert(vec![certificate], key)
-            .map_err(unusable)?;
-        Ok(Self { pem: pem.to_owned(), client: client.into(), server: server.into() })
+        let (client, server) = tls::mutual(certificate, key).map_err(unusable)?;
+        Ok(Self { pem: pem.to_owned(), client, server })
     }
 
     /// The content of the file for `--keys`. It is secret.

@@ -3,21 +3,17 @@
 mod access;
 mod tls;
 
-use std::{collections::VecDeque, convert::Infallible, net::SocketAddr, sync::Arc, time::Duration};
+use std::{convert::Infallible, future::pending, net::SocketAddr, sync::Arc, time::Duration};
 
 use access::Access;
 use http::{HeaderValue, Request, Response, StatusCode, header::CONTENT_TYPE};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use prometheus::{Registry, TextEncoder};
+use server_kit::accept::{Limit, Server, Stream};
 use tls::Tls;
-use tokio::{
-    io::{AsyncRead, AsyncWrite},
-    net::TcpListener,
-    task::JoinSet,
-    time::{sleep, timeout},
-};
-use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tokio::{net::TcpListener, task::JoinSet, time::timeout};
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     Error,
@@ -27,7 +23,7 @@ use crate::{
 
 /// Per endpoint. One more closes the oldest, so that idle connections cannot keep the kubelet out.
 const MAX_CONNECTIONS: usize = 64;
-/// Each connection serves one request, and must be done within this.
+/// Each connection serves one request, and has this long for its handshake and again for the request.
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Both endpoints. They stop when this is dropped.
@@ -37,10 +33,9 @@ pub(crate) struct Servers {
     _tasks: JoinSet<()>,
 }
 
-#[expect(clippy::large_enum_variant, reason = "there is one of each")]
 enum Endpoint {
     Probes { readiness: Readiness, shutdown: CancellationToken },
-    Metrics { registry: Registry, secure: Option<(Tls, Access)> },
+    Metrics { registry: Registry, access: Option<Box<Access>> },
 }
 
 impl Servers {
@@ -55,7 +50,7 @@ impl Servers {
         let probes = listen("health-probe-bind-address", &flags.health_probe_bind_address).await?;
         let probe_address = probes.map(|(listener, address)| {
             tracing::info!(%address, "serving probes");
-            tasks.spawn(accept(listener, Endpoint::Probes { readiness, shutdown }));
+            tasks.spawn(accept(listener, None, Endpoint::Probes { readiness, shutdown }));
             address
         });
         let mut metrics_address = None;
@@ -68,8 +63,8 @@ impl Servers {
                 .transpose()
                 .map_err(Error::MetricsCertificate)?;
             tracing::info!(%address, secure = flags.metrics_secure, "serving metrics");
-            let secure = tls.map(|tls| (tls, Access::new(client)));
-            tasks.spawn(accept(listener, Endpoint::Metrics { registry, secure }));
+            let access = flags.metrics_secure.then(|| Box::new(Access::new(client)));
+            tasks.spawn(accept(listener, tls, Endpoint::Metrics { registry, access }));
             metrics_address = Some(address);
         }
         Ok(Self { probe_address, metrics_address, _tasks: tasks })
@@ -86,38 +81,20 @@ async fn listen(
     Ok(Some((listener, bound)))
 }
 
-async fn accept(listener: TcpListener, endpoint: Endpoint) {
-    let endpoint = Arc::new(endpoint);
-    let mut connections: VecDeque<AbortOnDropHandle<_>> = VecDeque::new();
-    loop {
-        let stream = match listener.accept().await {
-            Ok((stream, _)) => stream,
-            Err(error) => {
-                tracing::warn!(%error, "cannot accept a connection");
-                sleep(Duration::from_secs(1)).await;
-                continue;
-            }
-        };
-        connections.retain(|connection| !connection.is_finished());
-        if connections.len() >= MAX_CONNECTIONS {
-            connections.pop_front();
-        }
-        let endpoint = Arc::clone(&endpoint);
-        let connection = tokio::spawn(timeout(CONNECTION_TIMEOUT, async move {
-            let Endpoint::Metrics { secure: Some((tls, _)), .. } = &*endpoint else {
-                return endpoint.serve(stream).await;
-            };
-            match tls.acceptor().accept(stream).await {
-                Ok(stream) => endpoint.serve(stream).await,
-                Err(error) => tracing::debug!(%error, "TLS handshake failed"),
-            }
-        }));
-        connections.push_back(AbortOnDropHandle::new(connection));
+async fn accept(listener: TcpListener, tls: Option<Tls>, endpoint: Endpoint) {
+    let mut server = Server::new(listener).limit(Limit::CloseOldest(MAX_CONNECTIONS));
+    if let Some(tls) = tls {
+        server = server.tls(CONNECTION_TIMEOUT, move || tls.config());
     }
+    let endpoint = Arc::new(endpoint);
+    let serve = |stream| async move {
+        let _ = timeout(CONNECTION_TIMEOUT, endpoint.serve(stream)).await;
+    };
+    server.run_until(pending(), serve).await.ended().await;
 }
 
 impl Endpoint {
-    async fn serve(&self, stream: impl AsyncRead + AsyncWrite + Unpin) {
+    async fn serve(&self, stream: Stream) {
         let service =
             service_fn(|request| async move { Ok::<_, Infallible>(self.answer(request).await) });
         let mut http = http1::Builder::new();
@@ -143,8 +120,8 @@ impl Endpoint {
                     format!("waiting for {}", gates.join(", ")),
                 ),
             },
-            (Self::Metrics { registry, secure }, "/metrics") => {
-                if let Some((_, access)) = secure
+            (Self::Metrics { registry, access }, "/metrics") => {
+                if let Some(access) = access
                     && let Err(status) = access.check(&request.headers).await
                 {
                     return text(status, status.canonical_reason().unwrap_or_default());

@@ -1,22 +1,22 @@
 //! Logs and traces.
 
 mod logs;
+#[cfg(feature = "otlp")]
 mod traces;
-
-use std::time::Duration;
+mod variables;
 
 pub(crate) use logs::LogFlags;
-use opentelemetry::trace::TracerProvider;
-use opentelemetry_sdk::trace::SdkTracerProvider;
-use tracing::{Level, Metadata};
-use tracing_subscriber::{Layer, filter::filter_fn, layer::SubscriberExt, util::SubscriberInitExt};
+use tracing::Metadata;
+use tracing_subscriber::{filter::filter_fn, layer::SubscriberExt, util::SubscriberInitExt};
 
 use crate::Error;
 
-const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
-
 /// The process's subscriber. Dropping it sends the spans that are still buffered.
-pub(crate) struct Telemetry(Option<SdkTracerProvider>);
+#[must_use]
+pub(crate) struct Telemetry {
+    #[cfg(feature = "otlp")]
+    _traces: Option<traces::Traces>,
+}
 
 impl Telemetry {
     /// Must be called inside a runtime, and dropped outside it.
@@ -25,20 +25,19 @@ impl Telemetry {
         name: &'static str,
         version: &'static str,
     ) -> Result<Self, Error> {
-        let provider = traces::provider(name, version)
-            .map_err(|source| Error::Telemetry { what: "traces", source })?;
-        let traces = provider.as_ref().map(|provider| {
-            let layer =
-                tracing_opentelemetry::layer().with_tracer(provider.tracer("operator-shell"));
-            layer
-                .with_location(false)
-                .with_threads(false)
-                .with_filter(filter_fn(|site| *site.level() <= Level::INFO))
-        });
+        let no_traces = |source| Error::Telemetry { what: "traces", source };
+        let wants_traces = variables::is_requested(|name| std::env::var(name).ok())
+            .map_err(|problem| no_traces(problem.into()))?;
+        #[cfg(feature = "otlp")]
+        let traces = wants_traces
+            .then(|| traces::Traces::start(name, version))
+            .transpose()
+            .map_err(no_traces)?;
         let failed = |source| Error::Telemetry { what: "logs", source };
-        tracing_subscriber::registry()
-            .with(logs::layer(flags).map_err(failed)?)
-            .with(traces)
+        let subscriber = tracing_subscriber::registry().with(logs::layer(flags).map_err(failed)?);
+        #[cfg(feature = "otlp")]
+        let subscriber = subscriber.with(traces.as_ref().map(traces::Traces::layer));
+        subscriber
             .with(filter_fn(|site| !may_quote_secrets(site)))
             .try_init()
             .map_err(|error| failed(error.into()))?;
@@ -47,7 +46,16 @@ impl Telemetry {
             let captured = backtrace.status() == std::backtrace::BacktraceStatus::Captured;
             tracing::error!(backtrace = captured.then(|| backtrace.to_string()), "{panic}");
         }));
-        Ok(Self(provider))
+        if wants_traces && !cfg!(feature = "otlp") {
+            tracing::warn!(
+                "the OTEL_* variables ask for traces, but none are sent: {name} {version} was built \
+                 without the feature `otlp` of operator-shell"
+            );
+        }
+        Ok(Self {
+            #[cfg(feature = "otlp")]
+            _traces: traces,
+        })
     }
 }
 
@@ -55,14 +63,4 @@ impl Telemetry {
 /// the caller, so nothing is lost by silencing it at every level.
 fn may_quote_secrets(site: &Metadata<'_>) -> bool {
     site.target().starts_with("kube_client")
-}
-
-impl Drop for Telemetry {
-    fn drop(&mut self) {
-        if let Some(Err(error)) =
-            self.0.as_ref().map(|provider| provider.shutdown_with_timeout(FLUSH_TIMEOUT))
-        {
-            tracing::warn!(%error, "cannot send the last spans");
-        }
-    }
 }

@@ -51,7 +51,9 @@ mod workspace;
 
 pub use client::{Client, ClientError};
 pub use command::main;
-pub use local::{LOG_FILE, LocalAgent, LocalError};
+pub use local::{LocalAgent, LocalError};
+pub use server_kit::local::LOG_FILE;
+use server_kit::local::write_private;
 pub use tls::{Identity, TlsError};
 
 /// The port that `serve` listens on, unless `--listen` says otherwise.
@@ -68,14 +70,6 @@ fn random_hex(bytes: usize) -> std::io::Result<String> {
     let mut random = vec![0; bytes];
     aws_lc_rs::rand::fill(&mut random).map_err(|_| std::io::Error::other("no randomness"))?;
     Ok(hex::encode(random))
-}
-
-/// Replaces `path` in one step with a file that only this user can read.
-fn write_private(path: &std::path::Path, content: &[u8]) -> std::io::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-    std::io::Write::write_all(&mut file, content)?;
-    file.persist(path)?;
-    Ok(())
 }
 
 /// This machine's name, as the CLI writes it into locks.

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use rustls::{ClientConfig, ServerConfig};
+use server_kit::tls;
 
 use crate::protocol::Secret;
 
@@ -32,9 +32,8 @@ impl Identity {
     /// # Errors
     /// If the system has no randomness to give.
     pub fn generate() -> Result<Self, TlsError> {
-        let made =
-            rcgen::generate_simple_self_signed([SERVER_NAME.to_owned()]).map_err(unusable)?;
-        Ok(Self { certificate: made.cert.pem(), key: made.signing_key.serialize_pem().into() })
+        let made = tls::self_signed(&[SERVER_NAME]).map_err(unusable)?;
+        Ok(Self { certificate: made.certificate, key: made.key.into() })
     }
 
     /// The settings of a server that has this identity.
@@ -44,26 +43,12 @@ impl Identity {
     pub fn server_config(&self) -> Result<Arc<ServerConfig>, TlsError> {
         let key = PrivateKeyDer::from_pem_slice(self.key.expose().as_bytes())
             .map_err(|_: pem::Error| unusable("the key is not in PEM"))?;
-        let chain = vec![parse(&self.certificate)?];
-        let config = ServerConfig::builder_with_provider(Arc::new(default_provider()))
-            .with_safe_default_protocol_versions()
-            .map_err(unusable)?
-            .with_no_client_auth()
-            .with_single_cert(chain, key);
-        Ok(Arc::new(config.map_err(unusable)?))
+        tls::server(vec![parse(&self.certificate)?], key).map_err(unusable)
     }
 }
 
 pub(crate) fn client_config(certificate: &str) -> Result<Arc<ClientConfig>, TlsError> {
-    let mut roots = RootCertStore::empty();
-    roots.add(parse(certificate)?).map_err(unusable)?;
-    Ok(Arc::new(
-        ClientConfig::builder_with_provider(Arc::new(default_provider()))
-            .with_safe_default_protocol_versions()
-            .map_err(unusable)?
-            .with_root_certificates(roots)
-            .with_no_client_auth(),
-    ))
+    tls::client(parse(certificate)?).map_err(unusable)
 }
 
 fn parse(certificate: &str) -> Result<CertificateDer<'static>, TlsError> {

@@ -1,9 +1,10 @@
 //! `cargo xtask generate`: each chart's CRDs and the API reference, from what the controllers print,
-//! and each chart's copy of the library chart.
+//! each chart's copy of the library chart, and the protobuf types.
 
 #[cfg(test)]
 mod chart_tests;
 mod library;
+mod protobuf;
 mod reference;
 
 use std::collections::BTreeMap;
@@ -35,7 +36,11 @@ pub fn run(args: &Args) -> Result<()> {
         ensure!(controllers.contains(name), "no chart is named {name}; there are {controllers:?}");
         controllers = vec![name.clone()];
     }
-    let mut stale = Files::new();
+    let mut stale = only_stale(root, protobuf::types(root)?);
+    if !args.check {
+        // First, since the controllers are compiled from them.
+        write(root, &std::mem::take(&mut stale))?;
+    }
     for name in &controllers {
         stale.extend(stale_files(root, name, &print_crds(name)?)?);
         stale.extend(only_stale(root, library::copy(root, name)?));

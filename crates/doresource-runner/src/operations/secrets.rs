@@ -1,24 +1,24 @@
 //! Keeps secrets marked in state, and out of messages.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
-use pulumi_driver::Redactor;
+use secret_redactor::Redactor;
 use serde_json::{Map, Value};
 
 use crate::protocol::{Request, SIGNATURE_KEY, State, as_secret, has_secret, secret, shorten};
 
 const MAX_MESSAGE_BYTES: usize = 4096;
+/// Masking anything shorter would garble messages.
+const MIN_BYTES: usize = 3;
 /// A credential is often a document. A word of this length in it is likely the key itself.
 const MIN_WORD_BYTES: usize = 16;
 
 /// The secret values of one request.
-#[derive(Default)]
 pub struct Secrets(Redactor);
 
 impl Secrets {
     pub fn of(request: &Request, partial: Option<&State>) -> Self {
-        let mut secrets = Self::default();
+        let mut secrets = Self(Redactor::new("(redacted)", MIN_BYTES));
         for credential in request.credentials.0.values() {
-            secrets.add(credential);
+            secrets.0.add(credential);
             let words = credential.split(|it: char| it.is_whitespace() || "\"',".contains(it));
             let keys = words.filter(|word| word.len() >= MIN_WORD_BYTES && !word.contains("://"));
             keys.for_each(|key| secrets.0.add(key));
@@ -38,20 +38,15 @@ impl Secrets {
             _ if let Some(inner) = as_secret(value) => self.collect(inner, true),
             Value::Array(items) => items.iter().for_each(|item| self.collect(item, inside)),
             Value::Object(fields) => fields.values().for_each(|field| self.collect(field, inside)),
-            Value::String(text) if inside => self.add(text),
-            Value::Number(number) if inside => self.add(&number.to_string()),
+            Value::String(text) if inside => self.0.add(text),
+            Value::Number(number) if inside => self.0.add(&number.to_string()),
             _ => {}
         }
     }
 
-    fn add(&mut self, text: &str) {
-        self.0.add(text);
-        self.0.add(&STANDARD.encode(text));
-    }
-
     /// Cuts only afterwards, so that no secret escapes by losing its end.
     pub fn redact(&self, text: &str) -> String {
-        shorten(&self.0.redact_with(text, "(redacted)"), MAX_MESSAGE_BYTES)
+        shorten(&self.0.redact(text), MAX_MESSAGE_BYTES)
     }
 }
 

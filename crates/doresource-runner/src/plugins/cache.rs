@@ -2,14 +2,14 @@
 
 use std::{
     fs::{self, File, Permissions, TryLockError},
-    io::{self, BufReader, ErrorKind, Read, Seek},
+    io,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use flate2::bufread::MultiGzDecoder;
 use semver::Version;
+use server_kit::unpack::{self, Entries};
 
 use super::{download, environment::entries};
 use crate::{
@@ -74,9 +74,9 @@ pub async fn install(
         let _ = fs::remove_dir_all(beside(&target, "unpacking"));
         outcome
     });
-    unpacked.await.map_err(|error| match error.kind() {
-        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => unwritable(error),
-        _ => failed(&format!("its archive is unusable: {}", crate::causes(&error))),
+    unpacked.await.map_err(|error| match error.into() {
+        unpack::Error::NoRoom(error) => unwritable(error),
+        error => failed(&format!("its archive is unusable: {}", crate::causes(&error))),
     })?;
     tracing::info!(plugin = name, %version, "installed");
     Ok(folder)
@@ -104,18 +104,15 @@ async fn lock(folder: &Path) -> io::Result<File> {
     }
 }
 
-fn unpack(mut archive: File, folder: &Path, program: &str) -> io::Result<()> {
+fn unpack(archive: File, folder: &Path, program: &str) -> io::Result<()> {
     let draft = beside(folder, "unpacking");
     let _ = fs::remove_dir_all(&draft);
-    archive.rewind()?;
-    let mut content = MultiGzDecoder::new(BufReader::new(archive)).take(MAX_UNPACKED_BYTES);
-    // Entries cannot write outside the folder. The checksum is only read at the very end.
-    let unpacked = tar::Archive::new(&mut content).unpack(&draft);
-    let unpacked = unpacked.and_then(|()| io::copy(&mut content, &mut io::sink()));
-    if content.limit() == 0 {
-        return Err(io::Error::other("it unpacks to more than 8 GiB"));
-    }
-    unpacked?;
+    unpack::tar_gz(archive, &draft, MAX_UNPACKED_BYTES, Entries::All).map_err(
+        |error| match error {
+            unpack::Error::TooLarge(_) => io::Error::other("it unpacks to more than 8 GiB"),
+            unpack::Error::NoRoom(error) | unpack::Error::Unusable(error) => error,
+        },
+    )?;
     if fs::symlink_metadata(draft.join(program)).is_ok_and(|it| it.is_file()) {
         fs::set_permissions(draft.join(program), Permissions::from_mode(0o755))?;
         File::open(draft.join(program))?.sync_all()?;

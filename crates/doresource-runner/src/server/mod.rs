@@ -16,14 +16,14 @@ use hyper::{server::conn::http2, service::service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use pulumi_driver::processes::{kill_descendants, supervise};
 use rustix::process::{Pid, Signal, getppid, set_parent_process_death_signal};
+use server_kit::accept::{Server, Stream};
 use tokio::{
-    net::{TcpListener, TcpStream},
+    net::TcpListener,
     signal::unix::{SignalKind, signal},
     sync::watch,
     time::{sleep, timeout},
 };
-use tokio_rustls::TlsAcceptor;
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio_util::sync::CancellationToken;
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 use self::routes::Runner;
@@ -38,7 +38,7 @@ use crate::{
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long the last replies get to reach their callers.
-const FAREWELL: Duration = Duration::from_secs(10);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 const UNCLAIMED_PATIENCE: Duration = Duration::from_hours(24);
 const TIDY_INTERVAL: Duration = Duration::from_hours(1);
 
@@ -50,7 +50,8 @@ pub fn run(flags: &Serve) -> Result<ExitCode, AnyError> {
         return Ok(runtime.block_on(supervise())?);
     };
     // Only our own lines, since libraries log what they send.
-    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), tracing::Level::INFO);
+    let ours = [env!("CARGO_CRATE_NAME"), "server_kit"].map(|name| (name, tracing::Level::INFO));
+    let ours = Targets::new().with_targets(ours);
     let lines = tracing_subscriber::fmt::layer().json().with_writer(io::stderr);
     // The controller that read them may be gone, which must not stop an operation.
     let _ =
@@ -77,7 +78,7 @@ pub fn run(flags: &Serve) -> Result<ExitCode, AnyError> {
 async fn serve(flags: &Serve) -> Result<(), AnyError> {
     let mut terminate = signal(SignalKind::terminate())?;
     let keys = fs::read_to_string(&flags.keys).map_err(about(&flags.keys))?;
-    let tls = TlsAcceptor::from(Keys::from_pem(&keys)?.server);
+    let tls = Keys::from_pem(&keys)?.server;
     let work_dir = absolute(&flags.work_dir)?;
     let journal = Journal::open(&work_dir).map_err(about(&work_dir))?;
     let scratch = Scratch::claim(&work_dir).map_err(about(&work_dir))?;
@@ -91,19 +92,21 @@ async fn serve(flags: &Serve) -> Result<(), AnyError> {
         cancel_with_stdin(runner.closing.clone());
     }
 
-    let connections = TaskTracker::new();
     let idle_timeout = flags.idle_timeout.map(Duration::from_secs);
-    tokio::select! {
-        () = accept(listener, &tls, &runner, &connections) => {}
-        () = idle(runner.calls.subscribe(), &runner.journal, idle_timeout) => {}
-        () = runner.pool.retire_unused() => {}
-        () = tidy(&runner.journal) => {}
-        () = runner.closing.cancelled() => {}
-        _ = terminate.recv() => {}
-    }
+    let stop = async {
+        tokio::select! {
+            () = idle(runner.calls.subscribe(), &runner.journal, idle_timeout) => {}
+            () = runner.pool.retire_unused() => {}
+            () = tidy(&runner.journal) => {}
+            () = runner.closing.cancelled() => {}
+            _ = terminate.recv() => {}
+        }
+    };
+    let server = Server::new(listener).tls(HANDSHAKE_TIMEOUT, move || tls.clone());
+    let answering = runner.clone();
+    let connections = server.run_until(stop, |stream| converse(stream, answering)).await;
     runner.drain().await;
-    connections.close();
-    let _ = tokio::join!(timeout(FAREWELL, connections.wait()), runner.pool.close());
+    let _ = tokio::join!(timeout(DRAIN_TIMEOUT, connections.ended()), runner.pool.close());
     Ok(())
 }
 
@@ -132,30 +135,11 @@ fn cancel_with_stdin(closing: CancellationToken) {
     });
 }
 
-async fn accept(
-    listener: TcpListener,
-    tls: &TlsAcceptor,
-    runner: &Arc<Runner>,
-    tasks: &TaskTracker,
-) {
-    loop {
-        match listener.accept().await {
-            Ok((tcp, _)) => drop(tasks.spawn(converse(tcp, tls.clone(), runner.clone()))),
-            Err(error) => {
-                tracing::warn!(%error, "cannot accept a connection");
-                sleep(Duration::from_millis(200)).await;
-            }
-        }
-    }
-}
-
-async fn converse(tcp: TcpStream, tls: TlsAcceptor, runner: Arc<Runner>) -> Result<(), AnyError> {
-    tcp.set_nodelay(true)?;
-    let stream = timeout(HANDSHAKE_TIMEOUT, tls.accept(tcp)).await??;
+async fn converse(stream: Stream, runner: Arc<Runner>) {
     let mut builder = http2::Builder::new(TokioExecutor::new());
     builder.timer(TokioTimer::new()).keep_alive_interval(PING_INTERVAL);
     let service = service_fn(move |request| runner.clone().answer(request));
-    Ok(builder.serve_connection(TokioIo::new(stream), service).await?)
+    let _ = builder.serve_connection(TokioIo::new(stream), service).await;
 }
 
 /// Returns when no call has been under way for long enough.

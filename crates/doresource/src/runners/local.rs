@@ -1,23 +1,17 @@
 //! Runners as child processes.
 
 use std::{
-    env,
+    env, fs,
     path::{Path, PathBuf},
-    process::Stdio,
     time::Duration,
 };
 
 use doresource_runner::{Client, Keys};
-use tokio::{
-    fs,
-    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
-    process::{Child, Command},
-};
+use server_kit::local::{Folder, start_tethered, write_private};
+use tokio::process::{Child, Command};
 
 use super::{Session, Unavailable, greet};
 use crate::flags::Flags;
-
-const START_TIMEOUT: Duration = Duration::from_mins(1);
 
 pub struct Local {
     /// Journals are kept here across restarts, which is how a create's result survives a crash.
@@ -41,8 +35,7 @@ impl Local {
             .root
             .as_ref()
             .ok_or(Unavailable("there is no home folder; set --runner-work-dir".into()))?;
-        let started = tokio::time::timeout(START_TIMEOUT, self.spawn(root, name)).await;
-        let (client, child) = started.unwrap_or_else(|late| Err(late.into())).map_err(|error| {
+        let (client, child) = self.spawn(root, name).await.map_err(|error| {
             Unavailable(format!("cannot start a runner in {}: {error}", root.display()))
         })?;
         Ok((greet(&client).await?, child))
@@ -53,18 +46,9 @@ impl Local {
         root: &Path,
         name: &str,
     ) -> Result<(Client, Child), Box<dyn std::error::Error + Send + Sync>> {
-        let folder = root.join(name);
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder).await?;
-        let (keys, keys_file) = (Keys::generate()?, folder.join("keys.pem"));
-        let mut file = fs::OpenOptions::new()
-            .write(true)
-            .create(true)
-            .truncate(true)
-            .mode(0o600)
-            .open(&keys_file)
-            .await?;
-        file.write_all(keys.to_pem().as_bytes()).await?;
-        file.flush().await?;
+        let folder = Folder::create(root.join(name))?;
+        let (keys, keys_file) = (Keys::generate()?, folder.path().join("keys.pem"));
+        write_private(&keys_file, keys.to_pem().as_bytes())?;
 
         let mut command = Command::new(env::current_exe()?);
         command
@@ -74,7 +58,7 @@ impl Local {
             .arg("--keys")
             .arg(&keys_file)
             .arg("--work-dir")
-            .arg(&folder)
+            .arg(folder.path())
             .arg("--pulumi-bin")
             .arg(&self.pulumi);
         if env::var_os("PULUMI_HOME").is_none() && env::var_os("DOPLANE_PLUGIN_CACHE").is_none() {
@@ -82,18 +66,9 @@ impl Local {
                 env::home_dir().map_or_else(|| root.join("pulumi"), |home| home.join(".pulumi"));
             command.arg("--plugin-cache").arg(home);
         }
-        // In a group of its own, so that an operation in flight outlives a signal to ours.
-        let mut child =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0).spawn()?;
-        let mut address = String::new();
-        BufReader::new(child.stdout.as_mut().ok_or("it has no output")?)
-            .read_line(&mut address)
-            .await?;
-        fs::remove_file(&keys_file).await?;
-        let address = address
-            .trim()
-            .parse()
-            .map_err(|_| "it ended at once; the controller's log says why")?;
+        let started = start_tethered(command).await;
+        fs::remove_file(&keys_file)?;
+        let (address, child) = started?;
         Ok((Client::new(address, &keys)?, child))
     }
 }

@@ -6,6 +6,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use doresource_runner::{Keys, cli::PORT};
 use reconcile_core::object::{Key, Object};
 use serde_json::{Value, json};
+use server_kit::pod::{container_security_context, security_context};
 
 use crate::{
     api::names,
@@ -112,7 +113,9 @@ fn pod_spec(flags: &Flags, key: &Key, cache: CacheAccess, extra: &[String]) -> V
     // A new name each time, as the keys of the last runner of this name may still await collection.
     let keys = format!("{}-{:08x}", key.name(), fastrand::u32(..));
     // No user id, which OpenShift would refuse. So any user of the pod's one container can read the keys.
-    let mut security = json!({"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}});
+    let mut security = security_context(false);
+    let mut confined = container_security_context(&[]);
+    confined["readOnlyRootFilesystem"] = true.into();
     let mut volumes = vec![
         json!({"name": "keys", "secret": {"secretName": keys, "defaultMode": 0o444}}),
         json!({"name": "tmp", "emptyDir": {}}),
@@ -154,11 +157,7 @@ fn pod_spec(flags: &Flags, key: &Key, cache: CacheAccess, extra: &[String]) -> V
             // Our images keep their programs in the root folder.
             "env": [{"name": "HOME", "value": "/tmp"}, {"name": "PATH", "value": "/:/usr/local/bin:/usr/bin:/bin"}],
             "ports": [{"name": "runner", "containerPort": PORT}],
-            "securityContext": {
-                "allowPrivilegeEscalation": false,
-                "readOnlyRootFilesystem": true,
-                "capabilities": {"drop": ["ALL"]},
-            },
+            "securityContext": confined,
             "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"memory": "2Gi"}},
             "volumeMounts": mounts,
         }],

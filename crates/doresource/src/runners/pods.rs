@@ -17,6 +17,7 @@ use reconcile_core::{
     watch::{Cache, Watch, drop_managed_fields},
 };
 use serde_json::{Value, json};
+use server_kit::pod::{Container, Status};
 use tokio::time::{Instant, sleep};
 
 use super::{
@@ -279,16 +280,13 @@ impl Pods {
 
 /// A session, or what the pod is waiting for. It fails if waiting is unlikely to help.
 async fn try_pod(pod: &Object, keys: &Keys) -> Result<Result<Session, String>, Unavailable> {
-    let waiting = &pod["status"]["containerStatuses"][0]["state"]["waiting"];
-    let reason = waiting["reason"].as_str().unwrap_or_default();
-    if ["ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "CrashLoopBackOff"]
-        .contains(&reason)
-    {
-        return Err(Unavailable(format!("cannot start: {reason}")));
+    let status = Status::of(pod);
+    let failure = status.containers.first().and_then(Container::start_failure);
+    if let Some(failure) = failure.filter(|failure| failure.is_lasting) {
+        return Err(Unavailable(format!("cannot start: {}", failure.reason)));
     }
-    let Some(ip) = pod["status"]["podIP"].as_str().and_then(|ip| ip.parse::<IpAddr>().ok()) else {
-        let unscheduled = pod.condition("PodScheduled")["message"].as_str();
-        return Ok(Err(unscheduled.unwrap_or("its pod has no address").to_owned()));
+    let Some(ip) = status.ip.as_ref().and_then(|ip| ip.parse::<IpAddr>().ok()) else {
+        return Ok(Err(status.unschedulable().unwrap_or("its pod has no address").to_owned()));
     };
     let client =
         Client::new(SocketAddr::new(ip, PORT), keys).map_err(|e| Unavailable(e.to_string()))?;
@@ -296,9 +294,7 @@ async fn try_pod(pod: &Object, keys: &Keys) -> Result<Result<Session, String>, U
 }
 
 fn has_ended(runner: &Object) -> bool {
-    let phase = &runner["status"]["phase"];
-    phase == "Succeeded"
-        || phase == "Failed"
+    Status::of(runner).has_ended()
         || ["Complete", "Failed"].iter().any(|end| runner.condition(end)["status"] == "True")
 }
 

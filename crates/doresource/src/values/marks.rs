@@ -1,7 +1,7 @@
 //! Secret marks inside values, and the limits on what a user may send to a provider.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use doresource_runner::protocol::{SIGNATURE_KEY, as_secret, is_too_large, is_unknown, secret};
+use secret_redactor::Redactor;
 use serde_json::Value;
 
 use super::Path;
@@ -76,29 +76,22 @@ fn parts(value: &Value) -> impl Iterator<Item = &Value> {
 }
 
 /// Recognises secret inputs that a provider has handed back unmarked.
-pub struct Echoes(Vec<String>);
+pub struct Echoes(Redactor);
 
 impl Echoes {
-    /// Knows each secret as it is, trimmed, in base64 and inside JSON text.
     pub fn of<'a>(secrets: impl IntoIterator<Item = &'a String>) -> Self {
-        let spellings = |text: &String| {
-            let quoted = Value::from(text.as_str()).to_string();
-            let escaped = quoted[1..quoted.len() - 1].to_owned();
-            [text.clone(), text.trim().to_owned(), STANDARD.encode(text), escaped]
-        };
-        let mut all: Vec<_> = secrets.into_iter().flat_map(spellings).collect();
-        all.retain(|spelling| !spelling.is_empty());
-        all.sort_by_key(|spelling| std::cmp::Reverse(spelling.len()));
-        Self(all)
+        let mut redactor = Redactor::new("(redacted)", DISTINCTIVE_BYTES);
+        secrets.into_iter().for_each(|secret| redactor.add(secret));
+        Self(redactor)
     }
 
     /// Whether `text` holds a secret that is too long to be there by chance.
     pub fn inside(&self, text: &str) -> bool {
-        self.distinctive().any(|secret| text.contains(secret))
+        self.0.occurs_in(text)
     }
 
     pub fn redact(&self, text: &str) -> String {
-        self.distinctive().fold(text.to_owned(), |text, secret| text.replace(secret, "(redacted)"))
+        self.0.redact(text)
     }
 
     /// Marks as secret each string that echoes one, and each map with such a key.
@@ -106,16 +99,12 @@ impl Echoes {
         rewrite(value, &|part| {
             let echoed = match part {
                 _ if as_secret(part).is_some() => return Some(part.clone()),
-                Value::String(text) => self.0.contains(text) || self.inside(text),
+                Value::String(text) => self.0.is_secret(text) || self.inside(text),
                 Value::Object(fields) => fields.keys().any(|key| self.inside(key)),
                 _ => false,
             };
             echoed.then(|| secret(part.clone()))
         })
-    }
-
-    fn distinctive(&self) -> impl Iterator<Item = &String> {
-        self.0.iter().filter(|secret| secret.len() >= DISTINCTIVE_BYTES)
     }
 }
 

@@ -25,13 +25,12 @@ use hyper::{
 use hyper_util::rt::{TokioIo, TokioTimer};
 use prometheus::{HistogramVec, Registry};
 use rustls::ServerConfig;
+use server_kit::accept::{self, Limit, Stream};
 use tokio::{
-    net::{TcpListener, TcpStream},
+    net::TcpListener,
     sync::Semaphore,
-    task::JoinSet,
     time::{sleep, timeout},
 };
-use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use super::{Error, Request, Webhook, certificate::Serving};
@@ -52,7 +51,7 @@ type Refusal = (StatusCode, String);
 
 pub(super) struct Server {
     webhooks: Vec<Webhook>,
-    tls: TlsAcceptor,
+    tls: Arc<ServerConfig>,
     large_bodies: Semaphore,
     draining: AtomicBool,
     closed: CancellationToken,
@@ -85,7 +84,7 @@ impl Server {
         }
         Ok(Arc::new(Self {
             webhooks,
-            tls: Arc::new(tls).into(),
+            tls: Arc::new(tls),
             large_bodies: Semaphore::new(2),
             draining: AtomicBool::new(false),
             closed: CancellationToken::new(),
@@ -100,40 +99,22 @@ impl Server {
         shutdown: impl Future<Output = ()>,
         delay: Duration,
     ) {
-        let mut connections = JoinSet::new();
-        let mut drained = pin!(async {
+        let drained = async {
             shutdown.await;
             self.draining.store(true, Ordering::Relaxed);
             sleep(delay).await;
-        });
-        loop {
-            tokio::select! {
-                () = &mut drained => break,
-                Some(_) = connections.join_next() => {}
-                accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
-                    Ok((stream, _)) => drop(connections.spawn(Arc::clone(&self).converse(stream))),
-                    Err(error) => {
-                        tracing::warn!(%error, "cannot accept a webhook connection");
-                        sleep(Duration::from_millis(100)).await;
-                    }
-                },
-            }
-        }
-        drop(listener);
+        };
+        let (tls, server) = (Arc::clone(&self.tls), Arc::clone(&self));
+        let connections = accept::Server::new(listener)
+            .tls(DEADLINE, move || Arc::clone(&tls))
+            .limit(Limit::Wait(MAX_CONNECTIONS))
+            .run_until(drained, |stream| server.converse(stream))
+            .await;
         self.closed.cancel();
-        while connections.join_next().await.is_some() {}
+        connections.ended().await;
     }
 
-    async fn converse(self: Arc<Self>, stream: TcpStream) {
-        // Answers are small, and each is waited for.
-        let _ = stream.set_nodelay(true);
-        let stream =
-            match self.closed.run_until_cancelled(timeout(DEADLINE, self.tls.accept(stream))).await
-            {
-                Some(Ok(Ok(stream))) => stream,
-                Some(Ok(Err(error))) => return tracing::debug!(%error, "webhook handshake failed"),
-                Some(Err(_)) | None => return,
-            };
+    async fn converse(self: Arc<Self>, stream: Stream) {
         let server = &*self;
         let service =
             service_fn(|request| async move { Ok::<_, Infallible>(server.respond(request).await) });

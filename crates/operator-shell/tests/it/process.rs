@@ -35,6 +35,15 @@ fn version_help_and_crds_need_no_cluster() {
     }
 }
 
+#[test]
+fn asking_for_traces_is_warned_of_only_in_a_build_without_them() {
+    let warning = "without the feature `otlp`";
+    let (_, log) = outcome(mirror().env("OTEL_EXPORTER_OTLP_ENDPOINT", "http://127.0.0.1:0"));
+    assert_eq!(log.contains(warning), !cfg!(feature = "otlp"), "{log}");
+    let (_, log) = outcome(&mut mirror());
+    assert!(log.contains("no cluster is configured") && !log.contains(warning), "{log}");
+}
+
 #[tokio::test]
 async fn bad_configuration_ends_with_its_cause() {
     let setting = Setting::new().await;

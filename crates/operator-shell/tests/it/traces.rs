@@ -1,4 +1,5 @@
 //! Spans, as an OTLP receiver on loopback sees them.
+#![cfg(feature = "otlp")]
 
 use std::{convert::Infallible, sync::Arc};
 

@@ -8,7 +8,10 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde_json::Value;
 
-use super::{Error, Properties, Provider, as_secret, value, wire};
+use super::{
+    Error, Properties, Provider, as_secret, value,
+    wire::{self, diff_response::Changes, property_diff::Kind},
+};
 
 /// A resource's name in calls. Providers derive generated names from it, so keep it stable.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -153,7 +156,7 @@ impl Provider {
             name: urn.name,
             token: urn.token,
         };
-        self.note(&self.call("Configure", &request).await?);
+        self.note(self.call("Configure", &request).await?);
         Ok(Vec::new())
     }
 
@@ -285,8 +288,11 @@ impl Provider {
 }
 
 fn decide(answer: wire::DiffResponse, olds: &Properties, news: &Properties) -> Diff {
+    let said = answer.changes();
     let detailed = &answer.detailed_diff;
-    let replacing = detailed.iter().filter(|(_, it)| wire::REPLACING_KINDS.contains(&it.kind));
+    let replacing = detailed.iter().filter(|(_, it)| {
+        matches!(it.kind(), Kind::AddReplace | Kind::DeleteReplace | Kind::UpdateReplace)
+    });
     let mut replaces: BTreeSet<_> = replacing.map(|(path, _)| path.clone()).collect();
     let mut changed: BTreeSet<_> = detailed.keys().cloned().collect();
     // The older lists repeat the details, less exactly.
@@ -296,7 +302,7 @@ fn decide(answer: wire::DiffResponse, olds: &Properties, news: &Properties) -> D
     if changed.is_empty() {
         changed.extend(answer.diffs);
     }
-    if ![wire::DIFF_NONE, wire::DIFF_SOME].contains(&answer.changes) {
+    if said == Changes::Unknown {
         let plain = |properties: &Properties, name: &str| {
             let value = properties.get(name).cloned().unwrap_or(Value::Null);
             value::encode(&Properties::from_iter([(String::new(), value)]), false)
@@ -305,11 +311,11 @@ fn decide(answer: wire::DiffResponse, olds: &Properties, news: &Properties) -> D
         changed.extend(names.filter(|name| plain(olds, name) != plain(news, name)).cloned());
     }
     changed.extend(replaces.iter().cloned());
-    let change = match (answer.changes, replaces.is_empty()) {
-        (wire::DIFF_NONE, _) => Change::None,
+    let change = match (said, replaces.is_empty()) {
+        (Changes::None, _) => Change::None,
         (_, false) if answer.delete_before_replace => Change::DeleteThenCreate,
         (_, false) => Change::CreateThenDelete,
-        (said, true) if said == wire::DIFF_SOME || !changed.is_empty() => Change::Update,
+        (_, true) if said == Changes::Some || !changed.is_empty() => Change::Update,
         (_, true) => Change::None,
     };
     if change == Change::None {
@@ -340,12 +346,15 @@ mod tests {
 
     #[test]
     fn the_older_list_of_replacements_counts_unless_nothing_changes() {
-        let change = |changes| {
-            let answer =
-                wire::DiffResponse { changes, replaces: vec!["a".into()], ..Default::default() };
+        let change = |changes: Changes| {
+            let answer = wire::DiffResponse {
+                changes: changes.into(),
+                replaces: vec!["a".into()],
+                ..Default::default()
+            };
             decided(answer, &json!({"a": 1}), &json!({"a": 2})).change
         };
-        assert_eq!(change(wire::DIFF_SOME), Change::CreateThenDelete);
-        assert_eq!(change(wire::DIFF_NONE), Change::None);
+        assert_eq!(change(Changes::Some), Change::CreateThenDelete);
+        assert_eq!(change(Changes::None), Change::None);
     }
 }

@@ -19,7 +19,10 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{grpc, wire};
+use super::{
+    grpc,
+    wire::{self, log_request::Severity},
+};
 
 const MAX_MESSAGES: usize = 5;
 
@@ -111,14 +114,14 @@ async fn answer(
 }
 
 fn deliver(entry: wire::LogRequest, listeners: &Listeners) {
-    if ![wire::SEVERITY_WARNING, wire::SEVERITY_ERROR].contains(&entry.severity) {
+    if !matches!(entry.severity(), Severity::Warning | Severity::Error) {
         return;
     }
     let listeners = listeners.lock();
     let mut matching = listeners.iter().filter_map(Weak::upgrade).filter(|it| it.urn == entry.urn);
     // If two resources share a URN, the message may hold the secrets of either.
     if let (Some(only), None) = (matching.next(), matching.next()) {
-        let is_error = entry.severity == wire::SEVERITY_ERROR;
+        let is_error = entry.severity() == Severity::Error;
         let mut messages = if is_error { &only.errors } else { &only.warnings }.lock();
         if messages.len() < MAX_MESSAGES {
             messages.push(entry.message);

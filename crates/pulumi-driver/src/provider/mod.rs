@@ -13,6 +13,7 @@ mod engine;
 mod grpc;
 mod process;
 mod value;
+#[rustfmt::skip]
 mod wire;
 
 use std::io;

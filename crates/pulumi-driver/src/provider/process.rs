@@ -96,7 +96,7 @@ impl Provider {
             configure_with_urn: true,
         };
         if let Some(capabilities) = provider.optional("Handshake", &request).await? {
-            provider.note(&capabilities);
+            provider.note(capabilities);
         }
         *stderr.lock() = Stderr { tail: String::new(), started: true };
         Ok(provider)
@@ -122,7 +122,7 @@ impl Provider {
         self.process.ending(STOP_TIMEOUT).await;
     }
 
-    pub(super) fn note(&self, capabilities: &wire::Capabilities) {
+    pub(super) fn note(&self, capabilities: wire::Capabilities) {
         self.accepts_secrets.fetch_or(capabilities.accept_secrets, Ordering::Relaxed);
     }
 

@@ -1,12 +1,13 @@
 //! Properties as JSON, and as `google.protobuf.Struct`.
 
-use std::collections::BTreeMap;
-
 use bytes::Bytes;
 use prost::Message;
 use serde_json::{Map, Number, Value, json};
 
-use super::Error;
+use super::{
+    Error,
+    wire::{List, Struct, Wrapped, wrapped::Kind},
+};
 
 /// The key that marks an object as a secret, an asset or another special value.
 pub const SIGNATURE_KEY: &str = "4dabf18193072939515e22adb298388d";
@@ -59,42 +60,6 @@ pub fn is_too_large(number: &Number) -> bool {
     number.as_i128().is_some_and(|whole| whole.unsigned_abs() > LARGEST_EXACT.into())
 }
 
-// Nested messages are declared as bytes, which is the same on the wire. With the usual types,
-// prost's recursion limit would refuse a resource that nests 33 deep, after it has been created.
-#[derive(Message)]
-struct Struct {
-    #[prost(btree_map = "string, bytes", tag = "1")]
-    fields: BTreeMap<String, Vec<u8>>,
-}
-
-#[derive(Message)]
-struct List {
-    #[prost(bytes = "bytes", repeated, tag = "1")]
-    values: Vec<Bytes>,
-}
-
-#[derive(Message)]
-struct Wrapped {
-    #[prost(oneof = "Kind", tags = "1, 2, 3, 4, 5, 6")]
-    kind: Option<Kind>,
-}
-
-#[derive(prost::Oneof)]
-enum Kind {
-    #[prost(int32, tag = "1")]
-    Null(i32),
-    #[prost(double, tag = "2")]
-    Number(f64),
-    #[prost(string, tag = "3")]
-    Text(String),
-    #[prost(bool, tag = "4")]
-    Bool(bool),
-    #[prost(bytes = "bytes", tag = "5")]
-    Struct(Bytes),
-    #[prost(bytes = "bytes", tag = "6")]
-    List(Bytes),
-}
-
 /// Without `keep_secrets`, secrets are sent as plain values.
 pub(super) fn encode(properties: &Properties, keep_secrets: bool) -> Bytes {
     let fields =
@@ -102,7 +67,7 @@ pub(super) fn encode(properties: &Properties, keep_secrets: bool) -> Bytes {
     Struct { fields: fields.collect() }.encode_to_vec().into()
 }
 
-fn encode_value(value: &Value, keep_secrets: bool) -> Vec<u8> {
+fn encode_value(value: &Value, keep_secrets: bool) -> Bytes {
     if let Some(inner) = as_secret(value).filter(|_| !keep_secrets) {
         return encode_value(inner, keep_secrets);
     }
@@ -113,11 +78,11 @@ fn encode_value(value: &Value, keep_secrets: bool) -> Vec<u8> {
         Value::String(text) => Kind::Text(text.clone()),
         Value::Object(fields) => Kind::Struct(encode(fields, keep_secrets)),
         Value::Array(items) => {
-            let values = items.iter().map(|item| encode_value(item, keep_secrets).into()).collect();
+            let values = items.iter().map(|item| encode_value(item, keep_secrets)).collect();
             Kind::List(List { values }.encode_to_vec().into())
         }
     };
-    Wrapped { kind: Some(kind) }.encode_to_vec()
+    Wrapped { kind: Some(kind) }.encode_to_vec().into()
 }
 
 pub(super) fn decode(encoded: Bytes) -> Result<Properties, Error> {
@@ -126,7 +91,7 @@ pub(super) fn decode(encoded: Bytes) -> Result<Properties, Error> {
 
 fn decode_struct(encoded: Bytes, room: usize) -> Result<Properties, Error> {
     let fields = Struct::decode(encoded).map_err(Error::malformed)?.fields;
-    fields.into_iter().map(|(name, value)| Ok((name, decode_value(value.into(), room)?))).collect()
+    fields.into_iter().map(|(name, value)| Ok((name, decode_value(value, room)?))).collect()
 }
 
 fn decode_value(encoded: Bytes, room: usize) -> Result<Value, Error> {

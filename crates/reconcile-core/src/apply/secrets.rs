@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, ops::Range};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use secret_redactor::Redactor;
 use serde_json::Value;
 
 use crate::json;
@@ -42,7 +43,7 @@ pub(super) fn without_values(message: &str, manifest: &Value) -> String {
     }) {
         return message.to_owned();
     }
-    let mut values = Vec::new();
+    let mut values = Redactor::new(HIDDEN, SHORTEST_SEARCHED);
     for (field, value) in manifest.as_object().into_iter().flatten() {
         match field.as_str() {
             "apiVersion" | "kind" => {}
@@ -54,18 +55,14 @@ pub(super) fn without_values(message: &str, manifest: &Value) -> String {
         }
     }
     let names = names(manifest);
+    let public: Vec<_> = names.iter().flat_map(|name| occurrences(message, name)).collect();
+    let mut places = values.find(message);
+    places.retain(|place| {
+        !public.iter().any(|name| name.start <= place.start && place.end <= name.end)
+    });
     let mut hidden = vec![false; message.len()];
-    values.retain(|value| value.len() >= SHORTEST_SEARCHED && message.contains(value));
-    for value in &values {
-        let mut in_a_name = vec![false; message.len()];
-        for name in names.iter().filter(|name| name.contains(value)) {
-            occurrences(message, name).for_each(|place| in_a_name[place].fill(true));
-        }
-        for place in occurrences(message, value) {
-            if in_a_name[place.clone()].contains(&false) {
-                hidden[place].fill(true);
-            }
-        }
+    for place in &places {
+        hidden[place.clone()].fill(true);
     }
     // Values go first: a quote inside one would otherwise leave the rest only half hidden.
     for place in quotations(message, &hidden) {
@@ -75,18 +72,10 @@ pub(super) fn without_values(message: &str, manifest: &Value) -> String {
             || BEFORE_A_NAME.iter().any(|words| before.ends_with(words))
             || before.starts_with(BEFORE_CHOICES);
         if !is_public || hidden[place.start + 1..place.end].contains(&true) {
-            hidden[place].fill(true);
+            places.push(place);
         }
     }
-    let mut shown = String::new();
-    for (at, character) in message.char_indices() {
-        if !hidden[at] {
-            shown.push(character);
-        } else if at == 0 || !hidden[at - 1] {
-            shown.push_str(HIDDEN);
-        }
-    }
-    shown
+    values.mask(message, places)
 }
 
 /// What names the object, and its fields.
@@ -118,13 +107,15 @@ fn occurrences(message: &str, text: &str) -> impl Iterator<Item = Range<usize>> 
     message.match_indices(text).map(|(at, found)| at..at + found.len())
 }
 
-fn collect(value: &Value, values: &mut Vec<String>) {
+fn collect(value: &Value, values: &mut Redactor) {
     match value {
         Value::String(text) => {
-            values.extend(STANDARD.decode(text).ok().and_then(|raw| String::from_utf8(raw).ok()));
-            values.push(text.clone());
+            values.add(text);
+            if let Ok(Ok(decoded)) = STANDARD.decode(text).map(String::from_utf8) {
+                values.add(&decoded);
+            }
         }
-        Value::Number(number) => values.push(number.to_string()),
+        Value::Number(number) => values.add(&number.to_string()),
         Value::Array(items) => items.iter().for_each(|item| collect(item, values)),
         Value::Object(fields) => fields.values().for_each(|field| collect(field, values)),
         Value::Null | Value::Bool(_) => {}

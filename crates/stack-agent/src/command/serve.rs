@@ -1,24 +1,20 @@
 //! `stack-agent serve`
 
 use std::error::Error;
-use std::fs::{self, DirBuilder, File};
+use std::fs;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::process::{self, ExitCode};
-use std::time::Duration;
 
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use pulumi_driver::processes::kill_descendants;
 use rustix::process::{Pid, Signal, getppid, set_parent_process_death_signal};
+use server_kit::local::{Endpoint, Folder};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::time::sleep;
 
 use super::Outcome;
-use crate::local::{ENDPOINT_FILE, Endpoint, LOCK_FILE, STATE_DIR};
-use crate::protocol::Secret;
-use crate::server::{self, Agent, Gate, Reviewer, Runs};
+use crate::server::{self, Agent, Gate, KubeGate, Runs};
 use crate::source::Layout;
 use crate::workspace::Workspace;
 use crate::{Identity, PORT, random_hex, write_private};
@@ -74,9 +70,10 @@ pub(super) async fn run(args: Args) -> Outcome {
         return Err("the supervising process has died".into());
     }
     let link = std::path::absolute(&args.workspace)?;
-    let state_dir = link.with_file_name(STATE_DIR);
-    let lock =
-        claim(&state_dir).await.map_err(|e| format!("cannot use {}: {e}", state_dir.display()))?;
+    let folder = Folder::new(link.parent().unwrap_or(&link));
+    let state_dir = folder.state_dir();
+    let claim =
+        folder.claim().await.map_err(|e| format!("cannot use {}: {e}", state_dir.display()))?;
     let layout = Layout { files: link.with_file_name("source"), workspace: link };
     let workspace = Workspace::open(layout, args.env_file.clone(), &state_dir)?;
     let runs = Runs::open(&state_dir.join("runs.v1"), workspace)?;
@@ -84,17 +81,17 @@ pub(super) async fn run(args: Args) -> Outcome {
 
     let identity =
         args.tls_dir.as_deref().map_or_else(|| Ok(Identity::generate()?), read_identity)?;
-    let tls = identity.server_config()?.into();
+    let tls = identity.server_config()?;
     let listener = listen(&args).await.map_err(|error| format!("cannot listen: {error}"))?;
     let address = listener.local_addr()?.to_string();
     let gate = match args.auth_mode {
-        AuthMode::Kube => Gate::Kube(Box::new(reviewer(args).await?)),
+        AuthMode::Kube => Gate::Kube(Box::new(kube_gate(args).await?)),
         AuthMode::Local => {
-            let token = Secret::from(random_hex(32)?);
+            let token = random_hex(32)?;
             let (certificate, address) = (identity.certificate, address.clone());
             let endpoint = Endpoint { pid: supervisor, address, certificate, token: token.clone() };
-            write_private(&state_dir.join(ENDPOINT_FILE), &serde_json::to_vec(&endpoint)?)?;
-            Gate::Token(token)
+            folder.publish(&endpoint)?;
+            Gate::Token(token.into())
         }
     };
     tracing::info!(address, "listening");
@@ -106,31 +103,11 @@ pub(super) async fn run(args: Args) -> Outcome {
             return Ok(ExitCode::SUCCESS);
         }
         _ = orphaned.recv() => {}
-        () = removed(&lock) => {}
+        () = claim.removed() => {}
     }
     // As when a pod is lost, nothing runs on, and nothing more is recorded.
     kill_descendants(process::id());
     process::exit(1)
-}
-
-/// Makes the folder this agent's own, for as long as the returned file is open.
-async fn claim(state_dir: &Path) -> Result<File, Box<dyn Error>> {
-    DirBuilder::new().recursive(true).mode(0o700).create(state_dir)?;
-    let lock = File::create(state_dir.join(LOCK_FILE))?;
-    // A caller that looks whether an agent lives holds the lock for a moment.
-    for _ in 0..100 {
-        if lock.try_lock().is_ok() {
-            return Ok(lock);
-        }
-        sleep(Duration::from_millis(7)).await;
-    }
-    Err("another agent has it".into())
-}
-
-async fn removed(file: &File) {
-    while file.metadata().is_ok_and(|metadata| metadata.nlink() > 0) {
-        sleep(Duration::from_secs(1)).await;
-    }
 }
 
 fn instance(file: &Path) -> std::io::Result<String> {
@@ -161,7 +138,7 @@ async fn listen(args: &Args) -> std::io::Result<TcpListener> {
     TcpListener::bind(candidates).await
 }
 
-async fn reviewer(args: Args) -> Result<Reviewer, Box<dyn Error>> {
+async fn kube_gate(args: Args) -> Result<KubeGate, Box<dyn Error>> {
     // KUBECONFIG is the program's, and may name a cluster that must not vouch for callers.
     let config = match &args.kubeconfig {
         Some(path) => {
@@ -170,11 +147,10 @@ async fn reviewer(args: Args) -> Result<Reviewer, Box<dyn Error>> {
         }
         None => kube::Config::incluster()?,
     };
-    Ok(Reviewer {
-        client: config.try_into()?,
-        audience: args.kube_audience.unwrap_or_default(),
-        namespace: args.kube_workspace_namespace.unwrap_or_default(),
-        workspace: args.kube_workspace_name.unwrap_or_default(),
-        verdicts: parking_lot::Mutex::default(),
-    })
+    Ok(KubeGate::new(
+        config.try_into()?,
+        args.kube_audience.unwrap_or_default(),
+        &args.kube_workspace_namespace.unwrap_or_default(),
+        &args.kube_workspace_name.unwrap_or_default(),
+    ))
 }

@@ -6,23 +6,24 @@ mod runs;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use auth::{Gate, Reviewer};
+pub(crate) use auth::{Gate, KubeGate};
 use axum::extract::{DefaultBodyLimit, Path, Request, State};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use bytes::Bytes;
-use http::{StatusCode, header};
+use http::StatusCode;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use runs::Refusal;
 pub(crate) use runs::Runs;
+use rustls::ServerConfig;
+use server_kit::accept::Server;
+use server_kit::review::bearer;
 use tokio::net::TcpListener;
-use tokio::time::{sleep, timeout};
-use tokio_rustls::TlsAcceptor;
-use tokio_util::task::TaskTracker;
+use tokio::time::timeout;
 
 use crate::client::is_run_id;
 use crate::protocol::{Info, MAX_BODY_BYTES, Run};
@@ -31,7 +32,7 @@ const LONG_POLL: Duration = Duration::from_secs(30);
 /// For the TLS handshake, and then for each request's head.
 const GREETING_TIMEOUT: Duration = Duration::from_secs(15);
 /// For callers to collect the last run's outcome.
-const FAREWELL: Duration = Duration::from_secs(2);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 
 type Answer = Result<Json<Run>, (StatusCode, String)>;
 
@@ -45,7 +46,7 @@ pub(crate) struct Agent {
 pub(crate) async fn serve(
     agent: Agent,
     listener: TcpListener,
-    tls: TlsAcceptor,
+    tls: Arc<ServerConfig>,
     shutdown: impl Future<Output = ()>,
 ) {
     let agent = Arc::new(agent);
@@ -57,42 +58,23 @@ pub(crate) async fn serve(
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(middleware::from_fn_with_state(agent.clone(), admit))
         .with_state(agent.clone());
-    let connections = TaskTracker::new();
-    let accept = async {
-        loop {
-            let Ok((stream, _)) = listener.accept().await else {
-                // Such as being out of file descriptors, which passes.
-                sleep(Duration::from_millis(100)).await;
-                continue;
-            };
-            let _ = stream.set_nodelay(true);
-            let (handshake, service) =
-                (tls.accept(stream), TowerToHyperService::new(router.clone()));
-            connections.spawn(async move {
-                if let Ok(Ok(stream)) = timeout(GREETING_TIMEOUT, handshake).await {
-                    let mut http = http1::Builder::new();
-                    http.timer(TokioTimer::new()).header_read_timeout(GREETING_TIMEOUT);
-                    let _ = http.serve_connection(TokioIo::new(stream), service).await;
-                }
-            });
-        }
+    let converse = |stream| async move {
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new()).header_read_timeout(GREETING_TIMEOUT);
+        let _ = http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)).await;
     };
     let close = async {
         shutdown.await;
         agent.runs.close().await;
     };
-    tokio::select! {
-        () = accept => {}
-        () = close => {}
-    }
-    connections.close();
-    let _ = timeout(FAREWELL, connections.wait()).await;
+    let server = Server::new(listener).tls(GREETING_TIMEOUT, move || tls.clone());
+    let connections = server.run_until(close, converse).await;
+    let _ = timeout(DRAIN_TIMEOUT, connections.ended()).await;
 }
 
 async fn admit(State(agent): State<Arc<Agent>>, request: Request, next: Next) -> Response {
-    let header = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
-    let token = header.and_then(|value| value.strip_prefix("Bearer ")).unwrap_or_default();
-    match agent.gate.admit(token.trim()).await {
+    let admission = agent.gate.admit(bearer(request.headers())).await;
+    match admission {
         Ok(()) => next.run(request).await,
         Err(refusal) => {
             tracing::warn!(why = refusal.1, "refused a call");

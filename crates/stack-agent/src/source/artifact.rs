@@ -1,13 +1,12 @@
 //! Downloads an archive, verifies it, and only then unpacks it.
 
-use std::fs::{self, File};
-use std::io::{self, BufReader, Read, Seek, Write};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Component, Path};
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
 use std::time::Duration;
 
 use aws_lc_rs::digest::{self, SHA256, SHA384, SHA512};
-use flate2::bufread::MultiGzDecoder;
+use server_kit::unpack::{self, Entries};
 use url::Url;
 
 use crate::protocol::{Artifact, Failure, Reason};
@@ -109,46 +108,12 @@ async fn download(
     Ok((archive, hasher.finish()))
 }
 
-/// Headers count towards the limit too, which bounds the number of files and the length of names.
-fn unpack(mut archive: File, limit: u64, into: &Path) -> Result<(), Failure> {
-    archive.rewind().map_err(Failure::internal("read the artifact"))?;
-    let mut tar = MultiGzDecoder::new(BufReader::new(archive)).take(limit.saturating_add(1));
-    let unpacked = extract(&mut tar, into);
-    if tar.limit() == 0 {
-        return Err(too_large(limit));
-    }
-    unpacked.map_err(|error| match error.kind() {
-        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
-            Failure::internal("unpack the artifact")(error)
-        }
-        _ => invalid(format!("cannot unpack the artifact: {error}")),
+fn unpack(archive: File, limit: u64, into: &Path) -> Result<(), Failure> {
+    unpack::tar_gz(archive, into, limit, Entries::Plain).map_err(|error| match error {
+        unpack::Error::TooLarge(limit) => too_large(limit),
+        unpack::Error::NoRoom(error) => Failure::internal("unpack the artifact")(error),
+        unpack::Error::Unusable(error) => invalid(format!("cannot unpack the artifact: {error}")),
     })
-}
-
-fn extract(tar: impl Read, into: &Path) -> io::Result<()> {
-    for entry in tar::Archive::new(tar).entries()? {
-        let mut entry = entry?;
-        let name = entry.path()?.into_owned();
-        if !name.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
-            return Err(io::Error::other(format!("{} is outside its folder", name.display())));
-        }
-        // No link is ever made, so no later entry can be written through one.
-        let (path, kind) = (into.join(name), entry.header().entry_type());
-        if kind.is_dir() {
-            fs::create_dir_all(path)?;
-        } else if kind.is_file() {
-            fs::create_dir_all(path.parent().unwrap_or(into))?;
-            let executable = entry.header().mode().is_ok_and(|mode| mode & 0o111 != 0);
-            let mut file = File::options();
-            file.write(true).create(true).truncate(true).mode(if executable {
-                0o775
-            } else {
-                0o664
-            });
-            io::copy(&mut entry, &mut file.open(path)?)?;
-        }
-    }
-    Ok(())
 }
 
 fn invalid(message: impl Into<String>) -> Failure {

@@ -5,7 +5,8 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::{env, fs};
 
-use pulumi_driver::{Redactor, Setting};
+use pulumi_driver::Setting;
+use secret_redactor::Redactor;
 use serde_json::Value;
 
 use super::dotenv;

@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek, Write};
 
 use parking_lot::Mutex;
-use pulumi_driver::{Redactor, Stack};
+use pulumi_driver::Stack;
+use secret_redactor::Redactor;
 use serde_json::Value;
 
 /// Errors may quote secrets that only the state knows, and reading those costs runs of the CLI. So

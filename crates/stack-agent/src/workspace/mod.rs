@@ -16,7 +16,8 @@ use std::{fs, io};
 
 use log::Log;
 use plans::{Basis, Plans};
-use pulumi_driver::{Cli, Error, Project, Redactor, Report, Stack, Stop, Version};
+use pulumi_driver::{Cli, Error, Project, Report, Stack, Stop, Version};
+use secret_redactor::Redactor;
 use settings::{Applied, Configured, Wanted};
 use tokio::sync::watch;
 use tokio::task::block_in_place;

@@ -3,7 +3,7 @@
 //! One is started when its workspace has something to do, and outlives a crash of the controller.
 
 use std::{
-    env, fs, io,
+    env, fs,
     path::{Path, PathBuf},
 };
 
@@ -14,6 +14,7 @@ use reconcile_core::{
     pace::Priority,
 };
 use serde_json::{Value, json};
+use server_kit::local::Folder;
 use stack_agent::{LocalAgent, LocalError};
 use tokio::process::Command;
 
@@ -75,7 +76,7 @@ impl Local {
             let folder = self.folder(&workspace.key());
             if owner(&folder).as_deref() != Some(workspace.uid()) {
                 self.remove(&workspace.key()).await?;
-                private_folder(&folder)?;
+                Folder::create(&folder)?;
                 fs::write(folder.join(OWNER_FILE), workspace.uid())?;
             }
             LocalAgent::start(Command::new(&self.program), &folder).await
@@ -152,11 +153,6 @@ impl Local {
 
 fn owner(folder: &Path) -> Option<String> {
     fs::read_to_string(folder.join(OWNER_FILE)).ok()
-}
-
-fn private_folder(folder: &Path) -> io::Result<()> {
-    use std::os::unix::fs::DirBuilderExt;
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
 /// The settings in use that only a pod can honour.

@@ -2,6 +2,7 @@
 
 use reconcile_core::{fingerprint::Fingerprint, object::Key};
 use serde_json::{Value, json};
+use server_kit::pod::{container_security_context, security_context};
 use stack_agent::PORT;
 
 use super::tokens::audience;
@@ -111,10 +112,7 @@ fn pod(workspace: &Key, spec: &WorkspaceSpec, extras: &Extras<'_>) -> Value {
     let restricted = spec.security_profile != "baseline";
     let share = json!({"name": "share", "mountPath": "/share"});
     let files = json!({"name": "agent", "mountPath": AGENT_FILES, "readOnly": true});
-    let confined = restricted.then(|| {
-        let capabilities = json!({"drop": ["ALL"], "add": ["NET_BIND_SERVICE"]});
-        json!({"allowPrivilegeEscalation": false, "capabilities": capabilities})
-    });
+    let confined = restricted.then(|| container_security_context(&["NET_BIND_SERVICE"]));
     let init = |name: &str, args: [&str; 3], env: Vec<Value>, mounts: Value| {
         without_empty(json!({
             "name": name, "image": extras.agent_image, "imagePullPolicy": extras.agent_pull_policy,
@@ -145,10 +143,7 @@ fn pod(workspace: &Key, spec: &WorkspaceSpec, extras: &Extras<'_>) -> Value {
         field("POD_SA_NAME", "spec.serviceAccountName"),
     ];
     merge::strategic(&mut pulumi, &json!({"env": identity}));
-    let mut security = json!({"seccompProfile": {"type": "RuntimeDefault"}});
-    if restricted {
-        security["runAsNonRoot"] = true.into();
-    }
+    let mut security = security_context(!restricted);
     if restricted && !extras.cluster_assigns_user {
         merge::strategic(&mut security, &json!({"runAsUser": 1000, "runAsGroup": 1000}));
     }

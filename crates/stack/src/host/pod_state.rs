@@ -1,84 +1,50 @@
 //! What a workspace pod's status says.
 
-use serde_json::Value;
+use server_kit::pod::{Container, Status};
 use stack_agent::protocol::Failure;
 
 use super::manifests::CONTAINER;
 use crate::workspace::{Reason, Unready};
 
-/// Waits that do not end unless someone acts.
-const STUCK: [&str; 7] = [
-    "ErrImagePull",
-    "ImagePullBackOff",
-    "ErrImageNeverPull",
-    "InvalidImageName",
-    "CreateContainerConfigError",
-    "CreateContainerError",
-    "CrashLoopBackOff",
-];
-
 /// The pod's address if its agent has started, or else why it has not.
-pub fn address(pod: &Value) -> Result<&str, Unready> {
-    let status = &pod["status"];
-    let list = |name: &str| status[name].as_array().into_iter().flatten();
-    let running = |container: &Value| {
-        container["name"] == CONTAINER && container["state"]["running"].is_object()
-    };
-    if let Some(address) =
-        status["podIP"].as_str().filter(|_| list("containerStatuses").any(running))
-    {
+pub fn address(pod: &Status) -> Result<&str, Unready> {
+    if let Some(address) = pod.ip.as_deref().filter(|_| pod.is_running(CONTAINER)) {
         return Ok(address);
     }
-    let failed = list("initContainerStatuses").find_map(failure);
-    let stuck = || list("initContainerStatuses").chain(list("containerStatuses")).find_map(stuck);
+    let failed = pod.init_containers.iter().find_map(failure);
+    let stuck = || pod.init_containers.iter().chain(&pod.containers).find_map(stuck);
     Err(failed.or_else(stuck).unwrap_or_else(|| {
-        let unscheduled =
-            list("conditions").find(|c| c["type"] == "PodScheduled" && c["status"] == "False");
-        let message = unscheduled.and_then(|condition| condition["message"].as_str());
-        Unready(Reason::WaitingForReplicas, message.unwrap_or("the pod is starting").to_owned())
+        let why = pod.unschedulable().unwrap_or("the pod is starting");
+        Unready(Reason::WaitingForReplicas, why.to_owned())
     }))
 }
 
-/// An init container's last failure, which stands while it is tried again.
-fn failure(container: &Value) -> Option<Unready> {
-    let states = [&container["state"]["terminated"], &container["lastState"]["terminated"]];
-    let ended = states.into_iter().find(|state| state.is_object())?;
-    let code = ended["exitCode"].as_i64().filter(|code| *code != 0)?;
+fn failure(container: &Container) -> Option<Unready> {
+    let end = container.failure()?;
     // Only the agent's own report is known to hold no secret.
-    Some(match serde_json::from_str::<Failure>(ended["message"].as_str().unwrap_or_default()) {
+    Some(match serde_json::from_str::<Failure>(&end.message) {
         Ok(failure) => Unready::of(&failure),
         Err(_) => Unready(
             Reason::AgentFailed,
-            format!("init container {} exited with code {code}", container["name"]),
+            format!("init container {:?} exited with code {}", container.name, end.exit_code),
         ),
     })
 }
 
-fn stuck(container: &Value) -> Option<Unready> {
-    let waiting = &container["state"]["waiting"];
-    let detail = match waiting["reason"].as_str().filter(|reason| STUCK.contains(reason))? {
-        // These two alternate, and the third counts its back-off: the status must not follow that.
-        "ErrImagePull" | "ImagePullBackOff" => {
-            format!("image {} cannot be pulled", container["image"])
-        }
-        "CrashLoopBackOff" => "it keeps exiting; see its log".to_owned(),
-        reason => waiting["message"].as_str().unwrap_or(reason).to_owned(),
-    };
-    Some(Unready(
-        Reason::AgentFailed,
-        format!("container {} cannot start: {detail}", container["name"]),
-    ))
+fn stuck(container: &Container) -> Option<Unready> {
+    let (name, detail) = (&container.name, container.start_failure()?.detail);
+    Some(Unready(Reason::AgentFailed, format!("container {name:?} cannot start: {detail}")))
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
     use stack_agent::protocol;
 
     use super::*;
 
     fn of(status: &Value) -> Result<String, Unready> {
-        address(&json!({"status": status})).map(str::to_owned)
+        address(&Status::of(&json!({"status": status}))).map(str::to_owned)
     }
 
     #[test]

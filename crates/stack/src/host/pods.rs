@@ -11,11 +11,12 @@ use operator_shell::Shell;
 use reconcile_core::{
     apply,
     events::Events,
-    object::{Key, Kind, Object, Objects},
+    object::{Key, Kind, Objects},
     pace::Priority,
     watch::Cache,
 };
 use serde_json::{Value, json};
+use server_kit::pod::Status;
 use stack_agent::{Identity, PORT};
 
 use super::{
@@ -199,17 +200,18 @@ impl Pods {
             None if is_name(key.name()) => self.objects.get_live(&key).await?,
             cached => cached,
         };
-        // A pod that has ended runs nothing, though its object may stay for a while.
-        let ended =
-            |pod: &Object| matches!(pod["status"]["phase"].as_str(), Some("Succeeded" | "Failed"));
-        let Some(pod) = pod.filter(|pod| !ended(pod)) else { return Ok(Presence::Absent) };
+        let Some(pod) = pod else { return Ok(Presence::Absent) };
+        let status = Status::of(&pod);
+        if status.has_ended() {
+            return Ok(Presence::Absent);
+        }
         let uid = Some(pod.uid().to_owned());
         let Some(certificate) = pod.annotation(CERTIFICATE_ANNOTATION) else {
             let why =
                 Unready(Reason::RollingUpdate, "the pod has another operator's agent".to_owned());
             return Ok(Presence::Down { pod: uid, why });
         };
-        let ip = match pod_state::address(&pod) {
+        let ip = match pod_state::address(&status) {
             Ok(ip) => ip.parse::<IpAddr>().map_err(|_| Error::Unreadable("pod's address"))?,
             Err(why) => return Ok(Presence::Down { pod: uid, why }),
         };

@@ -6,8 +6,8 @@ use std::{env, io};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use pulumi_driver::Redactor;
 use rustix::process::{Pid, Signal, kill_process_group};
+use secret_redactor::Redactor;
 use tempfile::TempDir;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
