@@ -1,60 +1,35 @@
-//! Wires the watches to the webhooks and the reconciler, and runs them.
+//! Wires the caches to the webhooks and the reconciler, and runs them.
 
 use std::{sync::Arc, time::Duration};
 
+use futures::TryFutureExt;
 use operator_shell::{Shell, webhook};
-use reconcile_core::{
-    object::Key,
-    pace::{Backoff, Group, Queue},
-};
+use reconcile_core::driver::BoxError;
 
 use crate::{
-    admission::Admission,
+    admission,
     api::Placement,
+    caches::Caches,
     flags::Flags,
     inject::{self, Defaults},
-    reconcile::{self, Policy, Reconciler},
-    world::World,
+    reconcile,
 };
 
-/// Also how soon a held rollout notices that a policy has changed.
-const BACKOFF: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_mins(1));
-
-/// Why the controller could not run.
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Error {
-    /// Its metrics could not be set up.
-    #[error(transparent)]
-    Shell(#[from] operator_shell::Error),
-    /// Its webhooks could not be served.
-    #[error(transparent)]
-    Webhook(#[from] webhook::Error),
-}
-
 /// Runs the controller until shutdown. It serves and acts only once every cache has been filled.
-pub(crate) async fn control(shell: Shell, flags: Flags) -> Result<(), Error> {
-    let queue = Queue::fair(BACKOFF, |key: &Key| Group::of(key.namespace()));
-    let world = World::start(shell.client(), shell.shard().namespaces(), queue.clone());
-    let worker =
-        shell.worker(reconcile::CONTROLLER, queue).concurrency(flags.max_concurrent_reconciles);
-    let excluded = flags.excluded_namespaces();
-    let policy = Policy {
-        requested_image: flags.default_proxy_image.clone(),
-        repair_budget: flags.repair_budget.into(),
-    };
-    let reconciler =
-        Arc::new(Reconciler::new(&shell, Arc::clone(&world), policy, excluded.clone())?);
+pub(crate) async fn control(shell: Shell, flags: Flags) -> Result<(), BoxError> {
+    let caches = Arc::new(Caches::new(&shell));
+    let _listeners = caches.listen();
+    let controller = reconcile::controller(&shell, &caches, &flags)?;
 
-    let start = futures::future::join(world.ready(), default_placement(&shell));
+    let start = futures::future::join(caches.ready(), default_placement(&shell));
     let Some(((), placement)) = shell.unless_shutdown(start).await else { return Ok(()) };
     let defaults = Defaults { placement, requested_image: flags.default_proxy_image.clone() };
-    let serve =
-        webhook::serve(&shell, &flags.webhook, Admission::webhooks(world, defaults, &excluded));
-    let work = async {
-        worker.run_with(reconciler, Reconciler::reconcile).await;
-        Ok(())
-    };
-    tokio::try_join!(serve, work)?;
+    let webhooks = admission::webhooks(caches, defaults, &flags.excluded_namespaces());
+    // In this order, so that the webhooks' readiness gate exists before the controller's opens.
+    tokio::try_join!(
+        webhook::serve(&shell, &flags.webhook, webhooks).err_into(),
+        controller.run()
+    )?;
     Ok(())
 }
 

@@ -2,7 +2,10 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::{
+    Deserialize, Serialize,
+    de::value::{self, StrDeserializer},
+};
 
 /// A kind and its API group. Versions do not matter to ownership.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
@@ -24,15 +27,6 @@ pub(crate) struct CustomKind {
 }
 
 impl Kind {
-    pub const BUILT_IN_OWNERS: [Self; 6] = [
-        Self::Deployment,
-        Self::StatefulSet,
-        Self::DaemonSet,
-        Self::ReplicaSet,
-        Self::Job,
-        Self::CronJob,
-    ];
-
     /// Reads `Kind`, `Kind.group` or `Kind.version.group`.
     pub fn parse(text: &str) -> Option<Self> {
         let (kind, suffix) = text.split_once('.').unwrap_or((text, ""));
@@ -48,10 +42,7 @@ impl Kind {
     /// The group of a custom resource always has a dot. Without one, only the seven built-in kinds are known.
     fn in_group(kind: &str, group: &str) -> Option<Self> {
         if !group.contains('.') {
-            return [Self::Pod]
-                .into_iter()
-                .chain(Self::BUILT_IN_OWNERS)
-                .find(|known| known.name() == kind);
+            return Self::deserialize(StrDeserializer::<value::Error>::new(kind)).ok();
         }
         let well_formed = kind.starts_with(|c: char| c.is_ascii_uppercase())
             && kind.bytes().all(|byte| byte.is_ascii_alphanumeric())

@@ -1,15 +1,15 @@
 //! Injects the Cloud SQL Auth Proxy into pods, in place of the Cloud SQL Auth Proxy Operator.
 //!
-//! Every replica keeps a summary of the cluster's pods and their owners (`world`) and serves the webhooks
+//! Every replica keeps a summary of the cluster's pods and their owners (`caches`) and serves the webhooks
 //! (`admission`), which put proxies in new pods (`inject`). The leader also rolls workloads, repairs pods that missed
 //! injection, and reports (`reconcile`).
 
 mod admission;
 pub mod api;
+mod caches;
 mod control;
 mod flags;
 mod inject;
-mod json;
 mod kind;
 mod lineage;
 mod member;
@@ -19,10 +19,9 @@ mod resources;
 mod select;
 mod stamp;
 mod syntax;
+mod takeover;
 mod validate;
-mod world;
-
-const FIELD_MANAGER: &str = "authproxy-controller";
+mod view;
 
 /// Runs `authproxy-controller` with this process's arguments.
 pub fn main() -> std::process::ExitCode {

@@ -32,10 +32,7 @@ impl Lineage {
             waiting: VecDeque::new(),
             asked: vec![(member.kind.clone(), member.name.clone())],
             through_custom: false,
-            follow_custom: proxies
-                .iter()
-                .flat_map(|proxy| &proxy.selection)
-                .any(|selection| selection.kind.is_custom()),
+            follow_custom: proxies.iter().any(|proxy| proxy.selects_custom_kind()),
         };
         lineage.found(member);
         lineage
@@ -108,6 +105,7 @@ impl Lineage {
 
 #[cfg(test)]
 mod tests {
+    use reconcile_core::object::Object;
     use serde_json::{Value, json};
 
     use super::*;
@@ -118,7 +116,7 @@ mod tests {
             .map(|(api, kind, name)| json!({"apiVersion": api, "kind": kind, "name": name}))
             .collect();
         let object = json!({"metadata": {"name": name, "ownerReferences": owners}});
-        Arc::new(Member::summarise(&Kind::parse(kind).unwrap(), &object))
+        Arc::new(Member::summarise(&Kind::parse(kind).unwrap(), &Object::new(object)))
     }
 
     fn selecting(kind: &str, name: &str) -> Arc<Proxy> {

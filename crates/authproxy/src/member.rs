@@ -5,21 +5,20 @@ use std::{
     sync::Arc,
 };
 
-use reconcile_core::object::Object;
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use reconcile_core::{object::Object, status::Truth};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    inject::{
-        self,
-        digest::{self, Signature},
-        names,
-    },
-    json::{array, created, identity, strings, text},
+    inject::{digest, names},
     kind::Kind,
     proxy::Proxy,
     select::{Candidate, Labels},
     stamp::{self, Stamps},
+    takeover::Signature,
+    view,
 };
 
 /// Where a trimmed object keeps its summary.
@@ -79,7 +78,7 @@ pub(crate) struct Injected {
     pub name: Box<str>,
     pub provenance: Provenance,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub fault: Option<Fault>,
+    pub failure: Option<Failure>,
     /// It waits for a node, a volume or its image.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub waiting: bool,
@@ -94,7 +93,7 @@ pub(crate) enum Provenance {
 
 /// Why a proxy container is down.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, thiserror::Error)]
-pub(crate) enum Fault {
+pub(crate) enum Failure {
     #[error("cannot be started; see the pod's Events")]
     CannotStart,
     #[error("ends in an error; see its log")]
@@ -122,7 +121,7 @@ pub(crate) struct Template {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
     /// The field managers that have written to the workload's spec.
-    pub writers: Vec<String>,
+    pub writers: BTreeSet<String>,
 }
 
 /// What follows when a template is changed.
@@ -150,29 +149,26 @@ pub(crate) enum Order {
 
 impl Member {
     /// Summarises a whole object.
-    pub fn summarise(kind: &Kind, object: &Value) -> Self {
-        let metadata = &object["metadata"];
-        let owners: Vec<_> =
-            array(&metadata["ownerReferences"]).iter().filter_map(Owner::read).collect();
-        let is_pod = *kind == Kind::Pod;
-        let finished = is_pod && matches!(text(&object["status"]["phase"]), "Succeeded" | "Failed");
+    pub fn summarise(kind: &Kind, object: &Object) -> Self {
+        let pod = (*kind == Kind::Pod).then(|| view::read::<view::Pod<'_>>(object));
+        let finished =
+            pod.as_ref().is_some_and(|it| matches!(it.status.phase, "Succeeded" | "Failed"));
         Self {
             kind: kind.clone(),
-            name: text(&metadata["name"]).into(),
-            uid: text(&metadata["uid"]).into(),
-            labels: Labels::new(strings(&metadata["labels"])),
-            live: metadata["deletionTimestamp"].is_null()
-                && !finished
-                && metadata["annotations"][MIRROR].is_null(),
-            pod: is_pod.then(|| Pod::read(object)),
+            name: object.name().into(),
+            uid: object.uid().into(),
+            labels: Labels::new(object.labels()),
+            owners: object.owner_references().filter_map(Owner::read).collect(),
+            live: !object.is_terminating() && !finished && object.annotation(MIRROR).is_none(),
+            pod: pod.map(|pod| Pod::read(object, &pod)),
             template: Template::read(kind, object).map(Box::new),
-            owners,
         }
     }
 
     /// Cuts a whole object down to its identity and its summary, for a cache.
     pub fn trim(kind: &Kind, object: &mut Value) {
-        *object = json!({"metadata": identity(object), SUMMARY: Self::summarise(kind, object)});
+        let whole = Object::new(object.take());
+        *object = json!({"metadata": identity(&whole), SUMMARY: Self::summarise(kind, &whole)});
     }
 
     /// Reads what [`trim`](Self::trim) left.
@@ -207,68 +203,74 @@ impl Member {
         self.pod.as_ref()?.proxies.iter().find(|container| *container.name == proxy.container_name)
     }
 
+    pub fn carries(&self, proxy: &Proxy) -> bool {
+        self.proxy(proxy).is_some()
+    }
+
     /// Whether a pod may be older than `proxy`. Creation times have whole seconds.
     pub fn predates(&self, proxy: &Proxy) -> bool {
         self.pod.as_ref().is_some_and(|pod| pod.created <= proxy.created)
     }
 }
 
+/// The metadata that a cache must keep of `object`.
+pub(crate) fn identity(object: &Value) -> Value {
+    let fields = ["name", "namespace", "uid", "resourceVersion"].into_iter();
+    fields.map(|field| (field, object["metadata"][field].clone())).collect()
+}
+
 impl Owner {
-    fn read(reference: &Value) -> Option<Self> {
-        Some(Self {
-            kind: Kind::of_owner(text(&reference["apiVersion"]), text(&reference["kind"]))?,
-            // Nothing checks the name in a reference, and it is about to go into a URL.
-            name: reference["name"]
-                .as_str()
-                .filter(|name| crate::syntax::is_dns_subdomain(name))?
-                .into(),
-            uid: text(&reference["uid"]).into(),
-            controller: reference["controller"] == true,
-        })
+    fn read(
+        OwnerReference { api_version, kind, name, uid, controller, .. }: OwnerReference,
+    ) -> Option<Self> {
+        // Nothing checks the name in a reference, and it is about to go into a URL.
+        let name = Some(name).filter(|name| crate::syntax::is_dns_subdomain(name))?;
+        let kind = Kind::of_owner(&api_version, &kind)?;
+        Some(Self { kind, name, uid, controller: controller == Some(true) })
     }
 }
 
 impl Pod {
-    fn read(pod: &Value) -> Self {
-        let mut states = statuses(pod).map(|status| &status["state"]);
+    fn read(object: &Object, pod: &view::Pod<'_>) -> Self {
+        let unmet = |kind| object.find_condition(kind).filter(|it| it.status == Truth::False);
+        let unscheduled = unmet("PodScheduled").is_some();
+        // The kubelet's first report sets the start time and an unready condition, which later only readiness changes.
+        let started = pod.status.start_time.parse::<Timestamp>().ok();
+        let unready = unmet("Ready").and_then(|ready| ready.since).zip(started);
+        let proxies = pod.spec.all_containers().filter(|container| is_proxy(container.name));
         Self {
-            created: created(pod),
-            stamps: Stamps::among(strings(&pod["metadata"]["annotations"])),
-            proxies: inject::containers(&pod["spec"])
-                .filter(|container| is_proxy(container))
-                .map(|container| Injected::read(pod, container))
-                .collect(),
-            ports: own_ports(&pod["spec"]),
-            failing: states.any(|state| {
-                state["terminated"]["reason"] == "Error"
-                    || state["waiting"]["reason"] == "CrashLoopBackOff"
+            created: object.created().map_or(0, Timestamp::as_second),
+            stamps: Stamps::among(pod.metadata.annotations.clone()),
+            proxies: proxies.map(|container| Injected::read(pod, container, unscheduled)).collect(),
+            ports: pod.spec.own_ports(is_proxy),
+            failing: pod.status.all_containers().any(|status| {
+                status.state.terminated.is_some_and(|it| it.reason == "Error")
+                    || status.state.waiting.is_some_and(|it| it.reason == "CrashLoopBackOff")
             }),
-            runs_once: matches!(text(&pod["spec"]["restartPolicy"]), "Never" | "OnFailure"),
-            never_ready: never_ready(pod),
+            runs_once: matches!(pod.spec.restart_policy, "Never" | "OnFailure"),
+            never_ready: unscheduled
+                || unready.is_some_and(|(since, start)| since.as_second() <= start.as_second() + 1),
         }
     }
 }
 
 impl Injected {
-    fn read(pod: &Value, container: &Value) -> Self {
-        let name = text(&container["name"]);
-        let provenance = match digest::recorded(pod, name) {
+    fn read(pod: &view::Pod<'_>, container: &view::Container<'_>, unscheduled: bool) -> Self {
+        let name = container.name;
+        let provenance = match digest::recorded(&pod.metadata.annotations, name) {
             Some(digest) => Provenance::Digest(digest.into()),
             None => Provenance::Signature(Box::new(Signature::of(container))),
         };
-        let unstarted = |status: &Value| {
-            status["name"] == name
-                && status["state"]["waiting"].is_object()
-                && status["lastState"]["terminated"].is_null()
+        let unstarted = |it: &view::ContainerStatus<'_>| {
+            it.name == name && it.state.waiting.is_some() && it.last_state.terminated.is_none()
         };
-        let waiting =
-            condition(pod, "PodScheduled")["status"] == "False" || statuses(pod).any(unstarted);
-        Self { name: name.into(), provenance, fault: Fault::read(pod, name), waiting }
+        let waiting = unscheduled || pod.status.all_containers().any(unstarted);
+        Self { name: name.into(), provenance, failure: Failure::read(&pod.status, name), waiting }
     }
 }
 
-impl Fault {
-    fn read(pod: &Value, container: &str) -> Option<Self> {
+impl Failure {
+    fn read(pod: &view::PodStatus<'_>, container: &str) -> Option<Self> {
         const NOT_STARTING: [&str; 5] = [
             "ErrImagePull",
             "ImagePullBackOff",
@@ -276,41 +278,21 @@ impl Fault {
             "CreateContainerConfigError",
             "CreateContainerError",
         ];
-        let status = statuses(pod).find(|status| status["name"] == container)?;
-        if NOT_STARTING.contains(&text(&status["state"]["waiting"]["reason"])) {
+        let status = pod.all_containers().find(|status| status.name == container)?;
+        if status.state.waiting.is_some_and(|it| NOT_STARTING.contains(&it.reason)) {
             return Some(Self::CannotStart);
         }
         // The last end counts until the startup probe passes, so that a crash loop reads the same all the way round.
-        let end = ["state", "lastState"].iter().find_map(|it| status[it].get("terminated"))?;
-        if status["started"] == true || end["exitCode"] == 0 {
+        let end = status.state.terminated.or(status.last_state.terminated)?;
+        if status.started || end.exit_code == Some(0) {
             return None;
         }
-        let output = text(&end["message"]);
-        let taken = output.contains("listen unix") && output.contains("address already in use");
+        let taken =
+            ["listen unix", "address already in use"].iter().all(|it| end.message.contains(it));
         // In a pod that never got past its proxy the socket is no leftover, and the next pod would fail alike.
-        let once_worked =
-            statuses(pod).any(|other| !is_proxy(other) && other["containerID"].is_string());
-        Some(if taken && once_worked { Self::StaleSocket } else { Self::Crashes })
+        let worked = pod.all_containers().any(|it| !is_proxy(it.name) && it.container_id.is_some());
+        Some(if taken && worked { Self::StaleSocket } else { Self::Crashes })
     }
-}
-
-fn condition<'a>(pod: &'a Value, kind: &str) -> &'a Value {
-    let mut conditions = array(&pod["status"]["conditions"]).iter();
-    conditions.find(|it| it["type"] == kind).unwrap_or(&Value::Null)
-}
-
-/// The kubelet's first report sets the start time and an unready condition, which later only readiness changes.
-fn never_ready(pod: &Value) -> bool {
-    let second = |time: &Value| Some(text(time).parse::<jiff::Timestamp>().ok()?.as_second());
-    let ready = condition(pod, "Ready");
-    let times = second(&ready["lastTransitionTime"]).zip(second(&pod["status"]["startTime"]));
-    condition(pod, "PodScheduled")["status"] == "False"
-        || (ready["status"] == "False" && times.is_some_and(|(since, start)| since <= start + 1))
-}
-
-fn statuses(pod: &Value) -> impl Iterator<Item = &Value> {
-    let lists = ["initContainerStatuses", "containerStatuses"].into_iter();
-    lists.flat_map(|list| array(&pod["status"][list]))
 }
 
 /// What `workload` makes its pods from, if it has such a thing.
@@ -320,84 +302,68 @@ pub(crate) fn pod_template<'a>(kind: &Kind, workload: &'a Value) -> Option<&'a V
     Some(&spec["template"]).filter(|template| template["spec"]["containers"].is_array())
 }
 
-fn wants_pods(kind: &Kind, workload: &Value) -> bool {
-    let (spec, status) = (&workload["spec"], &workload["status"]);
-    let some = |count: &Value| count.as_i64().is_some_and(|count| count > 0);
+fn wants_pods(kind: &Kind, view::Workload { spec, status }: &view::Workload<'_>) -> bool {
     match kind {
-        Kind::DaemonSet => some(&status["desiredNumberScheduled"]),
-        Kind::CronJob => !array(&status["active"]).is_empty(),
+        Kind::DaemonSet => status.desired_number_scheduled > 0,
+        Kind::CronJob => !status.active.is_empty(),
         // Once a Job has had a pod, it may be between attempts or about to end.
         Kind::Job => {
-            spec["suspend"] != true
-                && spec["managedBy"].as_str().is_none_or(|it| it == "kubernetes.io/job-controller")
-                && !some(&status["succeeded"])
-                && !some(&status["failed"])
-                && !array(&status["conditions"]).iter().any(|it| it["status"] == "True")
+            !spec.suspend
+                && spec.managed_by.is_none_or(|it| it == "kubernetes.io/job-controller")
+                && (status.succeeded, status.failed) == (0, 0)
+                && !status.conditions.iter().any(|it| it.status == "True")
         }
-        _ => some(&spec["replicas"]) && spec["paused"] != true,
+        _ => spec.replicas > 0 && !spec.paused,
     }
 }
 
 impl Template {
-    fn read(kind: &Kind, workload: &Value) -> Option<Self> {
-        let (spec, metadata) = (&workload["spec"], &workload["metadata"]);
-        let (job, template) = (&spec["jobTemplate"], pod_template(kind, workload)?);
-        let controlled =
-            array(&metadata["ownerReferences"]).iter().any(|owner| owner["controller"] == true);
+    fn read(kind: &Kind, object: &Object) -> Option<Self> {
+        let view::Pod { metadata, spec: pod_spec, .. } = view::read(pod_template(kind, object)?);
+        let workload: view::Workload<'_> = view::read(object);
+        let spec = &workload.spec;
         let on_change = match kind {
             Kind::Pod | Kind::Job | Kind::CronJob => OnChange::Forbidden,
-            Kind::ReplicaSet | Kind::Custom(_) if controlled => OnChange::Forbidden,
+            Kind::ReplicaSet | Kind::Custom(_) if object.controller().is_some() => {
+                OnChange::Forbidden
+            }
             Kind::ReplicaSet => OnChange::Waits,
-            _ if spec["updateStrategy"]["type"] == "OnDelete" => OnChange::Waits,
+            _ if spec.update_strategy.r#type == "OnDelete" => OnChange::Waits,
             _ => OnChange::Rolls,
         };
-        let partition = spec["updateStrategy"]["rollingUpdate"]["partition"].as_i64();
+        let partition = spec.update_strategy.rolling_update.partition;
         let order = match kind {
-            Kind::Deployment if spec["strategy"]["type"] == "Recreate" => Order::AtOnce,
-            Kind::StatefulSet
-                if spec["podManagementPolicy"] != "Parallel" && partition.unwrap_or(0) == 0 =>
-            {
+            Kind::Deployment if spec.strategy.r#type == "Recreate" => Order::AtOnce,
+            Kind::StatefulSet if spec.pod_management_policy != "Parallel" && partition == 0 => {
                 Order::WhileAllAreReady
             }
             _ => Order::Gradually,
         };
-        let writers = array(&metadata["managedFields"])
-            .iter()
-            .filter(|entry| entry["fieldsV1"]["f:spec"]["f:template"].is_object());
-        let writers: BTreeSet<_> =
-            writers.map(|entry| text(&entry["manager"]).to_owned()).collect();
-        let intermediate = if *kind == Kind::CronJob { job } else { template };
+        let writers = object["metadata"]["managedFields"].as_array().into_iter().flatten();
+        let writers = writers.filter(|it| it["fieldsV1"]["f:spec"]["f:template"].is_object());
+        let intermediate =
+            if *kind == Kind::CronJob { &spec.job_template.metadata } else { &metadata };
+        let marks = metadata.annotations.iter().filter(|(key, _)| stamp::is_mark_key(key));
+        let failure =
+            object.find_condition("ReplicaFailure").filter(|it| it.reason == "FailedCreate");
         Some(Self {
-            labels: Labels::new(strings(&template["metadata"]["labels"])),
-            intermediate_labels: Labels::new(strings(&intermediate["metadata"]["labels"])),
-            stamps: Stamps::among(strings(&template["metadata"]["annotations"])),
-            marks: strings(&template["metadata"]["annotations"])
-                .filter(|(key, _)| stamp::is_mark_key(key))
-                .map(|(key, value)| (key.into(), value.into()))
-                .collect(),
-            ports: own_ports(&template["spec"]),
+            intermediate_labels: Labels::new(intermediate.labels.clone()),
+            labels: Labels::new(metadata.labels),
+            marks: marks.map(|(&key, &value)| (key.into(), value.into())).collect(),
+            stamps: Stamps::among(metadata.annotations),
+            ports: pod_spec.own_ports(is_proxy),
             on_change,
             order,
-            generation: metadata["generation"].as_i64(),
-            wants_pods: wants_pods(kind, workload),
-            failure: array(&workload["status"]["conditions"])
-                .iter()
-                .find(|it| it["type"] == "ReplicaFailure" && it["reason"] == "FailedCreate")
-                .map(|it| text(&it["message"]).chars().take(LONGEST_REASON).collect()),
-            writers: writers.into_iter().collect(),
+            generation: object.generation(),
+            wants_pods: wants_pods(kind, &workload),
+            failure: failure.map(|it| it.message.chars().take(LONGEST_REASON).collect()),
+            writers: writers.filter_map(|it| Some(it["manager"].as_str()?.to_owned())).collect(),
         })
     }
 }
 
-fn is_proxy(container: &Value) -> bool {
-    text(&container["name"]).starts_with(names::PREFIX)
-}
-
-fn own_ports(pod_spec: &Value) -> Vec<i32> {
-    inject::containers(pod_spec)
-        .filter(|container| !is_proxy(container))
-        .flat_map(inject::ports)
-        .collect()
+fn is_proxy(container: &str) -> bool {
+    container.starts_with(names::PREFIX)
 }
 
 #[cfg(test)]
@@ -420,7 +386,7 @@ mod tests {
             },
             "status": {"initContainerStatuses": [{"state": {"waiting": {"reason": "CrashLoopBackOff", "message": bulk}}}]},
         });
-        let whole = Member::summarise(&Kind::Pod, &pod);
+        let whole = Member::summarise(&Kind::Pod, &Object::new(pod.clone()));
         Member::trim(&Kind::Pod, &mut pod);
         assert!(pod.to_string().len() < 500, "{pod}");
         assert_eq!(Member::from_trimmed(&Object::new(pod)), Some(whole.clone()));
@@ -436,24 +402,23 @@ mod tests {
             let app = json!({"name": "app", "containerID": app_started.then_some("1")});
             let mut status = json!({"name": "csql-ns-db", "started": false});
             json_patch::merge(&mut status, &proxy);
-            let pod =
-                json!({"status": {"initContainerStatuses": [status], "containerStatuses": [app]}});
-            Fault::read(&pod, "csql-ns-db")
+            let pod = json!({"initContainerStatuses": [status], "containerStatuses": [app]});
+            Failure::read(&view::read(&pod), "csql-ns-db")
         };
         let ended = |message| json!({"terminated": {"exitCode": 1, "message": message}});
         let taken = json!({"lastState": ended("listen unix /a/b: bind: address already in use")});
-        assert_eq!(fault(taken.clone(), true), Some(Fault::StaleSocket));
-        assert_eq!(fault(taken, false), Some(Fault::Crashes));
-        assert_eq!(fault(json!({"state": ended("no credentials")}), true), Some(Fault::Crashes));
+        assert_eq!(fault(taken.clone(), true), Some(Failure::StaleSocket));
+        assert_eq!(fault(taken, false), Some(Failure::Crashes));
+        assert_eq!(fault(json!({"state": ended("no credentials")}), true), Some(Failure::Crashes));
         assert_eq!(fault(json!({"started": true, "lastState": ended("")}), true), None);
         let waiting = |reason| json!({"state": {"waiting": {"reason": reason}}});
-        assert_eq!(fault(waiting("ImagePullBackOff"), false), Some(Fault::CannotStart));
+        assert_eq!(fault(waiting("ImagePullBackOff"), false), Some(Failure::CannotStart));
         assert_eq!(fault(waiting("PodInitializing"), false), None);
     }
 
     #[test]
     fn a_reference_cannot_steer_a_request() {
         let reference = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "../../secrets/a", "uid": "o"});
-        assert_eq!(Owner::read(&reference), None);
+        assert_eq!(Owner::read(serde_json::from_value(reference).unwrap()), None);
     }
 }

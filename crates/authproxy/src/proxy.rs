@@ -1,7 +1,8 @@
 //! An AuthProxyWorkload, parsed once for the many pods that it is checked against.
 
+use jiff::Timestamp;
+use reconcile_core::object::{Decode, DecodeError, Object};
 use serde::Deserialize;
-use serde_json::Value;
 
 use crate::{
     api::AuthProxyWorkloadSpec,
@@ -13,8 +14,8 @@ use crate::{
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Proxy {
+    pub namespace: String,
     pub name: String,
-    pub uid: String,
     pub generation: i64,
     /// In seconds since 1970.
     pub created: i64,
@@ -32,35 +33,44 @@ pub(crate) struct Proxy {
     pub fatal_fault: Option<String>,
 }
 
+/// The one field of the status that pods depend on. The rest may be huge.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Recorded {
+    default_image: Option<String>,
+}
+
+impl Decode for Proxy {
+    fn decode(object: &Object) -> Result<Self, DecodeError> {
+        Ok(Self::read(object))
+    }
+}
+
 impl Proxy {
     /// Never fails, so that one unreadable object stops nothing else and can itself still be deleted.
-    pub fn read(object: &Value) -> Self {
-        let text = |value: &Value| value.as_str().map(str::to_owned);
-        let metadata = &object["metadata"];
-        let name = text(&metadata["name"]).unwrap_or_default();
-        let (spec, fatal_fault) = match AuthProxyWorkloadSpec::deserialize(&object["spec"]) {
-            Ok(spec) => {
-                let fault = validate::fatal_fault(&spec);
-                (spec, fault)
-            }
-            Err(error) => (AuthProxyWorkloadSpec::default(), Some(format!("spec: {error}"))),
-        };
+    pub fn read(object: &Object) -> Self {
+        let (namespace, name) = (object.namespace().unwrap_or_default(), object.name());
+        let spec = object.spec::<AuthProxyWorkloadSpec>();
+        let fatal_fault =
+            spec.as_ref().map_or_else(|it| Some(it.to_string()), validate::fatal_fault);
+        let spec = spec.unwrap_or_default();
         Self {
-            container_name: names::container(
-                metadata["namespace"].as_str().unwrap_or_default(),
-                &name,
-            ),
-            uid: text(&metadata["uid"]).unwrap_or_default(),
-            generation: metadata["generation"].as_i64().unwrap_or(1),
-            created: crate::json::created(object),
+            namespace: namespace.into(),
+            name: name.into(),
+            container_name: names::container(namespace, name),
+            generation: object.generation().unwrap_or(1),
+            created: object.created().map_or(0, Timestamp::as_second),
             digest: digest::of_spec(&spec),
-            deleted: text(&metadata["deletionTimestamp"]),
+            deleted: object.deleted().map(|time| time.to_string()),
             selection: Selection::parse(&spec.workload_selector),
-            recorded_image: text(&object["status"]["defaultImage"]),
-            name,
+            recorded_image: object.status::<Recorded>().unwrap_or_default().default_image,
             spec,
             fatal_fault,
         }
+    }
+
+    pub fn selects_custom_kind(&self) -> bool {
+        self.selection.as_ref().is_some_and(|selection| selection.kind.is_custom())
     }
 
     /// What it selects, unless it is being deleted.
@@ -102,14 +112,13 @@ impl Proxy {
 #[cfg(test)]
 impl Proxy {
     /// One in namespace `ns` that selects Deployment `app`, with `changes` merged into its spec.
-    pub fn example(name: &str, changes: &Value) -> Self {
+    pub fn example(name: &str, changes: &serde_json::Value) -> Self {
         let mut spec = serde_json::json!({
             "workloadSelector": {"kind": "Deployment", "name": "app"},
             "instances": [{"connectionString": "p:r:i", "portEnvName": format!("{}_PORT", name.to_uppercase())}],
         });
         json_patch::merge(&mut spec, changes);
-        Self::read(
-            &serde_json::json!({"metadata": {"namespace": "ns", "name": name, "generation": 1, "creationTimestamp": "2025-01-01T00:00:00Z"}, "spec": spec}),
-        )
+        let metadata = serde_json::json!({"namespace": "ns", "name": name, "generation": 1, "creationTimestamp": "2025-01-01T00:00:00Z"});
+        Self::read(&Object::new(serde_json::json!({"metadata": metadata, "spec": spec})))
     }
 }

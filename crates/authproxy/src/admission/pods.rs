@@ -6,32 +6,38 @@ use std::{sync::Arc, time::Duration};
 
 use kube::core::Status;
 use operator_shell::webhook::{Operation, Request, Verdict};
+use reconcile_core::{object::Object, watch::Cache};
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
-use super::Admission;
 use crate::{
-    inject::{self, Refusal},
-    json::strings,
+    caches::{Caches, Proxies, Unavailable},
+    inject::{self, Defaults, Refusal},
     kind::Kind,
     lineage::Lineage,
     member::{Member, Owner},
     proxy::Proxy,
     stamp::{self, Stamps},
-    world::{Proxies, Unavailable},
 };
 
 /// For checking what is cached against the server. After this the caches have to do, because a pod is waiting.
 const CHECKING_TIME: Duration = Duration::from_secs(1);
+/// For a watch that has just connected to replay what it missed.
+const CATCHING_UP: Duration = Duration::from_millis(250);
 
-impl Admission {
-    pub(super) async fn inject(&self, request: &Request) -> Verdict {
+pub(super) struct Injector {
+    pub caches: Arc<Caches>,
+    pub defaults: Defaults,
+}
+
+impl Injector {
+    pub async fn inject(&self, request: &Request) -> Verdict {
         let namespace = &request.namespace;
-        if request.operation != Operation::Create || !self.world.covers(namespace) {
+        if request.operation != Operation::Create || !self.caches.members.covers(namespace) {
             return Verdict::allow();
         }
-        let mut pod: Value = match request.object() {
-            Ok(pod @ Value::Object(_)) => pod,
+        let pod = match request.object() {
+            Ok(pod @ Value::Object(_)) => Object::new(pod),
             Ok(_) => return Verdict::fail(Refusal::NotAPod),
             Err(error) => return Verdict::fail(format!("the object is not a pod: {error}")),
         };
@@ -65,7 +71,8 @@ impl Admission {
         if selected.is_empty() {
             return Verdict::allow().warn(warnings);
         }
-        match inject::inject(&mut pod, &selected, &self.defaults, &self.world.limits(namespace)) {
+        let limits = self.caches.limits.get(namespace);
+        match inject::inject(&mut pod.into_value(), &selected, &self.defaults, &limits) {
             Ok(patch) => Verdict::patch(&patch).warn(warnings),
             Err(Refusal::NotAPod) => Verdict::fail(Refusal::NotAPod),
             Err(refusal) => {
@@ -77,18 +84,19 @@ impl Admission {
     async fn proxies(
         &self,
         namespace: &str,
-        pod: &Value,
+        pod: &Object,
         inherited: &Stamps,
         deadline: Instant,
     ) -> Proxies {
-        let trusted = self.world.follows_proxies() && !self.awaits_change_in(namespace);
-        let cached = self.world.proxies(namespace);
+        let proxies = &self.caches.proxies;
+        let trusted = is_following(&proxies.cache) && !proxies.awaits_change_in(namespace);
+        let cached = proxies.get(namespace);
         if trusted && !is_behind(&cached, inherited) && !is_marked_by_successor(&cached, pod) {
             return cached;
         }
-        match timeout_at(deadline, self.world.live_proxies(namespace)).await {
+        match timeout_at(deadline, proxies.get_live(namespace)).await {
             Ok(Ok(live)) => live,
-            _ => self.world.proxies(namespace),
+            _ => proxies.get(namespace),
         }
     }
 
@@ -99,9 +107,10 @@ impl Admission {
         owner: &Owner,
         deadline: Instant,
     ) -> Result<Option<Arc<Member>>, Unavailable> {
-        let trusted = self.world.follows(&owner.kind);
-        let cached = self.world.member(namespace, &owner.kind, &owner.name);
-        let live = self.world.live_owner(namespace, owner);
+        let members = &self.caches.members;
+        let trusted = members.cache(&owner.kind).as_ref().is_some_and(is_following);
+        let cached = members.get(namespace, &owner.kind, &owner.name);
+        let live = members.get_live(namespace, owner);
         match cached.filter(|cached| cached.uid == owner.uid) {
             None => live.await,
             Some(cached) if trusted => Ok(Some(cached)),
@@ -111,6 +120,11 @@ impl Admission {
             },
         }
     }
+}
+
+/// Whether a change would be heard of at once.
+fn is_following(cache: &Cache) -> bool {
+    cache.connected_for().is_some_and(|age| age >= CATCHING_UP)
 }
 
 /// Whether the pod's template was stamped for something that this replica has not seen yet. The pod would then get
@@ -128,9 +142,8 @@ fn is_behind(cached: &[Arc<Proxy>], inherited: &Stamps) -> bool {
 }
 
 /// The same for an AuthProxyWorkload that was created again, whose stamp looks like the old one's.
-fn is_marked_by_successor(cached: &[Arc<Proxy>], pod: &Value) -> bool {
-    let annotations = strings(&pod["metadata"]["annotations"]);
-    annotations.filter(|(key, _)| stamp::is_mark_key(key)).any(|(key, mark)| {
+fn is_marked_by_successor(cached: &[Arc<Proxy>], pod: &Object) -> bool {
+    pod.annotations().into_iter().filter(|(key, _)| stamp::is_mark_key(key)).any(|(key, mark)| {
         let created = stamp::marker_created(mark);
         cached.iter().any(|it| Some(it.created) < created && stamp::mark_key(&it.name) == key)
     })
@@ -147,7 +160,7 @@ mod tests {
         let cached = [Arc::new(Proxy { created: 5, ..Proxy::example("db", &json!({})) })];
         for (name, created, behind) in [("db", 6, true), ("db", 5, false), ("other", 6, false)] {
             let annotations = json!({stamp::mark_key(name): stamp::mark(created, "digest")});
-            let pod = json!({"metadata": {"annotations": annotations}});
+            let pod = Object::new(json!({"metadata": {"annotations": annotations}}));
             assert_eq!(is_marked_by_successor(&cached, &pod), behind, "{name} {created}");
         }
     }

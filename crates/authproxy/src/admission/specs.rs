@@ -5,17 +5,18 @@ use kube::core::{
     response::{StatusCause, StatusDetails},
 };
 use operator_shell::webhook::{Request, Verdict};
+use reconcile_core::object::Object;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Admission;
 use crate::{
     api::{AuthProxyWorkloadSpec, GROUP},
+    caches::Caches,
     inject::{self, Refusal},
-    json::text,
     proxy::Proxy,
     select::Selection,
-    validate::{self, Fault},
+    validate::{self, FieldError},
+    view,
 };
 
 const MAX_WARNINGS: usize = 5;
@@ -31,14 +32,14 @@ struct Submitted {
 
 impl Submitted {
     fn name(&self) -> &str {
-        text(&self.metadata["name"])
+        view::read::<view::Metadata<'_>>(&self.metadata).name
     }
 
     fn typed_spec(&self) -> serde_json::Result<AuthProxyWorkloadSpec> {
         Option::deserialize(&self.spec).map(Option::unwrap_or_default)
     }
 
-    fn faults(&self, request: &Request) -> serde_json::Result<Vec<Fault>> {
+    fn faults(&self, request: &Request) -> serde_json::Result<Vec<FieldError>> {
         let old = request.old_object::<Self>()?;
         if old.as_ref().is_some_and(|old| old.spec == self.spec) {
             return Ok(Vec::new());
@@ -71,54 +72,50 @@ pub(super) fn default(request: &Request) -> Verdict {
     }
 }
 
-impl Admission {
-    pub(super) fn validate(&self, request: &Request) -> Verdict {
-        let checked = request
-            .object::<Submitted>()
-            .and_then(|submitted| Ok((submitted.faults(request)?, submitted)));
-        let (faults, submitted) = match checked {
-            Ok(checked) => checked,
-            Err(error) => return unreadable(&error),
-        };
-        if !faults.is_empty() {
-            return refuse(submitted.name(), &faults);
-        }
-        let proxy = Proxy::read(&json!({"metadata": submitted.metadata, "spec": submitted.spec}));
-        if !request.dry_run {
-            self.expect(&request.namespace, &proxy);
-        }
-        Verdict::allow().warn(self.clashes(&request.namespace, &proxy))
+pub(super) fn validate(caches: &Caches, request: &Request) -> Verdict {
+    let checked = request
+        .object::<Submitted>()
+        .and_then(|submitted| Ok((submitted.faults(request)?, submitted)));
+    let (faults, submitted) = match checked {
+        Ok(checked) => checked,
+        Err(error) => return unreadable(&error),
+    };
+    if !faults.is_empty() {
+        return refuse(submitted.name(), &faults);
     }
+    let object = json!({"kind": "AuthProxyWorkload", "metadata": submitted.metadata, "spec": submitted.spec});
+    let proxy = Proxy::read(&Object::new(object));
+    if !request.dry_run {
+        caches.proxies.expect(&request.namespace, &proxy);
+    }
+    Verdict::allow().warn(clashes(caches, &request.namespace, &proxy))
+}
 
-    /// Clashes are warnings, not faults: moving a port from one object to another must be possible in either order.
-    fn clashes(&self, namespace: &str, proxy: &Proxy) -> Vec<String> {
-        if let Err(refusal) = inject::lay_out(&[proxy], &[]) {
-            return vec![format!("every selected pod will be refused: {refusal}")];
-        }
-        let rules_out = |named: &Selection, other: &Selection| {
-            let known = named
-                .name
-                .as_ref()
-                .and_then(|name| self.world.member(namespace, &named.kind, name));
-            named.kind == other.kind
-                && known.is_some_and(|member| !other.matches(member.candidate()))
-        };
-        let others = self.world.proxies(namespace);
-        let neighbours = others.iter().filter(|other| {
-            let selections = proxy.selection.as_ref().zip(other.selection.as_ref());
-            proxy.may_share_pods_with(other)
-                && !selections.is_some_and(|(a, b)| rules_out(a, b) || rules_out(b, a))
-        });
-        let conflicts = neighbours.flat_map(|other| match inject::lay_out(&[proxy, other], &[]) {
-            Err(Refusal::Conflicts(conflicts)) => conflicts,
-            _ => Vec::new(),
-        });
-        let between_both = conflicts.filter(|conflict| !conflict.is_internal());
-        between_both
-            .take(MAX_WARNINGS)
-            .map(|conflict| format!("{conflict}; a pod that both select will be refused"))
-            .collect()
+/// Clashes are warnings, not faults: moving a port from one object to another must be possible in either order.
+fn clashes(caches: &Caches, namespace: &str, proxy: &Proxy) -> Vec<String> {
+    if let Err(refusal) = inject::lay_out(&[proxy], &[]) {
+        return vec![format!("every selected pod will be refused: {refusal}")];
     }
+    let rules_out = |named: &Selection, other: &Selection| {
+        let known = named.name.as_ref().filter(|_| named.kind == other.kind);
+        let known = known.and_then(|name| caches.members.get(namespace, &named.kind, name));
+        known.is_some_and(|member| !other.matches(member.candidate()))
+    };
+    let others = caches.proxies.get(namespace);
+    let neighbours = others.iter().filter(|other| {
+        let selections = proxy.selection.as_ref().zip(other.selection.as_ref());
+        proxy.may_share_pods_with(other)
+            && !selections.is_some_and(|(a, b)| rules_out(a, b) || rules_out(b, a))
+    });
+    let conflicts = neighbours.flat_map(|other| match inject::lay_out(&[proxy, other], &[]) {
+        Err(Refusal::Conflicts(conflicts)) => conflicts,
+        _ => Vec::new(),
+    });
+    let between_both = conflicts.filter(|conflict| !conflict.is_internal());
+    between_both
+        .take(MAX_WARNINGS)
+        .map(|conflict| format!("{conflict}; a pod that both select will be refused"))
+        .collect()
 }
 
 fn unreadable(error: &serde_json::Error) -> Verdict {
@@ -126,10 +123,10 @@ fn unreadable(error: &serde_json::Error) -> Verdict {
 }
 
 /// Answers as the API server does for an invalid object.
-fn refuse(name: &str, faults: &[Fault]) -> Verdict {
-    let listed: Vec<_> = faults.iter().map(Fault::to_string).collect();
+fn refuse(name: &str, faults: &[FieldError]) -> Verdict {
+    let listed: Vec<_> = faults.iter().map(FieldError::to_string).collect();
     let message = format!("AuthProxyWorkload.{GROUP} {name:?} is invalid: [{}]", listed.join(", "));
-    let cause = |fault: &Fault| StatusCause {
+    let cause = |fault: &FieldError| StatusCause {
         reason: "FieldValueInvalid".into(),
         message: fault.message.clone(),
         field: fault.path.clone(),

@@ -21,3 +21,5 @@ pub const FINALIZER: &str = "cloudsql.cloud.google.com/AuthProxyWorkload-finaliz
 
 /// The proxy image of an AuthProxyWorkload that names none and has none on record.
 pub const DEFAULT_PROXY_IMAGE: &str = "gcr.io/cloud-sql-connectors/cloud-sql-proxy:2.24.1";
+
+pub(crate) const FIELD_MANAGER: &str = "authproxy-controller";

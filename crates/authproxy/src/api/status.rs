@@ -15,11 +15,11 @@ pub struct AuthProxyWorkloadStatus {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// How many workloads are selected.
-    pub workloads: u32,
+    pub workloads: Option<u32>,
     /// How many pods are selected, not counting those that have finished or are terminating.
-    pub pods: u32,
+    pub pods: Option<u32>,
     /// How many of those pods have the proxy exactly as it is now specified.
-    pub current_pods: u32,
+    pub current_pods: Option<u32>,
     /// The image used while the spec names none. It changes only when the controller is asked to upgrade proxies.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub default_image: Option<String>,

@@ -5,13 +5,16 @@ use std::fmt::Write;
 use serde_json::{Value, json};
 
 use super::{
-    layout::{Address, Seat},
+    layout::{Address, Slot},
     names,
 };
-use crate::api::{Instance, Placement, RefreshStrategy, SecretKey};
+use crate::{
+    api::{Instance, Placement, RefreshStrategy, SecretKey},
+    view::{self, SecurityContext},
+};
 
 /// Starts the name of every variable that the proxy reads as a flag.
-pub(super) const FLAG_PREFIX: &str = "CSQL_PROXY_";
+pub(crate) const FLAG_PREFIX: &str = "CSQL_PROXY_";
 /// Followed by our version.
 pub(super) const USER_AGENT_PREFIX: &str = "cloud-sql-proxy-operator/fixpoint-";
 const CREDENTIALS_DIRECTORY: &str = "/var/run/secrets/cloudsql.cloud.google.com";
@@ -21,28 +24,28 @@ const USER: u32 = 65532;
 
 /// What a generated container takes from its pod and namespace.
 #[derive(Default)]
-pub(super) struct Surroundings {
+pub(crate) struct PodContext {
     pub default_resources: Value,
     /// The pod gives user 0 to every container that names no other.
     pub runs_as_root: bool,
 }
 
-/// The container for `seat`, without the variables and mounts that the whole pod shares.
+/// The container for `slot`, without the variables and mounts that the whole pod shares.
 ///
 /// It has no `preStop` hook. The kubelet would send that to the pod's address, where the admin server does not listen,
 /// and the proxy shuts down in the same way on SIGTERM.
-pub(super) fn build(
-    seat: &Seat<'_>,
+pub(crate) fn build(
+    slot: &Slot<'_>,
     default_image: &str,
     placement: Placement,
-    surroundings: &Surroundings,
+    pod_context: &PodContext,
 ) -> Value {
-    let (proxy, settings) = (seat.proxy, seat.proxy.spec.settings());
+    let (proxy, settings) = (slot.proxy, slot.proxy.spec.settings());
     let mut container = settings
         .container
         .clone()
         .filter(Value::is_object)
-        .unwrap_or_else(|| generate(seat, default_image, surroundings));
+        .unwrap_or_else(|| generate(slot, default_image, pod_context));
     container["name"] = proxy.container_name.as_str().into();
     if let Some(fields) = container.as_object_mut()
         && placement == Placement::NativeSidecar
@@ -54,10 +57,10 @@ pub(super) fn build(
 }
 
 /// The volume that holds the credentials file, if the proxy has one.
-pub(super) fn credentials_volume(seat: &Seat<'_>) -> Option<Value> {
-    credentials(seat).map(|secret| {
+pub(super) fn credentials_volume(slot: &Slot<'_>) -> Option<Value> {
+    credentials(slot).map(|secret| {
         json!({
-            "name": names::credentials_volume(&seat.proxy.name),
+            "name": names::credentials_volume(&slot.proxy.name),
             "secret": {"secretName": secret.name, "items": [{"key": secret.key, "path": CREDENTIALS_FILE}]},
         })
     })
@@ -68,20 +71,19 @@ pub(super) fn variable(name: &str, value: &str) -> Value {
     if value.is_empty() { json!({"name": name}) } else { json!({"name": name, "value": value}) }
 }
 
-fn credentials<'a>(seat: &Seat<'a>) -> Option<&'a SecretKey> {
-    let authentication = seat.proxy.spec.settings().authentication.as_ref()?;
-    authentication.credentials_secret.as_ref().filter(|_| !seat.proxy.supplies_container())
+fn credentials<'a>(slot: &Slot<'a>) -> Option<&'a SecretKey> {
+    let authentication = slot.proxy.spec.settings().authentication.as_ref()?;
+    authentication.credentials_secret.as_ref().filter(|_| !slot.proxy.supplies_container())
 }
 
-fn generate(seat: &Seat<'_>, default_image: &str, surroundings: &Surroundings) -> Value {
-    let settings = seat.proxy.spec.settings();
+fn generate(slot: &Slot<'_>, default_image: &str, pod_context: &PodContext) -> Value {
+    let settings = slot.proxy.spec.settings();
     let probe = |path: &str, period: u32, failures: u32| {
         json!({
-            "httpGet": {"path": path, "port": seat.health_port},
+            "httpGet": {"path": path, "port": slot.health_port},
             "periodSeconds": period, "timeoutSeconds": 10, "failureThreshold": failures,
         })
     };
-    let resources = || surroundings.default_resources.clone();
     let restricted = || {
         json!({
             "runAsNonRoot": true,
@@ -91,34 +93,31 @@ fn generate(seat: &Seat<'_>, default_image: &str, surroundings: &Surroundings) -
             "seccompProfile": {"type": "RuntimeDefault"},
         })
     };
+    let mut context = settings.security_context.clone().unwrap_or_else(restricted);
+    let SecurityContext { run_as_non_root, run_as_user } = view::read(&context);
+    // Otherwise the user stays the pod's or the image's, as a policy may have assigned it.
+    if pod_context.runs_as_root && run_as_non_root && run_as_user.is_none() {
+        context["runAsUser"] = USER.into();
+    }
+    let args = slot.listeners.iter().map(|(instance, address)| argument(instance, *address));
+    let env = flags(slot).map(|(name, value)| variable(&format!("{FLAG_PREFIX}{name}"), &value));
     let mut container = json!({
         "image": if settings.image.is_empty() { default_image } else { &settings.image },
         "imagePullPolicy": "IfNotPresent",
-        "ports": [{"containerPort": seat.health_port, "protocol": "TCP"}],
+        "ports": [{"containerPort": slot.health_port, "protocol": "TCP"}],
+        "resources": settings.resources.as_ref().unwrap_or(&pod_context.default_resources),
+        "args": args.collect::<Value>(),
+        "env": env.collect::<Value>(),
+        "startupProbe": probe("/startup", 1, 60),
+        "livenessProbe": probe("/liveness", 10, 3),
+        "securityContext": context,
     });
-    container["args"] =
-        seat.listeners.iter().map(|(instance, address)| argument(instance, *address)).collect();
-    container["env"] = flags(seat)
-        .map(|(name, value)| variable(&format!("{FLAG_PREFIX}{name}"), &value))
-        .collect();
-    container["startupProbe"] = probe("/startup", 1, 60);
-    container["livenessProbe"] = probe("/liveness", 10, 3);
-    container["resources"] = settings.resources.clone().unwrap_or_else(resources);
-    let mut context = settings.security_context.clone().unwrap_or_else(restricted);
-    // Otherwise the user stays the pod's or the image's, as a policy may have assigned it.
-    if surroundings.runs_as_root
-        && context["runAsNonRoot"] == true
-        && context["runAsUser"].is_null()
-    {
-        context["runAsUser"] = USER.into();
-    }
-    container["securityContext"] = context;
-    if seat.listeners.iter().any(|(_, address)| matches!(address, Address::Socket(_))) {
+    if slot.listeners.iter().any(|(_, address)| matches!(address, Address::Socket(_))) {
         // Puts its last words in the pod's status, where a stale socket can be told from other failures.
         container["terminationMessagePolicy"] = "FallbackToLogsOnError".into();
     }
-    if credentials(seat).is_some() {
-        let name = names::credentials_volume(&seat.proxy.name);
+    if credentials(slot).is_some() {
+        let name = names::credentials_volume(&slot.proxy.name);
         container["volumeMounts"] =
             json!([{"name": name, "mountPath": CREDENTIALS_DIRECTORY, "readOnly": true}]);
     }
@@ -164,8 +163,8 @@ fn escape(value: &str) -> String {
     })
 }
 
-fn flags(seat: &Seat<'_>) -> impl Iterator<Item = (&'static str, String)> {
-    let settings = seat.proxy.spec.settings();
+fn flags(slot: &Slot<'_>) -> impl Iterator<Item = (&'static str, String)> {
+    let settings = slot.proxy.spec.settings();
     let telemetry = settings.telemetry.clone().unwrap_or_default();
     let on = |condition: bool| condition.then(|| "true".to_owned());
     let text = |value: String| Some(value).filter(|value| !value.is_empty());
@@ -176,12 +175,12 @@ fn flags(seat: &Seat<'_>) -> impl Iterator<Item = (&'static str, String)> {
     let impersonated =
         settings.authentication.as_ref().map(|identity| identity.impersonation_chain.join(","));
     [
-        ("HTTP_PORT", Some(seat.health_port.to_string())),
+        ("HTTP_PORT", Some(slot.health_port.to_string())),
         ("HTTP_ADDRESS", Some("0.0.0.0".into())),
         ("HEALTH_CHECK", on(true)),
         ("EXIT_ZERO_ON_SIGTERM", on(true)),
         ("QUITQUITQUIT", on(true)),
-        ("ADMIN_PORT", Some(seat.admin_port.to_string())),
+        ("ADMIN_PORT", Some(slot.admin_port.to_string())),
         ("TELEMETRY_SAMPLE_RATE", telemetry.telemetry_sample_rate.map(|rate| rate.to_string())),
         ("DISABLE_TRACES", on(telemetry.disable_traces == Some(true))),
         ("DISABLE_METRICS", on(telemetry.disable_metrics == Some(true))),
@@ -197,7 +196,7 @@ fn flags(seat: &Seat<'_>) -> impl Iterator<Item = (&'static str, String)> {
         ("IMPERSONATE_SERVICE_ACCOUNT", impersonated.and_then(text)),
         (
             "CREDENTIALS_FILE",
-            credentials(seat).map(|_| format!("{CREDENTIALS_DIRECTORY}/{CREDENTIALS_FILE}")),
+            credentials(slot).map(|_| format!("{CREDENTIALS_DIRECTORY}/{CREDENTIALS_FILE}")),
         ),
         ("USER_AGENT", Some(format!("{USER_AGENT_PREFIX}{}", env!("CARGO_PKG_VERSION")))),
         ("STRUCTURED_LOGS", on(true)),

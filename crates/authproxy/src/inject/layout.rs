@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{Conflict, Party, names};
-use crate::{api::Instance, proxy::Proxy, syntax::parent_directory};
+use super::{
+    conflict::{Conflict, Party},
+    names,
+};
+use crate::{api::Instance, proxy::Proxy, syntax::parent_directory, view};
 
 const FIRST_HEALTH_PORT: i32 = 9801;
 const FIRST_ADMIN_PORT: i32 = 9091;
@@ -14,14 +17,14 @@ pub(super) const QUIT_URLS: &str = "CSQL_PROXY_QUIT_URLS";
 #[derive(Debug, Default)]
 pub(crate) struct Layout<'a> {
     /// Sorted by name.
-    pub(super) seats: Vec<Seat<'a>>,
+    pub slots: Vec<Slot<'a>>,
     /// Volume names and where they are mounted, in every container.
     pub(super) socket_directories: Vec<(String, String)>,
 }
 
 /// One proxy's share. A proxy that supplies its whole container gets nothing.
 #[derive(Debug)]
-pub(super) struct Seat<'a> {
+pub(crate) struct Slot<'a> {
     pub proxy: &'a Proxy,
     pub health_port: i32,
     pub admin_port: i32,
@@ -31,7 +34,7 @@ pub(super) struct Seat<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Address<'a> {
+pub(crate) enum Address<'a> {
     Port(i32),
     Socket(&'a str),
 }
@@ -46,29 +49,29 @@ impl<'a> Layout<'a> {
         for proxy in proxies.iter().filter(|proxy| !proxy.supplies_container()) {
             claims.reserve_named_ports(proxy);
         }
-        for proxy in proxies.iter().filter(|proxy| proxy.supplies_container()) {
-            claims.avoid_ports_of_supplied_container(proxy);
+        for supplied in proxies.iter().flat_map(|proxy| &proxy.spec.settings().container) {
+            claims.avoided_ports.extend(view::read::<view::Container<'_>>(supplied).ports());
         }
         let mut layout = Self::default();
         for proxy in proxies {
-            let seat = claims.seat(proxy);
-            layout.add_socket_directories(&seat);
-            layout.seats.push(seat);
+            let slot = claims.slot(proxy);
+            layout.add_socket_directories(&slot);
+            layout.slots.push(slot);
         }
         if claims.conflicts.is_empty() { Ok(layout) } else { Err(claims.conflicts) }
     }
 
-    fn add_socket_directories(&mut self, seat: &Seat<'a>) {
-        for (instance, address) in &seat.listeners {
+    fn add_socket_directories(&mut self, slot: &Slot<'a>) {
+        for (instance, address) in &slot.listeners {
             let Address::Socket(path) = address else { continue };
             let directory = parent_directory(path);
             if self.socket_directories.iter().any(|(_, mounted)| *mounted == directory) {
                 continue;
             }
-            let mut volume = names::socket_volume(&seat.proxy.name, &instance.connection_string);
+            let mut volume = names::socket_volume(&slot.proxy.name, &instance.connection_string);
             if self.socket_directories.iter().any(|(taken, _)| *taken == volume) {
                 volume = names::socket_volume(
-                    &seat.proxy.name,
+                    &slot.proxy.name,
                     &format!("{}{directory}", instance.connection_string),
                 );
             }
@@ -78,13 +81,13 @@ impl<'a> Layout<'a> {
 
     /// The variables for every container, the shutdown URLs last.
     pub(super) fn shared_variables(&self) -> Vec<(&'a str, String)> {
-        let generated = self.seats.iter().filter(|seat| !seat.proxy.supplies_container());
+        let generated = self.slots.iter().filter(|slot| !slot.proxy.supplies_container());
         let urls: Vec<_> = generated
-            .map(|seat| format!("http://localhost:{}/quitquitquit", seat.admin_port))
+            .map(|slot| format!("http://localhost:{}/quitquitquit", slot.admin_port))
             .collect();
-        self.seats
+        self.slots
             .iter()
-            .flat_map(|seat| seat.variables.clone())
+            .flat_map(|slot| slot.variables.clone())
             .chain([(QUIT_URLS, urls.join(" "))])
             .collect()
     }
@@ -121,10 +124,6 @@ impl<'a> Claims<'a, '_> {
         }
     }
 
-    fn avoid_ports_of_supplied_container(&mut self, proxy: &Proxy) {
-        self.avoided_ports.extend(proxy.spec.settings().container.iter().flat_map(super::ports));
-    }
-
     fn reserve(&mut self, port: i32, proxy: &'a Proxy, instance: Option<&'a Instance>) {
         let Some(&(holder, held_for)) = self.ports.get(&port) else {
             self.ports.insert(port, (proxy, instance));
@@ -150,8 +149,8 @@ impl<'a> Claims<'a, '_> {
         port
     }
 
-    fn seat(&mut self, proxy: &'a Proxy) -> Seat<'a> {
-        let mut seat = Seat {
+    fn slot(&mut self, proxy: &'a Proxy) -> Slot<'a> {
+        let mut slot = Slot {
             proxy,
             health_port: 0,
             admin_port: 0,
@@ -159,31 +158,31 @@ impl<'a> Claims<'a, '_> {
             variables: Vec::new(),
         };
         if proxy.supplies_container() {
-            return seat;
+            return slot;
         }
-        seat.health_port =
+        slot.health_port =
             named_health_port(proxy).unwrap_or_else(|| self.free_port(FIRST_HEALTH_PORT, proxy));
-        seat.admin_port =
+        slot.admin_port =
             named_admin_port(proxy).unwrap_or_else(|| self.free_port(FIRST_ADMIN_PORT, proxy));
         for instance in &proxy.spec.instances {
-            let address = self.listen(&mut seat, instance);
+            let address = self.listen(&mut slot, instance);
             match address {
                 Address::Port(port) => {
-                    self.export(&mut seat, &instance.host_env_name, "127.0.0.1".into());
-                    self.export(&mut seat, &instance.port_env_name, port.to_string());
+                    self.export(&mut slot, &instance.host_env_name, "127.0.0.1".into());
+                    self.export(&mut slot, &instance.port_env_name, port.to_string());
                 }
                 Address::Socket(path) => {
-                    self.export(&mut seat, &instance.unix_socket_path_env_name, path.into());
+                    self.export(&mut slot, &instance.unix_socket_path_env_name, path.into());
                 }
             }
         }
-        seat
+        slot
     }
 
     /// An instance that is listed again shares its listener, because the proxy cannot bind one address twice.
-    fn listen(&mut self, seat: &mut Seat<'a>, instance: &'a Instance) -> Address<'a> {
-        let proxy = seat.proxy;
-        let mut earlier = seat
+    fn listen(&mut self, slot: &mut Slot<'a>, instance: &'a Instance) -> Address<'a> {
+        let proxy = slot.proxy;
+        let mut earlier = slot
             .listeners
             .iter()
             .filter(|(other, _)| same_target(other, instance))
@@ -207,25 +206,25 @@ impl<'a> Claims<'a, '_> {
                 other,
             });
         }
-        seat.listeners.push((instance, address));
+        slot.listeners.push((instance, address));
         address
     }
 
-    fn export(&mut self, seat: &mut Seat<'a>, name: &'a str, value: String) {
+    fn export(&mut self, slot: &mut Slot<'a>, name: &'a str, value: String) {
         let other = match self.variables.get(name) {
             _ if name.is_empty() => return,
             _ if name == QUIT_URLS => Party::Injector,
             Some((_, known)) if *known == value => return,
             Some((holder, _)) => Party::Proxy(holder.name.clone()),
             None => {
-                self.variables.insert(name, (seat.proxy, value.clone()));
-                seat.variables.push((name, value));
+                self.variables.insert(name, (slot.proxy, value.clone()));
+                slot.variables.push((name, value));
                 return;
             }
         };
         self.conflicts.push(Conflict::Variable {
             name: name.into(),
-            proxy: seat.proxy.name.clone(),
+            proxy: slot.proxy.name.clone(),
             other,
         });
     }

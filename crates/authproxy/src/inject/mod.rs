@@ -1,7 +1,7 @@
 //! Puts proxies in a pod. Pure: a pod and its AuthProxyWorkloads in, a JSON patch out.
 
 mod conflict;
-mod container;
+pub(crate) mod container;
 pub(crate) mod digest;
 mod layout;
 pub(crate) mod names;
@@ -12,23 +12,19 @@ mod tests;
 
 use serde_json::Value;
 
-pub(crate) use self::{
-    conflict::{Conflict, Party},
-    layout::Layout,
-    patch::Operation,
-};
+pub(crate) use self::{conflict::Conflict, layout::Layout, patch::Operation};
 use self::{
-    container::Surroundings,
-    layout::Seat,
+    container::PodContext,
+    layout::Slot,
     patch::Editor,
     shared::{Role, Shared},
 };
 use crate::{
     api::{DEFAULT_PROXY_IMAGE, Placement},
-    json::array,
     proxy::Proxy,
     resources::Limits,
     stamp::{self, Stamp},
+    view,
 };
 
 const INIT_CONTAINERS: &str = "initContainers";
@@ -87,64 +83,58 @@ pub(crate) fn inject(
         return Ok(patch);
     }
     drop_foreign_proxies(pod, proxies, &mut patch)?;
-    let is_proxy =
-        |container: &Value| proxies.iter().any(|proxy| container["name"] == proxy.container_name);
-    let pod_ports: Vec<_> =
-        containers(&pod["spec"]).filter(|container| !is_proxy(container)).flat_map(ports).collect();
-    let layout = lay_out(proxies, &pod_ports)?;
-    let shared = Shared::of(&layout, &pod["spec"]);
-    let surroundings = Surroundings {
-        default_resources: limits.fit(&pod["spec"], proxies.len(), is_proxy),
-        runs_as_root: pod["spec"]["securityContext"]["runAsUser"] == 0,
+    let is_proxy = |name: &str| proxies.iter().any(|proxy| proxy.container_name == name);
+    let own = view::read::<view::Pod<'_>>(pod).spec;
+    let layout = lay_out(proxies, &own.own_ports(is_proxy))?;
+    let shared = Shared::of(&layout, &own);
+    let pod_context = PodContext {
+        default_resources: limits.fit(&own, proxies.len(), is_proxy),
+        runs_as_root: own.security_context.run_as_user == Some(0),
     };
 
     let mut sidecars = 0;
-    for seat in &layout.seats {
-        let key = stamp::key(&seat.proxy.name);
-        let inherited = pod["metadata"]["annotations"][&key].as_str().map(str::to_owned);
-        let image =
-            default_image(seat.proxy, inherited.as_deref().and_then(Stamp::parse), defaults);
-        let stamp = seat.proxy.stamp(image).to_string();
-        let is_current = inherited.as_ref() == Some(&stamp)
-            && digest::recorded(pod, &seat.proxy.container_name) == Some(&seat.proxy.digest);
-        edit(pod, "metadata", &mut patch)?.set("annotations", &key, &stamp);
+    for slot in &layout.slots {
+        let (proxy, annotations) = (slot.proxy, view::annotations(pod));
+        let key = stamp::key(&proxy.name);
+        let inherited = annotations.get(&*key).copied();
+        let image = default_image(proxy, inherited.and_then(Stamp::parse), defaults);
+        let stamp = proxy.stamp(image).to_string();
+        let is_current = inherited == Some(&stamp)
+            && digest::recorded(&annotations, &proxy.container_name) == Some(&proxy.digest);
 
-        let placement = seat.proxy.spec.settings().placement.unwrap_or(defaults.placement);
-        let mut wanted = container::build(seat, image, placement, &surroundings);
-        if let Some(mut container) = Editor::new(&mut wanted, String::new(), None) {
-            let supplied = seat.proxy.supplies_container();
-            shared.add_to(
-                &mut container,
-                if supplied { Role::SuppliedProxy } else { Role::GeneratedProxy },
-            );
+        let placement = proxy.spec.settings().placement.unwrap_or(defaults.placement);
+        let mut wanted = container::build(slot, image, placement, &pod_context);
+        // It is not in the pod yet, so its own edits are no part of the patch.
+        if let Some(mut container) = Editor::new(&mut wanted, String::new(), &mut Vec::new()) {
+            let role =
+                if proxy.supplies_container() { Role::SuppliedProxy } else { Role::GeneratedProxy };
+            shared.add_to(&mut container, role);
         }
+        edit(pod, "metadata", &mut patch)?.set("annotations", &key, &stamp);
         let (list, index) = if placement == Placement::NativeSidecar {
             sidecars += 1;
             (INIT_CONTAINERS, sidecars - 1)
         } else {
             (CONTAINERS, usize::MAX)
         };
-        place(&mut edit(pod, "spec", &mut patch)?, seat, wanted, (list, index), is_current);
+        place(&mut edit(pod, "spec", &mut patch)?, slot, wanted, (list, index), is_current);
     }
-    edit(pod, "metadata", &mut patch)?.set(
-        "annotations",
-        digest::ANNOTATION,
-        &digest::record(&layout.seats),
-    );
+    let digests = layout.slots.iter().map(|it| (&it.proxy.container_name, &it.proxy.digest));
+    let digests = digest::record(digests);
+    edit(pod, "metadata", &mut patch)?.set("annotations", digest::ANNOTATION, &digests);
 
     let mut spec = edit(pod, "spec", &mut patch)?;
     for list in [INIT_CONTAINERS, CONTAINERS] {
         for index in 0..spec.items(list).len() {
-            if !is_proxy(&spec.items(list)[index])
+            if !spec.items(list)[index]["name"].as_str().is_some_and(is_proxy)
                 && let Some(mut container) = spec.item(list, index)
             {
                 shared.add_to(&mut container, Role::Application);
             }
         }
     }
-    for volume in
-        shared.volumes().chain(layout.seats.iter().filter_map(container::credentials_volume))
-    {
+    let credentials = layout.slots.iter().filter_map(container::credentials_volume);
+    for volume in shared.volumes.into_iter().chain(credentials) {
         spec.put("volumes", &volume, |existing| contains(existing, &volume));
     }
     Ok(patch)
@@ -156,14 +146,15 @@ fn drop_foreign_proxies(
     proxies: &[&Proxy],
     patch: &mut Vec<Operation>,
 ) -> Result<(), Refusal> {
+    let annotations = view::annotations(pod);
     let had_a_namesake = |proxy: &&Proxy| {
-        pod["metadata"]["annotations"][stamp::key(&proxy.name)].is_string()
-            && digest::recorded(pod, &proxy.container_name).is_none()
+        annotations.contains_key(&*stamp::key(&proxy.name))
+            && digest::recorded(&annotations, &proxy.container_name).is_none()
     };
     if !proxies.iter().all(had_a_namesake) {
         return Ok(());
     }
-    let foreign: Vec<_> = digest::entries(pod).map(|(name, _)| name.to_owned()).collect();
+    let foreign: Vec<_> = digest::entries(&annotations).map(|(name, _)| name.to_owned()).collect();
     let mut spec = edit(pod, "spec", patch)?;
     for name in foreign.iter().filter(|name| name.starts_with(names::PREFIX)) {
         for list in [INIT_CONTAINERS, CONTAINERS] {
@@ -189,13 +180,13 @@ fn default_image<'a>(
 
 fn place(
     spec: &mut Editor<'_>,
-    seat: &Seat<'_>,
+    slot: &Slot<'_>,
     wanted: Value,
     (list, index): (&str, usize),
     is_current: bool,
 ) {
     for found_in in [INIT_CONTAINERS, CONTAINERS] {
-        let Some(position) = spec.position(found_in, &seat.proxy.container_name) else { continue };
+        let Some(position) = spec.position(found_in, &slot.proxy.container_name) else { continue };
         // Other webhooks may have rewritten the image or added settings since. What must agree is the pod's layout.
         let existing = &spec.items(found_in)[position];
         let same_layout = ["args", "env", "volumeMounts"]
@@ -215,7 +206,7 @@ fn edit<'a>(
     patch: &'a mut Vec<Operation>,
 ) -> Result<Editor<'a>, Refusal> {
     pod.get_mut(field)
-        .and_then(|object| Editor::new(object, format!("/{field}"), Some(patch)))
+        .and_then(|object| Editor::new(object, format!("/{field}"), patch))
         .ok_or(Refusal::NotAPod)
 }
 
@@ -226,23 +217,11 @@ fn contains(actual: &Value, wanted: &Value) -> bool {
         Value::Object(fields) => {
             actual.is_object() && fields.iter().all(|(key, value)| contains(&actual[key], value))
         }
-        Value::Array(items) => {
-            items.iter().all(|item| array(actual).iter().any(|other| contains(other, item)))
-        }
+        Value::Array(items) => items
+            .iter()
+            .all(|item| actual.as_array().into_iter().flatten().any(|other| contains(other, item))),
         scalar => actual == scalar,
     }
-}
-
-/// The init containers and containers of a pod spec.
-pub(crate) fn containers(pod_spec: &Value) -> impl Iterator<Item = &Value> {
-    [INIT_CONTAINERS, CONTAINERS].into_iter().flat_map(|list| array(&pod_spec[list]))
-}
-
-/// The ports that a container declares.
-pub(crate) fn ports(container: &Value) -> impl Iterator<Item = i32> {
-    array(&container["ports"])
-        .iter()
-        .filter_map(|port| port["containerPort"].as_i64()?.try_into().ok())
 }
 
 /// Native sidecars are on by default from Kubernetes 1.29.0. A pre-release of 1.29.0 comes before it.

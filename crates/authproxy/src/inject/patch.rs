@@ -15,17 +15,12 @@ pub(crate) enum Operation {
 pub(super) struct Editor<'a> {
     object: &'a mut Map<String, Value>,
     path: String,
-    /// `None` for an object that is not in the pod yet.
-    patch: Option<&'a mut Vec<Operation>>,
+    patch: &'a mut Vec<Operation>,
 }
 
 impl<'a> Editor<'a> {
-    pub fn new(
-        object: &'a mut Value,
-        pointer: String,
-        patch: Option<&'a mut Vec<Operation>>,
-    ) -> Option<Self> {
-        Some(Self { object: object.as_object_mut()?, path: pointer, patch })
+    pub fn new(object: &'a mut Value, at: String, patch: &'a mut Vec<Operation>) -> Option<Self> {
+        Some(Self { object: object.as_object_mut()?, path: at, patch })
     }
 
     pub fn items(&self, list: &str) -> &[Value] {
@@ -38,7 +33,7 @@ impl<'a> Editor<'a> {
 
     pub fn item(&mut self, list: &str, index: usize) -> Option<Editor<'_>> {
         let path = format!("{}/{list}/{index}", self.path);
-        Editor::new(self.object.get_mut(list)?.get_mut(index)?, path, self.patch.as_deref_mut())
+        Editor::new(self.object.get_mut(list)?.get_mut(index)?, path, self.patch)
     }
 
     /// Inserts at `index`, or at the end if the list is shorter.
@@ -47,21 +42,15 @@ impl<'a> Editor<'a> {
             return self.add_field(list, json!([item]));
         };
         let index = index.min(items.len());
-        if let Some(patch) = &mut self.patch {
-            patch.push(Operation::Add {
-                path: format!("{}/{list}/{index}", self.path),
-                value: item.clone(),
-            });
-        }
+        let path = format!("{}/{list}/{index}", self.path);
+        self.patch.push(Operation::Add { path, value: item.clone() });
         items.insert(index, item);
     }
 
     pub fn remove(&mut self, list: &str, index: usize) {
         if let Some(Value::Array(items)) = self.object.get_mut(list) {
             items.remove(index);
-            if let Some(patch) = &mut self.patch {
-                patch.push(Operation::Remove { path: format!("{}/{list}/{index}", self.path) });
-            }
+            self.patch.push(Operation::Remove { path: format!("{}/{list}/{index}", self.path) });
         }
     }
 
@@ -75,12 +64,8 @@ impl<'a> Editor<'a> {
             found = true;
             if !satisfies(existing) {
                 existing.clone_from(item);
-                if let Some(patch) = &mut self.patch {
-                    patch.push(Operation::Replace {
-                        path: format!("{}/{list}/{index}", self.path),
-                        value: item.clone(),
-                    });
-                }
+                let path = format!("{}/{list}/{index}", self.path);
+                self.patch.push(Operation::Replace { path, value: item.clone() });
             }
         }
         if !found {
@@ -106,24 +91,16 @@ impl<'a> Editor<'a> {
         let Some(Value::Object(map)) = self.object.get_mut(field) else {
             return self.add_field(field, json!({key: value}));
         };
-        if map.insert(key.into(), value.into()).is_none_or(|old| old != value)
-            && let Some(patch) = &mut self.patch
-        {
-            let key = key.replace('~', "~0").replace('/', "~1");
-            patch.push(Operation::Add {
-                path: format!("{}/{field}/{key}", self.path),
-                value: value.into(),
-            });
+        if map.insert(key.into(), value.into()).is_none_or(|old| old != value) {
+            let path =
+                format!("{}/{field}/{}", self.path, key.replace('~', "~0").replace('/', "~1"));
+            self.patch.push(Operation::Add { path, value: value.into() });
         }
     }
 
     fn add_field(&mut self, field: &str, value: Value) {
-        if let Some(patch) = &mut self.patch {
-            patch.push(Operation::Add {
-                path: format!("{}/{field}", self.path),
-                value: value.clone(),
-            });
-        }
+        let path = format!("{}/{field}", self.path);
+        self.patch.push(Operation::Add { path, value: value.clone() });
         self.object.insert(field.into(), value);
     }
 }

@@ -5,15 +5,18 @@ use serde_json::{Value, json};
 use super::{
     container::{self, FLAG_PREFIX},
     layout::{Layout, QUIT_URLS},
+    names,
     patch::Editor,
 };
 use crate::{
-    json::{array, text},
     syntax::parent_directory,
+    view::{self, PodSpec, VolumeMount},
 };
 
-pub(super) struct Shared {
-    variables: Vec<Value>,
+#[derive(Default)]
+pub(super) struct Shared<'a> {
+    variables: Vec<(&'a str, Value)>,
+    pub volumes: Vec<Value>,
     /// Of volumes that we add.
     mounts: Vec<Value>,
     /// Of volumes that the pod already has at a socket's directory.
@@ -28,33 +31,30 @@ pub(super) enum Role {
     SuppliedProxy,
 }
 
-impl Shared {
-    pub fn of(layout: &Layout<'_>, pod_spec: &Value) -> Self {
-        // `$$` keeps the kubelet from expanding `$(NAME)` in a socket path.
-        let variable =
-            |(name, value): (&str, String)| container::variable(name, &value.replace('$', "$$"));
-        let variables = layout.shared_variables().into_iter().map(variable).collect();
-        let mut shared = Self { variables, mounts: Vec::new(), reused: Vec::new() };
+impl<'a> Shared<'a> {
+    pub fn of(layout: &Layout<'a>, pod_spec: &PodSpec<'_>) -> Self {
+        let mut shared = Self::default();
+        for (name, value) in layout.shared_variables() {
+            // `$$` keeps the kubelet from expanding `$(NAME)` in a socket path.
+            shared.variables.push((name, container::variable(name, &value.replace('$', "$$"))));
+        }
         for (volume, directory) in &layout.socket_directories {
-            match reusable_mount(pod_spec, directory) {
-                Some(mount) => shared.reused.push(mount),
-                None => shared.mounts.push(json!({"name": volume, "mountPath": directory})),
+            if let Some(own) = reusable_mount(pod_spec, directory) {
+                shared.reused.push(json!(VolumeMount { mount_path: directory, ..*own }));
+            } else {
+                shared.volumes.push(json!({"name": volume, "emptyDir": {}}));
+                shared.mounts.push(json!({"name": volume, "mountPath": directory}));
             }
         }
         shared
     }
 
-    pub fn volumes(&self) -> impl Iterator<Item = Value> {
-        self.mounts.iter().map(|mount| json!({"name": mount["name"], "emptyDir": {}}))
-    }
-
     pub fn add_to(&self, container: &mut Editor<'_>, role: Role) {
         // A variable meant for the application must not turn into a flag of a proxy.
-        let variables = self.variables.iter().filter(|variable| {
-            let name = text(&variable["name"]);
-            role == Role::Application || !name.starts_with(FLAG_PREFIX) || name == QUIT_URLS
+        let variables = self.variables.iter().filter(|(name, _)| {
+            role == Role::Application || !name.starts_with(FLAG_PREFIX) || *name == QUIT_URLS
         });
-        for (index, variable) in variables.enumerate() {
+        for (index, (_, variable)) in variables.enumerate() {
             if role == Role::GeneratedProxy {
                 container.put("env", variable, |existing| existing == variable);
             } else {
@@ -67,8 +67,8 @@ impl Shared {
         }
         for mount in &self.reused {
             let same = |own: &Value| {
-                is_at(own, text(&mount["mountPath"]))
-                    && (&own["name"], &own["subPath"]) == (&mount["name"], &mount["subPath"])
+                let [own, it]: [VolumeMount<'_>; 2] = [own, mount].map(view::read);
+                is_at(&own, it.mount_path) && (own.name, own.sub_path) == (it.name, it.sub_path)
             };
             if !container.items("volumeMounts").iter().any(same) {
                 container.insert("volumeMounts", usize::MAX, mount.clone());
@@ -78,25 +78,15 @@ impl Shared {
 }
 
 /// Only an `emptyDir` will do. Other volumes are read-only, or shared with other pods and their sockets.
-fn reusable_mount(pod_spec: &Value, directory: &str) -> Option<Value> {
-    let is_scratch = |name: &str| {
-        let mut volumes = array(&pod_spec["volumes"]).iter();
-        !name.starts_with(super::names::PREFIX)
-            && volumes.any(|volume| volume["name"] == name && volume["emptyDir"].is_object())
-    };
-    let own =
-        super::containers(pod_spec).flat_map(|it| array(&it["volumeMounts"])).find(|mount| {
-            is_at(mount, directory)
-                && mount["subPathExpr"].is_null()
-                && is_scratch(text(&mount["name"]))
-        })?;
-    let mut mount = json!({"name": own["name"], "mountPath": directory});
-    if let Some(sub_path) = own.get("subPath") {
-        mount["subPath"] = sub_path.clone();
-    }
-    Some(mount)
+fn reusable_mount<'a>(pod_spec: &'a PodSpec<'_>, directory: &str) -> Option<&'a VolumeMount<'a>> {
+    pod_spec.all_containers().flat_map(|it| &it.volume_mounts).find(|mount| {
+        is_at(mount, directory)
+            && mount.sub_path_expr.is_none()
+            && !mount.name.starts_with(names::PREFIX)
+            && pod_spec.volumes.iter().any(|it| it.name == mount.name && it.empty_dir.is_some())
+    })
 }
 
-fn is_at(mount: &Value, directory: &str) -> bool {
-    parent_directory(&format!("{}/", text(&mount["mountPath"]))) == directory
+fn is_at(mount: &VolumeMount<'_>, directory: &str) -> bool {
+    parent_directory(&format!("{}/", mount.mount_path)) == directory
 }

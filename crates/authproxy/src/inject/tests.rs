@@ -2,9 +2,20 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
 
 use super::{container::USER_AGENT_PREFIX, *};
-use crate::json::text;
 
 const SIDECAR: Defaults = Defaults { placement: Placement::NativeSidecar, requested_image: None };
+
+fn array(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn containers(pod_spec: &Value) -> impl Iterator<Item = &Value> {
+    [INIT_CONTAINERS, CONTAINERS].into_iter().flat_map(|list| array(&pod_spec[list]))
+}
 
 fn pod() -> Value {
     json!({"metadata": {}, "spec": {"containers": [{"name": "app"}]}})

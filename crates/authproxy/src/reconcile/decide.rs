@@ -13,14 +13,14 @@ use super::{
 use crate::{
     api::{DEFAULT_PROXY_IMAGE, RolloutStrategy},
     kind::Kind,
-    member::{Fault, Member, OnChange, Template},
+    member::{Failure, Member, OnChange, Template},
     proxy::Proxy,
     stamp::{self, Stamp},
 };
 
 /// The controller's settings that bear on decisions.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Policy {
+pub(super) struct Policy {
     pub requested_image: Option<String>,
     pub repair_budget: usize,
 }
@@ -37,7 +37,7 @@ pub(super) struct Plan<'a> {
     pub current_pods: usize,
     pub repairs: Repairs<'a>,
     /// The first pod whose proxy is down.
-    pub fault: Option<(&'a Member, Fault)>,
+    pub failure: Option<(&'a Member, Failure)>,
     /// A pod with the current proxy, if that has started in none.
     pub unstarted: Option<&'a Member>,
     /// A pod that is made from the present template, and lacks the proxy.
@@ -76,6 +76,22 @@ pub(super) enum State {
     UpToDate,
 }
 
+impl Plan<'_> {
+    /// Whether it rolls or deletes anything.
+    pub fn writes(&self) -> bool {
+        (self.may_roll && self.has(&State::NeedsRollout)) || !self.repairs.delete.is_empty()
+    }
+
+    /// Whether it puts something on record that the next pass may then act on.
+    pub fn has_sequel(&self) -> bool {
+        !self.may_roll || !self.repairs.ledger.is_empty() || self.has(&State::Empty)
+    }
+
+    pub fn has(&self, state: &State) -> bool {
+        self.workloads.iter().any(|assessment| assessment.state == *state)
+    }
+}
+
 impl State {
     pub fn held(finding: Finding) -> Self {
         Self::Held(Box::new(finding))
@@ -85,21 +101,14 @@ impl State {
 pub(super) fn decide<'a>(proxy: &Proxy, observed: &'a Observed, policy: &Policy) -> Plan<'a> {
     // A supplied container does not run the default image, so an upgrade would roll it for nothing.
     let requested = policy.requested_image.as_deref().filter(|_| !proxy.supplies_container());
-    let image =
-        requested.or(proxy.recorded_image.as_deref()).or_else(|| image_in_use(proxy, observed));
-    let image = image.unwrap_or(DEFAULT_PROXY_IMAGE);
+    let image = requested.unwrap_or_else(|| image_in_use(proxy, observed));
     let target = Target::new(proxy, image, requested.is_some());
     let default_image = proxy.uses_default_image().then(|| image.to_owned());
 
     let mut counted = HashSet::new();
-    let pods = observed
-        .workloads
-        .iter()
-        .flat_map(|workload| &workload.pods)
-        .filter(|pod| counted.insert(&pod.uid));
-    let (mut current_pods, mut fault, mut missed) = (0, None, None);
+    let (mut current_pods, mut failure, mut missed) = (0, None, None);
     let (mut waiting, mut any_started) = (None, false);
-    for pod in pods.map(|pod| &**pod) {
+    for pod in observed.pods().filter(|pod| counted.insert(&pod.uid)) {
         match target.judge(pod) {
             PodState::Current => {
                 current_pods += 1;
@@ -112,10 +121,10 @@ pub(super) fn decide<'a>(proxy: &Proxy, observed: &'a Observed, policy: &Policy)
             PodState::Missing if target.has_stamp(pod) => missed = missed.or(Some(pod)),
             _ => {}
         }
-        fault = fault.or_else(|| Some((pod, pod.proxy(proxy)?.fault?)));
+        failure = failure.or_else(|| Some((pod, pod.proxy(proxy)?.failure?)));
     }
-    let obstructed = observed.obstacle.is_some();
-    let selected = observed.workloads.iter().map(|it| assess(&target, it, obstructed));
+    let blocked = observed.blocker.is_some();
+    let selected = observed.workloads.iter().map(|it| assess(&target, it, blocked));
     let strays = observed.strays.iter().filter_map(|it| assess_stray(&target, it));
     let workloads: Vec<_> = selected.chain(strays).collect();
     Plan {
@@ -125,7 +134,7 @@ pub(super) fn decide<'a>(proxy: &Proxy, observed: &'a Observed, policy: &Policy)
         repairs: repair::decide(&target, observed, &workloads, policy.repair_budget),
         workloads,
         default_image,
-        fault,
+        failure,
         unstarted: waiting.filter(|_| !any_started),
         missed,
         refusal: None,
@@ -142,30 +151,19 @@ fn awaits_proxy(proxy: &Proxy, pod: &Member) -> bool {
 
 /// The workloads to annotate, and with what, so that they drop the proxy of a deleted AuthProxyWorkload.
 pub(super) fn teardown<'a>(proxy: &Proxy, observed: &'a Observed) -> (Vec<&'a Workload>, Value) {
-    let image = proxy
-        .recorded_image
-        .as_deref()
-        .or_else(|| image_in_use(proxy, observed))
-        .unwrap_or(DEFAULT_PROXY_IMAGE);
     let needs_stamp = |workload: &&Workload| {
         let Some(template) = stampable(proxy, &workload.member) else { return false };
         match template.stamps.get(&proxy.name) {
             Some(stamp) => stamp.deleted != proxy.deleted.as_deref(),
             // With no pods in sight a rollout costs nothing, and catches those that the cache has yet to see.
-            None => workload.pods.is_empty() || workload.pods.iter().any(|pod| carries(pod, proxy)),
+            None => workload.pods.is_empty() || workload.pods.iter().any(|pod| pod.carries(proxy)),
         }
     };
     let strays = observed.strays.iter().filter(|stray| {
         stampable(proxy, &stray.member).is_some_and(|template| !is_released(proxy, template))
     });
-    (
-        observed.workloads.iter().filter(needs_stamp).chain(strays).collect(),
-        annotation(proxy, proxy.stamp(image)),
-    )
-}
-
-pub(super) fn carries(pod: &Member, proxy: &Proxy) -> bool {
-    pod.proxy(proxy).is_some()
+    let workloads = observed.workloads.iter().filter(needs_stamp).chain(strays).collect();
+    (workloads, annotation(proxy, proxy.stamp(image_in_use(proxy, observed))))
 }
 
 /// The template of `workload`, if it may be stamped.
@@ -183,13 +181,8 @@ fn annotation(proxy: &Proxy, stamp: Stamp<'_>) -> Value {
     json!({stamp::key(&proxy.name): stamp.to_string()})
 }
 
-/// Whether it should have pods, and has none.
-pub(super) fn lacks_pods(workload: &Workload) -> bool {
-    workload.pods.is_empty() && workload.member.template.as_ref().is_some_and(|it| it.wants_pods)
-}
-
-/// The default image that most templates name, or else most pods.
-fn image_in_use<'a>(proxy: &Proxy, observed: &'a Observed) -> Option<&'a str> {
+/// The default image on record, or else the one that most templates name, or else most pods.
+fn image_in_use<'a>(proxy: &'a Proxy, observed: &'a Observed) -> &'a str {
     let commonest = |stamps: &mut dyn Iterator<Item = Stamp<'a>>| {
         let mut counts = BTreeMap::<_, usize>::new();
         for image in stamps.filter_map(Stamp::image_in_use) {
@@ -199,17 +192,14 @@ fn image_in_use<'a>(proxy: &Proxy, observed: &'a Observed) -> Option<&'a str> {
     };
     let templates =
         observed.workloads.iter().filter_map(|workload| workload.member.template.as_ref());
-    let pods = observed
-        .workloads
-        .iter()
-        .flat_map(|workload| &workload.pods)
-        .filter(|pod| carries(pod, proxy))
-        .filter_map(|pod| pod.pod.as_ref());
-    commonest(&mut templates.filter_map(|template| template.stamps.get(&proxy.name)))
+    let pods = observed.pods().filter(|pod| pod.carries(proxy)).filter_map(|pod| pod.pod.as_ref());
+    (proxy.recorded_image.as_deref())
+        .or_else(|| commonest(&mut templates.filter_map(|it| it.stamps.get(&proxy.name))))
         .or_else(|| commonest(&mut pods.filter_map(|pod| pod.stamps.get(&proxy.name))))
+        .unwrap_or(DEFAULT_PROXY_IMAGE)
 }
 
-fn assess<'a>(target: &Target<'_>, workload: &'a Workload, obstructed: bool) -> Assessment<'a> {
+fn assess<'a>(target: &Target<'_>, workload: &'a Workload, blocked: bool) -> Assessment<'a> {
     let proxy = target.proxy;
     let pods: Vec<_> = workload.pods.iter().map(|pod| target.judge(pod)).collect();
     let current_pods = pods.iter().filter(|state| **state == PodState::Current).count();
@@ -220,7 +210,7 @@ fn assess<'a>(target: &Target<'_>, workload: &'a Workload, obstructed: bool) -> 
     } else if current_pods < pods.len() {
         State::Waiting
     // Every run of a Job starts without pods.
-    } else if lacks_pods(workload) && !matches!(workload.member.kind, Kind::Job | Kind::CronJob) {
+    } else if workload.lacks_pods() && !matches!(workload.member.kind, Kind::Job | Kind::CronJob) {
         State::Empty
     } else {
         State::UpToDate
@@ -238,7 +228,7 @@ fn assess<'a>(target: &Target<'_>, workload: &'a Workload, obstructed: bool) -> 
     });
     let failure = workload.member.template.as_ref().and_then(|it| it.failure.as_ref());
     let mut annotations = None;
-    let state = if obstructed || workload.refusal.is_some() {
+    let state = if blocked || workload.refusal.is_some() {
         State::Refused
     } else if needs_rollout {
         let annotations = annotations.insert(Box::new(annotation(proxy, target.stamp)));

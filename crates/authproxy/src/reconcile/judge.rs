@@ -1,11 +1,11 @@
 //! Whether a pod runs the proxy that is asked for. Pure.
 
 use crate::{
-    inject::digest::Signature,
     kind::Kind,
     member::{Injected, Member, Provenance},
     proxy::Proxy,
     stamp::Stamp,
+    takeover::Signature,
 };
 
 /// How one pod compares with the spec.

@@ -7,365 +7,187 @@ mod observe;
 mod preflight;
 mod repair;
 mod report;
+mod status;
 #[cfg(test)]
 mod tests;
 
 use std::{
-    collections::HashMap,
+    collections::BTreeMap,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use kube::Client;
-use operator_shell::{Laws, Next, Shard, Shell, metrics, prometheus::IntCounter};
-use parking_lot::Mutex;
+use operator_shell::{Scope, Shell};
 use reconcile_core::{
+    driver::{self, Controller, Level, Next, Pass, Reconciler, Stop},
     events::Events,
-    finalize,
-    object::{ApiError, Key, Object},
-    pace::LoopGuard,
-    status,
+    object::{DecodeError, Object},
+    watch::{Cache, Change},
 };
-use serde_json::Value;
 
-pub(crate) use self::decide::Policy;
 use self::{
-    act::Setback,
-    decide::{Plan, State},
-    observe::{Observed, Obstacle, Workload},
-    preflight::Trial,
+    act::{Actions, Counters},
+    decide::Policy,
+    observe::Observed,
     report::{Finding, Reason},
 };
 use crate::{
-    api::FINALIZER,
+    api::{AuthProxyWorkloadStatus, FIELD_MANAGER, FINALIZER},
+    caches::{Caches, Unavailable},
+    flags::Flags,
     kind::Kind,
-    member::Member,
     proxy::Proxy,
-    world::{Unavailable, World},
 };
 
-pub(crate) const CONTROLLER: &str = "authproxyworkload";
 /// After a status write, the object rests this long, so that any amount of churn costs one write a second.
 const REST: Duration = Duration::from_secs(1);
 
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Error {
-    #[error(transparent)]
-    Request(#[from] ApiError),
-    #[error(transparent)]
-    Status(#[from] status::Error),
-    #[error(transparent)]
-    Kind(#[from] Unavailable),
-    /// Nothing announces the end of a policy or an outage, so this is retried like any failure.
-    #[error("{0}")]
-    Held(String),
-}
-
-pub(crate) struct Reconciler {
-    client: Client,
-    world: Arc<World>,
+pub(crate) struct AuthProxies {
+    caches: Arc<Caches>,
     policy: Policy,
     excluded_namespaces: Vec<String>,
-    shard: Shard,
-    guard: LoopGuard,
-    last_status_write: Mutex<HashMap<Key, Instant>>,
-    events: Events,
-    laws: Laws,
-    rollouts: IntCounter,
-    repairs: IntCounter,
+    counters: Counters,
 }
 
-/// What is left to do after a pass.
 #[derive(Default)]
-struct Remainder {
-    again_after: Option<Duration>,
-    error: Option<Error>,
+pub(crate) struct State {
+    last_status_write: Option<Instant>,
+    /// Whether the next pass may carry out what the status must first put on record.
+    has_sequel: bool,
+    custom_watches: BTreeMap<Kind, Arc<Cache>>,
 }
 
-impl Reconciler {
-    pub fn new(
-        shell: &Shell,
-        world: Arc<World>,
-        policy: Policy,
-        excluded_namespaces: Vec<String>,
-    ) -> Result<Self, operator_shell::Error> {
-        let help = "Workloads told to roll, and pods deleted for lacking their proxy";
-        let actions = metrics::counter(
-            shell.registry(),
-            "fixpoint_authproxy_actions_total",
-            help,
-            &["action"],
-        )?;
-        Ok(Self {
-            client: shell.client(),
-            world,
-            policy,
-            excluded_namespaces,
-            shard: shell.shard().clone(),
-            guard: LoopGuard::default(),
-            last_status_write: Mutex::default(),
-            events: Events::new(shell.client(), crate::FIELD_MANAGER),
-            laws: shell.laws(CONTROLLER),
-            rollouts: actions.with_label_values(&["rollout"]),
-            repairs: actions.with_label_values(&["repair"]),
-        })
-    }
+pub(crate) fn controller(
+    shell: &Shell,
+    caches: &Arc<Caches>,
+    flags: &Flags,
+) -> Result<Controller<AuthProxies>, operator_shell::Error> {
+    let requested_image = flags.default_proxy_image.clone();
+    let reconciler = AuthProxies {
+        caches: Arc::clone(caches),
+        policy: Policy { requested_image, repair_budget: flags.repair_budget.into() },
+        excluded_namespaces: flags.excluded_namespaces(),
+        counters: Counters::new(shell)?,
+    };
+    Ok(shell
+        .controller_for("authproxyworkload", reconciler, &caches.handle, Scope::Shard)
+        .concurrency(flags.max_concurrent_reconciles)
+        .finalizer(FINALIZER)
+        .events(Events::new(shell.client(), FIELD_MANAGER))
+        .status_budget(status::budget())
+        .unguarded_status())
+}
 
-    pub async fn reconcile(self: Arc<Self>, key: Key) -> Result<Next, Error> {
-        if let Some(rest) = self.rest_left(&key) {
-            return Ok(Next::RequeueAfter(rest));
+impl Reconciler for AuthProxies {
+    type Kind = Proxy;
+    type Status = AuthProxyWorkloadStatus;
+    type Reason = Reason;
+    type State = State;
+
+    async fn apply(&self, proxy: Proxy, pass: &mut Pass<Self>) -> Result<Next, Stop<Reason>> {
+        if rests(pass) {
+            return Ok(Next::Done);
         }
-        let specs = self.world.specs();
-        let in_shard = |object: &Object| self.shard.contains(object);
-        let Some(object) = specs.get(&key).await?.filter(in_shard) else { return Ok(Next::Done) };
-        let remainder = if object.is_terminating() {
-            self.tear_down(&object).await?
-        } else if let Some(held) = finalize::add(&specs, &object, FINALIZER).await? {
-            self.converge(&held).await?
-        } else {
-            Remainder::default()
-        };
-        remainder.error.map_or(Ok(remainder.again_after.into()), Err)
-    }
-
-    async fn converge(&self, object: &Object) -> Result<Remainder, Error> {
-        let proxy = Proxy::read(object);
-        let observed = self.observe(object, &proxy).await;
+        let mut retry = None;
+        let observed = self.observe(&proxy, pass).await.unwrap_or_else(|error| {
+            retry = Some(Stop::Retry(Reason::KindUnavailable, error.to_string()));
+            let blocked = Observed::blocked(Reason::KindUnavailable, error.to_string());
+            Observed { repairs: pass.status.repairs.clone(), ..blocked }
+        });
         let mut plan = decide::decide(&proxy, &observed, &self.policy);
+        if plan.writes() {
+            // Stamping an old generation would roll twice.
+            pass.confirm_with(|_, live| Proxy::read(live) == proxy).await?;
+        }
+        let actions = Actions::new(pass, &self.caches, &self.counters, &proxy);
+        let retry = actions.carry_out(&observed, &mut plan).await.or(retry);
 
-        let mut remainder = Remainder::default();
-        if let Some(Obstacle::KindUnavailable(cause)) = &observed.obstacle {
-            remainder.error = Some(cause.clone().into());
-        }
-        let rolls = plan.workloads.iter().any(|it| it.state == State::NeedsRollout);
-        let acts = (plan.may_roll && rolls) || !plan.repairs.delete.is_empty();
-        if acts && !self.is_current(object, &proxy).await? {
-            return Ok(Remainder { again_after: Some(REST), error: None });
-        }
-        self.roll(object, &proxy, &mut plan, &mut remainder).await;
-        self.repair(object, &mut plan, &mut remainder).await;
-        self.explain_missing_pods(object, &observed, &mut plan, &mut remainder).await;
-
-        let (status, ready) = report::status(object, &observed, &plan)?;
-        // What had to be on record first may be carried out by the next pass.
-        let has_sequel = !plan.may_roll
-            || !plan.repairs.ledger.is_empty()
-            || plan.workloads.iter().any(|it| it.state == State::Empty);
-        // These grow with the number of pods, and should not outlast the wait for the server.
-        drop(plan);
-        drop(observed);
-        if self.report(object, status, &ready).await? && has_sequel {
-            remainder.retry(REST);
-        }
-        Ok(remainder)
-    }
-
-    async fn roll(
-        &self,
-        object: &Object,
-        proxy: &Proxy,
-        plan: &mut Plan<'_>,
-        remainder: &mut Remainder,
-    ) {
-        for assessment in &mut plan.workloads {
-            let workload = assessment.workload;
-            if assessment.state == State::NeedsRollout
-                && plan.may_roll
-                && let Some(annotations) = &assessment.annotations
-            {
-                let expecting = assessment.selected.then_some(proxy);
-                let restarted_by_hand = assessment.current_pods == workload.pods.len();
-                match self.roll_one(object, workload, annotations, expecting).await {
-                    Ok(()) => assessment.state = assessment.once_stamped.clone(),
-                    Err(Setback::Refused(_)) if restarted_by_hand => {
-                        assessment.state = assessment.once_stamped.clone();
-                    }
-                    Err(setback) => {
-                        let finding = remainder.note(setback);
-                        assessment.state = finding.map_or(State::NeedsRollout, State::held);
-                        continue;
-                    }
-                }
-            }
-            if let Some(fight) = self.fight_over(object, &workload.member) {
-                assessment.state =
-                    State::held(Finding::new(Reason::RolloutFailed, fight.to_string()));
-                remainder.retry(fight.retry_after);
-            }
-        }
-    }
-
-    /// Annotates a template, unless that would trade running pods for none.
-    async fn roll_one(
-        &self,
-        object: &Object,
-        workload: &Workload,
-        annotations: &Value,
-        expecting: Option<&Proxy>,
-    ) -> Result<(), Setback> {
-        let Workload { member, pods, .. } = workload;
-        if !pods.is_empty() {
-            let trial = Trial { workload: member, replacing: pods, annotations, expecting };
-            self.preflight(object, trial).await?;
-        }
-        self.stamp(object, member, annotations).await
-    }
-
-    async fn repair(&self, object: &Object, plan: &mut Plan<'_>, remainder: &mut Remainder) {
-        for &pod in &plan.repairs.delete {
-            let replace = async {
-                if let Some(maker) = self.maker_of(object, pod) {
-                    self.preflight(object, Trial::as_it_is(&maker, std::slice::from_ref(pod)))
-                        .await?;
-                }
-                self.delete(object, pod).await
-            };
-            if let Some(finding) = replace.await.err().and_then(|it| remainder.note(it))
-                && finding.reason == Reason::PodsRefused
-            {
-                plan.refusal.get_or_insert(finding.of(pod));
-            }
-        }
-    }
-
-    /// Finds out whether what has no pods is being refused them. Only Events would say, and those expire.
-    async fn explain_missing_pods(
-        &self,
-        object: &Object,
-        observed: &Observed,
-        plan: &mut Plan<'_>,
-        remainder: &mut Remainder,
-    ) {
-        // Most get their pods in the moment that it takes to report that they have none.
-        let reported = object.condition("Ready")["status"] == "False";
-        for assessment in &mut plan.workloads {
-            let due = match assessment.state {
-                State::Empty => reported,
-                State::UpToDate => decide::lacks_pods(assessment.workload),
-                _ => false,
-            };
-            let workload = &assessment.workload.member;
-            if due && let Some(finding) = self.refusal_of(object, workload, remainder).await {
-                assessment.state = State::held(finding);
-            }
-        }
-        for owner in &observed.empty_owners {
-            if plan.refusal.is_none() && observed.obstacle.is_none() {
-                plan.refusal =
-                    self.refusal_of(object, owner, remainder).await.map(|it| it.of(owner));
-            }
-        }
-    }
-
-    async fn refusal_of(
-        &self,
-        object: &Object,
-        workload: &Member,
-        remainder: &mut Remainder,
-    ) -> Option<Finding> {
-        remainder.note(self.preflight(object, Trial::as_it_is(workload, &[])).await.err()?)
+        let (up_to_date, ready) = status::findings(&observed, &plan);
+        set_conditions(pass, &up_to_date, &ready);
+        pass.status = status::describe(pass.object(), &pass.status, &observed, &plan);
+        pass.state.has_sequel = plan.has_sequel();
+        retry.map_or(Ok(Next::Done), Err)
     }
 
     /// Tells the workloads to drop the proxy, and lets the object go without waiting for them.
-    async fn tear_down(&self, object: &Object) -> Result<Remainder, Error> {
-        let mut remainder = Remainder::default();
-        if !object.has_finalizer(FINALIZER) {
-            return Ok(remainder);
-        }
-        // After etcd is restored, the cache may hold a deletion that never happened.
-        let specs = self.world.specs();
-        let Some(object) = &finalize::confirm(&specs, object).await? else { return Ok(remainder) };
-        if finalize::orphans_dependents(&specs, object).await? {
-            finalize::remove(&specs, object, FINALIZER).await?;
-            return Ok(remainder);
-        }
-        let proxy = Proxy::read(object);
-        let observed = self.observe(object, &proxy).await;
-        let mut holdup = None;
-        // Owners that cannot be read matter only if there is a proxy to take away.
-        if let Some(obstacle @ Obstacle::KindUnavailable(Unavailable::Request(error))) =
-            &observed.obstacle
-            && self
-                .world
-                .all(object.namespace().unwrap_or_default(), &Kind::Pod)
-                .any(|pod| pod.live && decide::carries(&pod, &proxy))
-        {
-            holdup = Some(report::obstructed(obstacle));
-            remainder.error = Some(error.clone().into());
-        }
-        let (workloads, annotations) = decide::teardown(&proxy, &observed);
-        for workload in workloads {
-            let has_proxy = workload.pods.iter().any(|pod| decide::carries(pod, &proxy));
-            match self.roll_one(object, workload, &annotations, None).await {
-                Ok(()) => {}
-                Err(Setback::Refused(_)) if !has_proxy => {}
-                Err(setback) => {
-                    holdup = holdup.or(remainder.note(setback).map(|it| it.of(&workload.member)));
-                }
+    async fn clean_up(&self, pass: &mut Pass<Self>) -> Result<(), Stop<Reason>> {
+        let proxy = Proxy::read(pass.object());
+        let pods = || self.caches.members.all(&proxy.namespace, &Kind::Pod);
+        let observed = match self.observe(&proxy, pass).await {
+            // Owners that cannot be read matter only if there is a proxy to take away.
+            Err(Unavailable::Request(error)) if pods().any(|it| it.live && it.carries(&proxy)) => {
+                return Err(Stop::Retry(Reason::KindUnavailable, error.to_string()));
             }
-        }
-        if let Some(finding) = holdup {
-            self.report(object, report::stuck(object, &finding)?, &finding).await?;
-        } else if remainder.again_after.is_none() {
-            finalize::remove(&specs, object, FINALIZER).await?;
-        }
-        Ok(remainder)
+            observed => observed.unwrap_or_default(),
+        };
+        Actions::new(pass, &self.caches, &self.counters, &proxy).tear_down(&observed).await
     }
 
-    async fn observe(&self, object: &Object, proxy: &Proxy) -> Observed {
-        let namespace = object.namespace().unwrap_or_default();
-        let excluded = self.excluded_namespaces.iter().any(|excluded| excluded == namespace);
-        observe::observe(&self.world, namespace, proxy, &object["status"], excluded).await
+    async fn report(&self, pass: &mut Pass<Self>, stop: Option<&Stop<Reason>>) {
+        let holdup = stop.filter(|_| pass.object().is_terminating());
+        if let Some((stop, &reason)) = holdup.zip(holdup.and_then(Stop::own_reason))
+            && !rests(pass)
+        {
+            let finding = Finding::new(reason, stop.to_string());
+            set_conditions(pass, &finding, &finding);
+            // The totals stay as they last were.
+            pass.status.observed_generation = pass.object().generation();
+            pass.status.workload_status.clear();
+            pass.status.repairs.clear();
+        } else if pass.conditions.current().is_empty() {
+            // It failed before it had learned anything about the pods.
+            pass.keep_status();
+        }
     }
 
-    /// Writes the status if it has changed, with an Event for a new problem. Says whether it had changed.
-    async fn report(&self, object: &Object, status: Value, ready: &Finding) -> Result<bool, Error> {
-        if !self.laws.report(&self.world.specs(), object, status).await?.is_written() {
-            return Ok(false);
+    async fn reported(&self, pass: &mut Pass<Self>, changed: bool) -> Result<(), driver::Error> {
+        if std::mem::take(&mut pass.state.has_sequel) && changed {
+            pass.requeue_after(REST);
         }
-        self.last_status_write.lock().insert(object.key(), Instant::now());
-        if ready.needs_attention() && !ready.is_known_to(object) {
-            self.events.warn(object, &ready.reason(), &ready.message).await;
-        }
-        Ok(true)
+        pass.state.last_status_write = changed.then(Instant::now);
+        Ok(())
     }
 
-    fn rest_left(&self, key: &Key) -> Option<Duration> {
-        let mut writes = self.last_status_write.lock();
-        writes.retain(|_, written| written.elapsed() < REST);
-        writes.get(key).map(|written| REST.saturating_sub(written.elapsed()))
+    /// A damaged status is written anew, and must not hold up a deletion.
+    fn read_status(object: &Object) -> Result<Self::Status, DecodeError> {
+        Ok(object.status().unwrap_or_default())
     }
 }
 
-impl Remainder {
-    fn retry(&mut self, delay: Duration) {
-        self.again_after = Some(self.again_after.map_or(delay, |known| known.min(delay)));
-    }
-
-    /// Arranges another attempt, and returns what to tell the user, if anything.
-    fn note(&mut self, setback: Setback) -> Option<Finding> {
-        let (reason, error) = match setback {
-            Setback::Stale => {
-                self.retry(REST / 4);
-                return None;
-            }
-            Setback::Contested(fight) => {
-                self.retry(fight.retry_after);
-                return Some(Finding::new(Reason::RolloutFailed, fight.to_string()));
-            }
-            Setback::Refused(cause) => {
-                let remedy = "Change the AuthProxyWorkload, the workload or the rule";
-                (
-                    Reason::PodsRefused,
-                    Error::Held(format!("a new pod would be refused: {cause}. {remedy}")),
-                )
-            }
-            Setback::NotInjected => {
-                let message = "a new pod would not get the proxy. Check that the API server can reach the webhook";
-                (Reason::WebhookUnavailable, Error::Held(message.into()))
-            }
-            Setback::Failed(error) => (Reason::RolloutFailed, error.into()),
+impl AuthProxies {
+    async fn observe(&self, proxy: &Proxy, pass: &mut Pass<Self>) -> Result<Observed, Unavailable> {
+        let (members, namespace) = (&self.caches.members, &proxy.namespace);
+        let Some(selection) = &proxy.selection else {
+            let message = "spec.workloadSelector is invalid, so it selects nothing";
+            return Ok(Observed::blocked(Reason::InvalidSpec, message));
         };
-        Some(Finding::new(reason, self.error.insert(error).to_string()))
+        if selection.kind.is_custom() {
+            let (caches, held) = (Arc::clone(&self.caches), &mut pass.state.custom_watches);
+            let on_change = move |change: &Change<'_>| caches.member_changed(change);
+            members.watch_custom_kinds(namespace, &selection.kind, held, on_change).await?;
+        }
+        let api_version = members.api_kind(&selection.kind).await?.api_version().to_owned();
+        let mut observed = observe::observe(&self.caches, proxy, selection, &pass.status);
+        if self.excluded_namespaces.contains(namespace) {
+            let message =
+                "pods in this namespace are not sent to the webhook; see --excluded-namespaces";
+            observed.blocker = Some(Finding::new(Reason::NamespaceExcluded, message));
+        }
+        Ok(Observed { api_version, ..observed })
+    }
+}
+
+/// Whether it is too soon for another status. If so, a pass follows when it no longer is.
+fn rests(pass: &Pass<AuthProxies>) -> bool {
+    let left = pass.state.last_status_write.and_then(|written| REST.checked_sub(written.elapsed()));
+    let Some(left) = left else { return false };
+    pass.keep_status();
+    pass.requeue_after(left);
+    true
+}
+
+fn set_conditions(pass: &mut Pass<AuthProxies>, up_to_date: &Finding, ready: &Finding) {
+    if report::set_conditions(&mut pass.conditions, up_to_date, ready) {
+        pass.announce(Level::Warning, ready.reason(), &ready.message);
     }
 }

@@ -5,19 +5,17 @@ use std::{
     sync::Arc,
 };
 
-use serde::Deserialize;
-use serde_json::Value;
-
+use super::report::{Finding, Reason};
 use crate::{
-    api::Repair,
+    api::{AuthProxyWorkloadStatus, Repair},
+    caches::{Caches, Members},
     inject::{self, Refusal},
-    json::array,
     kind::Kind,
     lineage::Lineage,
     member::{Member, Owner, Provenance},
     proxy::Proxy,
     select::{Candidate, Selection},
-    world::{Unavailable, World},
+    takeover,
 };
 
 #[derive(Debug, Default)]
@@ -30,7 +28,8 @@ pub(super) struct Observed {
     pub empty_owners: Vec<Arc<Member>>,
     /// The `apiVersion` of the selected kind.
     pub api_version: String,
-    pub obstacle: Option<Obstacle>,
+    /// What keeps the proxy out of every pod.
+    pub blocker: Option<Finding>,
     /// The repairs on record whose owners are not known to be gone.
     pub repairs: Vec<Repair>,
 }
@@ -44,103 +43,82 @@ pub(super) struct Workload {
     pub refusal: Option<Arc<Refusal>>,
 }
 
-/// What keeps the proxy out of every pod.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub(super) enum Obstacle {
-    #[error("spec.workloadSelector is invalid, so it selects nothing")]
-    InvalidSelector,
-    #[error(transparent)]
-    Refused(Refusal),
-    #[error("pods in this namespace are not sent to the webhook; see --excluded-namespaces")]
-    ExcludedNamespace,
-    #[error("{0}")]
-    KindUnavailable(Unavailable),
+impl Observed {
+    pub fn blocked(reason: Reason, message: impl Into<String>) -> Self {
+        Self { blocker: Some(Finding::new(reason, message)), ..Self::default() }
+    }
+
+    /// The pods of the selected workloads.
+    pub fn pods(&self) -> impl Iterator<Item = &Member> {
+        self.workloads.iter().flat_map(|workload| &workload.pods).map(AsRef::as_ref)
+    }
 }
 
-pub(super) async fn observe(
-    world: &World,
-    namespace: &str,
-    proxy: &Proxy,
-    status: &Value,
-    excluded: bool,
-) -> Observed {
-    let repairs = Vec::<Repair>::deserialize(&status["repairs"]).unwrap_or_default();
-    let Some(selection) = &proxy.selection else {
-        return Observed { obstacle: Some(Obstacle::InvalidSelector), ..Observed::default() };
-    };
-    let readable = async {
-        if selection.kind.is_custom() {
-            world.watch_custom_kinds(namespace, &selection.kind).await?;
-        }
-        world.api_kind(&selection.kind).await
-    };
-    let api_version = match readable.await {
-        Ok(kind) => kind.api_version().to_owned(),
-        Err(error) => {
-            return Observed {
-                obstacle: Some(Obstacle::KindUnavailable(error)),
-                repairs,
-                ..Observed::default()
-            };
-        }
-    };
+impl Workload {
+    /// Whether it should have pods, and has none.
+    pub fn lacks_pods(&self) -> bool {
+        self.pods.is_empty() && self.member.template.as_ref().is_some_and(|it| it.wants_pods)
+    }
+}
 
-    let mut neighbours = Neighbours::of(world, namespace, proxy);
-    let obstacle = if excluded {
-        Some(Obstacle::ExcludedNamespace)
-    } else {
-        neighbours.certain_refusal(selection).map(Obstacle::Refused)
-    };
+/// The selected kind must be watched. `api_version` is left to the caller.
+pub(super) fn observe(
+    caches: &Caches,
+    proxy: &Proxy,
+    selection: &Selection,
+    status: &AuthProxyWorkloadStatus,
+) -> Observed {
+    let (members, namespace) = (&caches.members, &proxy.namespace);
+    let mut neighbours = caches.proxies.get(namespace).to_vec();
+    neighbours.retain(|other| proxy.may_share_pods_with(other));
+    // The refusal that any selected pod would meet, even if there is none yet.
+    let twins = neighbours.iter().filter(|other| other.selection == proxy.selection);
+    let together: Vec<_> = [proxy].into_iter().chain(twins.map(AsRef::as_ref)).collect();
+
+    let mut refusal = refusals(members, proxy, &neighbours);
     let workload = |member: Arc<Member>| Workload {
-        pods: world.pods_of(namespace, &member),
-        refusal: neighbours.refusal(&member),
+        pods: members.pods_of(namespace, &member),
+        refusal: refusal(&member),
         member,
     };
     let workloads: Vec<_> =
-        world.selected(namespace, selection).into_iter().map(workload).collect();
-    let may_exist = |repair: &Repair| match Kind::parse(&repair.kind) {
-        Some(kind) if !kind.is_custom() => world
-            .member(namespace, &kind, &repair.name)
-            .is_some_and(|owner| owner.uid == repair.uid),
-        kind => kind.is_some(),
+        members.selected(namespace, selection).into_iter().map(workload).collect();
+    let may_exist = |repair: &&Repair| {
+        let owner = |kind| members.get(namespace, kind, &repair.name);
+        let kind = Kind::parse(&repair.kind);
+        kind.iter().any(|it| it.is_custom() || owner(it).is_some_and(|it| it.uid == repair.uid))
     };
     Observed {
-        strays: strays(world, namespace, proxy, &workloads, status),
-        empty_owners: empty_owners(world, namespace, selection),
+        strays: strays(members, proxy, &workloads, status),
+        empty_owners: empty_owners(members, namespace, selection),
         workloads,
-        api_version,
-        obstacle,
-        repairs: repairs.into_iter().filter(may_exist).collect(),
+        api_version: String::new(),
+        blocker: inject::lay_out(&together, &[]).err().as_ref().map(Finding::from),
+        repairs: status.repairs.iter().filter(may_exist).cloned().collect(),
     }
 }
 
 fn strays(
-    world: &World,
-    namespace: &str,
+    members: &Members,
     proxy: &Proxy,
     selected: &[Workload],
-    status: &Value,
+    status: &AuthProxyWorkloadStatus,
 ) -> Vec<Workload> {
     let Some(selection) = proxy.selection.as_ref().filter(|it| it.kind != Kind::Pod) else {
         return Vec::new();
     };
-    // One that stopped matching before we came is left as it was found. Our predecessor's status lists those too.
-    let listed = |workload: &Member| {
-        !status["observedGeneration"].is_null()
-            && array(&status["WorkloadStatus"]).iter().any(|entry| entry["name"] == workload.name)
-    };
+    let namespace = &proxy.namespace;
     let known: HashSet<_> = selected.iter().flat_map(|it| &it.pods).map(|pod| &*pod.name).collect();
-    let (carriers, selecting) = (world.carriers(namespace, proxy), [Arc::new(proxy.clone())]);
+    let (carriers, selecting) = (members.carriers(namespace, proxy), [Arc::new(proxy.clone())]);
     let others = carriers.iter().filter(|key| !known.contains(key.name()));
     let mut strays = BTreeMap::new();
-    for pod in others.filter_map(|key| world.member(namespace, &Kind::Pod, key.name())) {
-        let lineage = Lineage::of(Arc::clone(&pod), &selecting)
-            .complete(|owner| world.member(namespace, &owner.kind, &owner.name));
+    for pod in others.filter_map(|key| members.get(namespace, &Kind::Pod, key.name())) {
+        let lineage = members.lineage(namespace, &pod, &selecting);
         let Some(member) = lineage.nearest(&selection.kind) else { continue };
         let ours =
-            pod.proxy(proxy).is_some_and(|it| matches!(it.provenance, Provenance::Digest(_)));
-        if pod.live && member.live && !lineage.is_selected_by(selection) && (ours || listed(member))
-        {
+            pod.proxy(proxy).is_some_and(|it| matches!(it.provenance, Provenance::Digest(_)))
+                || takeover::was_selected_since(status, &member.name);
+        if pod.live && member.live && ours && !lineage.is_selected_by(selection) {
             let new = || Workload { member: Arc::clone(member), pods: Vec::new(), refusal: None };
             strays.entry(member.name.clone()).or_insert_with(new).pods.push(pod);
         }
@@ -148,7 +126,7 @@ fn strays(
     strays.into_values().collect()
 }
 
-fn empty_owners(world: &World, namespace: &str, selection: &Selection) -> Vec<Arc<Member>> {
+fn empty_owners(members: &Members, namespace: &str, selection: &Selection) -> Vec<Arc<Member>> {
     if selection.kind != Kind::Pod {
         return Vec::new();
     }
@@ -160,72 +138,37 @@ fn empty_owners(world: &World, namespace: &str, selection: &Selection) -> Vec<Ar
                 template.wants_pods && selection.matches(pod)
             })
     };
-    let owners = kinds.iter().flat_map(|kind| world.all(namespace, kind)).filter(wanting);
-    owners.filter(|owner| !world.owns_pods(namespace, owner)).map(Arc::new).collect()
+    let owners = kinds.iter().flat_map(|kind| members.all(namespace, kind)).filter(wanting);
+    owners.filter(|owner| !members.owns_pods(namespace, owner)).map(Arc::new).collect()
 }
 
-/// What shares a pod with the proxy: which of the neighbours, and the ports of the pod's own containers.
-type Company = (Vec<usize>, Vec<i32>);
-
-/// The other AuthProxyWorkloads that may end up in the same pods.
-struct Neighbours<'a> {
-    world: &'a World,
-    namespace: &'a str,
-    proxy: &'a Proxy,
-    others: Vec<Arc<Proxy>>,
-    /// Thousands of pods have few owners and few layouts between them.
-    owners: HashMap<String, Option<Arc<Member>>>,
-    layouts: HashMap<Company, Option<Arc<Refusal>>>,
-}
-
-impl<'a> Neighbours<'a> {
-    fn of(world: &'a World, namespace: &'a str, proxy: &'a Proxy) -> Self {
-        let others = world
-            .proxies(namespace)
-            .iter()
-            .filter(|other| proxy.may_share_pods_with(other))
-            .cloned()
-            .collect();
-        Self { world, namespace, proxy, others, owners: HashMap::new(), layouts: HashMap::new() }
-    }
-
-    /// The refusal that any selected pod would meet, even if there is none yet.
-    fn certain_refusal(&self, selection: &Selection) -> Option<Refusal> {
-        let twins = self
-            .others
-            .iter()
-            .filter(|other| other.selection.as_ref() == Some(selection))
-            .map(AsRef::as_ref);
-        inject::lay_out(&[self.proxy].into_iter().chain(twins).collect::<Vec<_>>(), &[]).err()
-    }
-
-    fn refusal(&mut self, workload: &Arc<Member>) -> Option<Arc<Refusal>> {
+/// Tells why the webhook would refuse a workload's next pod, given the `neighbours` that may end up in it too.
+fn refusals(
+    members: &Members,
+    proxy: &Proxy,
+    neighbours: &[Arc<Proxy>],
+) -> impl FnMut(&Arc<Member>) -> Option<Arc<Refusal>> {
+    // Thousands of pods have few owners and few layouts between them.
+    let (mut owners, mut layouts) = (HashMap::new(), HashMap::new());
+    move |workload| {
         let mut together = Vec::new();
-        if !self.others.is_empty() {
+        if !neighbours.is_empty() {
             let find = |owner: &Owner| {
-                let read = || self.world.member(self.namespace, &owner.kind, &owner.name);
-                self.owners.entry(owner.uid.clone()).or_insert_with(read).clone()
+                let read = || members.get(&proxy.namespace, &owner.kind, &owner.name);
+                owners.entry(owner.uid.clone()).or_insert_with(read).clone()
             };
-            let lineage = Lineage::of(Arc::clone(workload), &self.others).complete(find);
-            let selects = |other: &Proxy| {
-                other
-                    .selection
-                    .as_ref()
-                    .is_some_and(|selection| lineage.future_pods_are_selected_by(selection))
-            };
-            together.extend((0..self.others.len()).filter(|&index| selects(&self.others[index])));
+            let lineage = Lineage::of(Arc::clone(workload), neighbours).complete(find);
+            let selects = |selection| lineage.future_pods_are_selected_by(selection);
+            together.extend(
+                (0..neighbours.len()).filter(|&at| neighbours[at].selection.iter().any(selects)),
+            );
         }
-        let ports = workload
-            .pod
-            .as_ref()
-            .map(|pod| &pod.ports)
-            .or(workload.template.as_ref().map(|template| &template.ports));
-        let layout = self.layouts.entry((together, ports.cloned().unwrap_or_default()));
+        let own = workload.pod.as_ref().map(|pod| &pod.ports);
+        let ports = own.or(workload.template.as_ref().map(|template| &template.ports));
+        let layout = layouts.entry((together, ports.cloned().unwrap_or_default()));
         let refusal = layout.or_insert_with_key(|(together, ports)| {
-            let proxies: Vec<_> = [self.proxy]
-                .into_iter()
-                .chain(together.iter().map(|&index| &*self.others[index]))
-                .collect();
+            let others = together.iter().map(|&at| &*neighbours[at]);
+            let proxies: Vec<_> = [proxy].into_iter().chain(others).collect();
             inject::lay_out(&proxies, ports).err().map(Arc::new)
         });
         refusal.clone()

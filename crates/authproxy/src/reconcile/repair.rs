@@ -20,7 +20,7 @@ use super::{
 use crate::{
     api::{Repair, RolloutStrategy},
     kind::Kind,
-    member::{Fault, Member, Order},
+    member::{Failure, Member, Order},
 };
 
 /// The most owners with a budget in use. Others wait, which keeps the status small and the damage too.
@@ -45,22 +45,19 @@ pub(super) fn decide<'a>(
     if budget == 0 {
         return Repairs::default();
     }
-    let pods = || observed.workloads.iter().flat_map(|workload| &workload.pods);
     let created = |pod: &Member| {
         pod.pod.as_ref().and_then(|pod| Timestamp::from_second(pod.created).ok()).map(Time)
     };
-    let newest_injected = pods()
-        .filter(|pod| target.judge(pod) != PodState::Missing)
-        .filter_map(|pod| created(pod))
-        .max();
-    let newest = pods().filter_map(|pod| created(pod)).max();
+    let injected = observed.pods().filter(|pod| target.judge(pod) != PodState::Missing);
+    let newest_injected = injected.filter_map(created).max();
+    let newest = observed.pods().filter_map(created).max();
 
     let injectable = observed
         .workloads
         .iter()
-        .filter(|workload| workload.refusal.is_none() && observed.obstacle.is_none());
+        .filter(|workload| workload.refusal.is_none() && observed.blocker.is_none());
     let failing = |pod: &Member| match pod.proxy(target.proxy) {
-        Some(container) => container.fault == Some(Fault::StaleSocket),
+        Some(container) => container.failure == Some(Failure::StaleSocket),
         None => pod.pod.as_ref().is_some_and(|pod| pod.failing),
     };
     // An older pod did not miss injection. It goes only where a rollout may take it, and no work is lost.

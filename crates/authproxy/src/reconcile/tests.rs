@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use reconcile_core::object::Object;
+use reconcile_core::{object::Object, status::Conditions};
 use serde_json::{Value, json};
 
 use super::{
     decide::{Policy, State, decide, teardown},
-    observe::{Observed, Obstacle, Workload},
-    report,
+    observe::{Observed, Workload},
+    report::{self, Finding, Reason},
+    status,
 };
 use crate::{api::DEFAULT_PROXY_IMAGE, inject::Refusal, kind::Kind, member::Member, proxy::Proxy};
 
@@ -22,7 +23,7 @@ fn proxy() -> Proxy {
 
 fn member(kind: &Kind, mut object: Value, changes: &Value) -> Arc<Member> {
     json_patch::merge(&mut object, changes);
-    Arc::new(Member::summarise(kind, &object))
+    Arc::new(Member::summarise(kind, &Object::new(object)))
 }
 
 /// A pod of ReplicaSet `rs`, which has the proxy if it has a stamp.
@@ -221,7 +222,7 @@ fn only_failing_replaceable_injectable_pods_without_the_proxy_are_repaired() {
         pod("c", None, &bare)
     ])));
     assert!(!repaired(&Observed {
-        obstacle: Some(Obstacle::ExcludedNamespace),
+        blocker: Some(Finding::new(Reason::NamespaceExcluded, "")),
         ..with_pods(vec![failing("a")])
     }));
     assert!(!pod("a", None, &json!({"status": {"phase": "Failed"}})).live);
@@ -296,9 +297,8 @@ fn a_rollout_that_stalls_on_refused_pods_gives_the_reason() {
     );
 }
 
-fn ready(observed: &Observed) -> report::Finding {
-    let plan = decide(&proxy(), observed, &POLICY);
-    report::status(&Object::new(json!({})), observed, &plan).unwrap().1
+fn ready(observed: &Observed) -> Finding {
+    status::findings(observed, &decide(&proxy(), observed, &POLICY)).1
 }
 
 #[test]
@@ -389,9 +389,18 @@ fn status_is_capped_puts_problems_first_and_repeats_exactly() {
     };
     let observed = Observed { workloads: (0..3000).map(each).collect(), ..Observed::default() };
     let plan = decide(&proxy(), &observed, &POLICY);
-    let (status, _) =
-        report::status(&Object::new(json!({"metadata": {"generation": 2}})), &observed, &plan)
-            .unwrap();
+    let report = |stored: &Value| {
+        let object = Object::new(json!({"metadata": {"generation": 2}, "status": stored}));
+        let (mut conditions, (up_to_date, ready)) =
+            (Conditions::of(&object), status::findings(&observed, &plan));
+        report::set_conditions(&mut conditions, &up_to_date, &ready);
+        let mut status =
+            json!(status::describe(&object, &object.status().unwrap(), &observed, &plan));
+        status["conditions"] = json!(conditions.current());
+        status::budget().fit(&mut status).unwrap();
+        status
+    };
+    let status = report(&Value::Null);
     assert!(status.to_string().len() <= 32 * 1024);
     assert_eq!(status["workloads"], 3000);
     let listed: Vec<_> = status["WorkloadStatus"]
@@ -409,6 +418,5 @@ fn status_is_capped_puts_problems_first_and_repeats_exactly() {
     let stamped = status["conditions"][0]["lastTransitionTime"].as_str().unwrap();
     let aged: Value =
         serde_json::from_str(&status.to_string().replace(stamped, "2020-01-01T00:00:00Z")).unwrap();
-    let stored = Object::new(json!({"metadata": {"generation": 2}, "status": aged}));
-    assert_eq!(report::status(&stored, &observed, &plan).unwrap().0, aged);
+    assert_eq!(report(&aged), aged);
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Limits;
-use crate::proxy::Proxy;
+use crate::{proxy::Proxy, view};
 
 impl Limits {
     /// The spec of a running pod, without the container of `proxy` or else `with` its present resources.
@@ -18,7 +18,7 @@ impl Limits {
         let asked = match (&settings.container, &settings.resources) {
             (Some(container), _) => container["resources"].clone(),
             (None, Some(resources)) => resources.clone(),
-            (None, None) => self.fit(&spec, 1, |_| false),
+            (None, None) => self.fit(&view::read(&spec), 1, |_| false),
         };
         if with && let Some(Value::Array(containers)) = spec.get_mut("containers") {
             containers.push(json!({"resources": self.with_defaults(&asked)}));
@@ -67,7 +67,7 @@ mod tests {
                 Proxy::example("db", &json!({"authProxyContainer": {"resources": resources}}));
             let spec = limits.estimate(&running, &proxy, with);
             assert_eq!(
-                ["requests", "limits"].map(|list| total(&spec, list, "cpu")),
+                ["requests", "limits"].map(|list| total(&view::read(&spec), list, "cpu")),
                 expected,
                 "{resources}"
             );

@@ -6,6 +6,7 @@ use k8s_openapi::{api::core::v1::LimitRangeItem, apimachinery::pkg::api::resourc
 use serde_json::{Value, json};
 
 use super::{Limits, amount, of_containers, thousandths};
+use crate::view::PodSpec;
 
 /// In thousandths: 1 CPU and 2Gi, as the Cloud SQL Auth Proxy Operator requests, and then the least that they are
 /// fitted down to. A refused pod holds the rollout, where a starved proxy would take the workload down.
@@ -17,21 +18,16 @@ type Bounds = fn(&LimitRangeItem) -> &Option<BTreeMap<String, Quantity>>;
 impl Limits {
     /// The default requests, moved as little as it takes to make the pod valid. Its `proxies` containers, which
     /// `is_proxy` knows, share what the others leave.
-    pub fn fit(
-        &self,
-        pod_spec: &Value,
-        proxies: usize,
-        is_proxy: impl Fn(&Value) -> bool,
-    ) -> Value {
+    pub fn fit(&self, pod: &PodSpec<'_>, proxies: usize, is_proxy: impl Fn(&str) -> bool) -> Value {
         let mut resources = json!({});
         for (resource, default, least) in REQUESTS {
             // The proxy lives on a budget that the pod as a whole has.
-            let budget = |list| amount(&pod_spec["resources"], list, resource).is_some();
+            let budget = |list| amount(&pod.resources, list, resource).is_some();
             if budget("requests") || budget("limits") {
                 continue;
             }
             let bounds = |of, bounds| self.bounds(of, bounds, resource);
-            let taken = |list| of_containers(pod_spec, list, resource, |it| !is_proxy(it));
+            let taken = |list| of_containers(pod, list, resource, |it| !is_proxy(it));
             let share = bounds("Pod", |range| &range.max).min().map(|most| {
                 (most - taken("limits").max(taken("requests"))) / proxies.max(1) as i128
             });
@@ -86,7 +82,7 @@ mod tests {
             ranges: serde_json::from_value(ranges.clone()).unwrap(),
             quotas: vec![serde_json::from_value(json!({"spec": {"hard": hard}})).unwrap()],
         };
-        limits.fit(pod_spec, 2, |container| container["name"] == "proxy")
+        limits.fit(&crate::view::read(pod_spec), 2, |name| name == "proxy")
     }
 
     #[test]

@@ -5,9 +5,8 @@ mod fit;
 pub(crate) mod quota;
 
 use k8s_openapi::api::core::v1::{LimitRangeItem, ResourceQuota};
-use serde_json::Value;
 
-use crate::json::array;
+use crate::view::{Container, PodSpec, Resources};
 
 /// The limit ranges and quotas of one namespace.
 #[derive(Debug, Default)]
@@ -44,34 +43,36 @@ fn thousandths(quantity: &str) -> Option<i128> {
     (amount >= 0.0).then(|| amount.min(LARGEST).round() as i128)
 }
 
-fn amount(resources: &Value, list: &str, resource: &str) -> Option<i128> {
-    thousandths(resources[list][resource].as_str()?)
+fn amount(resources: &Resources<'_>, list: &str, resource: &str) -> Option<i128> {
+    thousandths(
+        if list == "limits" { &resources.limits } else { &resources.requests }.get(resource)?,
+    )
 }
 
 /// A pod's `requests` or `limits` of one resource, as the scheduler and quotas count them.
-fn total(pod_spec: &Value, list: &str, resource: &str) -> i128 {
-    let own = amount(&pod_spec["resources"], list, resource);
-    own.unwrap_or_else(|| of_containers(pod_spec, list, resource, |_| true))
+fn total(pod: &PodSpec<'_>, list: &str, resource: &str) -> i128 {
+    let own = amount(&pod.resources, list, resource);
+    own.unwrap_or_else(|| of_containers(pod, list, resource, |_| true))
 }
 
-/// The most that the `counted` containers take at one time. A sidecar runs beside all that starts after it.
+/// The most that the containers with `counted` names take at one time. A sidecar runs beside all that starts after it.
 fn of_containers(
-    pod_spec: &Value,
+    pod: &PodSpec<'_>,
     list: &str,
     resource: &str,
-    counted: impl Fn(&Value) -> bool,
+    counted: impl Fn(&str) -> bool,
 ) -> i128 {
-    let of = |container: &Value| {
-        amount(&container["resources"], list, resource).filter(|_| counted(container)).unwrap_or(0)
+    let of = |it: &Container<'_>| {
+        amount(&it.resources, list, resource).filter(|_| counted(it.name)).unwrap_or(0)
     };
     let (mut sidecars, mut peak) = (0, 0);
-    for container in array(&pod_spec["initContainers"]) {
+    for container in &pod.init_containers {
         peak = peak.max(sidecars + of(container));
-        if container["restartPolicy"] == "Always" {
+        if container.restart_policy == "Always" {
             sidecars += of(container);
         }
     }
-    peak.max(sidecars + array(&pod_spec["containers"]).iter().map(of).sum::<i128>())
+    peak.max(sidecars + pod.containers.iter().map(of).sum::<i128>())
 }
 
 #[cfg(test)]
@@ -79,6 +80,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::view;
 
     #[test]
     fn quantities_in_every_form() {
@@ -104,10 +106,10 @@ mod tests {
             "initContainers": [taking("1", Some("Always")), taking("5", None), taking("2", Some("Always"))],
             "containers": [taking("1", None)],
         });
-        assert_eq!(total(&spec, "requests", "cpu"), 6000);
+        assert_eq!(total(&view::read(&spec), "requests", "cpu"), 6000);
         spec["containers"] = json!([taking("4", None)]);
-        assert_eq!(total(&spec, "requests", "cpu"), 7000);
+        assert_eq!(total(&view::read(&spec), "requests", "cpu"), 7000);
         spec["resources"] = json!({"requests": {"cpu": "9"}});
-        assert_eq!(total(&spec, "requests", "cpu"), 9000);
+        assert_eq!(total(&view::read(&spec), "requests", "cpu"), 9000);
     }
 }

@@ -4,15 +4,14 @@
 //! every pod, so it may not fit one that has room for a single pod.
 
 use k8s_openapi::api::core::v1::{ResourceQuota, ResourceQuotaSpec};
-use serde_json::Value;
 
 use super::{Limits, thousandths, total};
-use crate::json::text;
+use crate::view::PodSpec;
 
 /// The replacement of `count` pods with the spec `old` by as many with the spec `new`.
 pub(crate) struct Exchange<'a> {
-    pub old: &'a Value,
-    pub new: &'a Value,
+    pub old: PodSpec<'a>,
+    pub new: PodSpec<'a>,
     pub count: usize,
     /// Every old pod ends before the first new one is made.
     pub at_once: bool,
@@ -36,6 +35,7 @@ impl Limits {
 }
 
 /// The full quota that a refusal names. Quotas are checked last, so the pod is otherwise fine.
+/// The server gives this refusal no reason or cause of its own, so only its text tells.
 pub(crate) fn exceeded(refusal: &str) -> Option<&str> {
     let (_, rest) = refusal.split_once("is forbidden: exceeded quota: ")?;
     Some(rest.split_once(", requested: ")?.0)
@@ -45,8 +45,8 @@ fn shortfall<'a>(quota: &'a ResourceQuota, exchange: &Exchange<'_>) -> Option<Sh
     let (spec, used) = (quota.spec.as_ref()?, quota.status.as_ref()?.used.as_ref()?);
     let is_short = |resource: &str, hard: &str| {
         let taken = |pod| if covers(spec, pod) { charge(pod, resource) } else { 0 };
-        let new = Some(taken(exchange.new)).filter(|new| *new > 0)?;
-        let growth = new - taken(exchange.old);
+        let new = Some(taken(&exchange.new)).filter(|new| *new > 0)?;
+        let growth = new - taken(&exchange.old);
         let all = growth * exchange.count as i128;
         // One at a time, the first new pod meets all the other old ones.
         let peak = if exchange.at_once { all } else { all.max(growth) };
@@ -58,14 +58,14 @@ fn shortfall<'a>(quota: &'a ResourceQuota, exchange: &Exchange<'_>) -> Option<Sh
 }
 
 /// Whether a pod is within all of a quota's scopes.
-fn covers(quota: &ResourceQuotaSpec, pod_spec: &Value) -> bool {
+fn covers(quota: &ResourceQuotaSpec, pod: &PodSpec<'_>) -> bool {
     let has_resources = ["requests", "limits"]
         .iter()
-        .any(|list| total(pod_spec, list, "cpu") + total(pod_spec, list, "memory") > 0);
-    let class = text(&pod_spec["priorityClassName"]);
+        .any(|list| total(pod, list, "cpu") + total(pod, list, "memory") > 0);
+    let class = pod.priority_class_name;
     let within = |scope: &str, operator: &str, values: &[String]| match (scope, operator) {
-        ("Terminating", _) => !pod_spec["activeDeadlineSeconds"].is_null(),
-        ("NotTerminating", _) => pod_spec["activeDeadlineSeconds"].is_null(),
+        ("Terminating", _) => pod.active_deadline_seconds.is_some(),
+        ("NotTerminating", _) => pod.active_deadline_seconds.is_none(),
         ("BestEffort", _) => !has_resources,
         ("NotBestEffort", _) => has_resources,
         ("PriorityClass", "Exists") => !class.is_empty(),
@@ -80,17 +80,17 @@ fn covers(quota: &ResourceQuotaSpec, pod_spec: &Value) -> bool {
             .all(|it| within(&it.scope_name, &it.operator, it.values.as_deref().unwrap_or(&[])))
 }
 
-fn charge(pod_spec: &Value, resource: &str) -> i128 {
+fn charge(pod: &PodSpec<'_>, resource: &str) -> i128 {
     match resource.split_once('.') {
         _ if matches!(resource, "pods" | "count/pods") => 1000,
-        Some((list @ ("requests" | "limits"), resource)) => total(pod_spec, list, resource),
-        _ => total(pod_spec, "requests", resource),
+        Some((list @ ("requests" | "limits"), resource)) => total(pod, list, resource),
+        _ => total(pod, "requests", resource),
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 
@@ -98,8 +98,9 @@ mod tests {
         let quota = json!({"metadata": {"name": "q"}, "spec": spec, "status": {"used": used}});
         let limits =
             Limits { quotas: vec![serde_json::from_value(quota).unwrap()], ranges: vec![] };
-        let [old, new] =
-            &cpu.map(|cpu| json!({"containers": [{"resources": {"requests": {"cpu": cpu}}}]}));
+        let specs =
+            cpu.map(|cpu| json!({"containers": [{"resources": {"requests": {"cpu": cpu}}}]}));
+        let [old, new] = specs.each_ref().map(crate::view::read);
         limits.shortfall(&Exchange { old, new, count, at_once }).is_none()
     }
 

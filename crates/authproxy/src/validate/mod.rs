@@ -24,14 +24,14 @@ const MAX_SOCKET_PATH: usize = 107;
 const POSTGRES_SOCKET: &str = "/.s.PGSQL.5432";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Fault {
+pub(crate) struct FieldError {
     pub path: String,
     pub message: String,
     /// The API server's schema check would refuse it too.
     pub fails_schema: bool,
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for FieldError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.path, self.message)
     }
@@ -45,8 +45,8 @@ pub(crate) fn faults(
     name: &str,
     spec: &AuthProxyWorkloadSpec,
     old: Option<&AuthProxyWorkloadSpec>,
-) -> Vec<Fault> {
-    let mut faults = Faults::default();
+) -> Vec<FieldError> {
+    let mut faults = FieldErrors::default();
     match old {
         Some(old) if old == spec => return Vec::new(),
         Some(old) => faults.changes(spec, old),
@@ -103,18 +103,26 @@ fn quoted(text: &str) -> String {
 }
 
 #[derive(Default)]
-struct Faults(Vec<Fault>);
+struct FieldErrors(Vec<FieldError>);
 
-impl Faults {
+impl FieldErrors {
     fn unless(&mut self, holds: bool, path: impl Into<String>, message: impl Into<String>) {
         if !holds {
-            self.0.push(Fault { path: path.into(), message: message.into(), fails_schema: false });
+            self.0.push(FieldError {
+                path: path.into(),
+                message: message.into(),
+                fails_schema: false,
+            });
         }
     }
 
     fn unless_schema(&mut self, holds: bool, path: impl Into<String>, message: impl Into<String>) {
         if !holds {
-            self.0.push(Fault { path: path.into(), message: message.into(), fails_schema: true });
+            self.0.push(FieldError {
+                path: path.into(),
+                message: message.into(),
+                fails_schema: true,
+            });
         }
     }
 

@@ -11,7 +11,7 @@ fn spec(changes: &Value) -> AuthProxyWorkloadSpec {
     serde_json::from_value(spec).unwrap()
 }
 
-fn paths(faults: Vec<Fault>) -> Vec<String> {
+fn paths(faults: Vec<FieldError>) -> Vec<String> {
     faults.into_iter().map(|fault| fault.path.trim_start_matches("spec.").to_owned()).collect()
 }
 
