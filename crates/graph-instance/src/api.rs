@@ -3,8 +3,9 @@
 use graph_compiler::DefinitionSpec;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{CustomResource, CustomResourceExt};
+use reconcile_core::object::{GroupKind, Object};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 /// A new kind, and the resources that each of its instances stands for.
 #[derive(Clone, Debug, CustomResource, Serialize, Deserialize, JsonSchema)]
@@ -107,6 +108,57 @@ pub struct Dependency {
     /// The other resource's id.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub id: String,
+}
+
+/// A GraphRevision's spec. Its snapshot can take a megabyte, and is read only as far as `S` asks.
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "S: Default + Deserialize<'de>"))]
+pub struct RevisionView<'a, S = IgnoredAny> {
+    pub revision: i64,
+    #[serde(borrow)]
+    pub snapshot: SnapshotView<'a, S>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "S: Default + Deserialize<'de>"))]
+pub struct SnapshotView<'a, S> {
+    pub name: &'a str,
+    pub spec: S,
+}
+
+impl<'a, S: Default + Deserialize<'a>> RevisionView<'a, S> {
+    pub fn of(revision: &'a Object) -> Self {
+        revision.spec().unwrap_or_default()
+    }
+}
+
+/// The kind that a definition declares, whether or not the rest of it is valid.
+pub fn declared_kind(definition: &Object) -> GroupKind {
+    #[derive(Deserialize)]
+    struct Spec {
+        schema: Names,
+    }
+    #[derive(Default, Deserialize)]
+    struct Names {
+        kind: String,
+        group: Option<String>,
+    }
+    let Names { kind, group } = definition.spec().map(|it: Spec| it.schema).unwrap_or_default();
+    GroupKind::new(group.as_deref().filter(|group| !group.is_empty()).unwrap_or("kro.run"), &kind)
+}
+
+impl DefinitionStatus {
+    /// The part of a definition's status that no pass can work out afresh.
+    pub fn stored(definition: &Object) -> Self {
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct View {
+            state: String,
+            last_issued_revision: Option<i64>,
+        }
+        let View { state, last_issued_revision } = definition.status().unwrap_or_default();
+        Self { state, last_issued_revision, graph: GraphStatus::default() }
+    }
 }
 
 impl GraphStatus {

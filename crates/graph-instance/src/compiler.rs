@@ -7,12 +7,14 @@ use std::{
 };
 
 use graph_compiler::{DefinitionSpec, Graph, KindInfo, Options};
+use kube::Resource;
 use parking_lot::Mutex;
 use reconcile_core::object::{Kind, MAX_DEPTH, Object};
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
+    api::{GraphRevision, RevisionView},
     kinds::{KindResolver, ResolveError, kind_of},
     metrics::Metrics,
 };
@@ -51,8 +53,16 @@ impl Program {
         Self { spec, graph: Arc::new(graph), nodes, schemas }
     }
 
-    /// Whether the two were compiled from the same inputs.
-    pub fn is_same_as(&self, other: &Self) -> bool {
+    /// The index and kind of each node that makes objects.
+    pub fn templates(&self) -> impl Iterator<Item = (usize, &Kind)> {
+        let templates = self.graph.nodes().iter().filter(|node| !node.is_external());
+        templates.map(|node| (node.index(), &self.nodes[node.index()].kind))
+    }
+}
+
+/// Whether the two were compiled from the same inputs.
+impl PartialEq for Program {
+    fn eq(&self, other: &Self) -> bool {
         self.spec == other.spec && self.schemas == other.schemas
     }
 }
@@ -96,14 +106,9 @@ impl Compiler {
         Self { resolver, options, metrics, slots: Mutex::default(), kinds_changed }
     }
 
-    /// Compiles `spec`, which is part of `holder`, on behalf of the definition called `name`.
-    pub async fn compile(
-        &self,
-        name: &str,
-        holder: &Object,
-        spec: &Value,
-    ) -> Result<Compiled, ResolveError> {
-        let spec = match parse(holder, spec) {
+    /// Compiles a definition or a revision, on behalf of the definition called `name`.
+    pub async fn compile(&self, name: &str, holder: &Object) -> Result<Compiled, ResolveError> {
+        let spec = match parse(holder) {
             Ok(spec) => spec,
             Err(rejection) => return Ok(Err(rejection)),
         };
@@ -167,19 +172,25 @@ impl Compiler {
     }
 }
 
-pub fn parse(holder: &Object, spec: &Value) -> Result<DefinitionSpec, Rejection> {
+/// The spec of a definition, or the snapshot in a revision.
+pub fn parse(holder: &Object) -> Result<DefinitionSpec, Rejection> {
     if holder.is_truncated() {
         return Err(Rejection::lasting(format!(
             "it nests deeper than the limit of {MAX_DEPTH} levels"
         )));
     }
+    let spec: Value = if holder.kind_name() == GraphRevision::kind(&()) {
+        RevisionView::of(holder).snapshot.spec
+    } else {
+        holder.spec().unwrap_or_default()
+    };
     if spec.is_null() {
         return Err(Rejection::lasting("spec is missing".to_owned()));
     }
     DefinitionSpec::deserialize(spec).map_err(|error| Rejection::lasting(format!("spec: {error}")))
 }
 
-fn build(spec: DefinitionSpec, schemas: Vec<KindInfo>, options: &Options) -> Compiled {
+pub fn build(spec: DefinitionSpec, schemas: Vec<KindInfo>, options: &Options) -> Compiled {
     match graph_compiler::compile(&spec, &schemas.iter().cloned().collect(), options) {
         Ok(graph) => Ok(Arc::new(Program::new(spec, graph, schemas))),
         Err(faults) => Err(Rejection {

@@ -109,7 +109,7 @@ pub fn operator() -> Operator {
         .ignored_flag("pprof-bind-address", "there is no Go profiler")
         .ignored_flag(
             "graph-revision-concurrent-reconciles",
-            "revisions are handled with their definition",
+            "revisions have as many workers as definitions",
         )
         .ignored_flag("instance-requeue-interval", NO_POLLING)
         .ignored_flag("rgd-progress-requeue-delay", NO_POLLING)

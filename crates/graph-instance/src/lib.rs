@@ -1,9 +1,10 @@
 //! A controller for kro's ResourceGraphDefinitions and their instances.
 //!
-//! Three loops share the work:
+//! Four loops share the work:
 //!
 //! - **Definitions** are compiled, and given a CRD and a GraphRevision. One replica does this for
 //!   all shards.
+//! - **Revisions** are verified, and released when they are deleted, by the same replica.
 //! - **Serving** only reads. For each generated CRD it watches the instances, and keeps the newest
 //!   revision compiled. Every replica does this, so a standby is ready to take over.
 //! - **Instances** get their children applied and pruned, by the leader of their shard.
@@ -18,6 +19,7 @@ mod kinds;
 mod metrics;
 mod names;
 mod openapi;
+mod revision;
 mod serving;
 mod sources;
 

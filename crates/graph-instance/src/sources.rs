@@ -5,30 +5,32 @@ use std::{collections::BTreeSet, sync::Arc};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::Client;
 use reconcile_core::{
+    driver::Handle,
     object::{GroupKind, Key, Kind, Object},
     pace::{Priority, Queue},
-    watch::{Cache, Change, Feed, Notice, Watch},
+    watch::{Cache, Change, Feed, Listener, Notice, Watch},
 };
 
 use crate::{
-    api::{GraphRevision, ResourceGraphDefinition},
+    api::{DefinitionStatus, GraphRevision, ResourceGraphDefinition, RevisionView, declared_kind},
     compiler::{Compiler, parse},
-    names::{label, label_value},
+    names::{label, label_value, manager},
 };
 
 /// Definitions and CRDs can each take a megabyte.
 const PAGE_SIZE: u32 = 25;
 
-/// The two loops that work on definitions. Both are keyed by the definition's name.
-#[derive(Clone, Default)]
+/// The two loops that work on definitions.
+#[derive(Clone)]
 pub struct Wake {
-    pub definitions: Queue<String>,
+    pub handle: Handle,
+    /// By the definition's name.
     pub serving: Queue<String>,
 }
 
 impl Wake {
     fn both(&self, name: &str, priority: Priority) {
-        self.definitions.add(name.to_owned(), priority);
+        self.handle.wake(Key::new(None, name), priority);
         self.serving.add(name.to_owned(), priority);
     }
 }
@@ -37,41 +39,52 @@ pub struct Sources {
     pub definitions: Cache,
     pub revisions: Cache,
     pub crds: Cache,
-    _crd_changes: Feed,
+    pub wake: Wake,
+    pub revision_handle: Handle,
+    _definition_changes: Listener,
 }
 
 impl Sources {
-    /// Starts the watches, and waits until all have synced.
-    pub async fn start(client: &Client, compiler: &Arc<Compiler>, wake: &Wake) -> Self {
-        let watch = |kind| Watch::new(client.clone(), kind).page_size(PAGE_SIZE);
+    /// The caches stay idle until they are [started](Self::start).
+    pub fn new(client: &Client) -> Self {
+        let watch =
+            |kind| Watch::new(client.clone(), kind).page_size(PAGE_SIZE).managed_by(manager::OTHER);
         let definitions = watch(Kind::of::<ResourceGraphDefinition>())
             .index(|definition| vec![label_value(definition.name()), default_crd_name(definition)])
-            .on_change(waking(wake, |definition| Some(definition.name().to_owned())))
-            .start();
-        definitions.ready().await;
+            .build();
+        let wake = Wake { handle: Handle::new(&definitions), serving: Queue::default() };
+        let changes = definitions.listen(waking(wake.clone(), |it| Some(it.name().to_owned())));
 
-        let snapshot_name =
-            |revision: &Object| Some(revision["spec"]["snapshot"]["name"].as_str()?.to_owned());
+        let snapshot_name = |it: &Object| {
+            Some(<RevisionView>::of(it).snapshot.name.to_owned()).filter(|name| !name.is_empty())
+        };
         let revisions = watch(Kind::of::<GraphRevision>())
             .index(move |revision| snapshot_name(revision).into_iter().collect())
-            .on_change(waking(wake, snapshot_name))
-            .start();
+            .on_change(waking(wake.clone(), snapshot_name))
+            .build();
 
         let known = definitions.clone();
         let crds = watch(Kind::of::<CustomResourceDefinition>())
             .labels(format!("{}=true,{}", label::OWNED, label::DEFINITION_NAME))
             .index(|crd| crd.label(label::DEFINITION_NAME).map(str::to_owned).into_iter().collect())
-            .on_change(waking(wake, move |crd| definition_name(&known, crd)))
-            .start();
+            .on_change(waking(wake.clone(), move |crd| definition_name(&known, crd)))
+            .build();
+        let revision_handle = Handle::new(&revisions);
+        Self { definitions, revisions, crds, wake, revision_handle, _definition_changes: changes }
+    }
 
-        let handler = on_crd_change(Arc::clone(compiler), definitions.clone(), wake.clone());
-        let crd_changes =
-            Feed::start(client.clone(), Kind::of::<CustomResourceDefinition>(), handler);
-        revisions.ready().await;
-        crds.ready().await;
+    /// Starts the watches, and waits until all have synced. Until the result is dropped, a change to
+    /// any CRD has the definitions that it concerns compiled again.
+    pub async fn start(&self, client: Client, compiler: &Arc<Compiler>) -> Feed {
+        // First, since a CRD's label is looked up among them.
+        self.definitions.ready().await;
+        let handler =
+            on_crd_change(Arc::clone(compiler), self.definitions.clone(), self.wake.clone());
+        let crd_changes = Feed::start(client, Kind::of::<CustomResourceDefinition>(), handler);
+        tokio::join!(self.revisions.ready(), self.crds.ready());
         // A failure is logged and retried, and its recovery invalidates everything.
         let _ = crd_changes.started().await;
-        Self { definitions, revisions, crds, _crd_changes: crd_changes }
+        crd_changes
     }
 
     pub fn definition(&self, name: &str) -> Option<Object> {
@@ -81,28 +94,23 @@ impl Sources {
     /// The revisions of the definition with this name, newest first.
     pub fn revisions_of(&self, name: &str) -> Vec<Object> {
         let mut revisions: Vec<Object> = self.revisions.indexed(name).collect();
-        revisions.sort_by_key(|revision| std::cmp::Reverse(revision_number(revision)));
+        revisions.sort_by_cached_key(|revision| std::cmp::Reverse(revision_number(revision)));
         revisions
     }
 
-    /// The names of the definitions whose CRD would be called `crd`.
-    pub fn wanting(&self, crd: &str) -> Vec<String> {
-        let keys = self.definitions.indexed_keys(&format!("crd/{crd}"));
-        keys.iter().map(|key| key.name().to_owned()).collect()
+    /// The definitions whose CRD would be called `crd`.
+    pub fn wanting(&self, crd: &str) -> Vec<Key> {
+        self.definitions.indexed_keys(&format!("crd/{crd}"))
     }
 
     /// The kinds that the kept revisions of a definition have templates for. `labelled` is its name
     /// as a label has it.
     pub fn templated_kinds(&self, labelled: &str) -> BTreeSet<GroupKind> {
-        let mut kinds = BTreeSet::new();
-        for revision in self.revisions.indexed(&whole_name(&self.definitions, labelled)) {
-            let Ok(spec) = parse(&revision, &revision["spec"]["snapshot"]["spec"]) else {
-                continue;
-            };
-            let templates = spec.resources.into_iter().filter_map(|resource| resource.template);
-            kinds.extend(templates.map(|template| Object::new(template).group_kind()));
-        }
-        kinds
+        let revisions = self.revisions.indexed(&whole_name(&self.definitions, labelled));
+        let resources = revisions.filter_map(|it| parse(&it).ok()).flat_map(|spec| spec.resources);
+        resources
+            .filter_map(|resource| Some(Object::new(resource.template?).group_kind()))
+            .collect()
     }
 
     /// The CRDs made for any definition that had this name.
@@ -117,13 +125,13 @@ impl Sources {
 }
 
 pub fn revision_number(revision: &Object) -> i64 {
-    revision["spec"]["revision"].as_i64().unwrap_or_default()
+    <RevisionView>::of(revision).revision
 }
 
 /// The revision that instances should run: the newest ever issued, with no fallback to an older
 /// one, which would roll every instance back.
 pub fn newest_revision<'a>(definition: &Object, newest_first: &'a [Object]) -> Option<&'a Object> {
-    let last_issued = definition["status"]["lastIssuedRevision"].as_i64().unwrap_or_default();
+    let last_issued = DefinitionStatus::stored(definition).last_issued_revision.unwrap_or_default();
     newest_first
         .first()
         .filter(|newest| !newest.is_terminating() && revision_number(newest) >= last_issued)
@@ -131,19 +139,13 @@ pub fn newest_revision<'a>(definition: &Object, newest_first: &'a [Object]) -> O
 
 /// Whether `crd` is for the kind that `definition` declares.
 pub fn declares(definition: &Object, crd: &Object) -> bool {
-    let schema = &definition["spec"]["schema"];
-    crd["spec"]["names"]["kind"] == schema["kind"] && crd["spec"]["group"] == group_of(definition)
-}
-
-fn group_of(definition: &Object) -> &str {
-    let group = definition["spec"]["schema"]["group"].as_str();
-    group.filter(|group| !group.is_empty()).unwrap_or("kro.run")
+    Kind::stored_by(crd).is_some_and(|kind| kind.group_kind() == declared_kind(definition))
 }
 
 fn default_crd_name(definition: &Object) -> String {
-    let kind = definition["spec"]["schema"]["kind"].as_str().unwrap_or_default();
+    let kind = declared_kind(definition);
     // The slash keeps these index terms apart from definitions' names.
-    format!("crd/{}.{}", graph_compiler::plural(kind), group_of(definition))
+    format!("crd/{}.{}", graph_compiler::plural(kind.kind()), kind.group())
 }
 
 /// The name in a CRD's label, which may have been cut short.
@@ -156,11 +158,7 @@ fn whole_name(definitions: &Cache, labelled: &str) -> String {
     whole.map_or_else(|| labelled.to_owned(), |key| key.name().to_owned())
 }
 
-fn waking<N>(wake: &Wake, name_of: N) -> impl Fn(&Change<'_>) + Send + Sync + use<N>
-where
-    N: Fn(&Object) -> Option<String> + Send + Sync,
-{
-    let wake = wake.clone();
+fn waking(wake: Wake, name_of: impl Fn(&Object) -> Option<String>) -> impl Fn(&Change<'_>) {
     move |change| {
         for name in change.before().iter().chain([change.object()]).filter_map(&name_of) {
             wake.both(&name, change.priority());
@@ -175,11 +173,31 @@ fn on_crd_change(compiler: Arc<Compiler>, definitions: Cache, wake: Wake) -> imp
             group = crd.name().split_once('.').map(|(_, group)| group);
             // Someone else's CRD may have been in a definition's way.
             for key in definitions.indexed_keys(&format!("crd/{}", crd.name())) {
-                wake.definitions.add(key.name().to_owned(), Priority::Fresh);
+                wake.handle.wake(key, Priority::Fresh);
             }
         }
         for name in compiler.invalidate(group) {
             wake.both(&name, Priority::Background);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn instances_never_fall_back_to_an_older_revision() {
+        let definition = Object::new(json!({"status": {"lastIssuedRevision": 3}}));
+        let newest = |number: i64, deleted: Option<&str>| {
+            let first =
+                json!({"metadata": {"deletionTimestamp": deleted}, "spec": {"revision": number}});
+            let all = [first, json!({"spec": {"revision": 1}})].map(Object::new);
+            newest_revision(&definition, &all).map(revision_number)
+        };
+        assert_eq!([newest(4, None), newest(3, None)], [Some(4), Some(3)]);
+        assert_eq!([newest(2, None), newest(3, Some("now"))], [None, None]);
     }
 }

@@ -1,84 +1,77 @@
 //! The CRD that a definition generates.
 
 use graph_compiler::{CrdComparison, CrdMetadata, compare_crds, compare_crds_conservatively};
-use reconcile_core::object::{ApiError, Key, Object};
+use reconcile_core::{
+    driver::Stop,
+    object::{ApiError, Key, Kind, Object},
+};
 use serde_json::{Value, json};
 
-use super::Definitions;
+use super::report::Reason;
 use crate::{
     compiler::{self, Program},
     names::{VERSION, annotation, label, label_value, version_for},
-    sources::declares,
+    sources::{Sources, declares},
 };
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Installation {
-    Established,
-    /// Written, and the server has yet to answer.
-    Pending,
-    Refused(String),
-}
+/// Succeeds once the CRD is as the definition asks, and established.
+pub async fn install(
+    sources: &Sources,
+    definition: &Object,
+    program: &Program,
+    conservatively: bool,
+) -> Result<(), Stop<Reason>> {
+    let (crds, ours) = (sources.crds.objects(), of(sources, definition).into_iter().next());
+    let kind = ours.as_ref().and_then(|crd| Kind::stored_by(crd));
+    let mut desired = program.graph.crd(kind.as_ref().map(Kind::plural));
+    let live = match ours {
+        Some(ours) => Some(ours),
+        None => crds.get_live(&Key::of(&desired)).await?,
+    };
+    let labels = &mut desired["metadata"]["labels"];
+    labels[label::OWNED] = "true".into();
+    labels[label::VERSION] = live.as_ref().map_or(VERSION, version_for).into();
+    labels[label::DEFINITION_ID] = definition.uid().into();
+    labels[label::DEFINITION_NAME] = label_value(definition.name()).into();
 
-#[derive(Debug, PartialEq)]
-enum Step {
-    Keep,
-    Patch(Value),
-    Refuse(String),
-}
-
-impl Definitions {
-    pub(super) async fn install_crd(
-        &self,
-        definition: &Object,
-        program: &Program,
-    ) -> Result<Installation, ApiError> {
-        // Found by label, so that a CRD keeps the plural that it was given.
-        let ours = self
-            .sources
-            .crds_of(definition.name())
-            .into_iter()
-            .find(|crd| declares(definition, crd));
-        let plural = ours.as_ref().and_then(|crd| crd["spec"]["names"]["plural"].as_str());
-        let mut desired = program.graph.crd(plural);
-        let live = match ours {
-            Some(ours) => Some(ours),
-            None => self.crds.get_live(&Key::of(&desired)).await?,
-        };
-        let labels = &mut desired["metadata"]["labels"];
-        labels[label::OWNED] = "true".into();
-        labels[label::VERSION] = live.as_ref().map_or(VERSION, version_for).into();
-        labels[label::DEFINITION_ID] = definition.uid().into();
-        labels[label::DEFINITION_NAME] = label_value(definition.name()).into();
-
-        let Some(live) = live else { return Ok(progress(&self.crds.create(&desired).await?)) };
-        let exists = |owner: &str| !self.sources.definitions.indexed_keys(owner).is_empty();
-        if let Some(why) = obstacle(definition, &live, exists) {
-            return Ok(Installation::Refused(refusal(&live, &why)));
-        }
-        let compare =
-            if self.compares_conservatively { compare_crds_conservatively } else { compare_crds };
-        let (comparison, earlier) = (compare(&live, &desired), self.last_crd_metadata(definition));
-        Ok(match decide(definition, &live, desired, &comparison, &earlier) {
-            Step::Keep => progress(&live),
-            Step::Patch(patch) => progress(&self.crds.update(&live, patch).await?),
-            Step::Refuse(why) => Installation::Refused(why),
-        })
+    let Some(live) = live else { return established(&crds.create(&desired).await?) };
+    let exists = |owner: &str| !sources.definitions.indexed_keys(owner).is_empty();
+    if let Some(why) = conflict(definition, &live, exists) {
+        return Err(refusal(&live, &why));
     }
-
-    /// The labels and annotations that the definition last asked for, which tell ours from others'.
-    fn last_crd_metadata(&self, definition: &Object) -> CrdMetadata {
-        let revisions = self.sources.revisions_of(definition.name());
-        let spec = revisions.first().map(|r| compiler::parse(r, &r["spec"]["snapshot"]["spec"]));
-        spec.and_then(|spec| spec.ok()?.schema.metadata).unwrap_or_default()
+    let compare = if conservatively { compare_crds_conservatively } else { compare_crds };
+    let (comparison, earlier) = (compare(&live, &desired), last_metadata(sources, definition));
+    match patch(definition, &live, desired, &comparison, &earlier)? {
+        Some(patch) => established(&crds.update(&live, patch).await?),
+        None => established(&live),
     }
 }
 
-fn refusal(crd: &Object, why: &str) -> String {
-    format!("cannot update CRD {}: {why}", crd.name())
+pub async fn delete(sources: &Sources, definition: &Object) -> Result<(), ApiError> {
+    for crd in of(sources, definition).iter().filter(|crd| !crd.is_terminating()) {
+        sources.crds.objects().delete(crd).await?;
+    }
+    Ok(())
+}
+
+/// Found by label, so that a CRD keeps the plural that it was given.
+fn of(sources: &Sources, definition: &Object) -> Vec<Object> {
+    let labelled = sources.crds_of(definition.name()).into_iter();
+    labelled.filter(|crd| declares(definition, crd)).collect()
+}
+
+/// The labels and annotations that the definition last asked for, which tell ours from others'.
+fn last_metadata(sources: &Sources, definition: &Object) -> CrdMetadata {
+    let revisions = sources.revisions_of(definition.name());
+    revisions.first().and_then(|it| compiler::parse(it).ok()?.schema.metadata).unwrap_or_default()
+}
+
+fn refusal(crd: &Object, why: &str) -> Stop<Reason> {
+    Stop::Stalled(Reason::CrdRefused, format!("cannot update CRD {}: {why}", crd.name()))
 }
 
 /// Why the CRD is not this definition's to write. `exists` takes a definition's name as a label.
-fn obstacle(definition: &Object, crd: &Object, exists: impl Fn(&str) -> bool) -> Option<String> {
+fn conflict(definition: &Object, crd: &Object, exists: impl Fn(&str) -> bool) -> Option<String> {
     let ours = label_value(definition.name());
     match crd.label(label::DEFINITION_NAME).filter(|_| crd.label(label::OWNED) == Some("true")) {
         None => Some("it was not created from a ResourceGraphDefinition".to_owned()),
@@ -96,50 +89,68 @@ fn obstacle(definition: &Object, crd: &Object, exists: impl Fn(&str) -> bool) ->
     }
 }
 
-fn decide(
+/// The merge patch that turns `live` into `desired`, if they differ.
+fn patch(
     definition: &Object,
     live: &Object,
-    desired: Value,
+    mut desired: Value,
     comparison: &CrdComparison,
     earlier: &CrdMetadata,
-) -> Step {
+) -> Result<Option<Value>, Stop<Reason>> {
     if !comparison.breaking.is_empty()
         && definition.annotation(annotation::ALLOW_BREAKING) != Some("true")
     {
         let changes: Vec<String> = comparison.breaking.iter().map(ToString::to_string).collect();
-        let why = format!("breaking changes detected: {}", changes.join("; "));
-        return Step::Refuse(refusal(live, &why));
+        return Err(refusal(live, &format!("breaking changes detected: {}", changes.join("; "))));
     }
 
-    let mut patch = desired;
+    // A merge patch removes only what it names.
+    let (mut metadata, mut spec) = (desired["metadata"].take(), desired["spec"].take());
     let mut changed = comparison.changed;
-    for (field, keys) in [("labels", &earlier.labels), ("annotations", &earlier.annotations)] {
-        for key in keys.keys() {
-            if patch["metadata"][field][key].is_null() && !live["metadata"][field][key].is_null() {
-                patch["metadata"][field][key] = Value::Null;
-                changed = true;
+    for (field, asked, present) in [
+        ("labels", &earlier.labels, live.labels()),
+        ("annotations", &earlier.annotations, live.annotations()),
+    ] {
+        for key in asked.keys().filter(|key| present.contains_key(key.as_str())) {
+            if metadata[field][key].is_null() {
+                (metadata[field][key], changed) = (Value::Null, true);
             }
         }
     }
-    // A merge patch removes only what it names.
+    let names = &mut spec["names"];
     for field in ["shortNames", "categories"] {
-        patch["spec"]["names"][field] = patch["spec"]["names"][field].take();
+        names[field] = names[field].take();
     }
-    if changed {
-        Step::Patch(json!({"metadata": patch["metadata"], "spec": patch["spec"]}))
+    Ok(changed.then(|| json!({"metadata": metadata, "spec": spec})))
+}
+
+fn established(crd: &Object) -> Result<(), Stop<Reason>> {
+    let (name, names) = (crd.name(), crd.find_condition("NamesAccepted"));
+    if let Some(refused) = names.filter(|names| names.status.as_str() == "False") {
+        let why = format!("the names of CRD {name} were not accepted: {}", refused.message);
+        Err(Stop::Stalled(Reason::CrdRefused, why))
+    } else if crd.is_true("Established") {
+        Ok(())
     } else {
-        Step::Keep
+        Err(Stop::Waiting(Reason::CrdPending, format!("CRD {name} is not yet established")))
     }
 }
 
-fn progress(crd: &Object) -> Installation {
-    let refusal = crd.condition("NamesAccepted");
-    if refusal["status"] == "False" {
-        let why = refusal["message"].as_str().unwrap_or_default();
-        Installation::Refused(format!("the names of CRD {} were not accepted: {why}", crd.name()))
-    } else if crd.condition("Established")["status"] == "True" {
-        Installation::Established
-    } else {
-        Installation::Pending
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_crd_is_written_only_by_the_definition_that_its_labels_name() {
+        let definition = Object::new(json!({"metadata": {"name": "ours"}}));
+        let why = |owned: &str, owner: &str| {
+            let labels = json!({label::OWNED: owned, label::DEFINITION_NAME: owner});
+            let crd = Object::new(json!({"metadata": {"labels": labels}}));
+            conflict(&definition, &crd, |owner| owner != "gone").unwrap_or_default()
+        };
+        assert_eq!(why("true", "ours"), "");
+        assert!(why("false", "ours").contains("not created from"));
+        assert!(why("true", "rival").ends_with("belongs to ResourceGraphDefinition rival"));
+        assert!(why("true", "gone").ends_with("=ours --overwrite"));
     }
 }

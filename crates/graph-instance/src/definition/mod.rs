@@ -3,180 +3,160 @@
 //! The revision comes last, so instances never run a graph whose CRD was refused.
 
 mod crd;
+mod history;
 mod report;
-mod revisions;
 
-use std::{sync::Arc, time::Instant};
+use std::{sync::Arc, time::Duration};
 
-use operator_shell::{Laws, Next, Scope, Shell};
+use operator_shell::{Scope, Shell};
 use reconcile_core::{
-    finalize,
+    driver::{Controller, Error, Next, Pass, Reconciler, Stop, Target},
     history::Retention,
-    object::{ApiError, Object, Objects},
-    pace::{Priority, Queue},
-    status,
+    object::{DecodeError, Object},
+    pace::Priority,
 };
 
-use self::{crd::Installation, report::Findings};
+use self::report::Reason;
 use crate::{
-    compiler::Compiler,
+    api::{DefinitionStatus, GraphStatus},
+    compiler::Program,
     flags::Flags,
-    kinds::ResolveError,
-    metrics::Metrics,
-    names::{FINALIZER, gate, manager},
+    names::{FINALIZER, gate},
     serving::Serving,
-    sources::{Sources, Wake, declares},
 };
-
-pub const CONTROLLER: &str = "resourcegraphdefinition";
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Api(#[from] ApiError),
-    #[error(transparent)]
-    Resolve(#[from] ResolveError),
-    #[error(transparent)]
-    Status(#[from] status::Error),
-}
 
 pub struct Definitions {
-    sources: Arc<Sources>,
-    compiler: Arc<Compiler>,
     serving: Arc<Serving>,
-    metrics: Arc<Metrics>,
-    laws: Laws,
-    objects: Objects,
-    revisions: Objects,
-    crds: Objects,
     retention: Retention,
-    queue: Queue<String>,
-    allow_crd_deletion: bool,
     compares_conservatively: bool,
+    allow_crd_deletion: bool,
 }
 
-impl Definitions {
-    pub fn new(
-        shell: &Shell,
-        flags: &Flags,
-        sources: Arc<Sources>,
-        compiler: Arc<Compiler>,
-        serving: Arc<Serving>,
-        metrics: Arc<Metrics>,
-        wake: &Wake,
-    ) -> Self {
-        let client = shell.client_for(Scope::Cluster);
-        let writer = |cache| Objects::cached(client.clone(), cache).managed_by(manager::OTHER);
-        Self {
-            objects: writer(&sources.definitions),
-            revisions: writer(&sources.revisions),
-            crds: writer(&sources.crds),
-            laws: shell.laws(CONTROLLER),
-            retention: Retention::newest(flags.max_revisions.into()),
-            allow_crd_deletion: flags.allow_crd_deletion,
-            compares_conservatively: shell.feature_enabled(gate::CONSERVATIVE_CRDS),
-            queue: wake.definitions.clone(),
-            sources,
-            compiler,
-            serving,
-            metrics,
-        }
-    }
+pub fn controller(shell: &Shell, flags: &Flags, serving: &Arc<Serving>) -> Controller<Definitions> {
+    let definitions = Definitions {
+        serving: Arc::clone(serving),
+        retention: Retention::newest(flags.max_revisions.into()),
+        compares_conservatively: shell.feature_enabled(gate::CONSERVATIVE_CRDS),
+        allow_crd_deletion: flags.allow_crd_deletion,
+    };
+    let handle = &serving.sources.wake.handle;
+    shell
+        .controller_for("resourcegraphdefinition", definitions, handle, Scope::Cluster)
+        .concurrency(flags.definition_workers)
+        .finalizer(FINALIZER)
+        // Unless CRDs may be deleted, a deletion removes nothing, so the server is asked nothing.
+        .confirm_deletion_on_demand()
+        .clean_up_orphans()
+}
 
-    pub async fn reconcile(self: Arc<Self>, name: String) -> Result<Next, Error> {
-        let name = name.as_str();
-        self.release_deleted_revisions(name).await?;
-        let Some(definition) = self.sources.definition(name) else {
-            self.compiler.forget(name);
-            self.wake_heirs(name);
-            return Ok(Next::Done);
-        };
-        if definition.is_terminating() {
-            self.finalize(&definition).await?;
-            return Ok(Next::Done);
-        }
-        let Some(definition) = finalize::add(&self.objects, &definition, FINALIZER).await? else {
-            return Ok(Next::Done);
-        };
+impl Reconciler for Definitions {
+    /// The compiler decodes it, so that a malformed one is reported as invalid.
+    type Kind = Object;
+    type Status = DefinitionStatus;
+    type Reason = Reason;
+    type State = ();
 
-        let mut findings = Findings::default();
-        let result = self.advance(&definition, &mut findings).await;
-        if let Some(status) = report::status(&definition, &findings) {
-            let state = status.state.clone();
-            self.laws.report(&self.objects, &definition, serde_json::json!(status)).await?;
-            self.metrics.definition_state(name, definition["status"]["state"].as_str(), &state);
-        }
-        result
-    }
+    async fn apply(&self, definition: Object, pass: &mut Pass<Self>) -> Result<Next, Stop<Reason>> {
+        let (Serving { sources, metrics, .. }, name) = (&*self.serving, definition.name());
+        let program = self.compile(&definition, pass).await?;
 
-    /// Takes the definition as far as it can go, noting in `findings` how each step went.
-    async fn advance(&self, definition: &Object, findings: &mut Findings) -> Result<Next, Error> {
-        let name = definition.name();
-        let program = match self.compiler.compile(name, definition, &definition["spec"]).await {
-            Ok(Ok(program)) => program,
-            Ok(Err(rejection)) => {
-                findings.graph = Some(Err(rejection.message));
-                // A definition that was recreated invalid still serves its last good revision.
-                self.adopt_revisions(definition).await?;
-                let retry = rejection.lacks_kind.then(|| self.compiler.retry_missing_after());
-                return Ok(retry.into());
+        let installed =
+            crd::install(sources, &definition, &program, self.compares_conservatively).await;
+        if !report::crd(&mut pass.conditions, installed.as_ref().err()) {
+            pass.keep_status();
+        }
+        if let Err(stop) = installed {
+            if !stop.is_retried() {
+                history::adopt(sources, &definition).await?;
             }
-            Err(error) => {
-                findings.lookup_failure = Some(error.to_string());
-                return Err(error.into());
-            }
-        };
-        findings.graph = Some(Ok(Arc::clone(&program)));
-
-        let installation = self.install_crd(definition, &program).await;
-        findings.crd = Some(match &installation {
-            Ok(installation) => installation.clone(),
-            // The server writes to a CRD after each edit, so losing that race is no verdict.
-            Err(error) if error.is_conflict() => Installation::Pending,
-            Err(error) => Installation::Refused(error.to_string()),
-        });
-        if installation? != Installation::Established {
-            self.adopt_revisions(definition).await?;
-            return Ok(Next::Done);
+            return Err(stop);
         }
 
-        let revision = self.issue_revision(definition, &program).await;
-        findings.revision = Some(revision.clone());
-        findings.health = Some(self.serving.health(name));
-        revision?;
-        self.adopt_revisions(definition).await?;
-        self.trim_revisions(name).await?;
-        self.verify_revisions(name).await?;
+        let issued = history::issue(sources, metrics, &definition, &program).await;
+        if !report::revision(&mut pass.conditions, &issued, self.serving.health(name)) {
+            pass.keep_status();
+        }
+        pass.status.last_issued_revision = pass.status.last_issued_revision.max(Some(issued?));
+        history::adopt(sources, &definition).await?;
+        history::trim(sources, metrics, name, &self.retention).await?;
+        history::verify(sources, name);
         Ok(Next::Done)
     }
 
-    /// The definitions that want the CRD of a deleted one can now be told how to get it.
-    fn wake_heirs(&self, name: &str) {
-        for crd in self.sources.crds_of(name) {
-            for heir in self.sources.wanting(crd.name()).into_iter().filter(|heir| heir != name) {
-                self.queue.add(heir, Priority::Background);
+    /// Instances are not waited for: they go on being finalized for as long as their CRD exists.
+    async fn clean_up(&self, pass: &mut Pass<Self>) -> Result<(), Stop<Reason>> {
+        if self.allow_crd_deletion && pass.orphaning().await? != Some(true) {
+            pass.confirm_deletion().await?;
+            crd::delete(&self.serving.sources, pass.object()).await?;
+        }
+        Ok(())
+    }
+
+    async fn report(&self, pass: &mut Pass<Self>, _: Option<&Stop<Reason>>) {
+        match report::complete(pass.object(), &pass.conditions) {
+            Some((conditions, state)) => {
+                (pass.conditions, pass.status.state) = (conditions, state.to_owned());
             }
+            None => pass.keep_status(),
         }
     }
 
-    /// Instances are not waited for: they go on being finalized for as long as their CRD exists.
-    async fn finalize(&self, definition: &Object) -> Result<(), ApiError> {
-        if !definition.has_finalizer(FINALIZER) {
-            return Ok(());
-        }
-        let started = Instant::now();
-        if self.allow_crd_deletion {
-            if finalize::confirm(&self.objects, definition).await?.is_none() {
-                return Ok(());
-            }
-            let crds = self.sources.crds_of(definition.name());
-            for crd in crds.iter().filter(|crd| declares(definition, crd) && !crd.is_terminating())
-            {
-                self.crds.delete(crd).await?;
-            }
-        }
-        finalize::remove(&self.objects, definition, FINALIZER).await?;
-        self.metrics.definition_deleted(started.elapsed());
+    async fn reported(&self, pass: &mut Pass<Self>, _: bool) -> Result<(), Error> {
+        let (name, before) = (pass.object().name(), DefinitionStatus::stored(pass.object()).state);
+        self.serving.metrics.definition_state(name, &before, &pass.status.state);
         Ok(())
+    }
+
+    fn finished(&self, pass: &Pass<Self>, stop: Option<&Stop<Reason>>, took: Duration) {
+        if pass.object().is_terminating() && stop.is_none() {
+            self.serving.metrics.definition_deleted(took);
+        }
+    }
+
+    async fn forget(&self, target: &Target) -> Result<(), Error> {
+        let (name, sources) = (target.key.name(), &self.serving.sources);
+        self.serving.compiler.forget(name);
+        // The definitions that want its CRD can now be told how to get it.
+        for heir in sources.crds_of(name).iter().flat_map(|crd| sources.wanting(crd.name())) {
+            sources.wake.handle.wake(heir, Priority::Background);
+        }
+        Ok(())
+    }
+
+    fn read_status(definition: &Object) -> Result<DefinitionStatus, DecodeError> {
+        Ok(DefinitionStatus::stored(definition))
+    }
+}
+
+impl Definitions {
+    async fn compile(
+        &self,
+        definition: &Object,
+        pass: &mut Pass<Self>,
+    ) -> Result<Arc<Program>, Stop<Reason>> {
+        let compiler = &self.serving.compiler;
+        match compiler.compile(definition.name(), definition).await {
+            Ok(Ok(program)) => {
+                report::accepted(&mut pass.conditions, &program.graph);
+                pass.status.graph = GraphStatus::of(&program.graph);
+                Ok(program)
+            }
+            Ok(Err(rejection)) => {
+                report::rejected(&mut pass.conditions, &rejection.message);
+                // A definition that was recreated invalid still serves its last good revision.
+                history::adopt(&self.serving.sources, definition).await?;
+                if rejection.lacks_kind {
+                    pass.requeue_after(compiler.retry_missing_after());
+                }
+                Err(Stop::Stalled(Reason::InvalidGraph, rejection.message))
+            }
+            Err(error) => {
+                // An API that is unreachable for now does not make an accepted definition invalid.
+                if !report::is_accepted(definition) {
+                    report::rejected(&mut pass.conditions, &error.to_string());
+                }
+                Err(Error::other(error).into())
+            }
+        }
     }
 }

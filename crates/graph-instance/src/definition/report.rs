@@ -1,117 +1,132 @@
-//! A definition's status, from what one pass found.
+//! A definition's conditions. Each step of a pass sets its own. No I/O.
+//!
+//! A step that is about to finish by itself causes another pass when it does, and is not reported:
+//! that would cost two writes, and one restart would flip every definition.
 
-use std::sync::Arc;
-
+use graph_compiler::Graph;
 use reconcile_core::{
+    driver::{self, Error, Stop},
     object::{ApiError, Object},
     status::{Conditions, Truth},
 };
 
-use super::crd::Installation;
-use crate::{
-    api::{DefinitionStatus, GraphStatus},
-    compiler::Program,
-    serving::Health,
-};
+use crate::serving::Health;
 
 const ACCEPTED: &str = "GraphAccepted";
 const RESOLVED: &str = "GraphRevisionsResolved";
 const KIND_READY: &str = "KindReady";
 const CONTROLLER_READY: &str = "ControllerReady";
 
-/// The result of each step; `None` for one that was not reached.
-#[derive(Default)]
-pub struct Findings {
-    pub lookup_failure: Option<String>,
-    pub graph: Option<Result<Arc<Program>, String>>,
-    pub crd: Option<Installation>,
-    pub revision: Option<Result<i64, ApiError>>,
-    pub health: Option<Health>,
+#[derive(Debug)]
+pub enum Reason {
+    InvalidGraph,
+    /// The CRD is written, and the server has yet to answer.
+    CrdPending,
+    CrdRefused,
 }
 
-impl Findings {
-    /// Whether a step is about to finish by itself, and will cause another pass when it does.
-    fn is_in_flight(&self) -> bool {
-        match (&self.crd, &self.revision, &self.health) {
-            (Some(Installation::Pending), ..) | (_, Some(Ok(_)), Some(Health::Starting)) => true,
-            (_, Some(Ok(issued)), Some(Health::Running(served))) => issued != served,
-            _ => false,
+impl driver::Reason for Reason {}
+
+/// Whether an earlier pass accepted this very spec.
+pub fn is_accepted(definition: &Object) -> bool {
+    definition.current_condition(ACCEPTED).is_some_and(|old| old.status == Truth::True)
+}
+
+pub fn accepted(conditions: &mut Conditions, graph: &Graph) {
+    let warnings = graph.warnings().map(|all| format!(", with warnings: {all}"));
+    let message = format!("the definition compiles{}", warnings.unwrap_or_default());
+    conditions.set(ACCEPTED, Truth::True, "Valid", &message);
+}
+
+pub fn rejected(conditions: &mut Conditions, why: &str) {
+    conditions.set(ACCEPTED, Truth::False, "InvalidResourceGraph", why);
+}
+
+/// Says whether the step has finished.
+pub fn crd(conditions: &mut Conditions, stop: Option<&Stop<Reason>>) -> bool {
+    match stop {
+        None => conditions.set(KIND_READY, Truth::True, "Ready", "the CRD is established"),
+        Some(Stop::Waiting(..)) => return false,
+        // The server writes to a CRD after each edit, so losing that race is no verdict.
+        Some(Stop::Failed(Error::Api(error))) if error.is_conflict() => return false,
+        Some(stop) => conditions.set(KIND_READY, Truth::False, "Failed", &stop.to_string()),
+    }
+    true
+}
+
+/// Says whether the step has finished, as it has not until the issued revision is served.
+pub fn revision(
+    conditions: &mut Conditions,
+    issued: &Result<i64, ApiError>,
+    health: Health,
+) -> bool {
+    match issued {
+        Ok(number) => {
+            let message = format!("revision {number} is in use");
+            conditions.set(RESOLVED, Truth::True, "Resolved", &message);
+        }
+        Err(error) => conditions.set(RESOLVED, Truth::False, "Failed", &error.to_string()),
+    }
+    match health {
+        Health::Starting => issued.is_err(),
+        Health::Running(served) => {
+            let message = "instances are being reconciled";
+            conditions.set(CONTROLLER_READY, Truth::True, "Running", message);
+            issued.as_ref().ok().is_none_or(|issued| *issued == served)
+        }
+        Health::CannotWatch(error) => {
+            conditions.set(CONTROLLER_READY, Truth::False, "FailedToStart", &error.to_string());
+            true
         }
     }
 }
 
-/// The status to write, or `None` to leave it. Passing states are not reported: each would cost two
-/// writes, and one restart would flip every definition.
-pub fn status(definition: &Object, findings: &Findings) -> Option<DefinitionStatus> {
-    let mut conditions = Conditions::of(definition);
-    let judged = conditions.previous(ACCEPTED).is_some_and(|old| {
-        old.observed_generation == definition.generation() && old.status == Truth::True.as_str()
-    });
-    // An API that is unreachable for now does not make an accepted definition invalid.
-    if findings.is_in_flight() || (findings.lookup_failure.is_some() && judged) {
-        return None;
+/// All the conditions in kro's order, and the state. `None` if the pass has `found` nothing.
+///
+/// One whose step was not reached is restated, since tools wait until each has the new generation.
+/// The last good revision is still served, but a failure was about an older spec.
+pub fn complete(definition: &Object, found: &Conditions) -> Option<(Conditions, &'static str)> {
+    found.current().first()?;
+    let mut all = Conditions::of(definition);
+    for kind in [ACCEPTED, RESOLVED, KIND_READY, CONTROLLER_READY] {
+        let earlier = found.previous(kind).filter(|old| {
+            old.status == Truth::True.as_str() || old.observed_generation == definition.generation()
+        });
+        match found.current().iter().find(|new| new.type_ == kind).or(earlier) {
+            Some(it) => all.set(kind, Truth::parse(&it.status), &it.reason, &it.message),
+            None => all.set(kind, Truth::Unknown, "AwaitingReconciliation", ""),
+        }
     }
-    let mut report = |kind: &str, verdict: Option<(bool, &str, String)>| match verdict {
-        Some((holds, reason, message)) => conditions.set(kind, holds.into(), reason, &message),
-        None => carry_over(&mut conditions, kind, definition.generation()),
-    };
-    let failure = findings.lookup_failure.clone().map(Err);
-    let graph = findings.graph.clone().or(failure);
-    report(
-        ACCEPTED,
-        graph.as_ref().map(|graph| match graph {
-            Ok(program) => {
-                let warnings =
-                    program.graph.warnings().map(|all| format!(", with warnings: {all}"));
-                (true, "Valid", format!("the definition compiles{}", warnings.unwrap_or_default()))
-            }
-            Err(why) => (false, "InvalidResourceGraph", why.clone()),
-        }),
-    );
-    report(
-        RESOLVED,
-        findings.revision.as_ref().map(|revision| match revision {
-            Ok(number) => (true, "Resolved", format!("revision {number} is in use")),
-            Err(error) => (false, "Failed", error.to_string()),
-        }),
-    );
-    report(
-        KIND_READY,
-        findings.crd.as_ref().map(|crd| match crd {
-            Installation::Refused(why) => (false, "Failed", why.clone()),
-            _ => (true, "Ready", "the CRD is established".to_owned()),
-        }),
-    );
-    report(
-        CONTROLLER_READY,
-        findings.health.as_ref().and_then(|health| match health {
-            Health::Starting => None,
-            Health::Running(_) => {
-                Some((true, "Running", "instances are being reconciled".to_owned()))
-            }
-            Health::CannotWatch(error) => Some((false, "FailedToStart", error.to_string())),
-        }),
-    );
-    conditions.summarize("Ready", "Ready");
-
-    let active = [ACCEPTED, KIND_READY, CONTROLLER_READY].iter().all(|kind| conditions.holds(kind));
-    let shape = graph.and_then(Result::ok).map(|program| GraphStatus::of(&program.graph));
-    let issued = findings.revision.clone().and_then(Result::ok);
-    Some(DefinitionStatus {
-        state: if active { "Active" } else { "Inactive" }.to_owned(),
-        last_issued_revision: issued.max(definition["status"]["lastIssuedRevision"].as_i64()),
-        graph: GraphStatus { conditions: conditions.into_vec(), ..shape.unwrap_or_default() },
-    })
+    all.summarize("Ready", "Ready");
+    let is_active = [ACCEPTED, KIND_READY, CONTROLLER_READY].iter().all(|kind| all.holds(kind));
+    Some((all, if is_active { "Active" } else { "Inactive" }))
 }
 
-/// Restates a condition whose step was not reached, since tools wait until each has the new
-/// generation. The last good revision is still served, but a failure was about an older spec.
-fn carry_over(conditions: &mut Conditions, kind: &str, generation: Option<i64>) {
-    let previous = conditions.previous(kind).cloned();
-    match previous
-        .filter(|old| old.status == Truth::True.as_str() || old.observed_generation == generation)
-    {
-        Some(old) => conditions.set(kind, Truth::parse(&old.status), &old.reason, &old.message),
-        None => conditions.set(kind, Truth::Unknown, "AwaitingReconciliation", ""),
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_step_that_was_not_reached_keeps_a_success_but_not_an_older_failure() {
+        let old = |kind, status| json!({"type": kind, "status": status, "observedGeneration": 1, "lastTransitionTime": "2020-01-01T00:00:00Z"});
+        let status = json!({"conditions": [old(KIND_READY, "False"), old(RESOLVED, "True")]});
+        let definition = Object::new(json!({"metadata": {"generation": 2}, "status": status}));
+        let mut found = Conditions::of(&definition);
+        assert!(complete(&definition, &found).is_none());
+
+        rejected(&mut found, "a typo");
+        let (all, state) = complete(&definition, &found).unwrap();
+        let truths: Vec<_> = all.current().iter().map(|it| it.status.as_str()).collect();
+        assert_eq!(truths, ["False", "True", "Unknown", "Unknown", "False"]);
+        assert_eq!(state, "Inactive");
+    }
+
+    #[test]
+    fn a_revision_is_reported_only_once_it_is_served() {
+        let mut conditions = Conditions::of(&Object::new(json!({})));
+        let healths = [Health::Starting, Health::Running(1), Health::Running(2)];
+        assert_eq!(healths.map(|it| revision(&mut conditions, &Ok(2), it)), [false, false, true]);
     }
 }

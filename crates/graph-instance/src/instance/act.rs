@@ -1,82 +1,74 @@
 //! Carries out one wave: applies children and reads references, all at once.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, future::join_all, stream};
-use graph_compiler::{Evaluation, Node, Reference};
+use graph_compiler::{Evaluation, LabelRequirement, Node, Reference};
+use kube::core::Expression;
 use reconcile_core::{
     apply::{self, Applied, Outcome, Receipts},
-    object::{ApiError, Key, Object, Objects},
+    driver::{Context, Error, Query},
+    object::{ApiError, Key, Object},
+    prune::ApplySet,
     watch::Cache,
 };
 use serde_json::Value;
 
 use super::{
-    Pass,
     nesting::Nesting,
-    plan::{State, Task},
-    references::Lease,
+    plan::{State, Task, Walk},
     report::Phase,
     stamp,
-    walk::Walk,
 };
 use crate::names::annotation;
 
 /// Conflicts of one resource whose end is watched for. A retry finds that of the rest.
 const CONFLICTS_WATCHED: usize = 5;
 
+pub struct Executor<'a> {
+    pub context: &'a Context,
+    pub set: &'a ApplySet,
+    /// The nodes whose objects are told how deep they are nested.
+    pub recursive: &'a [usize],
+    pub concurrent_requests: usize,
+}
+
 struct Batch<'a> {
     node: &'a Node,
     confidential: bool,
     cache: Arc<Cache>,
-    objects: Objects,
     keys: Vec<Key>,
 }
 
-impl Pass<'_> {
-    pub(super) async fn carry_out(
-        &mut self,
-        wave: Vec<(usize, Task)>,
-        walk: &mut Walk,
-        known: &Receipts,
-    ) {
-        let program = Arc::clone(&walk.planner.program);
+impl Executor<'_> {
+    pub async fn carry_out(&self, wave: Vec<(usize, Task)>, walk: &mut Walk, known: &Receipts) {
+        let (program, instance) = (Arc::clone(&walk.planner.program), self.context.object());
         let (mut batches, mut manifests, mut reads) = (Vec::new(), Vec::new(), Vec::new());
         for (index, task) in wave {
             let (node, facts) = (&program.graph.nodes()[index], &program.nodes[index]);
             match task {
                 Task::Apply(mut rendered) => {
-                    stamp::stamp(&mut rendered, node, &self.instance, self.served.objects.kind());
-                    if walk.recursive.contains(&index) && !rendered.is_empty() {
-                        let ours = Nesting::of(&self.instance);
-                        match ours.of_children(walk.recursive.len(), rendered.len()) {
+                    stamp::stamp(&mut rendered, node, instance, self.context.objects().kind());
+                    if self.recursive.contains(&index) && !rendered.is_empty() {
+                        match Nesting::of(instance)
+                            .of_children(self.recursive.len(), rendered.len())
+                        {
                             Ok(theirs) => stamp::nest(&mut rendered, theirs),
                             Err(limit) => {
-                                let why = format!("resource {:?}: {limit}", node.id());
-                                walk.planner.states[index] = State::Failed(why);
+                                walk.planner.states[index] = State::failed(node, limit);
                                 continue;
                             }
                         }
                     }
-                    let (cache, objects) = self.children(&facts.kind);
+                    let cache = self.context.members(&facts.kind);
                     let keys = rendered.iter().map(Key::of).collect();
                     manifests
                         .extend(rendered.into_iter().map(|manifest| (batches.len(), manifest)));
-                    batches.push(Batch {
-                        node,
-                        confidential: facts.confidential,
-                        cache,
-                        objects,
-                        keys,
-                    });
+                    batches.push(Batch { node, confidential: facts.confidential, cache, keys });
                 }
                 Task::Read(reference) => {
-                    let missing = missing(node, &reference);
-                    reads.push((
-                        node,
-                        missing,
-                        self.shared.references.lease(&facts.kind, reference, self.key),
-                    ));
+                    let query = query(reference);
+                    reads.push((node, query.clone(), self.context.refer(&facts.kind, query)));
                 }
             }
         }
@@ -86,24 +78,22 @@ impl Pass<'_> {
             self.apply(&batches[batch], manifest, evaluation, known)
         };
         let requests: Vec<_> = manifests.into_iter().map(apply).collect();
-        let leases: Vec<&Lease> = reads.iter().map(|(.., lease)| lease).collect();
-        let (results, answers): (Vec<Result<Applied, apply::Error>>, _) = tokio::join!(
-            stream::iter(requests).buffered(self.shared.concurrent_requests).collect(),
-            join_all(leases.into_iter().map(Lease::read)),
+        let lookups: Vec<_> = reads.iter().map(|(.., reference)| reference.read()).collect();
+        let (results, answers): (Vec<Result<Applied, Error>>, _) = tokio::join!(
+            stream::iter(requests).buffered(self.concurrent_requests).collect(),
+            join_all(lookups),
         );
 
         let mut results = results.into_iter();
         for batch in &batches {
             let leaving = self.absorb(batch, results.by_ref().take(batch.keys.len()), walk);
             if let Err(error) = self.await_strangers(batch, &leaving).await {
-                let why = format!("resource {:?}: {error}", batch.node.id());
-                walk.planner.states[batch.node.index()] = State::Failed(why);
+                walk.planner.states[batch.node.index()] = State::failed(batch.node, error);
             }
         }
-        for ((node, missing, lease), result) in reads.into_iter().zip(answers) {
-            let (objects, state) = judge_read(node, missing, result);
-            walk.planner.observe(node.index(), &objects, state);
-            self.holdings.references.push(lease);
+        for ((node, query, _), answer) in reads.into_iter().zip(answers) {
+            let state = judge_read(node, &query, &answer);
+            walk.planner.observe(node.index(), &answer.unwrap_or_default(), state);
         }
     }
 
@@ -113,56 +103,45 @@ impl Pass<'_> {
         manifest: Value,
         evaluation: &Evaluation,
         known: &Receipts,
-    ) -> Result<Applied, apply::Error> {
+    ) -> Result<Applied, Error> {
         // Without a working watch, drift would go unnoticed.
         batch.cache.synced().await?;
         let adapt = |manifest: &mut Value, live: &Object| {
             stamp::keep_version(manifest, live);
             evaluation.keep_live_order(batch.node, manifest, live);
         };
-        let request = self.shared.applier.apply(&batch.objects, manifest);
-        request
-            .member_of(&self.set)
-            .looking_first(Phase::of(&self.instance) == Some(Phase::Error))
-            .unless(known)
-            .salt(self.instance.annotation(annotation::REAPPLY).unwrap_or_default())
-            .guarded_by(&self.memory.guard)
-            .adapting(&adapt)
-            .confidential(batch.confidential)
-            .send()
-            .await
+        let (objects, instance) = (batch.cache.objects(), self.context.object());
+        let applied = self.context.apply_with(&objects, manifest, |request| {
+            request
+                .member_of(self.set)
+                .looking_first(Phase::of(instance) == Some(Phase::Error))
+                .unless(known)
+                .salt(instance.annotation(annotation::REAPPLY).unwrap_or_default())
+                .adapting(&adapt)
+                .confidential(batch.confidential)
+        });
+        applied.await
     }
 
     /// Has the instance woken when a terminating object that is no child gives up a child's name.
-    async fn await_strangers(
-        &mut self,
-        batch: &Batch<'_>,
-        leaving: &[Object],
-    ) -> Result<(), ApiError> {
+    /// The watch on children cannot see an object that is in no set.
+    async fn await_strangers(&self, batch: &Batch<'_>, leaving: &[Object]) -> Result<(), ApiError> {
         for stranger in leaving {
-            let lease = self.watch_stranger(batch, &stranger.key());
-            // It may have gone before the lease began.
-            if !lease.read().await?.iter().any(|found| found.uid() == stranger.uid()) {
-                lease.wake();
+            let watched = self.context.watch(batch.cache.kind(), Query::Named(stranger.key()));
+            // It may have gone before the watch began.
+            if !watched.read().await?.iter().any(|found| found.uid() == stranger.uid()) {
+                self.context.requeue_after(Duration::ZERO);
             }
-            self.holdings.strangers.push(lease);
         }
         Ok(())
-    }
-
-    /// The watch on children cannot see an object that is in no set.
-    fn watch_stranger(&self, batch: &Batch<'_>, key: &Key) -> Lease {
-        let (namespace, name) = (key.namespace().map(str::to_owned), key.name().to_owned());
-        let reference = Reference::Named { namespace, name };
-        self.shared.references.lease(batch.objects.kind(), reference, self.key)
     }
 
     /// Folds the results for one node's objects into the walk. Returns the terminating objects that
     /// have a child's name, and are not children.
     fn absorb(
-        &mut self,
+        &self,
         batch: &Batch<'_>,
-        results: impl Iterator<Item = Result<Applied, apply::Error>>,
+        results: impl Iterator<Item = Result<Applied, Error>>,
         walk: &mut Walk,
     ) -> Vec<Object> {
         let (id, mut leaving) = (batch.node.id(), Vec::new());
@@ -170,7 +149,6 @@ impl Pass<'_> {
         for (key, result) in batch.keys.iter().zip(results) {
             match result {
                 Ok(applied) => {
-                    self.shared.laws.applied(&applied);
                     match (applied.outcome, &applied.object) {
                         (Outcome::Terminating, Some(object)) if state == State::Observed => {
                             state = State::Deleting(format!(
@@ -184,7 +162,7 @@ impl Pass<'_> {
                         _ => {}
                     }
                     walk.receipts.extend(applied.receipt);
-                    walk.fights.extend(applied.fight);
+                    walk.fights.extend(applied.fight.map(|fight| fight.to_string()));
                     match applied.object {
                         Some(child) if self.set.has_member(&child) => live.push(child),
                         other => leaving.extend(other.filter(Object::is_terminating)),
@@ -192,13 +170,13 @@ impl Pass<'_> {
                 }
                 Err(error) => {
                     match &error {
-                        apply::Error::ForeignSet { owner, .. } => {
-                            let subscription = self.shared.children.subscribe(owner, self.key);
-                            self.holdings.subscriptions.push(subscription);
+                        Error::Apply(apply::Error::ForeignSet { owner, .. }) => {
+                            self.context.watch_set(owner);
                         }
-                        apply::Error::Conflict { .. } if failures.len() < CONFLICTS_WATCHED => {
-                            let lease = self.watch_stranger(batch, key);
-                            self.holdings.strangers.push(lease);
+                        Error::Apply(apply::Error::Conflict { .. })
+                            if failures.len() < CONFLICTS_WATCHED =>
+                        {
+                            self.context.watch(batch.cache.kind(), Query::Named(key.clone()));
                         }
                         _ => {}
                     }
@@ -208,37 +186,63 @@ impl Pass<'_> {
                 }
             }
         }
-        if let Some((first, rest)) = failures.split_first() {
-            let more = if rest.is_empty() {
-                String::new()
-            } else {
-                format!(" (and {} more items)", rest.len())
-            };
-            state = State::Failed(format!("resource {id:?}: {first}{more}"));
-        }
+        let state = match &failures[..] {
+            [] => state,
+            [only] => State::failed(batch.node, only),
+            [first, rest @ ..] => {
+                State::failed(batch.node, format!("{first} (and {} more items)", rest.len()))
+            }
+        };
         walk.planner.observe(batch.node.index(), &live, state);
         walk.children.extend(live);
         leaving
     }
 }
 
-/// What to say if the reference finds nothing. A selector may well select nothing.
-fn missing(node: &Node, reference: &Reference) -> Option<String> {
-    let Reference::Named { namespace, name } = reference else { return None };
-    let (kind, key) = (&node.kind().gvk.kind, Key::new(namespace.as_deref(), name));
-    Some(format!("resource {:?}: waiting for {kind} {key} to exist", node.id()))
+/// The compiler has checked the selector's operators.
+fn query(reference: Reference) -> Query {
+    let expression = |LabelRequirement { key, operator, values, .. }| match operator.as_str() {
+        "In" => Expression::In(key, values.into_iter().collect()),
+        "NotIn" => Expression::NotIn(key, values.into_iter().collect()),
+        "Exists" => Expression::Exists(key),
+        _ => Expression::DoesNotExist(key),
+    };
+    match reference {
+        Reference::Named { namespace, name } => Query::Named(Key::new(namespace.as_deref(), &name)),
+        Reference::Selected { namespace, selector } => {
+            let labels = selector.match_labels.into_iter().map(|(k, v)| Expression::Equal(k, v));
+            let others = selector.match_expressions.into_iter().map(expression);
+            Query::Selected(namespace, labels.chain(others).collect())
+        }
+    }
 }
 
-fn judge_read(
-    node: &Node,
-    missing: Option<String>,
-    result: Result<Vec<Object>, ApiError>,
-) -> (Vec<Object>, State) {
-    match (result, missing) {
-        (Err(error), _) => {
-            (Vec::new(), State::Failed(format!("resource {:?}: {error}", node.id())))
+/// A named object is waited for, but a selector may well select nothing.
+fn judge_read(node: &Node, query: &Query, answer: &Result<Vec<Object>, ApiError>) -> State {
+    match (answer, query) {
+        (Err(error), _) => State::failed(node, error),
+        (Ok(objects), Query::Named(key)) if objects.is_empty() => {
+            let (id, kind) = (node.id(), &node.kind().gvk.kind);
+            State::NotReady(format!("resource {id:?}: waiting for {kind} {key} to exist"))
         }
-        (Ok(objects), Some(waiting)) if objects.is_empty() => (objects, State::NotReady(waiting)),
-        (Ok(objects), _) => (objects, State::Observed),
+        (Ok(_), _) => State::Observed,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_selector_asks_the_server_for_what_the_definition_says() {
+        let rule = |operator| json!({"key": operator, "operator": operator, "values": ["x"]});
+        let rules = ["In", "NotIn", "Exists", "DoesNotExist"].map(rule);
+        let selector = json!({"matchLabels": {"a": "b"}, "matchExpressions": rules});
+        let selector: graph_compiler::LabelSelector = serde_json::from_value(selector).unwrap();
+        let text = selector.to_string();
+        let query = query(Reference::Selected { namespace: None, selector });
+        assert!(matches!(query, Query::Selected(None, ours) if ours.to_string() == text));
     }
 }

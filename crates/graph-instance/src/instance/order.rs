@@ -128,10 +128,6 @@ impl Role {
     }
 }
 
-pub fn is_namespace(child: &Object) -> bool {
-    matches!(Role::of(child), Role::Namespace(_))
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;

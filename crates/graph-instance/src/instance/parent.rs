@@ -1,15 +1,11 @@
-//! The instance's own metadata: what we write there, and what counts as an input.
+//! The instance's own metadata: what we write there, and what counts as an input. No I/O.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
-use reconcile_core::{apply, finalize, object::Object, prune::ID_LABEL};
-use serde_json::{Value, json};
+use reconcile_core::{object::Object, prune::ID_LABEL};
+use serde_json::Value;
 
-use super::{Halt, Pass};
-use crate::{
-    names::{FINALIZER, annotation, label, manager, version_for},
-    serving::Release,
-};
+use crate::names::{annotation, label};
 
 /// These describe the children, so a template that copied them into a child would never settle.
 const HIDDEN: [&str; 2] = [annotation::RECEIPTS, annotation::DEPENDENCIES];
@@ -36,19 +32,22 @@ pub fn inputs_differ(before: &Object, after: &Object, ours: bool) -> bool {
         let written_by_us = marks_a_parent(key) || [label::OWNED, label::VERSION].contains(&key);
         !(HIDDEN.contains(&key) || (ours && written_by_us))
     };
-    let (old, new) = (&before["metadata"], &after["metadata"]);
-    let map_differs = |field: &str| {
-        let keys = [old, new].into_iter().filter_map(|side| side[field].as_object()).flatten();
-        keys.map(|(key, _)| key).any(|key| is_input(key) && old[field][key] != new[field][key])
+    let differ = |old: BTreeMap<&str, &str>, new: BTreeMap<&str, &str>| {
+        old.keys().chain(new.keys()).any(|key| is_input(key) && old.get(key) != new.get(key))
     };
-    ["uid", "generation", "deletionTimestamp", "ownerReferences"]
-        .iter()
-        .any(|field| old[field] != new[field])
+    (before.uid(), before.generation(), before.deleted())
+        != (after.uid(), after.generation(), after.deleted())
+        || before.owner_references().ne(after.owner_references())
         // A CRD's new default changes the spec, but not the generation.
         || before["spec"] != after["spec"]
-        || (!ours && old["finalizers"] != new["finalizers"])
-        || map_differs("labels")
-        || map_differs("annotations")
+        || (!ours && before.finalizers().ne(after.finalizers()))
+        || differ(before.labels(), after.labels())
+        || differ(before.annotations(), after.annotations())
+}
+
+pub fn is_suspended(instance: &Object) -> bool {
+    let setting = instance.annotation(annotation::RECONCILE).unwrap_or_default();
+    ["suspended", "disabled"].iter().any(|word| setting.eq_ignore_ascii_case(word))
 }
 
 /// The instance as expressions see it.
@@ -61,57 +60,12 @@ pub fn as_input(instance: &Object) -> Arc<Value> {
     Arc::new(input)
 }
 
-impl Pass<'_> {
-    /// Gives the instance our finalizer and labels, before anything is created for it.
-    pub(super) async fn claim(&mut self, release: &Release) -> Result<(), Halt> {
-        let labels = json!({
-            label::OWNED: "true",
-            label::VERSION: version_for(&self.instance),
-            label::DEFINITION_ID: release.definition_uid,
-            label::DEFINITION_NAME: release.definition_name,
-        });
-        let claimed = self.instance.has_finalizer(FINALIZER)
-            && is_subset(&labels, &self.instance["metadata"]["labels"]);
-        if !claimed {
-            self.amend(manager::LABELLER, json!({"finalizers": [FINALIZER], "labels": labels}))
-                .await?;
-        }
-        Ok(())
-    }
-
-    /// Puts back the finalizer that a `kubectl replace` has wiped, while there is no graph to run.
-    pub(super) async fn stay_held(&mut self) -> Result<(), Halt> {
-        let was_walked = !self.instance.condition("ResourcesReady").is_null()
-            || matches!(self.instance["status"]["state"].as_str(), Some("ACTIVE" | "IN_PROGRESS"));
-        if was_walked {
-            let held = finalize::add(&self.served.objects, &self.instance, FINALIZER).await?;
-            self.instance = held.ok_or(Halt::Superseded)?;
-        }
-        Ok(())
-    }
-
-    /// Applies `metadata` to the instance as `manager`.
-    pub(super) async fn amend(&mut self, manager: &str, metadata: Value) -> Result<(), Halt> {
-        let subject = format!("the metadata that {manager} keeps on this instance");
-        let fields = json!({"metadata": metadata});
-        let write = apply::amend(&self.served.objects, &self.instance, manager, fields);
-        let attempt = self.memory.guard.attempt(&subject, &metadata, Vec::new, write).await;
-        let amended = attempt.map_err(Halt::Slowed)??;
-        // A pass must not mix two versions of the spec, or create children for a dying instance.
-        let same_wish = |amended: &Object| amended.generation() == self.instance.generation();
-        self.instance = amended.filter(same_wish).ok_or(Halt::Superseded)?;
-        Ok(())
-    }
-}
-
-/// Whether every entry of the map `wanted` is in `live`.
-pub fn is_subset(wanted: &Value, live: &Value) -> bool {
-    wanted.as_object().into_iter().flatten().all(|(key, value)| live[key] == *value)
-}
-
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
+    use crate::names::FINALIZER;
 
     fn differs(metadata: Value, ours: bool) -> bool {
         let before = Object::new(json!({"metadata": {}}));

@@ -1,14 +1,16 @@
 //! Decides which nodes can be worked on next. No I/O.
 
-use std::sync::Arc;
+use std::{collections::HashSet, fmt::Display, sync::Arc};
 
 use graph_compiler::{EvalError, Evaluation, Node, Readiness, Reference};
 use reconcile_core::{
-    object::{Key, Kind, Object},
-    prune::Inventory,
+    apply::Receipts,
+    object::{GroupKind, Key, Kind, Object},
+    prune::{Inventory, Member},
 };
 use serde_json::Value;
 
+use super::parent;
 use crate::compiler::Program;
 
 /// Where a node stands in one pass.
@@ -34,6 +36,10 @@ pub enum State {
 }
 
 impl State {
+    pub fn failed(node: &Node, why: impl Display) -> Self {
+        Self::Failed(format!("resource {:?}: {why}", node.id()))
+    }
+
     /// Whether it is known exactly which objects the node wants, and all of them are in place.
     pub fn is_settled(&self) -> bool {
         matches!(self, Self::Ready | Self::Skipped | Self::NotReady(_))
@@ -45,6 +51,59 @@ pub enum Task {
     Read(Reference),
 }
 
+/// What a walk did and found.
+pub struct Walk {
+    pub planner: Planner,
+    /// The expression that ended the walk.
+    pub fatal: Option<String>,
+    /// The children that are wanted, as the server last returned them.
+    pub children: Vec<Object>,
+    /// Where those are.
+    pub inventory: Inventory,
+    /// The metadata of all else that carries the set's label, among `cached_kinds`.
+    pub bystanders: Vec<Member>,
+    pub cached_kinds: HashSet<GroupKind>,
+    /// The receipts to keep.
+    pub receipts: Receipts,
+    /// The writes that the loop guard held back.
+    pub fights: Vec<String>,
+    pub prune_failures: Vec<String>,
+}
+
+impl Walk {
+    pub fn new(program: &Arc<Program>, instance: &Object) -> Self {
+        let planner = Planner {
+            evaluation: Evaluation::new(Arc::clone(&program.graph), parent::as_input(instance)),
+            states: vec![State::Untouched; program.nodes.len()],
+            program: Arc::clone(program),
+        };
+        Self {
+            planner,
+            fatal: None,
+            children: Vec::new(),
+            inventory: Inventory::empty(instance),
+            bystanders: Vec::new(),
+            cached_kinds: HashSet::new(),
+            receipts: Receipts::default(),
+            fights: Vec::new(),
+            prune_failures: Vec::new(),
+        }
+    }
+
+    /// The tasks, by node index, that wait for nothing. None are left when the walk is over.
+    pub fn next_wave(&mut self) -> Vec<(usize, Task)> {
+        self.planner
+            .next_wave()
+            .map_err(|fatal| self.fatal = Some(fatal.to_string()))
+            .unwrap_or_default()
+    }
+
+    /// Whether `children` is everything that the instance wants.
+    pub fn is_complete(&self) -> bool {
+        self.fatal.is_none() && self.planner.states.iter().all(State::is_settled)
+    }
+}
+
 /// The part of a pass that evaluates expressions.
 pub struct Planner {
     pub program: Arc<Program>,
@@ -54,19 +113,8 @@ pub struct Planner {
 }
 
 impl Planner {
-    pub fn new(program: &Arc<Program>, instance: Arc<Value>) -> Self {
-        Self {
-            evaluation: Evaluation::new(Arc::clone(&program.graph), instance),
-            states: vec![State::Untouched; program.nodes.len()],
-            program: Arc::clone(program),
-        }
-    }
-
-    /// The tasks, by node index, that wait for nothing. None are left when the pass is over.
-    ///
-    /// # Errors
-    /// The first fatal expression. Nothing of this wave may be applied then.
-    pub fn next_wave(&mut self) -> Result<Vec<(usize, Task)>, EvalError> {
+    /// Fails with the first fatal expression. Nothing of this wave may be applied then.
+    fn next_wave(&mut self) -> Result<Vec<(usize, Task)>, EvalError> {
         let program = Arc::clone(&self.program);
         let mut wave = Vec::new();
         for (node, facts) in program.graph.nodes().iter().zip(&program.nodes) {
@@ -140,5 +188,37 @@ impl Planner {
             }
         }
         places
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use graph_compiler::{Catalog, Options};
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_node_waits_for_those_that_it_reads_and_for_no_other() {
+        let map = |id, name| json!({"id": id, "template": {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}}});
+        let resources = [
+            map("a", "a"),
+            map("b", "b"),
+            map("c", "${a.metadata.name}-c"),
+            map("d", "${b.metadata.name}-d"),
+        ];
+        let spec = json!({"schema": {"apiVersion": "v1", "kind": "App"}, "resources": resources});
+        let (spec, kinds) = (serde_json::from_value(spec).unwrap(), Catalog::builtin());
+        let program =
+            crate::compiler::build(spec, kinds.kinds().cloned().collect(), &Options::default());
+        let object = Object::new(json!({"metadata": {"name": "a", "namespace": "ns"}}));
+        let mut walk = Walk::new(&program.unwrap(), &object);
+        let next = |walk: &mut Walk| walk.next_wave().iter().map(|it| it.0).collect::<Vec<_>>();
+
+        assert_eq!(next(&mut walk), [0, 1]);
+        walk.planner.observe(0, &[object], State::Observed);
+        walk.planner.observe(1, &[], State::Failed("refused".into()));
+        assert_eq!(next(&mut walk), [2]);
+        assert_eq!(walk.planner.states[3], State::Blocked);
     }
 }

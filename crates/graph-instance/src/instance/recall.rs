@@ -4,80 +4,84 @@ use std::collections::{HashMap, HashSet};
 
 use graph_compiler::footprint;
 use reconcile_core::{
+    driver::Context,
     object::{GroupKind, Key, Kind, Object},
-    prune::{Inventory, Member},
+    prune::{ApplySet, Inventory, Member},
 };
 
-use super::{Pass, plan::State, walk::Walk};
+use super::plan::{State, Walk};
 use crate::names::{label, label_value};
 
-impl Pass<'_> {
-    /// Fills `walk.bystanders` from the caches, and tells the evaluation what earlier passes left
-    /// for the nodes that this one could not apply. Returns the memory that those objects take.
-    pub(super) async fn recall(&mut self, walk: &mut Walk, recorded: &Inventory) -> usize {
-        let program = std::sync::Arc::clone(&walk.planner.program);
-        let nodes = || program.graph.nodes().iter().zip(&program.nodes);
-        let unresolved: HashMap<String, usize> = nodes()
-            .filter(|(node, _)| !walk.planner.states[node.index()].is_settled())
-            .map(|(node, _)| (label_value(node.id()), node.index()))
-            .collect();
-        let applied: HashSet<(GroupKind, Key)> =
-            walk.children.iter().map(|child| (child.group_kind(), child.key())).collect();
-        let mut kinds: HashMap<GroupKind, &Kind> = HashMap::new();
-        for (_, facts) in nodes().filter(|(node, _)| !node.is_external()) {
-            kinds.entry(facts.kind.group_kind()).or_insert(&facts.kind);
-        }
-        kinds.retain(|kind, _| recorded.has_kind(kind));
-
-        let mut room = self.share.bytes().saturating_sub(walk.planner.evaluation.memory());
-        let (mut left, mut bytes) = (HashMap::<usize, Vec<Object>>::new(), 0);
-        for (group_kind, kind) in kinds {
-            let (cache, objects) = self.children(kind);
-            if cache.synced().await.is_err() {
-                continue;
-            }
-            // Elsewhere, the label is on copies, such as a restore into another namespace.
-            let keys = cache.indexed_keys(self.set.id()).into_iter().filter(|key| {
-                key.namespace().is_none_or(|namespace| recorded.has_namespace(namespace))
-                    && !applied.contains(&(group_kind.clone(), key.clone()))
-            });
-            for object in keys.filter_map(|key| cache.get(&key)) {
-                let node = object.label(label::NODE_ID).and_then(|id| unresolved.get(id));
-                if let Some(&index) = node.filter(|_| self.set.has_member(&object))
-                    && program.nodes[index].kind.group_kind() == group_kind
-                {
-                    let size = footprint(&object);
-                    bytes += size;
-                    room = room.saturating_sub(size);
-                    if room > 0 {
-                        left.entry(index).or_default().push(object.clone());
-                    }
-                }
-                walk.bystanders.push(Member::new(objects.clone(), object.metadata_only()));
-            }
-            walk.cached_kinds.insert(group_kind);
-        }
-
-        let reached: HashSet<&str> =
-            walk.children.iter().filter_map(|child| child.label(label::NODE_ID)).collect();
-        for (id, index) in unresolved {
-            let (node, evaluation) = (&program.graph.nodes()[index], &mut walk.planner.evaluation);
-            let kind = program.nodes[index].kind.group_kind();
-            let unread = match walk.planner.states[index] {
-                State::Blocked | State::Failed(_) if node.is_external() => true,
-                _ => {
-                    bytes > 0 && room == 0
-                        || (recorded.has_kind(&kind) && !walk.cached_kinds.contains(&kind))
-                }
-            };
-            if unread {
-                evaluation.unknown(node);
-            } else if let Some(objects) = left.remove(&index).filter(|_| !reached.contains(&*id)) {
-                evaluation.recall(node, &in_order(objects));
-            }
-        }
-        bytes
+/// Fills `walk.bystanders` from the caches, and tells the evaluation what earlier passes left
+/// for the nodes that this one could not apply. Returns the memory that those objects take.
+pub async fn recall(
+    context: &Context,
+    set: &ApplySet,
+    walk: &mut Walk,
+    recorded: &Inventory,
+    share_bytes: usize,
+) -> usize {
+    let program = std::sync::Arc::clone(&walk.planner.program);
+    let unresolved: HashMap<String, usize> = (program.graph.nodes().iter())
+        .filter(|node| !walk.planner.states[node.index()].is_settled())
+        .map(|node| (label_value(node.id()), node.index()))
+        .collect();
+    let applied: HashSet<(GroupKind, Key)> =
+        walk.children.iter().map(|child| (child.group_kind(), child.key())).collect();
+    let mut kinds: HashMap<GroupKind, &Kind> = HashMap::new();
+    for (_, kind) in program.templates() {
+        kinds.entry(kind.group_kind()).or_insert(kind);
     }
+    kinds.retain(|kind, _| recorded.has_kind(kind));
+
+    let mut room = share_bytes.saturating_sub(walk.planner.evaluation.memory());
+    let (mut left, mut bytes) = (HashMap::<usize, Vec<Object>>::new(), 0);
+    for (group_kind, kind) in kinds {
+        let cache = context.members(kind);
+        if cache.synced().await.is_err() {
+            continue;
+        }
+        // Elsewhere, the label is on copies, such as a restore into another namespace.
+        let keys = cache.indexed_keys(set.id()).into_iter().filter(|key| {
+            key.namespace().is_none_or(|namespace| recorded.has_namespace(namespace))
+                && !applied.contains(&(group_kind.clone(), key.clone()))
+        });
+        for object in keys.filter_map(|key| cache.get(&key)) {
+            let node = object.label(label::NODE_ID).and_then(|id| unresolved.get(id));
+            if let Some(&index) = node.filter(|_| set.has_member(&object))
+                && program.nodes[index].kind.group_kind() == group_kind
+            {
+                let size = footprint(&object);
+                bytes += size;
+                room = room.saturating_sub(size);
+                if room > 0 {
+                    left.entry(index).or_default().push(object.clone());
+                }
+            }
+            walk.bystanders.push(Member::new(cache.objects(), object.metadata_only()));
+        }
+        walk.cached_kinds.insert(group_kind);
+    }
+
+    let reached: HashSet<&str> =
+        walk.children.iter().filter_map(|child| child.label(label::NODE_ID)).collect();
+    for (id, index) in unresolved {
+        let (node, evaluation) = (&program.graph.nodes()[index], &mut walk.planner.evaluation);
+        let kind = program.nodes[index].kind.group_kind();
+        let unread = match walk.planner.states[index] {
+            State::Blocked | State::Failed(_) if node.is_external() => true,
+            _ => {
+                bytes > 0 && room == 0
+                    || (recorded.has_kind(&kind) && !walk.cached_kinds.contains(&kind))
+            }
+        };
+        if unread {
+            evaluation.unknown(node);
+        } else if let Some(objects) = left.remove(&index).filter(|_| !reached.contains(&*id)) {
+            evaluation.recall(node, &in_order(objects));
+        }
+    }
+    bytes
 }
 
 /// A collection's items as they were rendered. Of a renamed object, the newer comes first.
@@ -85,8 +89,7 @@ fn in_order(mut objects: Vec<Object>) -> Vec<std::sync::Arc<serde_json::Value>> 
     objects.sort_by_cached_key(|object| {
         let position =
             object.label(label::COLLECTION_INDEX).and_then(|at| at.parse::<usize>().ok());
-        let created = object["metadata"]["creationTimestamp"].as_str().map(str::to_owned);
-        (position, std::cmp::Reverse(created))
+        (position, std::cmp::Reverse(object.created()))
     });
     objects.iter().map(Object::shared).collect()
 }

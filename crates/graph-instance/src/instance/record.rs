@@ -1,15 +1,17 @@
 //! What an instance records about its children: the inventory, the receipts and their order.
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use graph_compiler::Graph;
 use reconcile_core::{
     apply::Receipts,
+    driver::{Context, Error},
     object::Object,
     prune::{ApplySet, ID_LABEL, Inventory, InventoryError},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{Halt, Pass, parent::is_subset};
+use super::{order::Dependencies, report};
 use crate::names::{TOOL, VERSION, annotation, manager};
 
 #[derive(Debug, thiserror::Error)]
@@ -49,60 +51,74 @@ pub fn is_whole(instance: &Object, set: &ApplySet) -> bool {
 /// Whether the instance is just as it was created, with no record from anywhere.
 pub fn is_new(instance: &Object, set: &ApplySet) -> bool {
     matches!(trusted(instance, set), Ok(None))
-        && instance["status"]["state"].is_null()
+        && report::state(instance).is_null()
         && instance.generation() == Some(1)
 }
 
-/// The refusal, if another tool uses this instance as the parent of its own ApplySet.
-pub fn foreign_tool(instance: &Object, set: &ApplySet) -> Option<InventoryError> {
-    Inventory::read(instance, set, TOOL)
-        .err()
-        .filter(|error| matches!(error, InventoryError::OtherTool(_)))
+pub fn receipts(instance: &Object) -> Receipts {
+    Receipts::parse(instance.annotation(annotation::RECEIPTS).unwrap_or_default())
 }
 
-impl Pass<'_> {
-    /// Where children are recorded to be. A damaged record is mended by the next write.
-    pub(super) fn recorded(&self) -> Inventory {
-        Inventory::salvage(&self.instance)
-    }
+/// Writes the record unless the instance has it. Says whether the inventory changed, since
+/// expressions can see that.
+pub async fn write(
+    context: &mut Context,
+    set: &ApplySet,
+    graph: &Graph,
+    inventory: &Inventory,
+    receipts: &Receipts,
+) -> Result<bool, Error> {
+    let order = Dependencies::of(graph).to_text();
+    let Some((metadata, changed)) = update(context.object(), set, inventory, receipts, order)
+    else {
+        return Ok(false);
+    };
+    context.apply_metadata(manager::INVENTORY, metadata).await?;
+    Ok(changed)
+}
 
-    pub(super) fn stored_receipts(&self) -> Receipts {
-        Receipts::parse(self.instance.annotation(annotation::RECEIPTS).unwrap_or_default())
-    }
+/// The metadata to apply, if any, and whether it changes the inventory.
+fn update(
+    instance: &Object,
+    set: &ApplySet,
+    inventory: &Inventory,
+    receipts: &Receipts,
+    order: Option<String>,
+) -> Option<(Value, bool)> {
+    let own_tooling = format!("{TOOL}/{VERSION}");
+    let tooling = instance.annotation(annotation::TOOLING).unwrap_or(&own_tooling);
+    let mut annotations = inventory.annotations(tooling);
+    annotations.insert(annotation::INVENTORY_HASH, hash(set, inventory));
+    let changed = instance.label(ID_LABEL) != Some(set.id())
+        || !is_whole(instance, set)
+        || annotations.iter().any(|(key, value)| instance.annotation(key) != Some(value));
 
-    /// Writes the record unless the instance has it. Says whether the inventory changed, since
-    /// expressions can see that.
-    pub(super) async fn record(
-        &mut self,
-        inventory: &Inventory,
-        receipts: &Receipts,
-    ) -> Result<bool, Halt> {
-        let own_tooling = format!("{TOOL}/{VERSION}");
-        let tooling = self.instance.annotation(annotation::TOOLING).unwrap_or(&own_tooling);
-        let mut annotations = json!(inventory.annotations(tooling));
-        annotations[annotation::INVENTORY_HASH] = hash(&self.set, inventory).into();
-        let changed = self.instance.label(ID_LABEL) != Some(self.set.id())
-            || !is_whole(&self.instance, &self.set)
-            || !is_subset(&annotations, &self.instance["metadata"]["annotations"]);
+    let receipts = (*receipts != Receipts::default()).then(|| receipts.to_string());
+    let is_due = changed
+        || receipts.as_deref() != instance.annotation(annotation::RECEIPTS)
+        // An order that is missing can wait for the next write, so that an upgrade makes none.
+        || instance.annotation(annotation::DEPENDENCIES).is_some_and(|it| Some(it) != order.as_deref());
+    annotations.extend(receipts.map(|text| (annotation::RECEIPTS, text)));
+    annotations.extend(order.map(|text| (annotation::DEPENDENCIES, text)));
+    is_due.then(|| (json!({"labels": {ID_LABEL: set.id()}, "annotations": annotations}), changed))
+}
 
-        let text = (*receipts != Receipts::default()).then(|| receipts.to_string());
-        let order = self.dependencies.as_deref();
-        // One that is missing can wait for the next write, so that an upgrade makes none.
-        let stored_order = self.instance.annotation(annotation::DEPENDENCIES);
-        if changed
-            || text.as_deref() != self.instance.annotation(annotation::RECEIPTS)
-            || stored_order.is_some_and(|stored| Some(stored) != order)
-        {
-            for (key, text) in
-                [(annotation::RECEIPTS, text.as_deref()), (annotation::DEPENDENCIES, order)]
-            {
-                if let Some(text) = text {
-                    annotations[key] = text.into();
-                }
-            }
-            let metadata = json!({"labels": {ID_LABEL: self.set.id()}, "annotations": annotations});
-            self.amend(manager::INVENTORY, metadata).await?;
-        }
-        Ok(changed)
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_is_trusted_until_it_is_altered_and_a_copy_is_never_whole() {
+        let blank = Object::new(json!({"metadata": {"generation": 1}}));
+        let (set, inventory) = (ApplySet::of(&blank, manager::CHILDREN), Inventory::empty(&blank));
+        assert!(is_new(&blank, &set));
+        let (mut metadata, _) =
+            update(&blank, &set, &inventory, &Receipts::default(), None).unwrap();
+        let copy = Object::new(json!({"metadata": metadata}));
+        assert!(matches!(trusted(&copy, &set), Ok(Some(_))) && !is_whole(&copy, &set));
+
+        metadata["annotations"]["applyset.kubernetes.io/contains-group-kinds"] = "Secret".into();
+        let altered = Object::new(json!({"metadata": metadata}));
+        assert!(matches!(trusted(&altered, &set), Err(Untrusted::Altered)));
     }
 }

@@ -1,41 +1,26 @@
-//! What a pass found, and the status that says so. No I/O.
-
-use std::time::Duration;
+//! An instance's status, from how its pass ended. No I/O.
 
 use graph_compiler::Evaluation;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use reconcile_core::{
-    object::{ApiError, Object},
+    driver::Level,
+    object::Object,
     status::{Conditions, Truth},
 };
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{plan::State, walk::Walk};
+use super::outcome::{Reason, summarize};
 
 const MANAGED: &str = "InstanceManaged";
 const RESOLVED: &str = "GraphResolved";
 const RESOURCES_READY: &str = "ResourcesReady";
 const NOT_READY: &str = "NotReady";
-const CAUSES_NAMED: usize = 5;
 
-/// What keeps an instance from being ready.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Obstacle {
-    /// Its own metadata cannot be written.
-    Unmanaged(String),
-    /// There is no graph to run.
-    Unresolved(String),
-    Suspended,
-    Failed(String),
-    Waiting(String),
-    ChildDeleting(String),
-    UnderDeletion(String),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Phase {
     Active,
+    #[default]
     InProgress,
     Error,
     Deleting,
@@ -43,8 +28,9 @@ pub enum Phase {
 
 impl Phase {
     pub fn of(instance: &Object) -> Option<Self> {
-        let all = [Self::Active, Self::InProgress, Self::Error, Self::Deleting];
-        all.into_iter().find(|phase| instance["status"]["state"] == phase.as_str())
+        let (all, state) =
+            ([Self::Active, Self::InProgress, Self::Error, Self::Deleting], state(instance));
+        all.into_iter().find(|phase| state == phase.as_str())
     }
 
     pub fn as_str(self) -> &'static str {
@@ -57,119 +43,83 @@ impl Phase {
     }
 }
 
-#[derive(Default)]
-pub struct Report {
-    pub obstacle: Option<Obstacle>,
-    /// What was observed, if the graph was walked to its end. Without it, the author's part of the
-    /// status stays as it is.
-    pub evaluation: Option<Evaluation>,
-    /// Set if trying again may help.
-    pub failure: Option<String>,
-    pub again_after: Option<Duration>,
+/// The stored `status.state`, or null.
+pub fn state(instance: &Object) -> Value {
+    #[derive(Default, Deserialize)]
+    struct View {
+        state: Value,
+    }
+    instance.status::<View>().unwrap_or_default().state
 }
 
-impl Report {
-    pub fn blocked(obstacle: Obstacle) -> Self {
-        Self { obstacle: Some(obstacle), ..Self::default() }
+fn previous_conditions(instance: &Object) -> Vec<graph_compiler::Condition> {
+    #[derive(Default, Deserialize)]
+    struct View {
+        conditions: Vec<graph_compiler::Condition>,
     }
-
-    pub fn of(walk: Walk, prune_failures: &[ApiError]) -> Self {
-        let (mut failed, mut deleting, mut waiting) = (Vec::new(), Vec::new(), Vec::new());
-        for state in walk.planner.states {
-            match state {
-                State::Failed(why) => failed.push(why),
-                State::Deleting(why) => deleting.push(why),
-                State::NotReady(why) | State::Pending(why) => waiting.push(why),
-                _ => {}
-            }
-        }
-        failed.extend(prune_failures.iter().map(ToString::to_string));
-        waiting.splice(..0, walk.fights.iter().map(ToString::to_string));
-        // A fatal expression gives the same result until an input changes, so it is not retried.
-        let failure = (!failed.is_empty()).then(|| summarize(failed.clone()));
-        failed.splice(..0, walk.fatal.iter().map(ToString::to_string));
-        let obstacle = if !failed.is_empty() {
-            Some(Obstacle::Failed(summarize(failed)))
-        } else if !deleting.is_empty() {
-            Some(Obstacle::ChildDeleting(summarize([deleting, waiting].concat())))
-        } else {
-            (!waiting.is_empty()).then(|| Obstacle::Waiting(summarize(waiting)))
-        };
-        Self {
-            obstacle,
-            evaluation: walk.fatal.is_none().then_some(walk.planner.evaluation),
-            failure,
-            again_after: walk.fights.iter().map(|fight| fight.retry_after).min(),
-        }
-    }
-
-    pub fn failing(mut self, failure: String) -> Self {
-        self.failure = Some(failure);
-        self
-    }
-
-    pub fn again_after(mut self, delay: Duration) -> Self {
-        self.again_after = Some(self.again_after.map_or(delay, |other| other.min(delay)));
-        self
-    }
+    instance.status::<View>().unwrap_or_default().conditions
 }
 
-/// Joins the first few causes, and counts the rest.
-pub fn summarize(mut causes: Vec<String>) -> String {
-    if causes.len() > CAUSES_NAMED {
-        let more = format!("and {} more", causes.len() - CAUSES_NAMED);
-        causes.splice(CAUSES_NAMED.., [more]);
-    }
-    causes.join("; ")
+/// Whether the status shows that the instance may have children.
+pub fn was_walked(instance: &Object) -> bool {
+    instance.find_condition(RESOURCES_READY).is_some()
+        || matches!(Phase::of(instance), Some(Phase::Active | Phase::InProgress))
 }
 
+#[derive(Default, Serialize, Deserialize)]
+#[serde(transparent)]
 pub struct Status {
-    pub fields: Map<String, Value>,
+    /// All that is stored: the author's fields, the state and the conditions.
+    fields: Map<String, Value>,
+    #[serde(skip)]
     pub phase: Phase,
+    #[serde(skip)]
     pub conditions: Vec<Condition>,
     /// Why the state is `ERROR`, which the author's conditions may not show.
+    #[serde(skip)]
     pub faults: Vec<String>,
-    authored: bool,
 }
 
 impl Status {
+    /// The status that follows this one. Without an `evaluation`, the author's part stays as it is.
     /// `authored` says whether the definition has conditions of its own, if that is known.
-    pub fn new(
+    pub fn next(
+        mut self,
         instance: &Object,
-        mut obstacle: Option<Obstacle>,
+        mut cause: Option<(Reason, String)>,
         mut evaluation: Option<Evaluation>,
         authored: Option<bool>,
     ) -> Self {
-        let mut fields = instance["status"].as_object().cloned().unwrap_or_default();
-        if let Some(projected) =
-            evaluation.as_mut().map(|known| known.status_after(&instance["status"]))
-        {
+        if let Some(evaluation) = &mut evaluation {
+            let projected = evaluation.status_after(&self.fields.clone().into());
             if projected.errors.is_empty() {
-                fields = projected.fields;
-            } else if !matches!(obstacle, Some(Obstacle::Failed(_))) {
+                self.fields = projected.fields;
+            } else if !cause.as_ref().is_some_and(|(reason, _)| reason.is_failure()) {
                 let errors = projected.errors.iter().map(ToString::to_string);
-                obstacle = Some(Obstacle::Failed(summarize(errors.collect())));
+                cause = Some((Reason::ExpressionFailed, summarize(errors.collect())));
             }
         }
-        let mut status = Self {
-            fields,
-            phase: phase(instance, obstacle.as_ref()),
-            conditions: built_in(instance, obstacle.as_ref()),
-            faults: if let Some(Obstacle::Failed(why)) = &obstacle {
-                vec![why.clone()]
-            } else {
-                Vec::new()
-            },
-            authored: false,
-        };
+        self.phase = phase(instance, cause.as_ref().map(|(reason, _)| *reason));
+        self.conditions = built_in(instance, cause.as_ref());
+        self.faults.extend(cause.and_then(|(reason, why)| reason.is_failure().then_some(why)));
         let previous = previous_conditions(instance);
-        let looks_authored =
-            || !previous.is_empty() && previous.iter().all(|c| c.r#type != MANAGED);
-        if authored.unwrap_or_else(looks_authored) {
-            status.authored = true;
-            status.use_authors_conditions(instance, evaluation, &previous);
+        let authored = authored.unwrap_or_else(|| {
+            !previous.is_empty() && previous.iter().all(|c| c.r#type != MANAGED)
+        });
+        if authored {
+            self.use_authors_conditions(instance, evaluation, &previous);
         }
-        status
+        let conditions = self.conditions.iter().map(|condition| {
+            let mut condition = json!(condition);
+            // As in kro, a reason or message that the author did not give is absent.
+            if authored && let Some(fields) = condition.as_object_mut() {
+                fields.retain(|_, value| *value != "");
+            }
+            condition
+        });
+        self.fields.insert("state".to_owned(), self.phase.as_str().into());
+        self.fields.insert("conditions".to_owned(), conditions.collect());
+        self
     }
 
     fn use_authors_conditions(
@@ -189,7 +139,7 @@ impl Status {
             let is_ours = |c: &&graph_compiler::Condition| {
                 c.r#type == RESOURCES_READY
                     && c.reason == NOT_READY
-                    && instance["status"]["state"] == "ERROR"
+                    && Phase::of(instance) == Some(Phase::Error)
             };
             let theirs: Vec<_> = previous.iter().filter(|c| !is_ours(c)).cloned().collect();
             let authored = evaluation.conditions(&built_in, &theirs);
@@ -218,64 +168,51 @@ impl Status {
         self.conditions = conditions.into_vec();
     }
 
-    pub fn to_value(&self) -> Value {
-        let mut fields = self.fields.clone();
-        fields.insert("state".to_owned(), self.phase.as_str().into());
-        let conditions = self.conditions.iter().map(|condition| {
-            let mut condition = json!(condition);
-            // As in kro, a reason or message that the author did not give is absent.
-            if self.authored
-                && let Some(fields) = condition.as_object_mut()
-            {
-                fields.retain(|_, value| *value != "");
-            }
-            condition
-        });
-        fields.insert("conditions".to_owned(), conditions.collect());
-        Value::Object(fields)
+    /// An Event for each condition whose status differs from the one that `instance` shows.
+    pub fn transitions(&self, instance: &Object) -> Vec<(Level, &str, String)> {
+        let previous = previous_conditions(instance);
+        let events =
+            self.conditions.iter().filter_map(|Condition { type_, status, reason, .. }| {
+                let old = previous.iter().find(|old| old.r#type == *type_);
+                let old = old.map_or("none", |old| &old.status);
+                let level =
+                    if status == Truth::True.as_str() { Level::Normal } else { Level::Warning };
+                (old != status)
+                    .then(|| (level, type_.as_str(), format!("{old} -> {status}: {reason}")))
+            });
+        events.collect()
     }
 }
 
-pub fn previous_conditions(instance: &Object) -> Vec<graph_compiler::Condition> {
-    Vec::deserialize(&instance["status"]["conditions"]).unwrap_or_default()
-}
-
-fn phase(instance: &Object, obstacle: Option<&Obstacle>) -> Phase {
-    match obstacle {
+fn phase(instance: &Object, reason: Option<Reason>) -> Phase {
+    match reason {
         None => Phase::Active,
-        Some(Obstacle::Unmanaged(_) | Obstacle::Unresolved(_) | Obstacle::Failed(_)) => {
-            Phase::Error
-        }
-        Some(Obstacle::Waiting(_) | Obstacle::ChildDeleting(_)) => Phase::InProgress,
-        Some(Obstacle::Suspended) => Phase::of(instance).unwrap_or(Phase::InProgress),
-        Some(Obstacle::UnderDeletion(_)) => Phase::Deleting,
+        Some(Reason::NotReady | Reason::ResourceDeleting) => Phase::InProgress,
+        Some(Reason::Suspended) => Phase::of(instance).unwrap_or(Phase::InProgress),
+        Some(Reason::UnderDeletion) => Phase::Deleting,
+        Some(
+            Reason::Unmanaged | Reason::NoGraph | Reason::ExpressionFailed | Reason::ResourceFailed,
+        ) => Phase::Error,
     }
 }
 
-fn built_in(instance: &Object, obstacle: Option<&Obstacle>) -> Vec<Condition> {
+fn built_in(instance: &Object, cause: Option<&(Reason, String)>) -> Vec<Condition> {
     use Truth::{False, True, Unknown};
 
+    let why = cause.map_or("every resource is ready", |(_, why)| why);
     let managed = Some((True, "Managed", "the instance has its finalizer and labels"));
     let resolved = Some((True, "Resolved", "the newest revision of the definition is in use"));
-    let resources = |truth, reason, message| [managed, resolved, Some((truth, reason, message))];
-    let verdicts = match obstacle {
-        None => resources(True, "AllResourcesReady", "every resource is ready"),
-        Some(Obstacle::Unmanaged(why)) => {
-            [Some((False, "ManagementFailed", why.as_str())), None, None]
+    let resources = |truth, reason| [managed, resolved, Some((truth, reason, why))];
+    let verdicts = match cause.map(|(reason, _)| reason) {
+        None => resources(True, "AllResourcesReady"),
+        Some(Reason::Unmanaged) => [Some((False, "ManagementFailed", why)), None, None],
+        Some(Reason::NoGraph) => [None, Some((False, "ResolutionFailed", why)), None],
+        Some(Reason::Suspended) => resources(False, "ReconciliationSuspended"),
+        Some(Reason::ExpressionFailed | Reason::ResourceFailed | Reason::NotReady) => {
+            resources(False, NOT_READY)
         }
-        Some(Obstacle::Unresolved(why)) => {
-            [None, Some((False, "ResolutionFailed", why.as_str())), None]
-        }
-        Some(Obstacle::Suspended) => resources(
-            False,
-            "ReconciliationSuspended",
-            "annotation kro.run/reconcile suspends reconciliation",
-        ),
-        Some(Obstacle::Failed(why) | Obstacle::Waiting(why)) => resources(False, NOT_READY, why),
-        Some(Obstacle::ChildDeleting(why)) => resources(False, "ResourceDeleting", why),
-        Some(Obstacle::UnderDeletion(why)) => {
-            [None, None, Some((Unknown, "UnderDeletion", why.as_str()))]
-        }
+        Some(Reason::ResourceDeleting) => resources(False, "ResourceDeleting"),
+        Some(Reason::UnderDeletion) => [None, None, Some((Unknown, "UnderDeletion", why))],
     };
     let mut conditions = Conditions::of(instance);
     for (kind, verdict) in [MANAGED, RESOLVED, RESOURCES_READY].into_iter().zip(verdicts) {
@@ -287,4 +224,26 @@ fn built_in(instance: &Object, obstacle: Option<&Obstacle>) -> Vec<Condition> {
     }
     conditions.summarize("Ready", "Ready");
     conditions.into_vec()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_reason_has_its_state_and_without_a_walk_the_authors_fields_stay() {
+        let instance = Object::new(json!({"status": {"state": "ACTIVE", "url": "kept"}}));
+        for (reason, state, ready) in [
+            (Reason::Unmanaged, "ERROR", "ManagementFailed"),
+            (Reason::NoGraph, "ERROR", "ResolutionFailed"),
+            (Reason::Suspended, "ACTIVE", "ReconciliationSuspended"),
+            (Reason::ResourceFailed, "ERROR", "NotReady"),
+            (Reason::ResourceDeleting, "IN_PROGRESS", "ResourceDeleting"),
+        ] {
+            let stored: Status = instance.status().unwrap();
+            let new = json!(stored.next(&instance, Some((reason, "why".into())), None, None));
+            let found = [&new["state"], &new["conditions"][3]["reason"], &new["url"]];
+            assert_eq!(found, [state, ready, "kept"]);
+        }
+    }
 }

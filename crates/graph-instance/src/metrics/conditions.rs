@@ -12,8 +12,6 @@ use parking_lot::Mutex;
 use reconcile_core::object::Key;
 
 /// One instance's conditions. Dropping it ends their series.
-pub type Exported = Arc<Snapshot>;
-
 pub struct Snapshot {
     gvr: Arc<str>,
     key: Key,
@@ -38,7 +36,7 @@ impl Ages {
         Ok(ages)
     }
 
-    pub fn export(&self, gvr: Arc<str>, key: Key, conditions: Vec<Condition>) -> Exported {
+    pub fn export(&self, gvr: Arc<str>, key: Key, conditions: Vec<Condition>) -> Arc<Snapshot> {
         let snapshot = Arc::new(Snapshot { gvr, key, conditions });
         let mut snapshots = self.snapshots.lock();
         // Sweeping before each growth keeps the list bounded even if nobody scrapes.
@@ -60,13 +58,8 @@ impl Collector for Ages {
     fn collect(&self) -> Vec<MetricFamily> {
         let now = jiff::Timestamp::now();
         let snapshots = self.snapshots.lock();
-        for Snapshot { gvr, key, conditions } in snapshots
-            .iter()
-            .filter_map(Weak::upgrade)
-            .collect::<Vec<Exported>>()
-            .iter()
-            .map(Arc::as_ref)
-        {
+        for snapshot in snapshots.iter().filter_map(Weak::upgrade) {
+            let Snapshot { gvr, key, conditions } = &*snapshot;
             for Condition { type_, status, reason, last_transition_time, .. } in conditions {
                 let namespace = key.namespace().unwrap_or_default();
                 self.gauges

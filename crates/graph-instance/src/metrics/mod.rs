@@ -1,6 +1,6 @@
 //! kro's metrics that describe behaviour. A series goes when what it describes does.
 
-pub mod conditions;
+mod conditions;
 
 use std::{sync::Arc, time::Duration};
 
@@ -114,10 +114,9 @@ impl Metrics {
         self.build_errors.with_label_values(&[name]).inc_by(u64::from(!valid));
     }
 
-    pub fn definition_state(&self, name: &str, from: Option<&str>, to: &str) {
-        if from != Some(to) {
-            let from =
-                from.filter(|from| ["Active", "Inactive"].contains(from)).unwrap_or_default();
+    pub fn definition_state(&self, name: &str, from: &str, to: &str) {
+        if from != to {
+            let from = if ["Active", "Inactive"].contains(&from) { from } else { "" };
             self.definition_states.with_label_values(&[name, from, to]).inc();
         }
     }
@@ -180,7 +179,7 @@ impl KindMetrics {
     }
 
     /// Exports how long each condition has had its status, for as long as the result is kept.
-    pub fn conditions(&self, key: Key, conditions: Vec<Condition>) -> conditions::Exported {
+    pub fn conditions(&self, key: Key, conditions: Vec<Condition>) -> Arc<conditions::Snapshot> {
         self.series.conditions.export(Arc::clone(&self.gvr), key, conditions)
     }
 }

@@ -5,27 +5,29 @@
 mod served;
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{HashMap, HashSet},
     sync::Arc,
     time::Duration,
 };
 
 use futures::{StreamExt, stream};
-use operator_shell::Shell;
+use operator_shell::{Scope, Shell};
 use parking_lot::Mutex;
 use reconcile_core::{
-    object::{ApiError, GroupKind, Kind, Object},
-    pace::{Priority, Queue},
+    driver::{BoxError, Kinds},
+    object::{ApiError, Key, Kind, Object},
+    pace::{Backoff, Priority},
 };
 
-pub use served::{InstanceKey, Mandate, Release, Served};
-
+pub use self::served::{CompiledRevision, DesiredRevision, Served};
+use self::served::{GeneratedKind, established_kind, switch};
 use crate::{
-    compiler::Compiler,
-    kinds::ResolveError,
+    compiler::{Compiler, Program},
+    flags::Flags,
+    kinds::{KindResolver, ResolveError},
     metrics::Metrics,
-    names::label_value,
-    sources::{Sources, Wake, declares, newest_revision, revision_number},
+    names::{label_value, manager},
+    sources::{Sources, declares, newest_revision, revision_number},
 };
 
 const CONCURRENCY: usize = 4;
@@ -42,59 +44,52 @@ pub enum Health {
 
 pub struct Serving {
     shell: Shell,
-    sources: Arc<Sources>,
-    compiler: Arc<Compiler>,
-    wake: Wake,
-    instances: Queue<InstanceKey>,
-    metrics: Arc<Metrics>,
+    pub sources: Sources,
+    pub compiler: Arc<Compiler>,
+    pub metrics: Arc<Metrics>,
     /// By CRD name.
-    served: Mutex<HashMap<Arc<str>, Arc<Served>>>,
-    /// By definition name.
+    pub kinds: Kinds<GeneratedKind>,
+    /// By definition name. It is also held while `kinds` change, as a CRD can change hands.
     health: Mutex<HashMap<String, Health>>,
 }
 
 impl Serving {
-    pub fn new(
-        shell: Shell,
-        sources: Arc<Sources>,
-        compiler: Arc<Compiler>,
-        wake: Wake,
-        instances: Queue<InstanceKey>,
-        metrics: Arc<Metrics>,
-    ) -> Self {
-        let (served, health) = (Mutex::default(), Mutex::default());
-        Self { shell, sources, compiler, wake, instances, metrics, served, health }
+    pub fn new(shell: &Shell, flags: &Flags, metrics: Arc<Metrics>) -> Self {
+        let (resolver, options) =
+            (KindResolver::new(shell.client()), flags.compiler_options(shell));
+        Self {
+            shell: shell.clone(),
+            sources: Sources::new(&shell.client_for(Scope::Cluster)),
+            compiler: Arc::new(Compiler::new(resolver, options, Arc::clone(&metrics))),
+            metrics,
+            kinds: Kinds::new(Backoff::new(flags.first_retry, flags.longest_retry)),
+            health: Mutex::default(),
+        }
     }
 
-    pub fn served(&self, crd: &str) -> Option<Arc<Served>> {
-        self.served.lock().get(crd).cloned()
+    /// Whether the server still has `revision`, which a restore of etcd can take back.
+    pub async fn is_current(&self, revision: &CompiledRevision) -> Result<bool, ApiError> {
+        let live = self.sources.revisions.objects().get_live(&revision.source.0).await?;
+        Ok(live.is_some_and(|live| live.uid() == revision.source.1))
     }
 
-    /// Whether the server still has the revision of `release`, which a restore of etcd can take back.
-    pub async fn is_current(&self, release: &Release) -> Result<bool, ApiError> {
-        let live = self.sources.revisions.objects().get_live(&release.source.key()).await?;
-        Ok(live.is_some_and(|live| live.uid() == release.source.uid()))
+    /// The nodes of `program` whose objects are, or lead to, instances of `served`.
+    pub fn recursive_nodes(&self, program: &Program, served: &Served) -> Vec<usize> {
+        let recursive = program.templates().filter(|(_, kind)| self.leads_to(kind, served));
+        recursive.map(|(index, _)| index).collect()
     }
 
-    /// The kinds that any kept revision of the definition of `served` has templates for.
-    pub fn templated_kinds(&self, served: &Served) -> BTreeSet<GroupKind> {
-        self.sources.templated_kinds(&served.owner)
-    }
-
-    /// Whether objects of `kind` are, or lead to, instances of `served`.
-    pub fn leads_to(&self, kind: &Kind, served: &Served) -> bool {
+    fn leads_to(&self, kind: &Kind, served: &Served) -> bool {
         let (mut seen, mut next) = (HashSet::new(), vec![kind.clone()]);
         while let Some(kind) = next.pop() {
             let crd = format!("{}.{}", kind.plural(), kind.group());
             if crd == *served.name {
                 return true;
             }
-            let mandate =
-                self.served(&crd).filter(|_| seen.insert(crd)).map(|other| other.mandate());
-            if let Some(Release { program, .. }) = mandate.as_ref().and_then(Mandate::release) {
-                let nodes = program.graph.nodes().iter().zip(&program.nodes);
-                let templates = nodes.filter(|(node, _)| !node.is_external());
-                next.extend(templates.map(|(_, facts)| facts.kind.clone()));
+            if let Some(other) = self.kinds.get(&crd).filter(|_| seen.insert(crd))
+                && let DesiredRevision::Compiled(revision) = other.data.desired()
+            {
+                next.extend(revision.program.templates().map(|(_, kind)| kind.clone()));
             }
         }
         false
@@ -106,32 +101,25 @@ impl Serving {
 
     /// Gives every existing CRD one turn. Failures are left to [`run`](Self::run).
     pub async fn warm_up(&self) {
-        let names = stream::iter(self.sources.names_with_crds());
-        names
-            .for_each_concurrent(CONCURRENCY, |name| async move { drop(self.sync(&name).await) })
-            .await;
+        let turn = |name: String| async move { drop(self.sync(&name).await) };
+        stream::iter(self.sources.names_with_crds()).for_each_concurrent(CONCURRENCY, turn).await;
     }
 
     pub async fn run(self: Arc<Self>) {
         let worker = || async {
             loop {
-                let work = self.wake.serving.next().await;
+                let work = self.sources.wake.serving.next().await;
                 let (this, name) = (Arc::clone(&self), work.key().clone());
                 // A task of its own keeps a panic to this one definition.
-                let failure = match tokio::spawn(async move { this.sync(&name).await }).await {
-                    Ok(Ok(None)) => {
-                        work.done();
-                        continue;
+                let synced = tokio::spawn(async move { this.sync(&name).await }).await;
+                match synced.map_err(BoxError::from).and_then(|synced| Ok(synced?)) {
+                    Ok(None) => work.done(),
+                    Ok(Some(delay)) => work.again_after(delay),
+                    Err(error) => {
+                        tracing::warn!(definition = work.key(), %error, "cannot serve; retrying");
+                        work.failed();
                     }
-                    Ok(Ok(Some(delay))) => {
-                        work.again_after(delay);
-                        continue;
-                    }
-                    Ok(Err(error)) => error.to_string(),
-                    Err(panic) => panic.to_string(),
-                };
-                tracing::warn!(definition = work.key(), error = failure, "cannot serve; retrying");
-                work.failed();
+                }
             }
         };
         futures::future::join_all(std::iter::repeat_with(worker).take(CONCURRENCY)).await;
@@ -143,13 +131,14 @@ impl Serving {
         let (mut health, mut again) = (None, None);
         for (crd, served) in self.watch_instances(name) {
             let Some(definition) = definition.as_ref().filter(|found| declares(found, &crd)) else {
-                served.set_mandate(Mandate::FinalizeOnly);
+                // It cannot fail, as nothing is listed.
+                let _ = switch(&self.kinds, &served, DesiredRevision::Absent, &crd).await;
                 continue;
             };
-            let (mandate, lacks_kind) = self.mandate(definition).await?;
+            let (desired, lacks_kind) = self.desired_revision(definition).await?;
             again = lacks_kind.then(|| self.compiler.retry_missing_after());
-            let revision = mandate.release().map(|release| release.revision);
-            let switched = served.switch_to(mandate, &crd).await;
+            let revision = desired.compiled().map(|revision| revision.number);
+            let switched = switch(&self.kinds, &served, desired, &crd).await;
             health = match switched.and(served.cache.synced().await) {
                 Ok(()) => revision.map(Health::Running),
                 Err(error) => {
@@ -168,51 +157,56 @@ impl Serving {
     }
 
     /// Starts and stops watches to match the definition's established CRDs.
-    fn watch_instances(&self, name: &str) -> Vec<(Object, Arc<Served>)> {
-        let owner = label_value(name);
-        let crds = self.sources.crds_of(name);
-        let mut all = self.served.lock();
-        all.retain(|_, served| served.owner != owner || crds.iter().any(|crd| served.is_for(crd)));
+    fn watch_instances(&self, name: &str) -> Vec<(Object, Served)> {
+        let (owner, crds) = (label_value(name), self.sources.crds_of(name));
+        let _turn = self.health.lock();
+        for served in self.kinds.all().into_iter().filter(|served| served.data.owner == owner) {
+            let crd = crds.iter().find(|crd| crd.uid() == served.data.crd_uid);
+            if crd.and_then(established_kind).as_ref() != Some(served.cache.kind()) {
+                self.kinds.withdraw(&served.name);
+            }
+        }
+        let serve = |crd: &Object| {
+            let kind = established_kind(crd)?;
+            let data = GeneratedKind::new(crd, owner.clone(), self.metrics.of_kind(&kind));
+            let watch = self.shell.watch_shard(kind).managed_by(manager::OTHER);
+            Some(self.kinds.serve(crd.name(), watch, data))
+        };
         let mut watched = Vec::new();
         for crd in crds {
-            if all.get(crd.name()).is_none_or(|served| served.owner != owner) {
-                let started = Served::start(&self.shell, &crd, &self.instances, &self.metrics);
-                all.extend(started.map(|served| (Arc::clone(&served.name), Arc::new(served))));
-            }
-            watched.extend(all.get(crd.name()).map(|served| (crd.clone(), Arc::clone(served))));
+            let running = self.kinds.get(crd.name()).filter(|served| served.data.owner == owner);
+            watched.extend(running.or_else(|| serve(&crd)).map(|served| (crd, served)));
         }
-        self.metrics.serving(all.len());
+        self.metrics.serving(self.kinds.all().len());
         watched
     }
 
-    /// What instances should do, and whether installing a kind could change that.
-    async fn mandate(&self, definition: &Object) -> Result<(Mandate, bool), ResolveError> {
+    /// What instances should run, and whether installing a kind could change that.
+    async fn desired_revision(
+        &self,
+        definition: &Object,
+    ) -> Result<(DesiredRevision, bool), ResolveError> {
         let name = definition.name();
         let revisions = self.sources.revisions_of(name);
         let newest =
             newest_revision(definition, &revisions).filter(|r| r.is_controlled_by(definition));
-        let compiled = match newest {
-            Some(found) => {
-                self.compiler.compile(name, found, &found["spec"]["snapshot"]["spec"]).await?
-            }
-            None => self.compiler.compile(name, definition, &definition["spec"]).await?,
-        };
+        let compiled = self.compiler.compile(name, newest.unwrap_or(definition)).await?;
         Ok(match (compiled, newest) {
             (Ok(program), Some(revision)) => {
-                let release = Release {
+                let compiled = CompiledRevision {
                     program,
-                    revision: revision_number(revision),
-                    source: revision.metadata_only(),
+                    number: revision_number(revision),
+                    source: (revision.key(), revision.uid().to_owned()),
                     definition_name: label_value(name),
                     definition_uid: definition.uid().to_owned(),
                 };
-                (Mandate::Run(Arc::new(release)), false)
+                (DesiredRevision::Compiled(Arc::new(compiled)), false)
             }
-            (Ok(_), None) => (Mandate::FinalizeOnly, false),
+            (Ok(_), None) => (DesiredRevision::Absent, false),
             (Err(rejection), _) => {
                 let message =
                     format!("ResourceGraphDefinition {name} has no usable revision: {rejection}");
-                (Mandate::Fail(message), rejection.lacks_kind)
+                (DesiredRevision::Invalid(message), rejection.lacks_kind)
             }
         })
     }
@@ -223,7 +217,7 @@ impl Serving {
             None => self.health.lock().remove(name),
         };
         if before.as_ref() != health {
-            self.wake.definitions.add(name.to_owned(), Priority::Fresh);
+            self.sources.wake.handle.wake(Key::new(None, name), Priority::Fresh);
         }
     }
 }

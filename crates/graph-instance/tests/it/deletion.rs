@@ -217,6 +217,23 @@ async fn with_crd_deletion_allowed_everything_goes_with_the_definition() {
 }
 
 #[tokio::test]
+async fn a_definition_deleted_with_orphaning_keeps_its_crd_even_if_crd_deletion_is_allowed() {
+    let world = World::dedicated(&["--allow-crd-deletion"]).await;
+    world.define("Simple", ONE_CHILD).await;
+    world.converged("Simple", json!({})).await;
+    world.cluster.restart_controller_manager();
+
+    let (name, mark) = (world.definition_name("Simple"), world.settle().await);
+    let definitions = Scope::api(&world, KRO, DEFINITION).await;
+    definitions.delete(&name, &DeleteParams::orphan()).await.unwrap();
+    world.wait_until_gone(KRO, DEFINITION, &name).await;
+    assert!(world.writes(mark).await.iter().all(|write| write.verb != "delete"));
+    let crd = world.get(CRD.0, CRD.1, &format!("simples.{}", world.group)).await;
+    assert!(crd["metadata"]["deletionTimestamp"].is_null());
+    assert_eq!(world.children("v1", "ConfigMap").await, ["settings"]);
+}
+
+#[tokio::test]
 async fn a_terminating_stranger_with_a_childs_name_is_waited_for_too() {
     let world = World::shared().await;
     let metadata = json!({"name": "settings", "finalizers": ["example.com/slow"]});
