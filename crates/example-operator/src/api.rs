@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use reconcile_core::driver;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -18,9 +18,8 @@ pub struct Spec {
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
-    pub conditions: Vec<Condition>,
     pub pages: Vec<String>,
     pub page_count: usize,
-    pub receipts: String,
-    pub external: String,
+    #[serde(flatten)]
+    pub common: driver::Status,
 }

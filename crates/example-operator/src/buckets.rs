@@ -12,7 +12,8 @@ pub struct Buckets {
 }
 
 impl Buckets {
-    pub fn create(&self, id: &str, token: &[u8]) -> Attempt<String, io::Error> {
+    #[expect(clippy::unused_async, reason = "a real cloud's call would wait")]
+    pub async fn create(&self, id: &str, token: &[u8]) -> Attempt<String, io::Error> {
         let written = self.path(id).and_then(|path| fs::write(path, token));
         written.map_or_else(Attempt::Unknown, |()| Attempt::Done(id.to_owned()))
     }

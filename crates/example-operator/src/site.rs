@@ -1,112 +1,45 @@
 //! One pass over one Site.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use operator_shell::{Laws, Next};
-use reconcile_core::apply::{Applier, Outcome, Receipts};
-use reconcile_core::external::{self, AnnotationLedger};
-use reconcile_core::object::{Key, Object, Objects};
-use reconcile_core::prune::{ApplySet, Desired};
-use reconcile_core::status::{Bounded, Conditions, Truth};
-use reconcile_core::{finalize, pace::LoopGuard, watch::Cache};
-use serde_json::json;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::ResourceExt;
+use reconcile_core::driver::{Next, Pass, Reconciler, Stop};
+use reconcile_core::status::Bounded;
 
-use crate::api::{Site, Spec, Status};
+use crate::api::{Site, Status};
 use crate::buckets::Buckets;
 
-pub const MANAGER: &str = "example.com/site";
-const FINALIZER: &str = "example.com/bucket";
+pub struct Sites(pub Buckets);
 
-type Ledger = AnnotationLedger<String, String>;
+impl Reconciler for Sites {
+    type Kind = Site;
+    type Status = Status;
+    type Reason = &'static str;
+    type State = ();
 
-pub struct Sites {
-    pub cache: Cache,
-    pub pages: Cache,
-    pub secrets: Objects,
-    pub applier: Applier,
-    pub guard: LoopGuard,
-    pub laws: Laws,
-    pub buckets: Buckets,
-}
-
-impl Sites {
-    pub async fn reconcile(self: Arc<Self>, key: Key) -> Result<Next> {
-        let Some(site) = self.cache.get(&key) else { return Ok(Next::Done) };
-        let mut status = serde_json::from_value(site["status"].clone()).unwrap_or_default();
-        let result = self.converge(&site, &mut status).await;
-        let mut conditions = Conditions::of(&site);
-        match &result {
-            Ok(Next::Done) => return result,
-            Ok(_) => conditions.set("Ready", Truth::True, "Published", ""),
-            Err(error) => conditions.set("Ready", Truth::False, "Failed", &format!("{error:#}")),
+    async fn apply(&self, site: Site, pass: &mut Pass<Self>) -> Result<Next, Stop<Self::Reason>> {
+        if pass.external(&self.0).refresh().await?.is_none() {
+            let secret: Secret = pass.require(&site.spec.token_secret).await?;
+            let Some(token) = secret.data.unwrap_or_default().remove("token") else {
+                return Err(Stop::Stalled("NoToken", "the Secret has no key `token`".into()));
+            };
+            let id = site.uid().unwrap_or_default();
+            pass.external(&self.0).create(id.clone(), self.0.create(&id, &token.0)).await?;
         }
-        status.conditions = conditions.into_vec();
-        self.laws.report(&self.cache.objects(), &site, json!(status)).await?;
-        result
-    }
-
-    async fn converge(&self, site: &Object, status: &mut Status) -> Result<Next> {
-        let Some(site) = finalize::add(&self.cache.objects(), site, FINALIZER).await? else {
-            return self.tear_down(site).await;
-        };
-        let spec = site.to_typed::<Site>()?.spec;
-        let mut ledger = Ledger::load(&self.cache.objects(), &site)?;
-        let kept = self.keep_bucket(&site, &spec, &mut ledger).await;
-        ledger.text().clone_into(&mut status.external);
-        kept?;
-        self.publish(&site, spec, status).await?;
+        for (name, text) in &site.spec.pages {
+            let data = Some([("text".to_owned(), text.clone())].into());
+            let mut page = ConfigMap { data, ..ConfigMap::default() };
+            page.metadata.name = Some(format!("{}-{name}", site.name_any()));
+            pass.apply(&page).await?;
+        }
+        let Bounded { items, total, .. } = Bounded::smallest(site.spec.pages.into_keys(), 10);
+        (pass.status.pages, pass.status.page_count) = (items, total);
+        // No watch says when a bucket goes.
         Ok(Next::RequeueAfter(Duration::from_mins(10)))
     }
 
-    async fn keep_bucket(&self, site: &Object, spec: &Spec, ledger: &mut Ledger) -> Result<()> {
-        external::recover(ledger, &self.buckets).await?;
-        if !external::refresh(ledger, &self.buckets).await? {
-            let secret = self.secrets.get(&site.sibling(&spec.token_secret)).await?;
-            let token = secret.and_then(|secret| secret.secret_entry("token"));
-            let token = token.context("spec.tokenSecret must name a Secret with a token")?;
-            let create = async { self.buckets.create(site.uid(), &token) };
-            external::create(ledger, site.uid().to_owned(), create).await?;
-        }
-        Ok(())
-    }
-
-    async fn tear_down(&self, site: &Object) -> Result<Next> {
-        let sites = self.cache.objects();
-        let Some(site) = finalize::confirm(&sites, site).await? else { return Ok(Next::Done) };
-        if site.has_finalizer(FINALIZER) && !finalize::orphans_dependents(&sites, &site).await? {
-            let mut ledger = Ledger::load(&sites, &site)?;
-            external::recover(&mut ledger, &self.buckets).await?;
-            external::tear_down(&mut ledger, &self.buckets).await?;
-        }
-        finalize::remove(&sites, &site, FINALIZER).await?;
-        Ok(Next::Done)
-    }
-
-    async fn publish(&self, site: &Object, spec: Spec, status: &mut Status) -> Result<()> {
-        let (set, pages) = (ApplySet::of(site, MANAGER), self.pages.objects());
-        let known = Receipts::parse(&status.receipts);
-        let (mut receipts, mut wanted) = (Receipts::default(), Vec::new());
-        for (page, text) in &spec.pages {
-            let name = format!("{}-{page}", site.name());
-            let manifest = json!({"metadata": {"name": name}, "data": {"text": text}});
-            let apply = self.applier.apply(&pages, manifest).controlled_by(site).member_of(&set);
-            let applied = apply.unless(&known).guarded_by(&self.guard).send().await?;
-            self.laws.applied(&applied);
-            if let Some(fight) = applied.fight {
-                bail!("{fight}");
-            }
-            ensure!(applied.outcome != Outcome::Terminating, "ConfigMap {name} is being deleted");
-            receipts.extend(applied.receipt);
-            wanted.extend(applied.object);
-        }
-        for stale in set.unwanted(self.pages.indexed(set.id()), &Desired::complete(&wanted)) {
-            let live = self.cache.objects().get_live(&site.key()).await?;
-            ensure!(live.is_some_and(|live| live["spec"] == site["spec"]), "the Site has changed");
-            self.laws.pruned(set.remove(&pages, &stale).await?);
-        }
-        let Bounded { items, total, .. } = Bounded::smallest(spec.pages.into_keys(), 10);
-        (status.pages, status.page_count, status.receipts) = (items, total, receipts.to_string());
-        Ok(())
+    async fn clean_up(&self, pass: &mut Pass<Self>) -> Result<(), Stop<Self::Reason>> {
+        Ok(pass.external(&self.0).delete().await?)
     }
 }

@@ -8,6 +8,7 @@
 //! ```
 
 mod client;
+mod controller;
 mod election;
 mod error;
 mod fingerprint_key;
@@ -20,6 +21,7 @@ mod server;
 mod shard;
 mod shell;
 mod telemetry;
+#[cfg(feature = "webhook")]
 pub mod webhook;
 mod worker;
 
@@ -30,9 +32,10 @@ pub use metrics::Laws;
 pub use operator::{NoFlags, Operator};
 pub use prometheus;
 pub use readiness::ReadinessGate;
+pub use reconcile_core::driver::Next;
 pub use shard::Shard;
 pub use shell::Shell;
-pub use worker::{Next, Worker};
+pub use worker::Worker;
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

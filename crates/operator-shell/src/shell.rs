@@ -4,7 +4,7 @@ use std::{fmt, hash::Hash, net::SocketAddr, sync::Arc};
 
 use kube::Client;
 use prometheus::Registry;
-use reconcile_core::{fingerprint, object::Kind, pace::Queue, watch::Watch};
+use reconcile_core::{driver::Watches, fingerprint, object::Kind, pace::Queue, watch::Watch};
 use tokio::sync::OnceCell;
 use tokio_util::{
     sync::CancellationToken,
@@ -34,6 +34,8 @@ struct Inner {
     shard_client: Client,
     cluster_client: Client,
     unfenced_client: Client,
+    shard_watches: Watches,
+    cluster_watches: Watches,
     elections: Elections,
     readiness: Readiness,
     registry: Registry,
@@ -68,12 +70,16 @@ impl Shell {
         .await?;
         tracing::info!(version, namespace = unlimited.default_namespace(), %shard, "starting {name}");
         let elections = Elections::start(&flags.election, &shard, unlimited, &registry)?;
+        let [shard_client, cluster_client] =
+            [Scope::Shard, Scope::Cluster].map(|scope| stack.fenced(elections.leadership(scope)));
         Ok(Self(Arc::new(Inner {
             name,
             gates,
+            shard_watches: Watches::new(shard_client.clone(), shard.namespaces(), None),
+            cluster_watches: Watches::new(cluster_client.clone(), &[], None),
             shard,
-            shard_client: stack.fenced(elections.leadership(Scope::Shard)),
-            cluster_client: stack.fenced(elections.leadership(Scope::Cluster)),
+            shard_client,
+            cluster_client,
             unfenced_client: stack.unfenced(),
             worker_metrics: WorkerMetrics::new(&registry)?,
             law_metrics: Arc::new(LawMetrics::new(&registry)?),
@@ -220,6 +226,13 @@ impl Shell {
     pub async fn stop(&self) {
         self.request_shutdown();
         self.0.elections.resign().await;
+    }
+
+    pub(crate) fn watches(&self, scope: Scope) -> &Watches {
+        match scope {
+            Scope::Shard => &self.0.shard_watches,
+            Scope::Cluster => &self.0.cluster_watches,
+        }
     }
 
     pub(crate) fn worker_metrics(&self) -> &WorkerMetrics {

@@ -2,7 +2,7 @@
 
 mod metrics;
 
-use std::{fmt::Display, hash::Hash, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{fmt::Display, hash::Hash, panic::AssertUnwindSafe, sync::Arc};
 
 use futures::FutureExt;
 pub(crate) use metrics::WorkerMetrics;
@@ -15,25 +15,9 @@ use tokio::task::JoinSet;
 use tracing::{Instrument, Span, field::Empty};
 
 use crate::{
-    Scope, Shell, Term,
+    Next, Scope, Shell, Term,
     error::{BoxError, Chain},
 };
-
-/// What a successful reconcile asks for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Next {
-    /// Nothing, until the key is added again.
-    Done,
-    /// Another reconcile after this long, or sooner if the key is added.
-    RequeueAfter(Duration),
-}
-
-impl From<Option<Duration>> for Next {
-    fn from(delay: Option<Duration>) -> Self {
-        delay.map_or(Self::Done, Self::RequeueAfter)
-    }
-}
 
 /// Reconciles the keys of one queue. Made by [`Shell::worker`].
 #[must_use = "a worker does nothing until it is run"]

@@ -113,11 +113,23 @@ pub async fn add(
 /// # Errors
 /// If a request fails, or five attempts in a row conflict.
 pub async fn remove(objects: &Objects, object: &Object, finalizer: &str) -> Result<(), ApiError> {
-    let wanted = |current: &Object| {
-        let others = current.finalizers().filter(|name| *name != finalizer).map(str::to_owned);
-        current.has_finalizer(finalizer).then(|| others.collect())
-    };
+    edit(objects, object, |current| without(current, finalizer)).await.map(drop)
+}
+
+/// Like [`remove`], but the finalizer stays if the deletion turns out to have been undone.
+pub(crate) async fn release(
+    objects: &Objects,
+    object: &Object,
+    name: &str,
+) -> Result<(), ApiError> {
+    let wanted = |current: &Object| without(current, name).filter(|_| current.is_terminating());
     edit(objects, object, wanted).await.map(drop)
+}
+
+/// Its other finalizers, if it has this one.
+fn without(object: &Object, finalizer: &str) -> Option<Vec<String>> {
+    let others = object.finalizers().filter(|name| *name != finalizer).map(str::to_owned);
+    object.has_finalizer(finalizer).then(|| others.collect())
 }
 
 async fn edit(

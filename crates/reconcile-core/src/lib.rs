@@ -2,6 +2,7 @@
 //!
 //! | Module | What it gives |
 //! |---|---|
+//! | [`driver`] | A controller that keeps the laws for its author. It stands on all the rest |
 //! | [`object`] | Objects of any kind, typed or not, and requests for them |
 //! | [`watch`] | Compact caches that read their own writes |
 //! | [`apply`] | Server-side apply that sends nothing when nothing would change |
@@ -14,10 +15,11 @@
 //! | [`fingerprint`] | Stable digests of named inputs, and names made from them |
 //! | [`history`] | Retention by count and age |
 //!
-//! Each can be used alone, with a plain [`kube::Client`], and reports what it did as data. Choose
+//! Each of the rest can be used alone, with a plain [`kube::Client`], and reports what it did as data. Choose
 //! a `k8s-openapi` version feature in your binary.
 
 pub mod apply;
+pub mod driver;
 pub mod events;
 pub mod external;
 pub mod finalize;

@@ -5,7 +5,7 @@ use std::{collections::HashSet, fmt, sync::Arc};
 use parking_lot::Mutex;
 use prometheus::{HistogramVec, IntCounterVec, Registry};
 use reconcile_core::{
-    apply,
+    apply, driver,
     object::{Object, Objects},
     pace::Fight,
     prune, status,
@@ -152,6 +152,24 @@ impl Laws {
             }
             count(if managers.contains(rival) { rival } else { "other" });
         }
+    }
+}
+
+impl driver::Metrics for Laws {
+    fn applied(&self, applied: &apply::Applied) {
+        self.applied(applied);
+    }
+
+    fn reported(&self, outcome: status::Outcome) {
+        self.status(outcome);
+    }
+
+    fn pruned(&self, outcome: prune::Outcome) {
+        self.pruned(outcome);
+    }
+
+    fn slowed(&self, fight: &Fight) {
+        self.slowed(fight);
     }
 }
 

@@ -9,6 +9,7 @@
 
 mod client;
 mod credentials;
+mod driver;
 mod election;
 mod fingerprint_key;
 mod metrics;

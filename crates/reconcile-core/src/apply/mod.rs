@@ -154,6 +154,21 @@ impl Applier {
                 && !managed::applied_by(object, &self.manager).is_null())
     }
 
+    /// Like [`apply`](Self::apply), for a typed resource.
+    ///
+    /// # Errors
+    /// If it cannot be written as JSON.
+    pub fn apply_typed<'a>(
+        &'a self,
+        objects: &'a Objects,
+        resource: &impl serde::Serialize,
+    ) -> Result<Apply<'a>, Error> {
+        let subject = objects.kind().to_string();
+        let invalid =
+            |error: serde_json::Error| Error::Invalid { subject, fault: error.to_string() };
+        Ok(self.apply(objects, serde_json::to_value(resource).map_err(invalid)?))
+    }
+
     /// Prepares to apply `manifest`, which needs a name, and a namespace if its kind has them.
     pub fn apply<'a>(&'a self, objects: &'a Objects, manifest: Value) -> Apply<'a> {
         Apply {

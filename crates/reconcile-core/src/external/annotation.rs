@@ -67,6 +67,11 @@ impl<S, I> AnnotationLedger<S, I> {
     pub fn text(&self) -> &str {
         &self.text
     }
+
+    /// The owner, as the last save left it.
+    pub(crate) fn owner(&self) -> &Object {
+        &self.owner
+    }
 }
 
 /// The owner's latest record and its text, or the place that is damaged.

@@ -20,6 +20,11 @@ impl GroupKind {
         Self(if group.is_empty() { kind.into() } else { format!("{kind}.{group}").into() })
     }
 
+    /// The kind that a manifest or a reference gives as `apiVersion` and `kind`.
+    pub fn of_api_version(api_version: &str, kind: &str) -> Self {
+        Self::new(api_version.split_once('/').map_or("", |(group, _)| group), kind)
+    }
+
     /// The API group; empty for the core group.
     pub fn group(&self) -> &str {
         self.0.split_once('.').map_or("", |(_, group)| group)
@@ -68,6 +73,19 @@ impl Kind {
     /// The kind of a typed resource.
     pub fn of<K: Resource<DynamicType = (), Scope: Scope>>() -> Self {
         Self { resource: Arc::new(ApiResource::erase::<K>(&())), namespaced: K::Scope::NAMESPACED }
+    }
+
+    /// The kind that a CRD stores, whether or not it is served yet.
+    pub fn stored_by(crd: &Value) -> Option<Self> {
+        let spec = &crd["spec"];
+        let version = items(&spec["versions"]).find(|version| version["storage"] == true)?;
+        Some(Self::new(
+            spec["group"].as_str()?,
+            version["name"].as_str()?,
+            spec["names"]["kind"].as_str()?,
+            spec["names"]["plural"].as_str()?,
+            spec["scope"] == "Namespaced",
+        ))
     }
 
     /// Asks the server for a kind, at `version` or else at the best version that serves it.
@@ -170,7 +188,7 @@ async fn document(client: &Client, path: &str, wanted: &GroupKind) -> Result<Val
     let action = || format!("discover {wanted}");
     let request =
         http::Request::get(path).body(Vec::new()).map_err(|e| ApiError::other(action(), &e))?;
-    match client.request(request).await.map_err(|error| ApiError::new(action(), &error)) {
+    match client.request(request).await.map_err(|error| ApiError::from_kube(action(), error)) {
         Err(error) if error.is_not_found() => Ok(Value::Null),
         answer => answer,
     }

@@ -21,6 +21,7 @@ mod objects;
 mod owners;
 pub(crate) mod parse;
 mod refusal;
+mod typed;
 
 use std::{fmt, ops::Deref, sync::Arc};
 
@@ -33,6 +34,7 @@ pub use kind::{GroupKind, Kind, Scope};
 pub use objects::Objects;
 pub(crate) use objects::{Deletion, Patch};
 pub use parse::MAX_DEPTH;
+pub use typed::{Decode, DecodeError};
 
 /// The namespace and name of an object. Keys sort by namespace, then name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -126,8 +128,17 @@ impl Object {
     /// Its kind, without the version.
     pub fn group_kind(&self) -> GroupKind {
         let api_version = self.value["apiVersion"].as_str().unwrap_or_default();
-        let group = api_version.split_once('/').map_or("", |(group, _)| group);
-        GroupKind::new(group, self.value["kind"].as_str().unwrap_or_default())
+        GroupKind::of_api_version(api_version, self.kind_name())
+    }
+
+    /// Its `kind`.
+    pub fn kind_name(&self) -> &str {
+        self.value["kind"].as_str().unwrap_or_default()
+    }
+
+    /// Whether it is a Namespace.
+    pub fn is_namespace(&self) -> bool {
+        self.value["apiVersion"] == "v1" && self.kind_name() == "Namespace"
     }
 
     /// Its namespace and name.

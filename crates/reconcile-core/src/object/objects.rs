@@ -1,7 +1,7 @@
 //! Reads and writes of one kind's objects.
 
 use kube::{
-    Client,
+    Api, Client, Resource,
     api::{
         DeleteParams, GetParams, ListParams, PatchParams, PostParams, Preconditions, VersionMatch,
     },
@@ -9,7 +9,7 @@ use kube::{
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::{ApiError, Key, Kind, Object, parse};
+use super::{ApiError, Key, Kind, Object, Scope, parse};
 use crate::watch::Cache;
 
 const PAGE_SIZE: u32 = 500;
@@ -50,6 +50,17 @@ impl Objects {
     /// Objects that are read from `cache`, and written with `client`.
     pub fn cached(client: Client, cache: &Cache) -> Self {
         Self { cache: Some(cache.clone()), ..Self::new(client, cache.kind().clone()) }
+    }
+
+    /// The objects of a typed resource, always read from the server.
+    pub fn of<K: Resource<DynamicType = (), Scope: Scope>>(client: Client) -> Self {
+        Self::new(client, Kind::of::<K>())
+    }
+
+    /// The same objects, written with another client.
+    #[must_use]
+    pub fn with_client(self, client: Client) -> Self {
+        Self { client, ..self }
     }
 
     /// Sets the field manager of writes other than applies. The default is the user agent's name.
@@ -314,11 +325,18 @@ impl Objects {
 
     async fn send(&self, action: &str, request: Request) -> Result<String, ApiError> {
         let request = request.map_err(|error| ApiError::other(action, &error))?;
-        self.client.request_text(request).await.map_err(|error| ApiError::new(action, &error))
+        self.client.request_text(request).await.map_err(|error| ApiError::from_kube(action, error))
     }
 
     fn action(&self, verb: &str, key: &Key) -> String {
         format!("{verb} {} {key}", self.kind.name())
+    }
+}
+
+/// Each object is addressed by its own key, so the namespace of the `Api` plays no part.
+impl<K: Resource<DynamicType = (), Scope: Scope>> From<Api<K>> for Objects {
+    fn from(api: Api<K>) -> Self {
+        Self::of::<K>(api.into_client())
     }
 }
 

@@ -208,7 +208,7 @@ impl ApplySet {
             owner["uid"] != *self.parent.uid && !self.has_applied_owner(object, owner)
         });
         let holds_parent = object.uid() == self.parent.uid
-            || (is_namespace(object) && self.parent.key.namespace() == Some(object.name()));
+            || (object.is_namespace() && self.parent.key.namespace() == Some(object.name()));
         if claimed || holds_parent || self.outlives_membership(object) {
             Verdict::Release
         } else if object.is_terminating() {
@@ -257,10 +257,6 @@ impl ApplySet {
     ) -> Vec<Object> {
         labelled.into_iter().filter(|object| self.is_unwanted(object, desired)).collect()
     }
-}
-
-fn is_namespace(object: &Object) -> bool {
-    object["apiVersion"] == "v1" && object["kind"] == "Namespace"
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use futures::{StreamExt, stream};
 
-use super::{ApplySet, Member, Outcome, Verdict, is_namespace};
+use super::{ApplySet, Member, Outcome, Verdict};
 use crate::object::{ApiError, Object};
 
 const CONCURRENT_REQUESTS: usize = 16;
@@ -95,7 +95,7 @@ impl ApplySet {
             kept.filter_map(|member| member.object.namespace().map(str::to_owned)).collect();
         let (shelters, rest): (Vec<Member>, Vec<Member>) =
             members.into_iter().partition(|member| {
-                is_namespace(&member.object)
+                member.object.is_namespace()
                     && needed.contains(member.object.name())
                     && self.judge(&member.object) == Verdict::Delete
             });

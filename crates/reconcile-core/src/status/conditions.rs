@@ -44,6 +44,47 @@ impl From<bool> for Truth {
     }
 }
 
+/// A condition that an object shows. A missing text reads as empty.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ConditionRef<'a> {
+    /// Its status.
+    pub status: Truth,
+    /// Its reason.
+    pub reason: &'a str,
+    /// Its message.
+    pub message: &'a str,
+    /// The generation that it is about.
+    pub observed_generation: Option<i64>,
+    /// Its `lastTransitionTime`.
+    pub since: Option<Timestamp>,
+}
+
+impl Object {
+    /// The condition of this type.
+    pub fn find_condition(&self, kind: &str) -> Option<ConditionRef<'_>> {
+        let found = Some(self.condition(kind)).filter(|found| found.is_object())?;
+        let text = |field: &str| found[field].as_str().unwrap_or_default();
+        Some(ConditionRef {
+            status: Truth::parse(text("status")),
+            reason: text("reason"),
+            message: text("message"),
+            observed_generation: found["observedGeneration"].as_i64(),
+            since: text("lastTransitionTime").parse().ok(),
+        })
+    }
+
+    /// The condition of this type, if it is about the object's present generation.
+    pub fn current_condition(&self, kind: &str) -> Option<ConditionRef<'_>> {
+        self.find_condition(kind).filter(|found| found.observed_generation == self.generation())
+    }
+
+    /// Whether the condition of this type is `True`, for whatever generation.
+    pub fn is_true(&self, kind: &str) -> bool {
+        self.condition(kind)["status"] == "True"
+    }
+}
+
 /// The conditions of one pass, in the order in which they are first set.
 ///
 /// It starts empty, so a condition that the pass neither sets nor keeps disappears. One that is
@@ -112,6 +153,11 @@ impl Conditions {
     /// Whether this pass has set or kept the condition as `True`.
     pub fn holds(&self, kind: &str) -> bool {
         self.current.iter().any(|c| c.type_ == kind && c.status == Truth::True.as_str())
+    }
+
+    /// The conditions that this pass has set or kept so far.
+    pub fn current(&self) -> &[Condition] {
+        &self.current
     }
 
     /// The conditions to write.

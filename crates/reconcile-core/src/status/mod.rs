@@ -26,7 +26,7 @@ use serde_json::{Value, json};
 
 pub use bounded::{Bounded, Budget};
 pub(crate) use conditions::shorten;
-pub use conditions::{Conditions, Truth};
+pub use conditions::{ConditionRef, Conditions, Truth};
 
 use crate::{
     json,
@@ -108,6 +108,19 @@ pub async fn write(objects: &Objects, object: &Object, status: Value) -> Result<
             None => Ok(Outcome::Gone),
         },
     }
+}
+
+/// Like [`write()`], for a typed status.
+///
+/// # Errors
+/// Also if it cannot be written as JSON.
+pub async fn write_typed(
+    objects: &Objects,
+    object: &Object,
+    status: &(impl serde::Serialize + Sync),
+) -> Result<Outcome, Error> {
+    let unwritable = |error| ApiError::other(format!("write the status of {object}"), &error);
+    write(objects, object, serde_json::to_value(status).map_err(unwritable)?).await
 }
 
 /// Whether `object` already has this status, so that [`write()`] would send nothing. Ask it before a

@@ -1,14 +1,19 @@
 //! The cache's public face.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use tokio::{sync::watch, task::JoinSet};
 
 use super::{
-    Watch, follow,
+    Change, Watch, follow,
     in_flight::{Flight, InFlight},
     link::Link,
+    listeners::{Listener, Listeners},
     store::{Packed, Store},
     text::Compressor,
 };
@@ -32,6 +37,7 @@ pub(super) struct Partition {
 pub(super) struct Shared {
     pub watch: Watch,
     pub partitions: Vec<Partition>,
+    pub listeners: Arc<Listeners>,
     compressor: Compressor,
 }
 
@@ -55,7 +61,7 @@ impl Shared {
     }
 }
 
-/// A running [`Watch`]. Clones share it, and it stops with the last of them.
+/// The objects that a [`Watch`] reports. Clones share it, and it stops with the last of them.
 ///
 /// It may lag behind the server, but never behind writes made through
 /// [`objects`](Self::objects) or
@@ -63,11 +69,11 @@ impl Shared {
 #[derive(Clone)]
 pub struct Cache {
     shared: Arc<Shared>,
-    _tasks: Arc<JoinSet<()>>,
+    tasks: Arc<OnceLock<JoinSet<()>>>,
 }
 
 impl Cache {
-    pub(super) fn start(watch: Watch) -> Self {
+    pub(super) fn new(watch: Watch) -> Self {
         let namespaces = if watch.namespaces.is_empty() || !watch.kind.is_namespaced() {
             vec![None]
         } else {
@@ -83,9 +89,21 @@ impl Cache {
             refreshed: watch::Sender::new((0, Ok(()))),
         };
         let partitions = namespaces.into_iter().map(partition).collect();
-        let shared = Arc::new(Shared { watch, partitions, compressor: Compressor::default() });
-        let tasks = (0..shared.partitions.len()).map(|at| follow::run(Arc::clone(&shared), at));
-        Self { _tasks: Arc::new(tasks.collect()), shared }
+        let (listeners, compressor) = (Arc::default(), Compressor::default());
+        let shared = Arc::new(Shared { watch, partitions, listeners, compressor });
+        Self { shared, tasks: Arc::default() }
+    }
+
+    /// Starts watching on the current Tokio runtime, unless it already has. So does any wait for it.
+    pub fn start(&self) {
+        let run = |at| follow::run(Arc::clone(&self.shared), at);
+        self.tasks.get_or_init(|| (0..self.shared.partitions.len()).map(run).collect());
+    }
+
+    /// Calls `handler` as [`Watch::on_change`] does, from now until the result is dropped. To hear
+    /// of the first list, listen before the cache [starts](Self::start).
+    pub fn listen(&self, handler: impl Fn(&Change<'_>) + Send + Sync + 'static) -> Listener {
+        self.shared.listeners.add(Box::new(handler))
     }
 
     /// The kind that it holds.
@@ -105,6 +123,7 @@ impl Cache {
     /// # Errors
     /// The latest failure, for as long as no list has succeeded. The cache keeps trying.
     pub async fn synced(&self) -> Result<(), ApiError> {
+        self.start();
         for partition in &self.shared.partitions {
             follow::first_verdict(&partition.health).await?;
         }
@@ -113,6 +132,7 @@ impl Cache {
 
     /// Waits until the first list has succeeded, however long that takes.
     pub async fn ready(&self) {
+        self.start();
         for partition in &self.shared.partitions {
             // The sender lives as long as `self`, so this cannot fail.
             let _ = partition.health.subscribe().wait_for(|health| *health == Some(Ok(()))).await;
@@ -133,6 +153,7 @@ impl Cache {
     /// # Errors
     /// If the list fails. The cache keeps what it has, and keeps trying.
     pub async fn refresh(&self) -> Result<(), ApiError> {
+        self.start();
         for partition in &self.shared.partitions {
             partition.refreshes.send_modify(|count| *count += 1);
             let (round, mut updates) =
@@ -147,6 +168,11 @@ impl Cache {
     pub fn get(&self, key: &Key) -> Option<Object> {
         let packed = self.partition(key)?.store.lock().get(key).cloned();
         packed?.unpack(self.kind())
+    }
+
+    /// Whether it has an object, without parsing it.
+    pub fn contains(&self, key: &Key) -> bool {
+        self.partition(key).is_some_and(|partition| partition.store.lock().get(key).is_some())
     }
 
     /// The keys of all objects, sorted.

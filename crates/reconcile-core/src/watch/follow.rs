@@ -194,8 +194,8 @@ impl Follower<'_> {
     }
 
     fn announce(&self, object: &Object, gone: bool, before: Option<&Packed>, origin: Origin) {
-        for handler in &self.shared.watch.handlers {
-            handler(&Change { object, gone, before, kind: &self.shared.watch.kind, origin });
-        }
+        let change = Change { object, gone, before, kind: &self.shared.watch.kind, origin };
+        self.shared.watch.handlers.iter().for_each(|handler| handler(&change));
+        self.shared.listeners.announce(&change);
     }
 }

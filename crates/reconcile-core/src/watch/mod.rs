@@ -26,7 +26,9 @@ mod feed;
 mod follow;
 mod in_flight;
 mod link;
+mod listeners;
 mod outage;
+mod pool;
 mod source;
 mod store;
 mod text;
@@ -36,7 +38,9 @@ use serde_json::Value;
 
 pub use cache::Cache;
 pub use feed::{Feed, Notice};
+pub use listeners::Listener;
 pub use outage::caught_up;
+pub use pool::Pool;
 
 use crate::{
     object::{Key, Kind, Object},
@@ -169,7 +173,15 @@ impl Watch {
 
     /// Starts watching, on the current Tokio runtime.
     pub fn start(self) -> Cache {
-        Cache::start(self)
+        let cache = self.build();
+        cache.start();
+        cache
+    }
+
+    /// Makes the cache but leaves it idle, so that caches can [listen](Cache::listen) to each other
+    /// before any of them reports.
+    pub fn build(self) -> Cache {
+        Cache::new(self)
     }
 }
 
@@ -227,11 +239,12 @@ impl Change<'_> {
         self.origin
     }
 
-    /// A write of ours that changed nothing returns someone else's version, so an echo is checked.
-    fn is_only_ours(&self) -> bool {
-        let wish = |object: &Object| (object.generation(), object.is_terminating());
+    /// Whether our own write made this step. One that changed nothing returns someone else's
+    /// version, so an echo that edits the spec or starts a deletion does not count.
+    pub fn is_only_ours(&self) -> bool {
+        let desired = |object: &Object| (object.generation(), object.is_terminating());
         self.origin == Origin::Echo
-            && self.before().is_some_and(|old| wish(&old) == wish(self.object))
+            && self.before().is_some_and(|old| desired(&old) == desired(self.object))
     }
 
     /// The backlog found at start-up waits behind fresh changes, and behind edits and deletions

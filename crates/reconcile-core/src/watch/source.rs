@@ -120,7 +120,8 @@ impl Source {
         let action = format!("watch {kind}");
         let request = kind.requests(namespace.as_deref()).list(&params);
         let request = request.map_err(|error| ApiError::other(&action, &error))?;
-        let text = client.request_text(request).await.map_err(|e| ApiError::new(&action, &e))?;
+        let text =
+            client.request_text(request).await.map_err(|e| ApiError::from_kube(&action, e))?;
         let page: Page = serde_json::from_str(&text).map_err(|e| ApiError::other(&action, &e))?;
         if page.metadata.resource_version.is_empty() {
             return Err(ApiError::other(action, &"its list has no resourceVersion"));
@@ -134,7 +135,9 @@ impl Source {
         let error = match self.advance().await {
             Ok(Some(event)) => return event,
             Ok(None) => None,
-            Err(error) => Some(ApiError::new(format!("watch {}", self.collection.kind), &error)),
+            Err(error) => {
+                Some(ApiError::from_kube(format!("watch {}", self.collection.kind), error))
+            }
         };
         let was_open = self.connection.is_some();
         self.disconnect();

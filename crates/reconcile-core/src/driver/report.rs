@@ -1,0 +1,153 @@
+//! The end of a pass: conditions, the one status write, and Events.
+
+use serde_json::{Value, json};
+
+use super::{Error, Level, Pass, Reconciler, Stop};
+use crate::{
+    apply::Receipts,
+    json,
+    object::{Object, Objects},
+    status::{self, Conditions, Outcome, Truth},
+};
+
+impl<R: Reconciler> Pass<R> {
+    /// Sets conditions as kstatus reads them. Without a stop, `Ready` is true unless the pass has
+    /// set it. With one, it is false, and `Stalled` or else `Reconciling` is true. A new stop other
+    /// than a wait is announced as a Warning.
+    pub fn set_ready(&mut self, stop: Option<&Stop<R::Reason>>) {
+        let Some(stop) = stop else {
+            if self.object.is_terminating() {
+                self.keep_status();
+            } else if self.conditions.current().iter().all(|condition| condition.type_ != "Ready") {
+                self.conditions.set("Ready", Truth::True, "Reconciled", "");
+            }
+            return;
+        };
+        let (reason, message) = (stop.reason(), stop.to_string());
+        let previous = self.conditions.previous("Ready");
+        if !matches!(stop, Stop::Waiting(..))
+            && previous.is_none_or(|old| (&old.reason, &old.message) != (&reason, &message))
+        {
+            self.announce(Level::Warning, &reason, &message);
+        }
+        let cause = if stop.is_stalled() { "Stalled" } else { "Reconciling" };
+        self.conditions.set("Ready", Truth::False, &reason, &message);
+        self.conditions.set(cause, Truth::True, &reason, &message);
+    }
+
+    /// Writes the status as it stands, ahead of a step that may take minutes. It is still written
+    /// at the end of the pass.
+    ///
+    /// # Errors
+    /// If the write fails.
+    pub async fn report_progress(&mut self) -> Result<(), Error> {
+        let status = self.status_json()?;
+        if self.write_status(&status).await?.is_written() {
+            let mut shown = (*self.object).clone();
+            json::set(&mut shown, &["status"], status);
+            self.context.object = Object::new(shown).truncated_if(self.object.is_truncated());
+            self.conditions = Conditions::of(&self.object);
+        }
+        Ok(())
+    }
+
+    /// Reports how the pass ended. Returns the stop that the status gives instead, if the server
+    /// would not take it.
+    pub(super) async fn conclude(
+        &mut self,
+        reconciler: &R,
+        stop: Option<&Stop<R::Reason>>,
+    ) -> Result<Option<Stop<R::Reason>>, Error> {
+        let refusal = match self.report(reconciler, stop).await {
+            Err(Error::Status(error)) => Stop::Failed(Error::Status(error)),
+            reported => return reported.map(|()| None),
+        };
+        // Ready must not stand because the status that denies it was refused.
+        self.status = R::read_status(&self.object)?;
+        self.conditions = Conditions::of(&self.object);
+        self.progress.lock().announcements.clear();
+        self.report(reconciler, Some(&refusal)).await?;
+        Ok(Some(refusal))
+    }
+
+    async fn report(
+        &mut self,
+        reconciler: &R,
+        stop: Option<&Stop<R::Reason>>,
+    ) -> Result<(), Error> {
+        if !self.progress.lock().keeps_status {
+            reconciler.report(self, stop).await;
+        }
+        if self.progress.lock().keeps_status {
+            return Ok(());
+        }
+        let status = self.status_json()?;
+        let subject = subject(&self.object, &status);
+        // A status can feed on itself, or be undone by another writer.
+        let is_guarded = self.settings.guards_status && !status::is_stored(&self.object, &status);
+        if is_guarded && let Err(fight) = self.guard.admit(&subject, &status, Vec::new) {
+            tracing::warn!("{fight}");
+            self.metrics().slowed(&fight);
+            self.requeue_after(fight.retry_after);
+            return Ok(());
+        }
+        let written = self.write_status(&status).await;
+        drop(status);
+        if is_guarded && written.is_err() {
+            self.guard.refund(&subject);
+        }
+        match written? {
+            Outcome::Gone => Ok(()),
+            Outcome::Unchanged { .. } => reconciler.reported(self, false).await,
+            Outcome::Written { .. } => {
+                self.send_announcements().await;
+                reconciler.reported(self, true).await
+            }
+        }
+    }
+
+    fn status_json(&self) -> Result<Value, Error> {
+        let mut status = serde_json::to_value(&self.status).map_err(Error::other)?;
+        if !self.conditions.current().is_empty() {
+            json::set(&mut status, &["conditions"], json!(self.conditions.current()));
+        }
+        let text = |all: Receipts| {
+            if all == Receipts::default() { String::new() } else { all.to_string() }
+        };
+        let receipts = self.receipts().map(text);
+        let external = self.progress.lock().external.clone();
+        for (field, text) in [("receipts", receipts), ("external", external)] {
+            match text {
+                Some(text) if text.is_empty() => json::remove(&mut status, "", field),
+                Some(text) => json::set(&mut status, &[field], text.into()),
+                None => {}
+            }
+        }
+        self.settings.status_budget.fit(&mut status)?;
+        Ok(status)
+    }
+
+    /// Only a refusal of the status itself is an [`Error::Status`].
+    async fn write_status(&self, status: &Value) -> Result<Outcome, Error> {
+        let manager = self.settings.status_manager;
+        let objects = manager.into_iter().fold(self.objects.clone(), Objects::managed_by);
+        match status::write(&objects, &self.object, status.clone()).await {
+            Ok(outcome) => {
+                self.metrics().reported(outcome);
+                Ok(outcome)
+            }
+            Err(status::Error::Api(error)) if error.code() != Some(422) => Err(error.into()),
+            Err(refusal) => Err(refusal.into()),
+        }
+    }
+}
+
+/// Changes of state are counted apart, so that a busy rollout does not delay its own end.
+fn subject(object: &Object, status: &Value) -> String {
+    let truths = |status: &Value| -> Vec<Value> {
+        let conditions = status["conditions"].as_array().into_iter().flatten();
+        conditions.map(|condition| condition["status"].clone()).collect()
+    };
+    let part = if truths(&object["status"]) == truths(status) { "status" } else { "state" };
+    format!("{object}'s {part}")
+}
