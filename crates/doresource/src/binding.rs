@@ -1,15 +1,17 @@
 //! Which package and credentials serve an object, and whether it may use them.
 
+use std::sync::Arc;
+
 use doresource_runner::protocol::{Credentials, is_local};
 use reconcile_core::object::{Key, Object};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    api::{DoResourceSpec, Profile, ProviderKind, ProviderRef},
-    context::{Context, spec_of},
-    fault::{Fault, Reason},
-    flags::{NamespaceMode, RunnerMode},
-    secrets,
+    api::{DoResourceSpec, Profile, ProviderKind, ProviderRef, spec_of},
+    caches::Caches,
+    flags::{Flags, NamespaceMode, RunnerMode},
+    reason::{Cause, Reason, Result},
+    secrets::{self, Secrets},
 };
 
 /// Who a runner works for. Two that differ share no process and no pod.
@@ -88,10 +90,23 @@ impl Binding {
     }
 }
 
-impl Context {
+/// Makes bindings, from profiles and Secrets.
+pub struct Binder {
+    pub flags: Flags,
+    pub runner_namespace: String,
+    pub caches: Caches,
+    pub secrets: Arc<Secrets>,
+}
+
+impl Binder {
+    /// Whether an object that gives the Secret's name may mean this very one.
+    pub fn may_mean(&self, user: &Key, secret: &Object) -> bool {
+        [user.namespace(), Some(&self.runner_namespace)].contains(&secret.namespace())
+    }
+
     /// The namespace of the Secrets that `valuesFrom` names.
     pub fn input_namespace<'a>(&'a self, namespace: &'a str) -> &'a str {
-        if self.mode == RunnerMode::Exec { namespace } else { self.runner_home(namespace) }
+        if self.flags.mode() == RunnerMode::Exec { namespace } else { self.runner_home(namespace) }
     }
 
     /// The namespace in which work for `namespace` runs.
@@ -102,48 +117,29 @@ impl Context {
     }
 
     /// Binds a resource through its profile, if it is allowed to.
-    pub async fn bind_resource(
-        &self,
-        namespace: &str,
-        spec: &DoResourceSpec,
-    ) -> Result<Binding, Fault> {
+    pub async fn bind_resource(&self, namespace: &str, spec: &DoResourceSpec) -> Result<Binding> {
         let named = spec.provider_ref.as_ref();
         let kind = named.map(|named| named.kind);
         if self.flags.require_provider_ref && kind != Some(ProviderKind::DoProvider) {
-            return Err(Reason::ProviderRequired.because("spec.providerRef must name a DoProvider"));
+            return Err(Reason::ProviderRequired.stop("spec.providerRef must name a DoProvider"));
         }
-        let profile = match named {
-            Some(named) => admit(spec, named, self.profile(namespace, named)?)?,
-            None => Profile { package: own_package(spec), ..Profile::default() },
-        };
+        let profile = self.profile(namespace, spec)?;
+        named.map_or(Ok(()), |named| admit(spec, named, &profile))?;
         self.bind(namespace, kind, &profile).await
     }
 
     /// Binds a resource that is being deleted and has no recorded binding, skipping the allow-list.
-    pub async fn bind_leniently(
-        &self,
-        namespace: &str,
-        spec: &DoResourceSpec,
-    ) -> Result<Binding, Fault> {
-        let named = spec.provider_ref.as_ref();
-        let profile = match named {
-            Some(named) => self.profile(namespace, named)?,
-            None => Profile { package: own_package(spec), ..Profile::default() },
-        };
-        self.bind(namespace, named.map(|named| named.kind), &profile).await
+    pub async fn bind_leniently(&self, namespace: &str, spec: &DoResourceSpec) -> Result<Binding> {
+        let kind = spec.provider_ref.as_ref().map(|named| named.kind);
+        self.bind(namespace, kind, &self.profile(namespace, spec)?).await
     }
 
     /// A recorded binding, with its credentials as they are now, or else as they were recorded.
-    pub async fn rebind(
-        &self,
-        recorded: &Binding,
-        spec: &DoResourceSpec,
-    ) -> Result<Binding, Fault> {
+    pub async fn rebind(&self, recorded: &Binding, spec: &DoResourceSpec) -> Result<Binding> {
         let mut binding = recorded.clone();
         // An older record names no keys.
         if binding.required_keys.is_empty()
-            && let Some(named) = &spec.provider_ref
-            && let Ok(profile) = self.profile(&binding.tenant.namespace, named)
+            && let Ok(profile) = self.profile(&binding.tenant.namespace, spec)
             && profile
                 .credentials_secret_ref
                 .is_some_and(|it| it.name == binding.tenant.credentials_name)
@@ -161,9 +157,8 @@ impl Context {
             None if is_optional || !binding.credentials.0.is_empty() => Ok(binding),
             // It was there, and empty.
             None if key.namespace() == Some(&binding.tenant.namespace) => Ok(binding),
-            None => Err(Reason::CredentialsNotReady.because(format!(
-                "Secret {key}, which the resource was made with, does not exist"
-            ))),
+            None => Err(Reason::CredentialsNotReady
+                .stop(format!("Secret {key}, which the resource was made with, does not exist"))),
         }
     }
 
@@ -173,7 +168,7 @@ impl Context {
         namespace: &str,
         kind: Option<ProviderKind>,
         profile: &Profile,
-    ) -> Result<Binding, Fault> {
+    ) -> Result<Binding> {
         let by_tenant = kind != Some(ProviderKind::DoProvider);
         if by_tenant
             && self.flags.runner_namespace_mode == NamespaceMode::Resource
@@ -183,7 +178,7 @@ impl Context {
                 "{} is a file of the runner, which only a DoProvider may name",
                 profile.package
             );
-            return Err(Reason::PackageNotAllowed.because(message));
+            return Err(Reason::PackageNotAllowed.stop(message));
         }
         let named = profile.credentials_secret_ref.is_some();
         let binding = Binding {
@@ -203,7 +198,7 @@ impl Context {
             Some(secret) => self.with_credentials(binding, &secret),
             // The provider would fall back on the identity of its runner or node.
             None if named => {
-                Err(Reason::CredentialsNotReady.because(format!("Secret {key} does not exist")))
+                Err(Reason::CredentialsNotReady.stop(format!("Secret {key} does not exist")))
             }
             None => Ok(binding),
         }
@@ -225,22 +220,19 @@ impl Context {
         }
     }
 
-    fn profile(&self, namespace: &str, named: &ProviderRef) -> Result<Profile, Fault> {
-        let found = match named.kind {
-            ProviderKind::DoProvider => self.watches.providers.get(&Key::new(None, &named.name)),
-            ProviderKind::DoProviderConfig => {
-                self.watches.configs.get(&Key::new(Some(namespace), &named.name))
-            }
+    /// The profile that a resource names, or else one of its bare package.
+    fn profile(&self, namespace: &str, spec: &DoResourceSpec) -> Result<Profile> {
+        let Some(ProviderRef { name, kind }) = &spec.provider_ref else {
+            return Ok(Profile { package: own_package(spec), ..Profile::default() });
         };
-        let missing = || {
-            Reason::ProviderNotFound
-                .because(format!("{:?} {} does not exist", named.kind, named.name))
-        };
-        spec_of(&found.ok_or_else(missing)?)
+        let cache = self.caches.profiles(*kind);
+        let found = cache.get(&Key::new(cache.kind().is_namespaced().then_some(namespace), name));
+        let missing = || Reason::ProviderNotFound.stop(format!("{kind:?} {name} does not exist"));
+        Ok(spec_of(&found.ok_or_else(missing)?)?)
     }
 
     /// As with `envFrom`, a key whose value is not text is passed over.
-    fn with_credentials(&self, binding: Binding, secret: &Object) -> Result<Binding, Fault> {
+    fn with_credentials(&self, binding: Binding, secret: &Object) -> Result<Binding> {
         let needs_grant = binding.chosen_by_tenant && self.flags.require_secret_grant;
         secrets::check_access(secret, &binding.tenant.namespace, needs_grant)?;
         let text = |(key, value)| Some((key, String::from_utf8(value).ok()?));
@@ -249,7 +241,7 @@ impl Context {
             binding.required_keys.iter().find(|key| !credentials.0.contains_key(*key))
         {
             let message = format!("Secret {} has no text under the key {key}", secret.key());
-            return Err(Reason::CredentialsNotReady.because(message));
+            return Err(Reason::CredentialsNotReady.stop(message));
         }
         Ok(Binding {
             credentials,
@@ -265,7 +257,7 @@ fn own_package(spec: &DoResourceSpec) -> String {
     if spec.package.is_empty() { prefix.unwrap_or(&spec.token) } else { &spec.package }.to_owned()
 }
 
-fn admit(spec: &DoResourceSpec, named: &ProviderRef, profile: Profile) -> Result<Profile, Fault> {
+fn admit(spec: &DoResourceSpec, named: &ProviderRef, profile: &Profile) -> Result<(), Cause> {
     let subject = format!("{:?} {}", named.kind, named.name);
     if !spec.package.is_empty() && spec.package != profile.package {
         let message =
@@ -276,7 +268,7 @@ fn admit(spec: &DoResourceSpec, named: &ProviderRef, profile: Profile) -> Result
         let message = format!("{} is not among the allowedResources of {subject}", spec.token);
         return Err(Reason::ResourceNotAllowed.because(message));
     }
-    Ok(profile)
+    Ok(())
 }
 
 fn allows(patterns: &[String], token: &str) -> bool {

@@ -2,165 +2,184 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use operator_shell::Next;
+use kube::core::{DynamicObject, PartialObjectMeta};
+use operator_shell::Scope;
 use reconcile_core::{
-    finalize,
-    object::{Key, Object},
-    status::{Conditions, Truth},
+    driver::{self, Controller, Handle, Next, Reconciler},
+    object::{DecodeError, Key, Kind, Object},
+    status::Truth,
+    watch::Change,
 };
 
 use crate::{
-    api::{ApiVersionStatus, CompositeApi, DefinitionStatus, DoCompositeDefinitionSpec, names},
-    context::{self, Context, count, spec_of, status_of},
-    fault::{Fault, Reason},
-    typed::{self, Source, crd},
+    api::{
+        ApiVersionStatus, CompositeApi, CompositeView, DefinitionStatus, DoCompositeDefinition,
+        DoCompositeDefinitionSpec, count, names, spec_of, status_of, view,
+    },
+    changes::{after_start, differs, recount, same_spec, same_spec_and_annotations, versions},
+    conditions,
+    reason::{Cause, Reason, Result, Stop, StopExt},
+    shared::Shared,
+    typed::{crd, registry::Source, serve},
 };
 
-pub const CONTROLLER: &str = "docompositedefinition";
 const SERVED: &str = "APIServed";
 /// Objects in namespaces that we do not watch go without our hearing of it.
 const BACKSTOP: Duration = Duration::from_secs(30);
 
-pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Fault> {
-    let definitions = &context.watches.definitions;
-    let Some(definition) = definitions.get(&key) else { return Ok(Next::Done) };
-    let mut status: DefinitionStatus = status_of(&definition);
-    let mut conditions = Conditions::of(&definition);
-    status.composites = count(context.watches.composites.indexed_keys(key.name()).len());
+type Pass = driver::Pass<Definitions>;
 
-    let outcome = match spec_of::<DoCompositeDefinitionSpec>(&definition) {
-        Ok(spec) if definition.is_terminating() => {
-            match withdraw(&context, &definition, spec.api.as_ref()).await {
-                Ok(()) => return Ok(Next::Done),
-                Err(fault) => Err(fault),
-            }
-        }
-        Ok(spec) => match &spec.api {
-            Some(api) => {
-                serve(&context, &definition, &spec, api, &mut status, &mut conditions).await
-            }
-            None => Ok(()),
-        },
-        Err(fault) => Err(fault),
-    };
-    let next = match outcome {
-        Ok(()) => Ok(Next::Done),
-        Err(fault) if fault.reason == Reason::Conflict => return Err(fault),
-        Err(fault) => {
-            if conditions.previous(SERVED).is_none_or(|known| known.message != fault.message) {
-                let event = if fault.reason == Reason::DeletionBlocked {
-                    "DeletionBlocked"
-                } else {
-                    "TypedAPIFailed"
-                };
-                context.events.warn(&definition, event, &fault.message).await;
-            }
-            conditions.set(SERVED, Truth::False, &fault.reason.to_string(), &fault.message);
-            match fault.reason {
-                Reason::RequestFailed => Err(fault),
-                reason if reason.is_retried() => Ok(Next::RequeueAfter(BACKSTOP)),
-                _ => Ok(Next::Done),
-            }
-        }
-    };
-    status.conditions = conditions.into_vec();
-    if status != status_of(&definition) {
-        context.report(CONTROLLER, definitions, &definition, &status).await?;
-    }
-    next
+pub struct Definitions(Arc<Shared>);
+
+pub fn controller(shared: &Arc<Shared>, handle: &Handle) -> Controller<Definitions> {
+    shared
+        .controller(
+            "docompositedefinition",
+            Definitions(Arc::clone(shared)),
+            handle,
+            Scope::Cluster,
+        )
+        .finalizer_on_demand(names::TYPED_API_FINALIZER)
+        .trigger(|change| differs(change, same_spec))
+        .watches(&shared.caches.crds, after_start(shared, |_, crd| source_of(crd)))
+        .on_change(
+            &shared.caches.composites,
+            recount(handle, after_start(shared, |_, it| named_by(it))),
+        )
 }
 
-async fn serve(
-    context: &Context,
-    definition: &Object,
-    spec: &DoCompositeDefinitionSpec,
-    api: &CompositeApi,
-    status: &mut DefinitionStatus,
-    conditions: &mut Conditions,
-) -> Result<(), Fault> {
-    let group = crd::group(api);
-    if group != names::TYPED_GROUP
-        && !context.flags.composite_api_groups.iter().any(|allowed| allowed.trim() == group)
-    {
-        return Err(Reason::GroupNotAllowed
-            .because(format!("the group {group} is not in the chart's compositeApiGroups")));
-    }
-    let wanted = crd::for_composite(definition.name(), spec, api)
-        .map_err(|problem| Reason::InvalidSchema.because(problem))?;
-    // The server refuses the same schema every time.
-    let last = definition.condition(SERVED);
-    if last["reason"] == "InvalidSchema"
-        && last["observedGeneration"].as_i64() == definition.generation()
-    {
-        conditions.keep(SERVED);
-        return Ok(());
-    }
-    if finalize::add(&context.watches.definitions.objects(), definition, names::TYPED_API_FINALIZER)
-        .await?
-        .is_none()
-    {
-        return Err(Reason::Conflict.because("the definition is being deleted"));
-    }
-    typed::serve(context, &wanted).await?;
-
-    let live = context.watches.crds.get(&Key::of(&wanted));
-    if let Some(refusal) = live
-        .as_ref()
-        .map(|live| live.condition("NamesAccepted"))
-        .filter(|names| names["status"] == "False")
-    {
-        return Err(Reason::CRDConflict.because(refusal["message"].as_str().unwrap_or_default()));
-    }
-    // The CRD's watch brings us back once it is established.
-    let Some(served) =
-        live.and_then(|live| context.typed.get(&typed::storage_kind(&live).group_kind()))
-    else {
-        return Ok(());
-    };
-    served.cache.synced().await?;
-    status.api_versions = versions_in_use(api, served.cache.list(None));
-    conditions.set(SERVED, Truth::True, "Served", &format!("{} is served", crd::name(api)));
-    Ok(())
+fn source_of(crd: &Change<'_>) -> Option<Key> {
+    let Source::Composite(definition) = Source::of(crd.object())? else { return None };
+    Some(Key::new(None, &definition))
 }
 
-/// Removes the CRD once it has no objects, since they would go with it, and then the finalizer.
-async fn withdraw(
-    context: &Context,
-    definition: &Object,
-    api: Option<&CompositeApi>,
-) -> Result<(), Fault> {
-    if !definition.has_finalizer(names::TYPED_API_FINALIZER) {
-        return Ok(());
+fn named_by(composite: &Change<'_>) -> Vec<Key> {
+    let versions = differs(composite, same_spec_and_annotations).then(|| versions(composite));
+    let named = |it| Key::new(None, view::<CompositeView<'_>>(&it).definition);
+    versions.into_iter().flatten().map(named).collect()
+}
+
+impl Reconciler for Definitions {
+    type Kind = DoCompositeDefinition;
+    type Status = DefinitionStatus;
+    type Reason = Reason;
+    type State = ();
+
+    async fn apply(&self, definition: Self::Kind, pass: &mut Pass) -> Result<Next> {
+        if let Some(api) = &definition.spec.api {
+            self.serve(pass, &definition.spec, api).await.map_err(|stop| paced(pass, stop))?;
+        }
+        Ok(Next::Done)
     }
-    context::confirm_deletion(&context.watches.definitions, definition).await?;
-    let crds = &context.watches.crds.objects();
-    let is_ours = |crd: &Object| {
-        crd.label(names::MANAGED_BY) == Some(names::DOPLANE)
-            && Source::of(crd) == Some(Source::Composite(definition.name().into()))
-    };
-    if let Some(api) = api
-        && let Some(crd) = crds
-            .get_live(&Key::new(None, &crd::name(api)))
-            .await?
-            .filter(|crd| is_ours(crd) && !crd.is_terminating())
-    {
-        let objects = typed::count_objects(context, &crd).await?;
+
+    async fn clean_up(&self, pass: &mut Pass) -> Result {
+        let spec: DoCompositeDefinitionSpec = spec_of(pass.object())?;
+        let Some(api) = &spec.api else { return Ok(()) };
+        self.withdraw(pass, api).await.map_err(|stop| paced(pass, stop))
+    }
+
+    async fn report(&self, pass: &mut Pass, stop: Option<&Stop>) {
+        match stop {
+            Some(stop) if stop.is_conflict() => return pass.keep_status(),
+            Some(stop) => {
+                let Cause { reason, message } = Cause::of(stop);
+                let is_blocked = reason == Reason::DeletionBlocked;
+                let event = if is_blocked { "DeletionBlocked" } else { "TypedAPIFailed" };
+                conditions::warn_once(pass, SERVED, event, &message);
+                pass.conditions.set(SERVED, Truth::False, &reason.to_string(), &message);
+            }
+            None => {}
+        }
+        pass.status.composites =
+            count(self.0.caches.composites.indexed_keys(pass.object().name()).len());
+        pass.status.conditions = pass.conditions.current().to_vec();
+        // An unused definition gets no status at all.
+        if pass.status == status_of(pass.object()) {
+            pass.keep_status();
+        }
+    }
+
+    fn read_status(object: &Object) -> Result<DefinitionStatus, DecodeError> {
+        Ok(status_of(object))
+    }
+}
+
+/// What waits for objects or CRDs to go is looked at steadily, not with backoff.
+fn paced(pass: &Pass, stop: Stop) -> Stop {
+    match stop {
+        Stop::Retry(reason, message) if reason != Reason::RequestFailed => {
+            pass.requeue_after(BACKSTOP);
+            Stop::Waiting(reason, message)
+        }
+        other => other,
+    }
+}
+
+impl Definitions {
+    async fn serve(
+        &self,
+        pass: &mut Pass,
+        spec: &DoCompositeDefinitionSpec,
+        api: &CompositeApi,
+    ) -> Result {
+        let (Shared { flags, shell, caches, typed, .. }, group) = (&*self.0, crd::group(api));
+        if group != names::TYPED_GROUP
+            && !flags.composite_api_groups.iter().any(|it| it.trim() == group)
+        {
+            let message = format!("the group {group} is not in the chart's compositeApiGroups");
+            return Err(Reason::GroupNotAllowed.stop(message));
+        }
+        let wanted = crd::for_composite(pass.object().name(), spec, api)
+            .map_err(|problem| Reason::InvalidSchema.stop(problem))?;
+        // The server refuses the same schema every time.
+        if pass.object().current_condition(SERVED).is_some_and(|it| it.reason == "InvalidSchema") {
+            pass.conditions.keep(SERVED);
+            return Ok(());
+        }
+        pass.add_finalizer().await?;
+        serve::serve(&shell.client(), &caches.crds, &wanted).await?;
+
+        // The CRD's watch brings us back once it is established.
+        let Some(live) = caches.crds.get(&Key::of(&wanted)) else { return Ok(()) };
+        if let Some(names) =
+            live.find_condition("NamesAccepted").filter(|it| it.status == Truth::False)
+        {
+            return Err(Reason::CRDConflict.stop(names.message));
+        }
+        if let Some(served) = Kind::stored_by(&live).and_then(|kind| typed.get(&kind.to_string())) {
+            served.cache.synced().await?;
+            pass.status.api_versions = versions_in_use(api, served.cache.list(None));
+            pass.conditions.set(
+                SERVED,
+                Truth::True,
+                "Served",
+                &format!("{} is served", crd::name(api)),
+            );
+        }
+        Ok(())
+    }
+
+    /// Removes the CRD once it has no objects, since they would go with it.
+    async fn withdraw(&self, pass: &Pass, api: &CompositeApi) -> Result {
+        let (crds, definition) = (self.0.caches.crds.objects(), pass.object());
+        let is_ours = |crd: &Object| {
+            crd.label(names::MANAGED_BY) == Some(names::DOPLANE)
+                && Source::of(crd) == Some(Source::Composite(definition.name().into()))
+        };
+        let live = crds.get_live(&Key::new(None, &crd::name(api))).await?;
+        let Some(crd) = live.filter(|crd| is_ours(crd) && !crd.is_terminating()) else {
+            return Ok(());
+        };
+        let objects = serve::count_objects(&self.0.shell.client(), &crd).await?;
         if objects > 0 {
-            return Err(Reason::DeletionBlocked
-                .because(format!("deletion waits for {objects} {} objects", api.kind)));
+            let message = format!("deletion waits for {objects} {} objects", api.kind);
+            return Err(Reason::DeletionBlocked.stop(message));
         }
         crds.delete(&crd).await?;
-        context
-            .events
-            .note(definition, "TypedAPIRemoved", &format!("deleted the CRD {}", crd.name()))
-            .await;
+        let message = format!("deleted the CRD {}", crd.name());
+        pass.events().note(definition, "TypedAPIRemoved", &message).await;
+        Ok(())
     }
-    Ok(finalize::remove(
-        &context.watches.definitions.objects(),
-        definition,
-        names::TYPED_API_FINALIZER,
-    )
-    .await?)
 }
 
 /// How many objects were last written in each version, the current one first.
@@ -169,20 +188,13 @@ fn versions_in_use(
     objects: impl Iterator<Item = Object>,
 ) -> Vec<ApiVersionStatus> {
     let (current, prefix) = (crd::version(api), format!("{}/", crd::group(api)));
-    let mut counts: BTreeMap<String, usize> = api
-        .deprecated_versions
-        .iter()
-        .map(String::as_str)
-        .chain([current])
-        .map(|v| (v.to_owned(), 0))
-        .collect();
+    let declared = api.deprecated_versions.iter().map(String::as_str).chain([current]);
+    let mut counts: BTreeMap<_, _> = declared.map(|version| (version.to_owned(), 0)).collect();
     for object in objects {
-        let writes = object["metadata"]["managedFields"].as_array().into_iter().flatten();
-        let newest = writes
-            .filter(|write| write["subresource"].is_null())
-            .rev()
-            .max_by_key(|write| write["time"].as_str());
-        let version = newest.and_then(|write| write["apiVersion"].as_str()?.strip_prefix(&prefix));
+        let meta = object.parse::<PartialObjectMeta<DynamicObject>>().ok();
+        let writes = meta.iter().flat_map(|it| it.metadata.managed_fields.iter().flatten());
+        let newest = writes.filter(|it| it.subresource.is_none()).rev().max_by_key(|it| &it.time);
+        let version = newest.and_then(|it| it.api_version.as_ref()?.strip_prefix(&prefix));
         *counts.entry(version.unwrap_or(current).to_owned()).or_default() += 1;
     }
     let status = |(name, objects)| ApiVersionStatus {

@@ -1,31 +1,32 @@
 //! Any Pulumi resource as a Kubernetes object, on doplane's manifests.
 //!
-//! [`api`] holds the kinds, and `control` starts their reconcilers. Each kind has a module of its own, and the
-//! rest is shared: `binding` picks a package and credentials, `runners` finds the process or pod
-//! that runs the provider, `store` keeps what it returned, and `watches` says what to look at again.
+//! [`api`] holds the kinds, and `control` starts their reconcilers. Each kind has a module of its
+//! own, which also says what wakes it. The rest is shared: `binding` picks a package and credentials,
+//! `runners` finds the process or pod that runs the provider, and `store` keeps what it returned.
 
 pub mod api;
 mod binding;
+mod caches;
+mod changes;
 mod children;
 mod composite;
-mod context;
+mod conditions;
 mod control;
 mod definition;
-mod fault;
 mod flags;
-mod lanes;
 mod openapi;
 mod profile;
 mod provider;
+mod reason;
 mod resource;
 mod runners;
 mod schemas;
 mod secrets;
+mod shared;
 mod store;
-mod timers;
+mod timer;
 mod typed;
 mod values;
-mod watches;
 
 use std::{env, process::ExitCode};
 

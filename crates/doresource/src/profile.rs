@@ -3,249 +3,263 @@
 use std::{sync::Arc, time::Duration};
 
 use doresource_runner::protocol::is_pinned;
-use operator_shell::Next;
+use operator_shell::Scope;
 use reconcile_core::{
-    finalize,
-    object::{Key, Object},
-    status::{Conditions, Truth},
+    driver::{self, Controller, Handle, Level, Next, Reconciler},
+    object::{DecodeError, Key, Kind, Object},
+    status::Truth,
+    watch::Change,
 };
 
 use crate::{
-    api::{PackageStatus, PluginStatus, Profile, ProfileStatus, ProviderKind, names},
-    context::{Context, count, holds, spec_of, status_of},
-    fault::{Fault, Reason, compact},
+    api::{
+        PackageStatus, PluginStatus, Profile, ProfileStatus, ProviderKind, Specified, count, names,
+        status_of,
+    },
+    caches,
+    changes::{after_start, differs, recount, same_spec, same_spec_and_annotations, versions},
+    conditions::{self, holds},
     provider::Provider,
-    secrets, typed,
+    reason::{Cause, Reason, Result, Stop, StopExt, compact},
+    secrets,
+    shared::Shared,
+    timer::Timer,
+    typed::{registry::Source, serve},
 };
 
-pub const PROVIDERS: &str = "doprovider";
-pub const CONFIGS: &str = "doproviderconfig";
 const RECHECK: Duration = Duration::from_mins(10);
+const SCHEMA: &str = "SchemaFetched";
+const PLUGIN: &str = "PluginReady";
+const CREDENTIALS: &str = "CredentialsReady";
 const TYPED: &str = "TypedAPIsReady";
 
-struct Check<'a> {
-    context: &'a Context,
-    object: &'a Object,
+type Pass = driver::Pass<Profiles>;
+
+pub struct Profiles {
+    shared: Arc<Shared>,
     kind: ProviderKind,
-    profile: Profile,
-    status: ProfileStatus,
-    conditions: Conditions,
 }
 
-pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Fault> {
-    let (kind, controller, cache) = match key.namespace() {
-        None => (ProviderKind::DoProvider, PROVIDERS, &context.watches.providers),
-        Some(_) => (ProviderKind::DoProviderConfig, CONFIGS, &context.watches.configs),
+pub fn controller(shared: &Arc<Shared>, kind: ProviderKind) -> Controller<Profiles> {
+    let (name, scope) = match kind {
+        ProviderKind::DoProvider => ("doprovider", Scope::Cluster),
+        ProviderKind::DoProviderConfig => ("doproviderconfig", Scope::Shard),
     };
-    let Some(object) = protect(&context, controller, &key).await? else {
-        context.rechecks.forget(&key);
-        return Ok(Next::Done);
-    };
-    let (profile, status, conditions) =
-        (spec_of(&object)?, status_of(&object), Conditions::of(&object));
-    let mut check = Check { context: &context, object: &object, kind, profile, status, conditions };
-    let born = object["metadata"]["creationTimestamp"].as_str().and_then(|text| text.parse().ok());
-    let due = context.rechecks.is_due(&key, born.unwrap_or_default(), RECHECK);
-
-    let schema = check.schema(due).await;
-    let credentials = check.credentials().await?;
-    let typed = check.typed_apis(due).await;
-    let Check { mut status, mut conditions, .. } = check;
-    let (reason, message) = match (&schema, credentials) {
-        (_, false) => ("CredentialsNotReady", "see the CredentialsReady condition"),
-        (Err(_), true) => ("SchemaUnavailable", "see the SchemaFetched condition"),
-        (Ok(()), true) => ("Ready", "the profile can be used"),
-    };
-    conditions.set("Ready", (schema.is_ok() && credentials).into(), reason, message);
-    status.dependents = count(context.watches.users_of(&key).len());
-    status.observed_generation = object.generation().unwrap_or_default();
-    status.conditions = conditions.into_vec();
-    context.report(controller, cache, &object, &status).await?;
-
-    if let Some(fault) =
-        [schema, typed].into_iter().filter_map(Result::err).find(|fault| fault.reason.is_retried())
-    {
-        return Err(fault);
+    let (caches, profiles) = (&shared.caches, || Profiles { shared: Arc::clone(shared), kind });
+    let (handle, wiring) = (Handle::new(caches.profiles(kind)), &Arc::new(profiles()));
+    let controller = (shared.controller(name, profiles(), &handle, scope))
+        .trigger(|change| differs(change, same_spec_and_annotations))
+        .watches(&caches.secrets, after_start(wiring, Profiles::naming))
+        .watches(&caches.crds, after_start(wiring, Profiles::serving))
+        .on_change(&caches.resources, recount(&handle, after_start(wiring, |_, it| named_by(it))));
+    if shared.flags.protect_profiles {
+        controller.finalizer(names::IN_USE_FINALIZER)
+    } else {
+        controller.finalizer_on_demand(names::IN_USE_FINALIZER)
     }
-    if due {
-        context.rechecks.done(&key, RECHECK);
-    }
-    Ok(Next::RequeueAfter(context.rechecks.remaining(&key)))
 }
 
-/// Keeps the in-use finalizer as the flag wants it. Returns the profile unless it is being deleted.
-async fn protect(
-    context: &Context,
-    controller: &'static str,
-    key: &Key,
-) -> Result<Option<Object>, Fault> {
-    let cache = context.watches.profiles(key);
-    let Some(profile) = context.ours(cache, key) else { return Ok(None) };
-    let (objects, users) = (cache.objects(), context.watches.users_of(key).len());
-    if !context.flags.protect_profiles || (profile.is_terminating() && users == 0) {
-        finalize::remove(&objects, &profile, names::IN_USE_FINALIZER).await?;
-    } else if !profile.is_terminating() {
-        finalize::add(&objects, &profile, names::IN_USE_FINALIZER).await?;
-    } else if profile.has_finalizer(names::IN_USE_FINALIZER) {
-        let (mut status, mut conditions) =
-            (status_of::<ProfileStatus>(&profile), Conditions::of(&profile));
-        for kind in ["SchemaFetched", "PluginReady", "CredentialsReady", TYPED] {
-            conditions.keep(kind);
+fn named_by(resource: &Change<'_>) -> Vec<Key> {
+    let versions = differs(resource, same_spec).then(|| versions(resource));
+    versions.into_iter().flatten().filter_map(|it| caches::profile_of(&it)).collect()
+}
+
+impl Reconciler for Profiles {
+    type Kind = Specified<Profile>;
+    type Status = ProfileStatus;
+    type Reason = Reason;
+    /// When it is next checked.
+    type State = Timer;
+
+    async fn apply(&self, profile: Self::Kind, pass: &mut Pass) -> Result<Next> {
+        if !self.shared.flags.protect_profiles {
+            pass.remove_finalizer().await?;
         }
-        let blocked =
-            Reason::DeletionBlocked.because("deletion waits for the resources that name it");
-        context.fail(&profile, &mut conditions, "Ready", &blocked).await;
-        (status.dependents, status.conditions) = (count(users), conditions.into_vec());
-        context.report(controller, cache, &profile, &status).await?;
-    }
-    Ok(cache.get(key).filter(|profile| !profile.is_terminating()))
-}
+        let profile = &profile.spec;
+        let served = self.tokens(profile).iter().filter_map(|token| self.crd_of(token));
+        pass.state.note(served.map(|crd| crd.resource_version().to_owned()).collect::<Vec<_>>());
+        let is_due = pass.state.is_due(pass.context.object().created(), RECHECK);
 
-impl<'a> Check<'a> {
-    async fn provider<'t>(&self, token: &'t str) -> Result<Provider<'t>, Fault>
-    where
-        'a: 't,
-    {
-        let binding = self.context.bind(self.namespace(), Some(self.kind), &self.profile).await?;
-        Ok(Provider::new(self.context, binding, token))
-    }
-
-    fn namespace(&self) -> &str {
-        self.object.namespace().unwrap_or_default()
-    }
-
-    async fn schema(&mut self, due: bool) -> Result<(), Fault> {
-        let known = holds(self.object, "SchemaFetched");
-        if known && !due {
-            self.conditions.keep("SchemaFetched");
-            self.conditions.keep("PluginReady");
-            return Ok(());
+        let schema = self.check_schema(pass, profile, is_due).await;
+        self.check_credentials(pass, profile).await?;
+        let typed = self.serve_types(pass, profile, is_due).await;
+        // What only a change can mend is in the conditions, and is looked at again in time.
+        [schema, typed]
+            .into_iter()
+            .find(|it| it.as_ref().is_err_and(|it| !it.is_stalled()))
+            .transpose()?;
+        if is_due {
+            pass.state.done(RECHECK);
         }
-        if Some(self.status.observed_generation) != self.object.generation()
-            && !is_pinned(&self.profile.package)
-        {
-            let message = format!(
-                "the package {} has no version, so results may change",
-                self.profile.package
+        Ok(Next::RequeueAfter(pass.state.remaining()))
+    }
+
+    async fn clean_up(&self, pass: &mut Pass) -> Result {
+        if self.shared.flags.protect_profiles && self.dependents(pass) > 0 {
+            return Err(
+                Reason::DeletionBlocked.wait("deletion waits for the resources that name it")
             );
-            self.context.events.warn(self.object, "ProviderNotPinned", &message).await;
         }
-        let fetched = async { self.provider("").await?.schema().await }.await;
-        let flags = &self.context.flags;
-        let cache_path =
-            flags.plugin_cache_pvc.as_ref().map(|_| flags.plugin_cache_mount_path.clone());
-        self.status.plugin = Some(PluginStatus {
-            ready: fetched.is_ok(),
-            cache_path: cache_path.unwrap_or_default(),
-        });
-        let schema = fetched.inspect_err(|fault| {
-            let reason = if matches!(fault.reason, Reason::Runner(_)) {
-                fault.reason
-            } else {
-                Reason::SchemaUnavailable
-            }
-            .to_string();
-            self.conditions.set("SchemaFetched", Truth::False, &reason, &fault.message);
-            self.conditions.set(
-                "PluginReady",
-                Truth::False,
-                &reason,
-                "see the SchemaFetched condition",
-            );
-        })?;
-        let package =
-            Some(PackageStatus { name: schema.name.clone(), version: schema.version.clone() });
-        if !known || package != self.status.package {
-            self.status.last_schema_fetch_time = format!("{:.0}", jiff::Timestamp::now());
-        }
-        self.status.package = package;
-        let message = format!("fetched the schema of {} {}", schema.name, schema.version);
-        self.conditions.set("SchemaFetched", Truth::True, "SchemaFetched", &message);
-        self.conditions.set("PluginReady", Truth::True, "PluginAvailable", "the plugin runs");
         Ok(())
     }
 
-    /// Whether the credentials are in order.
-    async fn credentials(&mut self) -> Result<bool, Fault> {
-        let key =
-            self.context.tenant(self.namespace(), Some(self.kind), &self.profile).credentials_key();
+    async fn report(&self, pass: &mut Pass, stop: Option<&Stop>) {
+        pass.status.dependents = self.dependents(pass);
+        if let Some(blocked) = stop.filter(|it| it.is(Reason::DeletionBlocked)) {
+            for kind in [SCHEMA, PLUGIN, CREDENTIALS, TYPED] {
+                pass.conditions.keep(kind);
+            }
+            return conditions::fail(pass, "Ready", &Cause::of(blocked));
+        }
+        // A pass that has not come through its checks has nothing to say.
+        if pass.conditions.current().iter().all(|it| it.type_ != CREDENTIALS) {
+            return pass.keep_status();
+        }
+        let (reason, message) = match [SCHEMA, CREDENTIALS].map(|it| pass.conditions.holds(it)) {
+            [_, false] => ("CredentialsNotReady", "see the CredentialsReady condition"),
+            [false, true] => ("SchemaUnavailable", "see the SchemaFetched condition"),
+            [true, true] => ("Ready", "the profile can be used"),
+        };
+        pass.conditions.set("Ready", (reason == "Ready").into(), reason, message);
+        pass.status.observed_generation = pass.object().generation().unwrap_or_default();
+    }
+
+    fn read_status(object: &Object) -> Result<ProfileStatus, DecodeError> {
+        Ok(status_of(object))
+    }
+}
+
+impl Profiles {
+    fn naming(&self, secret: &Change<'_>) -> Vec<Key> {
+        let named = caches::naming_secret(self.shared.caches.profiles(self.kind), secret.object());
+        named.into_iter().filter(|it| self.shared.binder.may_mean(it, secret.object())).collect()
+    }
+
+    fn serving(&self, crd: &Change<'_>) -> Vec<Key> {
+        match Source::of(crd.object()).filter(|_| self.kind == ProviderKind::DoProvider) {
+            Some(Source::Resource(token)) => self.shared.caches.providers_serving(&token),
+            _ => Vec::new(),
+        }
+    }
+
+    fn dependents(&self, pass: &Pass) -> i32 {
+        count(self.shared.caches.users_of(&pass.target().key).len())
+    }
+
+    fn tokens<'a>(&self, profile: &'a Profile) -> &'a [String] {
+        if self.kind == ProviderKind::DoProvider { &profile.typed_resources } else { &[] }
+    }
+
+    fn crd_of(&self, token: &str) -> Option<Object> {
+        serve::crd_of(&self.shared.caches.crds, token)
+    }
+
+    async fn check_schema(&self, pass: &mut Pass, profile: &Profile, is_due: bool) -> Result {
+        let (shared, object) = (&*self.shared, pass.object().clone());
+        let is_known = holds(&object, SCHEMA);
+        if is_known && !is_due {
+            pass.conditions.keep(SCHEMA);
+            pass.conditions.keep(PLUGIN);
+            return Ok(());
+        }
+        let package = &profile.package;
+        if Some(pass.status.observed_generation) != object.generation() && !is_pinned(package) {
+            let message = format!("the package {package} has no version, so results may change");
+            pass.announce(Level::Warning, "ProviderNotPinned", message);
+        }
+        let namespace = object.namespace().unwrap_or_default();
+        let fetched = match shared.binder.bind(namespace, Some(self.kind), profile).await {
+            Ok(binding) => Provider::new(shared, binding, "").schema().await.map_err(Stop::from),
+            Err(stop) => Err(stop),
+        };
+        let mount =
+            shared.flags.plugin_cache_pvc.as_ref().map(|_| &shared.flags.plugin_cache_mount_path);
+        let cache_path = mount.cloned().unwrap_or_default();
+        pass.status.plugin = Some(PluginStatus { ready: fetched.is_ok(), cache_path });
+        let schema = fetched.inspect_err(|stop| {
+            let Cause { reason, message } = Cause::of(stop);
+            let is_runners = matches!(reason, Reason::Runner(_));
+            let reason = if is_runners { reason } else { Reason::SchemaUnavailable }.to_string();
+            pass.conditions.set(SCHEMA, Truth::False, &reason, &message);
+            pass.conditions.set(PLUGIN, Truth::False, &reason, "see the SchemaFetched condition");
+        })?;
+        let found = PackageStatus { name: schema.name.clone(), version: schema.version.clone() };
+        if pass.status.package.replace(found.clone()) != Some(found) || !is_known {
+            pass.status.last_schema_fetch_time = format!("{:.0}", jiff::Timestamp::now());
+        }
+        let message = format!("fetched the schema of {} {}", schema.name, schema.version);
+        pass.conditions.set(SCHEMA, Truth::True, SCHEMA, &message);
+        pass.conditions.set(PLUGIN, Truth::True, "PluginAvailable", "the plugin runs");
+        Ok(())
+    }
+
+    async fn check_credentials(&self, pass: &mut Pass, profile: &Profile) -> Result {
+        let (shared, namespace) = (&self.shared, pass.object().namespace().unwrap_or_default());
+        let key = shared.binder.tenant(namespace, Some(self.kind), profile).credentials_key();
         let needs_grant =
-            self.context.flags.require_secret_grant && self.kind == ProviderKind::DoProviderConfig;
-        let (ready, reason, message) = if self.profile.credentials_secret_ref.is_none() {
+            shared.flags.require_secret_grant && self.kind != ProviderKind::DoProvider;
+        let (ready, reason, message) = if profile.credentials_secret_ref.is_none() {
             (true, "NotRequired", "the default credentials apply".to_owned())
-        } else if let Some(secret) = self.context.secrets.read(&key).await? {
-            let data = secrets::data(&secret);
-            let missing: Vec<_> = self
-                .profile
-                .credential_keys
-                .iter()
-                .filter(|key| !data.contains_key(*key))
-                .cloned()
-                .collect();
-            match secrets::check_access(&secret, self.namespace(), needs_grant) {
-                Err(fault) => (false, "SecretNotAllowed", fault.message),
-                Ok(()) if missing.is_empty() => {
-                    (true, "CredentialsReady", format!("Secret {key} has the keys needed"))
+        } else if let Some(secret) = shared.secrets.read(&key).await? {
+            let (data, mut missing) = (secrets::data(&secret), profile.credential_keys.clone());
+            missing.retain(|key| !data.contains_key(key));
+            match (secrets::check_access(&secret, namespace, needs_grant), missing.join(", ")) {
+                (Err(cause), _) => (false, "SecretNotAllowed", cause.message),
+                _ if missing.is_empty() => {
+                    (true, CREDENTIALS, format!("Secret {key} has the keys needed"))
                 }
-                Ok(()) => {
-                    (false, "KeysMissing", format!("Secret {key} lacks {}", missing.join(", ")))
-                }
+                (_, missing) => (false, "KeysMissing", format!("Secret {key} lacks {missing}")),
             }
         } else {
             (false, "SecretNotFound", format!("Secret {key} does not exist"))
         };
-        self.conditions.set("CredentialsReady", ready.into(), reason, &compact(&message));
-        Ok(ready)
+        pass.conditions.set(CREDENTIALS, ready.into(), reason, &compact(&message));
+        Ok(())
     }
 
-    async fn typed_apis(&mut self, due: bool) -> Result<(), Fault> {
-        let tokens = &self.profile.typed_resources;
-        if self.kind != ProviderKind::DoProvider || tokens.is_empty() {
+    async fn serve_types(&self, pass: &mut Pass, profile: &Profile, is_due: bool) -> Result {
+        let tokens = self.tokens(profile);
+        if tokens.is_empty() {
             return Ok(());
         }
-        let crds = &self.context.watches.crds;
-        let served = |token: &String| typed::crd_of(crds, token).filter(typed::is_established);
-        let all_served = || tokens.iter().all(|token| served(token).is_some());
-        if !due && holds(self.object, TYPED) && all_served() {
-            self.conditions.keep(TYPED);
+        let served_as = |token: &String| {
+            let crd = self.crd_of(token).filter(|crd| crd.is_true("Established"))?;
+            Some(format!("{token} as {}", Kind::stored_by(&crd)?.name()))
+        };
+        let all_served = || tokens.iter().map(served_as).collect::<Option<Vec<_>>>();
+        if !is_due && holds(pass.object(), TYPED) && all_served().is_some() {
+            pass.conditions.keep(TYPED);
             return Ok(());
         }
         // One bad type does not hold up the others.
         let mut outcome = Ok(());
         for token in tokens {
-            outcome = outcome.and(self.serve(token).await);
+            outcome = outcome.and(self.serve(profile, token).await);
         }
-        match &outcome {
-            Ok(()) if all_served() => {
-                let kinds = tokens.iter().filter_map(|token| {
-                    Some(format!("{token} as {}", typed::storage_kind(&served(token)?).name()))
-                });
-                let message = format!("serves {}", kinds.collect::<Vec<_>>().join(", "));
-                self.conditions.set(TYPED, Truth::True, TYPED, &compact(&message));
-            }
-            Ok(()) => self.conditions.set(
-                TYPED,
+        let (truth, reason, message) = match (&outcome, all_served()) {
+            (Ok(()), Some(kinds)) => (Truth::True, TYPED, format!("serves {}", kinds.join(", "))),
+            (Ok(()), None) => (
                 Truth::Unknown,
                 "Establishing",
-                "waiting for the API server to accept the CRDs",
+                "waiting for the API server to accept the CRDs".into(),
             ),
-            Err(fault) if fault.reason == Reason::Conflict => _ = self.conditions.keep(TYPED),
-            Err(fault) => {
-                if self
-                    .conditions
-                    .previous(TYPED)
-                    .is_none_or(|known| known.message != fault.message)
-                {
-                    self.context.events.warn(self.object, "TypedAPIFailed", &fault.message).await;
-                }
-                self.conditions.set(TYPED, Truth::False, "TypedAPIFailed", &fault.message);
+            (Err(stop), _) if stop.is_conflict() => {
+                pass.conditions.keep(TYPED);
+                return outcome;
             }
+            (Err(stop), _) => (Truth::False, "TypedAPIFailed", Cause::of(stop).message),
+        };
+        if outcome.is_err() {
+            conditions::warn_once(pass, TYPED, reason, &message);
         }
+        pass.conditions.set(TYPED, truth, reason, &compact(&message));
         outcome
     }
 
-    async fn serve(&self, token: &str) -> Result<(), Fault> {
-        let schema = self.provider(token).await?.resource_schema().await?;
-        typed::serve_type(self.context, token, &schema).await
+    async fn serve(&self, profile: &Profile, token: &str) -> Result {
+        let binding = self.shared.binder.bind("", Some(self.kind), profile).await?;
+        let schema = Provider::new(&self.shared, binding, token).resource_schema().await?;
+        let Shared { shell, caches, .. } = &*self.shared;
+        serve::serve_type(&shell.client(), &caches.crds, token, &schema).await
     }
 }

@@ -12,14 +12,14 @@ use tokio::time::Instant;
 use crate::{
     api::Timeouts,
     binding::{Binding, Tenant},
-    context::Context,
-    fault::{Fault, Reason},
+    reason::{Cause, Reason},
     runners::Session,
+    shared::Shared,
     values::marks::Echoes,
 };
 
 pub struct Provider<'a> {
-    pub context: &'a Context,
+    pub shared: &'a Shared,
     pub binding: Binding,
     token: &'a str,
     timeouts: Timeouts,
@@ -28,9 +28,9 @@ pub struct Provider<'a> {
 }
 
 impl<'a> Provider<'a> {
-    pub fn new(context: &'a Context, binding: Binding, token: &'a str) -> Self {
+    pub fn new(shared: &'a Shared, binding: Binding, token: &'a str) -> Self {
         Self {
-            context,
+            shared,
             binding,
             token,
             timeouts: Timeouts::default(),
@@ -42,17 +42,17 @@ impl<'a> Provider<'a> {
         Self { timeouts: timeouts.unwrap_or_default(), ..self }
     }
 
-    pub async fn schema(&self) -> Result<Arc<PackageSchema>, Fault> {
+    pub async fn schema(&self) -> Result<Arc<PackageSchema>, Cause> {
         let fetch = async {
             match self.query("schema", Operation::Schema, Reason::SchemaUnavailable).await? {
                 Reply::Schema(schema) => Ok(schema),
-                other => Err(fault(other, Reason::SchemaUnavailable, &Echoes::of([]))),
+                other => Err(cause_of(other, Reason::SchemaUnavailable, &Echoes::of([]))),
             }
         };
-        self.context.schemas.get(&self.binding, self.token, Box::pin(fetch)).await
+        self.shared.schemas.get(&self.binding, self.token, Box::pin(fetch)).await
     }
 
-    pub async fn resource_schema(&self) -> Result<ResourceSchema, Fault> {
+    pub async fn resource_schema(&self) -> Result<ResourceSchema, Cause> {
         let package = self.schema().await?;
         package.resource.clone().ok_or_else(|| {
             let (token, name, version) = (self.token, &package.name, &package.version);
@@ -67,11 +67,11 @@ impl<'a> Provider<'a> {
         name: &str,
         operation: Operation,
         during: Reason,
-    ) -> Result<Reply, Fault> {
+    ) -> Result<Reply, Cause> {
         let unique = format!("{:016x}", fastrand::u64(..));
         let session = self.connect(&self.binding.tenant, operation.verb(), &unique, during).await?;
         let reply = self.send(&session, None, name, operation).await;
-        self.context.runners.release(session, None).await;
+        self.shared.runners.release(session, None).await;
         reply.map_err(|error| during.because(error))
     }
 
@@ -82,7 +82,7 @@ impl<'a> Provider<'a> {
         name: &str,
         operation: Operation,
         during: Reason,
-    ) -> Result<Reply, Fault> {
+    ) -> Result<Reply, Cause> {
         let session = self.connect(&self.binding.tenant, operation.verb(), &key, during).await?;
         let reply = self
             .send(&session, Some(&key), name, operation)
@@ -98,9 +98,9 @@ impl<'a> Provider<'a> {
         verb: &str,
         key: &str,
         during: Reason,
-    ) -> Result<Session, Fault> {
-        let home = self.context.runner_home(&tenant.namespace);
-        Box::pin(self.context.runners.connect(tenant, home, verb, key))
+    ) -> Result<Session, Cause> {
+        let home = self.shared.binder.runner_home(&tenant.namespace);
+        Box::pin(self.shared.runners.connect(tenant, home, verb, key))
             .await
             .map_err(|error| during.because(error))
     }
@@ -125,7 +125,7 @@ impl<'a> Provider<'a> {
             credentials: self.binding.credentials.clone(),
             token: self.token.to_owned(),
             name: name.to_owned(),
-            timeout_seconds: self.context.flags.runner_timeout.as_secs(),
+            timeout_seconds: self.shared.flags.runner_timeout.as_secs(),
             change_seconds: operator_shell::flags::duration(limit).map_or(0, |it| it.as_secs()),
             operation,
         };
@@ -135,11 +135,8 @@ impl<'a> Provider<'a> {
             Ok(_) => "succeeded",
             Err(_) => "unanswered",
         };
-        self.context
-            .runners
-            .operations
-            .with_label_values(&[verb, outcome])
-            .observe(started.elapsed().as_secs_f64());
+        let durations = self.shared.runners.operations.with_label_values(&[verb, outcome]);
+        durations.observe(started.elapsed().as_secs_f64());
         reply
     }
 
@@ -151,13 +148,13 @@ impl<'a> Provider<'a> {
     pub async fn acknowledge(&self) {
         let results = std::mem::take(&mut *self.unacknowledged.lock());
         for (session, key) in results {
-            self.context.runners.release(session, Some(&key)).await;
+            self.shared.runners.release(session, Some(&key)).await;
         }
     }
 }
 
-/// The fault for a reply that is not the one hoped for.
-pub fn fault(reply: Reply, during: Reason, echoes: &Echoes) -> Fault {
+/// The cause of a reply that is not the one hoped for.
+pub fn cause_of(reply: Reply, during: Reason, echoes: &Echoes) -> Cause {
     let Reply::Failed(Failure { code, message, .. }) = reply else {
         return during.because("the runner answered another question than it was asked");
     };

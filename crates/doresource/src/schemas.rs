@@ -6,14 +6,14 @@ use doresource_runner::protocol::{PackageSchema, is_pinned};
 use parking_lot::Mutex;
 use tokio::{sync::OnceCell, time::Instant};
 
-use crate::{binding::Binding, fault::Fault};
+use crate::{binding::Binding, reason::Cause};
 
 const PINNED: Duration = Duration::from_hours(24);
 const UNPINNED: Duration = Duration::from_mins(10);
 /// Long enough that resources which fail together make one call.
 const FAILED: Duration = Duration::from_secs(1);
 
-type Fetched = Result<Arc<PackageSchema>, Fault>;
+type Fetched = Result<Arc<PackageSchema>, Cause>;
 /// The answer, and when it expires.
 type Entry = Arc<OnceCell<(Fetched, Instant)>>;
 
@@ -26,7 +26,7 @@ impl Schemas {
         &self,
         binding: &Binding,
         token: &str,
-        fetch: impl Future<Output = Result<PackageSchema, Fault>>,
+        fetch: impl Future<Output = Result<PackageSchema, Cause>>,
     ) -> Fetched {
         let entry = {
             let (mut entries, now) = (self.0.lock(), Instant::now());

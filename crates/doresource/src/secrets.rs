@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, HashMap};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use parking_lot::Mutex;
 use reconcile_core::{
-    object::{Key, Object},
+    object::{ApiError, Key, Object},
     watch::Cache,
 };
 use serde_json::{Value, json};
 
 use crate::{
     api::names,
-    fault::{Fault, Reason},
+    reason::{Cause, Reason},
 };
 
 /// Credentials are read for every operation, so the Secrets last read are kept while unchanged.
@@ -35,7 +35,7 @@ impl Secrets {
     }
 
     /// The whole Secret. `None` is confirmed absence.
-    pub async fn read(&self, key: &Key) -> Result<Option<Object>, Fault> {
+    pub async fn read(&self, key: &Key) -> Result<Option<Object>, ApiError> {
         let known = self.recent.lock().get(key).cloned();
         if let Some(known) =
             known.filter(|k| Some(k.resource_version()) == self.version(key).as_deref())
@@ -72,7 +72,7 @@ pub fn data(secret: &Object) -> BTreeMap<String, Vec<u8>> {
 }
 
 /// Refuses a Secret that an object in the namespace `tenant` may not name.
-pub fn check_access(secret: &Object, tenant: &str, needs_grant: bool) -> Result<(), Fault> {
+pub fn check_access(secret: &Object, tenant: &str, needs_grant: bool) -> Result<(), Cause> {
     let mut grants = secret.annotation(names::GRANTED_TO).unwrap_or_default().split(',');
     let problem =
         if secret["type"].as_str().is_some_and(|t| t.starts_with(names::PRIVATE_SECRET_TYPES)) {

@@ -8,16 +8,15 @@
 
 use std::io::{Read, Write};
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
-use k8s_openapi::api::core::v1::Secret;
-use kube::Client;
-use reconcile_core::object::{Key, Kind, Object, Objects};
-use serde_json::{Value, json};
+use k8s_openapi::{ByteString, api::core::v1::Secret};
+use kube::{Client, ResourceExt, api::ObjectMeta};
+use reconcile_core::object::{ApiError, Key, Kind, Object, Objects};
+use serde_json::json;
 
 use crate::{
     api::names,
-    fault::{Fault, Reason},
+    reason::{Reason, Result, Stop, StopExt},
     values::short_hash,
 };
 
@@ -35,6 +34,7 @@ const MANAGES: &str = "fixpoint.dev/manages";
 const SEVERAL: &str = "several";
 const RESOURCE: &str = "fixpoint.dev/resource";
 
+#[derive(Clone)]
 pub struct Store {
     secrets: Objects,
     namespace: String,
@@ -50,7 +50,7 @@ impl Head {
     }
 
     /// Whether it was written before an object had to prove that a resource is its own.
-    pub fn predates_standings(&self) -> bool {
+    pub fn predates_ownership(&self) -> bool {
         self.0.label(MANAGES).is_none()
     }
 
@@ -66,12 +66,12 @@ impl Store {
         Self { secrets, namespace: namespace.to_owned() }
     }
 
-    pub async fn load(&self, resource: &Key) -> Result<Option<(Head, Vec<u8>)>, Fault> {
+    pub async fn load(&self, resource: &Key) -> Result<Option<(Head, Vec<u8>)>> {
         let name = name_of(resource);
         let Some(head) = self.get(&name).await?.map(Head) else { return Ok(None) };
         let damaged = |problem: &str| {
             Reason::StateUnavailable
-                .because(format!("the state in Secret {}/{name} {problem}", self.namespace))
+                .stop(format!("the state in Secret {}/{name} {problem}", self.namespace))
         };
         if head.0.secret_entry("version") != Some(VERSION.to_string().into_bytes()) {
             return Err(damaged("is in a format that this release does not know"));
@@ -96,7 +96,7 @@ impl Store {
         document: &[u8],
         empty: bool,
         (token, managed): (&str, &[&str]),
-    ) -> Result<Head, Fault> {
+    ) -> Result<Head> {
         let name = name_of(resource);
         let packed = pack(document)?;
         let mut chunks = packed.chunks(PART_BYTES);
@@ -104,21 +104,25 @@ impl Store {
         let mut parts = Vec::new();
         for chunk in chunks {
             let part = format!("{name}-{:016x}", fastrand::u64(..));
-            self.secrets.create(&self.secret(resource, &part, chunk)).await.map_err(unavailable)?;
+            self.secrets
+                .create(&json!(self.secret(resource, &part, chunk)))
+                .await
+                .map_err(unavailable)?;
             parts.push(part);
         }
         let mut secret = self.secret(resource, &name, first);
-        secret["metadata"]["labels"][EMPTY] = empty.to_string().into();
-        secret["metadata"]["labels"][MANAGES] = match managed {
-            [] => "".into(),
-            [id] => digest(token, id).into(),
+        let label = match managed {
+            [] => String::new(),
+            [id] => digest(token, id),
             _ => SEVERAL.into(),
         };
-        secret["data"]["version"] = STANDARD.encode(VERSION.to_string()).into();
-        secret["data"]["parts"] = STANDARD.encode(parts.join(" ")).into();
+        secret.labels_mut().extend([(EMPTY.into(), empty.to_string()), (MANAGES.into(), label)]);
+        let entries = [("version", VERSION.to_string()), ("parts", parts.join(" "))];
+        let entries = entries.map(|(key, text)| (key.to_owned(), ByteString(text.into_bytes())));
+        secret.data.get_or_insert_default().extend(entries);
         let saved = match head {
-            Some(head) => self.secrets.update(&head.0, secret).await,
-            None => self.secrets.create(&secret).await,
+            Some(head) => self.secrets.update(&head.0, json!(secret)).await,
+            None => self.secrets.create(&json!(secret)).await,
         };
         let saved = Head(saved.map_err(unavailable)?);
         if !parts.is_empty() || head.is_some_and(|old| !old.further_parts().is_empty()) {
@@ -129,7 +133,7 @@ impl Store {
 
     /// Deletes a document that records nothing external. Any other is the only record of a
     /// resource whose finalizer was removed by hand, and is kept for a restore.
-    pub async fn remove_if_empty(&self, resource: &Key) -> Result<(), Fault> {
+    pub async fn remove_if_empty(&self, resource: &Key) -> Result {
         let name = name_of(resource);
         if let Some(head) = self.get(&name).await?.filter(|head| head.label(EMPTY) == Some("true"))
         {
@@ -140,25 +144,25 @@ impl Store {
     }
 
     /// The resources whose documents are empty. A crash may have left some without their resource.
-    pub async fn empty_documents(&self) -> Result<Vec<Key>, Fault> {
+    pub async fn empty_documents(&self) -> Result<Vec<Key>> {
         self.select(&format!("{EMPTY}=true")).await
     }
 
     /// The resources whose documents may say that they manage something of this type and id.
-    pub async fn managers(&self, token: &str, id: &str) -> Result<Vec<Key>, Fault> {
+    pub async fn managers(&self, token: &str, id: &str) -> Result<Vec<Key>> {
         let labelled = format!("{MANAGES} in ({}, {SEVERAL})", digest(token, id));
         // An older document gets the label at its next save, so those are looked for first.
         let older = self.select(&format!("{EMPTY}=false,!{MANAGES}")).await?;
         Ok([older, self.select(&labelled).await?].concat())
     }
 
-    async fn select(&self, selector: &str) -> Result<Vec<Key>, Fault> {
+    async fn select(&self, selector: &str) -> Result<Vec<Key>> {
         let heads = self.secrets.list_live(Some(&self.namespace), selector).await?;
         let resources = heads.iter().filter_map(|head| head.annotation(RESOURCE)?.split_once('/'));
         Ok(resources.map(|(namespace, name)| Key::new(Some(namespace), name)).collect())
     }
 
-    async fn remove_parts(&self, name: &str, keep: &[String]) -> Result<(), Fault> {
+    async fn remove_parts(&self, name: &str, keep: &[String]) -> Result {
         let selector = format!("{DOCUMENT}={name},!{EMPTY}");
         for part in self.secrets.list_live(Some(&self.namespace), &selector).await? {
             if part["type"] == names::STATE_SECRET_TYPE
@@ -170,23 +174,23 @@ impl Store {
         Ok(())
     }
 
-    async fn get(&self, name: &str) -> Result<Option<Object>, Fault> {
+    async fn get(&self, name: &str) -> Result<Option<Object>> {
         self.secrets.get_live(&Key::new(Some(&self.namespace), name)).await.map_err(unavailable)
     }
 
-    fn secret(&self, resource: &Key, name: &str, chunk: &[u8]) -> Value {
-        json!({
-            "apiVersion": "v1",
-            "kind": "Secret",
-            "type": names::STATE_SECRET_TYPE,
-            "metadata": {
-                "namespace": self.namespace,
-                "name": name,
-                "labels": {DOCUMENT: name_of(resource)},
-                "annotations": {RESOURCE: resource.to_string()},
+    fn secret(&self, resource: &Key, name: &str, chunk: &[u8]) -> Secret {
+        Secret {
+            type_: Some(names::STATE_SECRET_TYPE.into()),
+            metadata: ObjectMeta {
+                namespace: Some(self.namespace.clone()),
+                name: Some(name.into()),
+                labels: Some([(DOCUMENT.into(), name_of(resource))].into()),
+                annotations: Some([(RESOURCE.into(), resource.to_string())].into()),
+                ..ObjectMeta::default()
             },
-            "data": {"state": STANDARD.encode(chunk)},
-        })
+            data: Some([("state".into(), ByteString(chunk.into()))].into()),
+            ..Secret::default()
+        }
     }
 }
 
@@ -198,19 +202,19 @@ fn digest(token: &str, id: &str) -> String {
     format!("do-id-{}", short_hash(format!("{token} {id}"), 32))
 }
 
-fn pack(document: &[u8]) -> Result<Vec<u8>, Fault> {
+fn pack(document: &[u8]) -> Result<Vec<u8>> {
     if document.len() > MAX_BYTES {
         let message =
             format!("the state takes {} bytes, over the limit of {MAX_BYTES}", document.len());
-        return Err(Reason::StateUnavailable.because(message));
+        return Err(Reason::StateUnavailable.stop(message));
     }
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
     encoder
         .write_all(document)
         .and_then(|()| encoder.finish())
-        .map_err(|e| Reason::StateUnavailable.because(e))
+        .map_err(|e| Reason::StateUnavailable.stop(e))
 }
 
-fn unavailable(error: impl Into<Fault>) -> Fault {
-    error.into().during(Reason::StateUnavailable)
+fn unavailable(error: ApiError) -> Stop {
+    Stop::from(error).during(Reason::StateUnavailable)
 }

@@ -4,6 +4,7 @@ mod composite;
 pub(crate) mod names;
 mod provider;
 mod resource;
+mod views;
 
 use std::borrow::Cow;
 
@@ -18,6 +19,7 @@ use serde_json::Value;
 pub use composite::*;
 pub use provider::*;
 pub use resource::*;
+pub(crate) use views::*;
 
 /// The CRDs of all seven kinds.
 pub fn crds() -> Vec<CustomResourceDefinition> {

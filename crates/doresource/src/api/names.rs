@@ -47,5 +47,6 @@ pub const PRIVATE_SECRET_TYPES: &str = "fixpoint.dev/";
 pub const STATE_SECRET_TYPE: &str = "fixpoint.dev/doresource-state";
 pub const KEYS_SECRET_TYPE: &str = "fixpoint.dev/doresource-runner-keys";
 
+pub const COMPOSITE_KIND: &str = "DoComposite";
 pub const TYPED_GROUP: &str = "typed.do.pulumi.com";
 pub const TYPED_VERSION: &str = "v1alpha1";

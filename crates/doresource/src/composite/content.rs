@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     api::names,
-    fault::{Fault, Reason},
+    reason::{Cause, Reason},
     resource::annotations,
 };
 
@@ -32,7 +32,7 @@ pub fn due(
     revision: &str,
     digest: &str,
     is_pinned: bool,
-) -> Result<Map<String, Value>, Fault> {
+) -> Result<Map<String, Value>, Cause> {
     if is_pinned && differs(composite, names::PINNED_CONTENT, revision, digest) {
         return Err(Reason::RevisionInvalid.because(format!(
             "the revision {revision} has been made again with other templates, and is not applied. To accept them, remove the annotation {} from DoComposite {}",

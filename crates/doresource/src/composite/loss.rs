@@ -1,51 +1,51 @@
 //! The children that a revision would cost, and whether that has been approved.
 
 use reconcile_core::object::Object;
+use serde::Deserialize;
 
 use super::content;
 use crate::{
-    api::{DoResourceSpec, names},
-    children::{self, Child},
-    context::Context,
-    fault::{Fault, Reason},
+    api::{DoResourceSpec, ResourceView, names, view},
+    children::edit::{self, Child},
     provider::Provider,
-    resource::{Ledger, annotations, graph, validate},
+    reason::{Cause, Reason, Result},
+    resource::{annotations, graph, ledger::Ledger, validate},
+    shared::Shared,
+    store::Store,
     values::{self, Path},
 };
 
-/// Whether an approval is for one of the composite's revisions, as in `3.shop-v2`.
-pub fn names_revision(composite: &Object, approval: &str) -> bool {
-    let definition = composite["spec"]["definition"].as_str().unwrap_or_default();
-    approval.contains(&format!(".{definition}-v"))
+fn view_of(child: &Child) -> ResourceView<'_> {
+    ResourceView::deserialize(&child.spec).unwrap_or_default()
 }
 
 /// Whether the child's type differs from the one wanted, so that it must go and be made anew.
 pub fn is_retyped(live: &Object, wanted: &Child) -> bool {
-    live.name() == wanted.name && Some(&live["spec"]["type"]) != wanted.spec.get("type")
+    live.name() == wanted.name && view::<ResourceView<'_>>(live).token != view_of(wanted).token
 }
 
 /// Whether deleting the child could delete a resource. Its status may not say, as after a restore.
-pub async fn may_have_resource(context: &Context, child: &Object) -> Result<bool, Fault> {
-    let is_adopting =
-        annotations::external_name(child).is_some() && children::failure(child).is_none();
+pub async fn may_have_resource(store: &Store, child: &Object) -> Result<bool> {
+    let is_adopting = annotations::external_name(child).is_some() && edit::failure(child).is_none();
     Ok(graph::may_exist(child)
         || is_adopting
-        || Ledger::load(&context.store, child).await?.may_own_resource())
+        || Ledger::load(store, child).await?.may_own_resource())
 }
 
 /// Fails unless each child that `wanted` would delete has no resource, is unprotected, or is
 /// approved. The approval names the revision, since a definition's edit makes no new generation.
 pub async fn require_approval(
-    context: &Context,
+    store: &Store,
     composite: &Object,
     (revision, digest): (&str, &str),
     live: &[Object],
     wanted: &[Child],
-) -> Result<(), Fault> {
+) -> Result {
     let mut lost = Vec::new();
-    for child in live.iter().filter(|it| !it.is_terminating() && it["spec"]["protect"] != false) {
+    let is_protected = |it: &Object| view::<ResourceView<'_>>(it).protect != Some(false);
+    for child in live.iter().filter(|it| !it.is_terminating() && is_protected(it)) {
         let is_kept = wanted.iter().any(|it| it.name == child.name() && !is_retyped(child, it));
-        if !is_kept && may_have_resource(context, child).await? {
+        if !is_kept && may_have_resource(store, child).await? {
             lost.push(child.name());
         }
     }
@@ -55,7 +55,7 @@ pub async fn require_approval(
     let is_spent =
         annotations::approval(composite).is_some_and(|it| it.ends_with(&format!(".{revision}")));
     let fresh = if is_spent { format!(".{digest}") } else { String::new() };
-    Err(Reason::RemovalRequired.because(format!(
+    Err(Reason::RemovalRequired.stop(format!(
         "the revision {revision} is not applied, as it would delete {}. To keep a renamed resource, give its template renamedFrom. To go ahead, set the annotation {} to GENERATION{fresh}.{revision}, with this object's metadata.generation",
         lost.join(", "),
         names::APPROVE_REPLACEMENT,
@@ -64,11 +64,8 @@ pub async fn require_approval(
 
 /// Fails if a sibling refers to a child whose type changes. The old child would wait for the
 /// sibling to move, and the sibling for a new child of the same name.
-pub fn require_unreferenced(retyped: &Child, wanted: &[Child]) -> Result<(), Fault> {
-    let refers = |sibling: &&Child| {
-        let references = sibling.spec.get("references").and_then(|all| all.as_array());
-        references.into_iter().flatten().any(|it| it["from"]["name"] == retyped.name)
-    };
+pub fn require_unreferenced(retyped: &Child, wanted: &[Child]) -> Result<(), Cause> {
+    let refers = |sibling: &&Child| view_of(sibling).sources().any(|it| it == retyped.name);
     let Some(sibling) = wanted.iter().find(refers) else { return Ok(()) };
     Err(Reason::RevisionInvalid.because(format!(
         "the revision is not applied, as the type of {} cannot change while {} refers to it. Give the template with the new type a new name, without renamedFrom",
@@ -77,14 +74,14 @@ pub fn require_unreferenced(retyped: &Child, wanted: &[Child]) -> Result<(), Fau
 }
 
 /// Fails if the new form of a child could not be created, as far as its schema tells.
-pub async fn validate(context: &Context, namespace: &str, child: &Child) -> Result<(), Fault> {
+pub async fn validate(shared: &Shared, namespace: &str, child: &Child) -> Result {
     let check = async {
         let fields = child.spec.iter().filter(|(_, value)| !value.is_null());
         let spec: DoResourceSpec =
             serde_json::from_value(fields.map(|(key, value)| (key, value.clone())).collect())
                 .map_err(|error| Reason::InvalidSpec.because(error))?;
-        let binding = context.bind_resource(namespace, &spec).await?;
-        let mut schema = Provider::new(context, binding, &spec.token).resource_schema().await?;
+        let binding = shared.binder.bind_resource(namespace, &spec).await?;
+        let mut schema = Provider::new(shared, binding, &spec.token).resource_schema().await?;
         // The values of references are not known yet.
         let mut inputs = values::object_of(spec.properties.as_ref()).unwrap_or_default();
         for path in spec.references.iter().filter_map(|it| it.to_path.parse::<Path>().ok()) {
@@ -92,9 +89,9 @@ pub async fn validate(context: &Context, namespace: &str, child: &Child) -> Resu
             schema.required_inputs.retain(|required| required != name);
             inputs.insert(name.to_owned(), serde_json::Value::Null);
         }
-        validate::require_valid(&schema, &inputs.into())
+        Ok(validate::require_valid(&schema, &inputs.into())?)
     };
-    let named = |fault: Fault| fault.reason.because(format!("{}: {}", child.name, fault.message));
+    let named = |stop| Cause::of(&stop).reason.stop(format!("{}: {stop}", child.name));
     check.await.map_err(named)
 }
 

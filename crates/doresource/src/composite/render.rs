@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::expression::{Evaluated, Scope, evaluate};
 use crate::{
     api::{Reference, ReferenceSource, ResourceTemplate, names},
-    children::Child,
+    children::edit::Child,
     values::{self, Path, short_hash},
 };
 
@@ -80,14 +80,9 @@ impl Renderer<'_> {
             (names::COMPOSITE_RESOURCE, json!(template.name)),
             (names::MANAGED_BY, json!(names::DOPLANE)),
         ];
-        let owned = |(key, value): (&str, Value)| (key.to_owned(), value);
-        Ok(Child {
-            name: self.names.get(template.name.as_str()).cloned().unwrap_or_default(),
-            labels: labels.into_iter().map(owned).collect(),
-            spec: spec.into_iter().map(owned).collect(),
-            external_name,
-            revision: None,
-        })
+        let labels = labels.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
+        let name = self.names.get(template.name.as_str()).map_or("", String::as_str);
+        Ok(Child { labels, external_name, ..Child::new(name, spec) })
     }
 
     /// `None` for a string that has become a reference.

@@ -1,15 +1,15 @@
 //! What annotations and management policies ask for, and the annotations that we write.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 use reconcile_core::{external::Policy, object::Object};
 use serde_json::{Map, Value};
 
 use super::{decide::Wanted, record::Record};
-use crate::api::{DeletionPolicy, DoResourceSpec, ManagementPolicy, names};
+use crate::api::{DeletionPolicy, DoResourceSpec, ManagementPolicy, StatusView, names};
 
-pub const DEFAULT_POLL_INTERVAL: Duration = Duration::from_mins(10);
+const DEFAULT_POLL_INTERVAL: Duration = Duration::from_mins(10);
 /// The annotations that we write, whose changes are no request to us.
 const OURS: [&str; 4] =
     [names::EXTERNAL_NAME, names::CREATE_PENDING, names::CREATE_SUCCEEDED, names::CREATE_FAILED];
@@ -55,8 +55,12 @@ pub fn external_name(object: &Object) -> Option<&str> {
     object.annotation(names::EXTERNAL_NAME).filter(|name| !name.is_empty())
 }
 
+pub fn poll_interval(object: &Object) -> Duration {
+    valid_poll_interval(object).unwrap_or(DEFAULT_POLL_INTERVAL)
+}
+
 /// `None` if the annotation is not a positive duration.
-pub fn poll_interval(object: &Object) -> Option<Duration> {
+pub fn valid_poll_interval(object: &Object) -> Option<Duration> {
     match object.annotation(names::POLL_INTERVAL) {
         None | Some("") => Some(DEFAULT_POLL_INTERVAL),
         Some(text) => operator_shell::flags::duration(text).ok().filter(|time| !time.is_zero()),
@@ -82,14 +86,15 @@ pub fn spent_approval(object: &Object, used: Option<&str>) -> Option<String> {
     (used == Some(text) || has_passed).then(|| text.to_owned())
 }
 
-/// Whether someone else has changed an annotation, which asks for a read.
-pub fn is_nudged(before: &Object, after: &Object) -> bool {
-    let theirs = |object: &Object| {
-        let mut all = object["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
-        all.retain(|key, _| !OURS.contains(&key.as_str()));
-        all
-    };
-    theirs(before) != theirs(after)
+/// The annotations that we do not write. A change to one asks for a read.
+pub fn of_others(object: &Object) -> BTreeMap<&str, &str> {
+    object.annotations().into_iter().filter(|(key, _)| !OURS.contains(key)).collect()
+}
+
+/// Whether a read has been asked for by name, and has yet to be made.
+pub fn is_read_requested(object: &Object) -> bool {
+    let requested = object.annotation(names::RECONCILE_REQUESTED_AT).filter(|at| !at.is_empty());
+    requested.is_some() && requested != StatusView::of(object).last_handled_reconcile_at
 }
 
 pub fn stamp(object: &Object, annotation: &str) -> Option<Timestamp> {

@@ -5,48 +5,45 @@ use reconcile_core::external::{Presence, System};
 use serde_json::Value;
 
 use super::{
-    Work,
     decide::{Observed, Reading},
     desired::Desired,
-    record::Standing,
-    takeover,
+    managed::Managed,
+    record::Ownership,
 };
 use crate::{
-    fault::Fault,
-    values::{go_json, marks},
+    reason::Result,
+    values::{go_json, marks, overlay},
 };
 
-impl Work<'_, '_> {
-    /// Records the inputs as applied if nothing differs, and otherwise notes in `seen` what does.
-    pub async fn compare(&mut self, desired: &Desired, seen: &mut Observed) -> Result<(), Fault> {
-        let Some(mut probe) = self.ledger.current().cloned() else { return Ok(()) };
-        let inputs = self.inputs(desired, Some(&probe.state)).await?;
-        // A read ends with the provider's Diff against the inputs that it is given.
-        takeover::overlay(&mut probe.state.inputs.0, &inputs.0);
-        probe.sensitive.extend(desired.sensitive());
-        let found = match self.system().read(&probe).await {
-            Presence::Present(found) => found,
-            Presence::Unreadable => probe,
-            Presence::Absent => {
-                (seen.reading, seen.due) = (Some(Reading::Absent), false);
-                return Ok(());
-            }
-            Presence::Unreachable(fault) => return Err(fault),
-        };
-        let mut differing = found.drifted.clone();
-        if differing.is_empty() {
-            differing = contradicted(&inputs, &found.state.outputs);
-        }
-        if !differing.is_empty() {
-            seen.differences = Some(found.echoes().redact(&differing.join(", ")));
+/// Records the inputs as applied if nothing differs, and otherwise notes in `seen` what does.
+pub async fn compare(managed: &mut Managed<'_>, desired: &Desired, seen: &mut Observed) -> Result {
+    let Some(mut probe) = managed.ledger.current().cloned() else { return Ok(()) };
+    let inputs = managed.inputs(desired, Some(&probe.state)).await?;
+    // A read ends with the provider's Diff against the inputs that it is given.
+    overlay(&mut probe.state.inputs.0, &inputs.0);
+    probe.sensitive.extend(desired.sensitive());
+    let found = match managed.system().read(&probe).await {
+        Presence::Present(found) => found,
+        Presence::Unreadable => probe,
+        Presence::Absent => {
+            (seen.reading, seen.due) = (Some(Reading::Absent), false);
             return Ok(());
         }
-        let edit = self.edit_current(|it| {
-            *it = found;
-            (it.applied, it.standing) = (Some(desired.digest().clone()), Standing::Owned);
-        });
-        edit.await
+        Presence::Unreachable(cause) => return Err(cause.into()),
+    };
+    let mut differing = found.drifted.clone();
+    if differing.is_empty() {
+        differing = contradicted(&inputs, &found.state.outputs);
     }
+    if !differing.is_empty() {
+        seen.differences = Some(found.echoes().redact(&differing.join(", ")));
+        return Ok(());
+    }
+    let edit = managed.ledger.edit_current(|it| {
+        *it = found;
+        (it.applied, it.ownership) = (Some(desired.digest().clone()), Ownership::Owned);
+    });
+    edit.await
 }
 
 /// The plain inputs that an output of the same name contradicts. A Diff that fails names nothing.

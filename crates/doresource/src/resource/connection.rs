@@ -5,74 +5,69 @@ use std::collections::BTreeMap;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
-use super::{Pass, record::Resource};
+use super::{
+    managed::{Managed, warn},
+    record::Resource,
+};
 use crate::{
     api::ConnectionDetail,
-    children,
-    fault::{Fault, Reason},
+    children::edit::with_controller,
+    reason::{Reason, Result},
     secrets,
     values::{self, FieldPath, marks},
 };
 
 type Data = BTreeMap<String, Vec<u8>>;
 
-impl Pass<'_> {
-    pub async fn publish_connection(
-        &self,
-        resource: &Resource,
-        restored: bool,
-    ) -> Result<(), Fault> {
-        let Some(named) = &self.spec.write_connection_secret_to_ref else { return Ok(()) };
-        let (context, key) = (self.context, self.object.sibling(&named.name));
-        let failed = |problem: String| Reason::ConnectionSecretFailed.because(problem);
-        let existing = context.secrets.read(&key).await?;
-        let previous = existing.as_ref().map(secrets::data);
-        let (data, unresolved) =
-            details(&self.spec.connection_details, resource, previous.as_ref()).map_err(failed)?;
-        let is_current = previous.as_ref() == Some(&data);
-        let stray = existing.as_ref().filter(|secret| !secret.is_controlled_by(&self.object));
-        match stray {
-            // A restore may drop owner references. The content shows whose the Secret is.
-            Some(stray) if restored && is_current && stray.controller().is_none() => {
-                return children::rejoin(&context.watches.secrets, stray, &self.object).await;
-            }
-            Some(_) => {
-                return Err(failed(format!(
-                    "Secret {key} exists, and is not controlled by this resource; delete it or name another"
-                )));
-            }
-            None if is_current => return Ok(()),
-            None => {}
+pub async fn publish(managed: &Managed<'_>, resource: &Resource) -> Result {
+    let Managed { resources, pass, spec, ledger, .. } = managed;
+    let Some(named) = &spec.write_connection_secret_to_ref else { return Ok(()) };
+    let (object, objects) = (pass.object(), resources.shared.caches.secrets.objects());
+    let (key, failed) = (object.sibling(&named.name), |it| Reason::ConnectionSecretFailed.stop(it));
+    let existing = resources.shared.secrets.read(&key).await?;
+    let previous = existing.as_ref().map(secrets::data);
+    let (data, unresolved) =
+        details(&spec.connection_details, resource, previous.as_ref()).map_err(failed)?;
+    let is_current = previous.as_ref() == Some(&data);
+    match existing.as_ref().filter(|secret| !secret.is_controlled_by(object)) {
+        // A restore may drop owner references. The content shows whose the Secret is.
+        Some(stray) if ledger.is_restored() && is_current && stray.controller().is_none() => {
+            return Ok(objects.replace(&with_controller(stray, object)).await.map(drop)?);
         }
-        let subject = format!("Secret {key}");
-        let encoded: Value =
-            data.iter().map(|(key, value)| (key.as_str(), STANDARD.encode(value))).collect();
-        let reason =
-            if existing.is_some() { "ConnectionSecretUpdated" } else { "ConnectionSecretCreated" };
-        let write = async {
-            let objects = &context.watches.secrets.objects();
-            if let Some(existing) = existing {
-                let mut edited = existing.into_value();
-                edited["data"] = encoded;
-                return objects.replace(&edited).await;
-            }
-            let owners = [self.object.controller_reference()];
-            let metadata = json!({"namespace": key.namespace(), "name": key.name(), "ownerReferences": owners});
-            let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": encoded});
-            objects.create(&secret).await
-        };
-        let written = context.guard.attempt(&subject, &data, Vec::new, write).await;
-        written.map_err(|fight| failed(fight.to_string()))??;
-        context.events.note(&self.object, reason, &format!("wrote {subject}")).await;
-        if !unresolved.is_empty() {
-            let message = format!(
-                "{subject} lacks {}, for which there is no value yet",
-                unresolved.join(", ")
-            );
-            context.events.warn(&self.object, "ConnectionDetailUnresolved", &message).await;
+        Some(_) => {
+            return Err(failed(format!(
+                "Secret {key} exists, and is not controlled by this resource; delete it or name another"
+            )));
         }
-        Ok(())
+        None if is_current => return Ok(()),
+        None => {}
     }
+    let subject = format!("Secret {key}");
+    let encoded: Value =
+        data.iter().map(|(key, value)| (key.as_str(), STANDARD.encode(value))).collect();
+    let reason =
+        if existing.is_some() { "ConnectionSecretUpdated" } else { "ConnectionSecretCreated" };
+    let write = async {
+        if let Some(existing) = existing {
+            let mut edited = existing.into_value();
+            edited["data"] = encoded;
+            return objects.replace(&edited).await;
+        }
+        let owners = [object.controller_reference()];
+        let metadata =
+            json!({"namespace": key.namespace(), "name": key.name(), "ownerReferences": owners});
+        let secret =
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": encoded});
+        objects.create(&secret).await
+    };
+    pass.guarded(&subject, &data, Vec::new, write).await?;
+    pass.events().note(object, reason, &format!("wrote {subject}")).await;
+    if !unresolved.is_empty() {
+        let keys = unresolved.join(", ");
+        let message = format!("{subject} lacks {keys}, for which there is no value yet");
+        warn(pass, "ConnectionDetailUnresolved", &message).await;
+    }
+    Ok(())
 }
 
 /// The Secret's data, and the keys left out. A key with no value keeps the one that it had.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{initial::Initial, record::Applied};
 use crate::{
     api::{DoResourceSpec, Reference},
-    fault::{Fault, Reason},
+    reason::{Cause, Reason},
     values::{self, Path, go_json, marks, short_hash},
 };
 
@@ -16,7 +16,7 @@ const PLACEHOLDER: &str = "doplane:secret-input";
 
 /// A value from outside the spec. `Err` is a secret that cannot be had just now, which stops a
 /// create or an update and nothing else.
-pub type Found = Result<Value, Fault>;
+pub type Found = Result<Value, Cause>;
 
 pub struct Desired {
     /// With secrets marked, and stand-ins for those that cannot be had.
@@ -24,7 +24,7 @@ pub struct Desired {
     /// As doplane would have sent them: masks and placeholders instead of secrets.
     public: Value,
     initial: Initial,
-    unavailable: Option<Fault>,
+    unavailable: Option<Cause>,
     secret_paths: Vec<String>,
     digest: Applied,
 }
@@ -35,7 +35,7 @@ impl Desired {
         spec: &DoResourceSpec,
         referenced: Vec<Found>,
         secrets: Vec<Found>,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, Cause> {
         let literal = literal(spec)?;
         let mut desired = Self {
             real: literal.clone(),
@@ -47,28 +47,15 @@ impl Desired {
         };
         let mut fingerprint = Fingerprint::default().with("valuesFrom", &json!(spec.values_from));
         let referenced =
-            spec.references.iter().zip(referenced).enumerate().map(|(at, (reference, found))| {
-                let public =
-                    expand(reference, &found.as_ref().map_or(marks::MASK.into(), marks::masked));
-                let real = found.map(|value| expand(reference, &value));
-                (
-                    format!("references[{at}]"),
-                    Reason::InvalidReferences,
-                    &reference.to_path,
-                    public,
-                    real,
-                )
+            spec.references.iter().zip(referenced).enumerate().map(|(at, (it, found))| {
+                let public = expand(it, &found.as_ref().map_or(marks::MASK.into(), marks::masked));
+                let real = found.map(|value| expand(it, &value));
+                (format!("references[{at}]"), Reason::InvalidReferences, &it.to_path, public, real)
             });
-        let secrets =
-            spec.values_from.iter().zip(secrets).enumerate().map(|(at, (source, found))| {
-                (
-                    format!("valuesFrom[{at}]"),
-                    Reason::InvalidValuesFrom,
-                    &source.to_path,
-                    PLACEHOLDER.into(),
-                    found.map(secret),
-                )
-            });
+        let secrets = spec.values_from.iter().zip(secrets).enumerate().map(|(at, (it, found))| {
+            let (public, real) = (PLACEHOLDER.into(), found.map(secret));
+            (format!("valuesFrom[{at}]"), Reason::InvalidValuesFrom, &it.to_path, public, real)
+        });
         for (name, reason, to_path, public, real) in referenced.chain(secrets) {
             let invalid = |error| reason.because(format!("{name}: {error}"));
             let path: Path = to_path.parse().map_err(invalid)?;
@@ -81,8 +68,8 @@ impl Desired {
                     real
                 }
                 Ok(real) => real,
-                Err(fault) => {
-                    desired.unavailable.get_or_insert(fault);
+                Err(cause) => {
+                    desired.unavailable.get_or_insert(cause);
                     desired.digest.unknown.push(name.clone());
                     public.clone()
                 }
@@ -104,7 +91,7 @@ impl Desired {
     }
 
     /// The inputs for a create, or for an update of `existing`.
-    pub fn inputs(&self, existing: Option<&State>) -> Result<Properties, Fault> {
+    pub fn inputs(&self, existing: Option<&State>) -> Result<Properties, Cause> {
         self.unavailable.clone().map_or_else(|| Ok(self.initial.fill(&self.real, existing)), Err)
     }
 
@@ -177,7 +164,7 @@ pub fn applied_hash(properties: &Value, secret_versions: Option<&str>) -> String
 }
 
 /// `spec.properties`, checked.
-pub fn literal(spec: &DoResourceSpec) -> Result<Value, Fault> {
+pub fn literal(spec: &DoResourceSpec) -> Result<Value, Cause> {
     let invalid = |problem: String| Reason::InvalidProperties.because(problem);
     let fields = values::object_of(spec.properties.as_ref());
     let literal = fields.ok_or_else(|| invalid("spec.properties is not an object".into()))?.into();

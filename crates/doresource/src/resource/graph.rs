@@ -5,17 +5,12 @@ use std::collections::{HashMap, VecDeque};
 use reconcile_core::object::Object;
 
 use super::annotations;
+use crate::api::{ResourceView, StatusView, view};
 
 const MAX_CYCLE: usize = 32;
 
 /// Finds a resource by name.
 type Lookup<'a> = &'a dyn Fn(&str) -> Option<Object>;
-
-/// The names of the resources that `resource` refers to.
-pub fn sources(resource: &Object) -> impl Iterator<Item = &str> {
-    let references = resource["spec"]["references"].as_array().into_iter().flatten();
-    references.filter_map(|reference| reference["from"]["name"].as_str())
-}
 
 /// The shortest way from a resource back to itself.
 pub fn cycle(resource: &Object, lookup: Lookup<'_>) -> Option<Vec<String>> {
@@ -24,7 +19,7 @@ pub fn cycle(resource: &Object, lookup: Lookup<'_>) -> Option<Vec<String>> {
 
 /// Whether an object shows that it has, or may have, an external resource.
 pub fn may_exist(resource: &Object) -> bool {
-    resource["status"]["id"].as_str().is_some_and(|id| !id.is_empty())
+    StatusView::of(resource).id.is_some_and(|id| !id.is_empty())
         || annotations::pending_create(resource).is_some()
 }
 
@@ -45,7 +40,7 @@ fn route(from: &Object, to: &str, lookup: Lookup<'_>, max_steps: usize) -> Optio
     let mut reached_from = HashMap::<String, String>::new();
     let mut frontier = VecDeque::from([(from.clone(), 1)]);
     while let Some((node, steps)) = frontier.pop_front() {
-        for next in sources(&node) {
+        for next in view::<ResourceView<'_>>(&node).sources() {
             if next == to {
                 let back = std::iter::successors(Some(node.name()), |name| {
                     reached_from.get(*name).map(String::as_str)

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     api::Json,
-    fault::{Fault, Reason},
+    reason::{Cause, Reason},
     values::{self, Path, marks},
 };
 
@@ -15,7 +15,7 @@ pub struct Initial(Vec<(Path, Value)>);
 
 impl Initial {
     /// Maps are merged with `inputs` key by key. Anywhere else, `inputs` win.
-    pub fn of(field: Option<&Json>, inputs: &Value) -> Result<Self, Fault> {
+    pub fn of(field: Option<&Json>, inputs: &Value) -> Result<Self, Cause> {
         let invalid = |problem| Reason::InvalidProperties.because(problem);
         let given = values::object_of(field)
             .ok_or_else(|| invalid("spec.initProvider is not an object".to_owned()))?;

@@ -7,11 +7,11 @@ use reconcile_core::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::record::{Intent, Record, Resource, Standing, managed, random_name};
+use super::record::{Intent, Ownership, Record, Resource, managed, random_name};
 use crate::{
-    api::names,
+    api::{ResourceView, StatusView, names, view},
     binding::Binding,
-    fault::{Fault, Reason},
+    reason::{Cause, Reason, Result, Stop},
     store::{Head, Store},
 };
 
@@ -26,7 +26,7 @@ struct Document {
     binding: Option<Binding>,
     record: Record,
     /// The last attempt that cannot succeed until something changes, and why.
-    refusal: Option<(String, Fault)>,
+    refusal: Option<(String, Cause)>,
     /// The `Kind/name` of the object's last controller.
     parent: Option<String>,
     /// Whether the object has come back from a backup.
@@ -43,7 +43,7 @@ impl Document {
     /// A restore changes the UID but keeps annotations. A namesake has neither. A parent that
     /// is restored before its child makes the child anew.
     fn belongs_to(&self, object: &Object) -> bool {
-        let claimed = [object.annotation(names::EXTERNAL_NAME), object["status"]["id"].as_str()];
+        let claimed = [object.annotation(names::EXTERNAL_NAME), StatusView::of(object).id];
         let pending = object.annotation(names::CREATE_PENDING).and_then(|text| text.parse().ok());
         let intended = self.record.intent.iter().map(|intent| &intent.resource);
         let recognised = self.record.current.iter().chain(intended).any(|resource| {
@@ -52,39 +52,39 @@ impl Document {
                 || claimed.any(|name| resource.answers_to(name))
         });
         let remade = self.parent.is_some() && self.parent == parent_of(object) && !self.is_empty();
-        self.uid == object.uid() || (object["spec"]["type"] == self.token && (recognised || remade))
+        let is_same_type = view::<ResourceView<'_>>(object).token == self.token;
+        self.uid == object.uid() || (is_same_type && (recognised || remade))
     }
 }
 
 fn parent_of(object: &Object) -> Option<String> {
-    let reference = object.controller()?;
-    Some(format!("{}/{}", reference["kind"].as_str()?, reference["name"].as_str()?))
+    object.controller_owner().map(|owner| format!("{}/{}", owner.kind, owner.name))
 }
 
-async fn read(store: &Store, key: &Key) -> Result<Option<(Head, Document)>, Fault> {
+async fn read(store: &Store, key: &Key) -> Result<Option<(Head, Document)>> {
     let Some((head, bytes)) = store.load(key).await? else { return Ok(None) };
     // The parser's own message could quote a secret.
     let unreadable =
-        |_| Reason::StateUnavailable.because(format!("the stored state of {key} cannot be read"));
+        |_| Reason::StateUnavailable.stop(format!("the stored state of {key} cannot be read"));
     Ok(Some((head, serde_json::from_slice(&bytes).map_err(unreadable)?)))
 }
 
 /// The resources of one type that are managed under another object's name, whether or not that
 /// object exists.
-pub async fn managed_by(store: &Store, key: &Key, token: &str) -> Result<Vec<Resource>, Fault> {
+pub async fn managed_by(store: &Store, key: &Key, token: &str) -> Result<Vec<Resource>> {
     let found = read(store, key).await?.filter(|(_, document)| document.token == token);
     Ok(found.iter().flat_map(|(_, document)| managed(&document.record)).cloned().collect())
 }
 
 /// Whether something is stored under this name for a child of the parent with this `Kind/name`.
-pub async fn is_kept_for(store: &Store, key: &Key, parent: &str) -> Result<bool, Fault> {
+pub async fn is_kept_for(store: &Store, key: &Key, parent: &str) -> Result<bool> {
     let found = read(store, key).await?;
     Ok(found.is_some_and(|(_, it)| it.parent.as_deref() == Some(parent) && !it.is_empty()))
 }
 
 /// One object's stored record.
-pub struct Ledger<'a> {
-    store: &'a Store,
+pub struct Ledger {
+    store: Store,
     key: Key,
     head: Option<Head>,
     /// The document as it is in the cluster, if it is this object's.
@@ -96,8 +96,8 @@ pub struct Ledger<'a> {
     outputs_changed: bool,
 }
 
-impl<'a> Ledger<'a> {
-    pub async fn load(store: &'a Store, object: &Object) -> Result<Self, Fault> {
+impl Ledger {
+    pub async fn load(store: &Store, object: &Object) -> Result<Self> {
         let key = object.key();
         let (head, found) = read(store, &key).await?.unzip();
         let (stored, displaced) = match found {
@@ -105,7 +105,7 @@ impl<'a> Ledger<'a> {
             ours => (ours, None),
         };
         let blank = || Document {
-            token: object["spec"]["type"].as_str().unwrap_or_default().to_owned(),
+            token: view::<ResourceView<'_>>(object).token.to_owned(),
             salt: random_name(),
             restored: object.annotation(names::CREATE_SUCCEEDED).is_some(),
             ..Document::default()
@@ -115,7 +115,7 @@ impl<'a> Ledger<'a> {
         document.parent = parent_of(object).or(document.parent);
         object.uid().clone_into(&mut document.uid);
         Ok(Self {
-            store,
+            store: store.clone(),
             key,
             head,
             stored,
@@ -136,16 +136,16 @@ impl<'a> Ledger<'a> {
 
     pub fn may_own_resource(&self) -> bool {
         let record = self.record();
-        record.intent.is_some() || managed(record).any(|it| it.standing == Standing::Owned)
+        record.intent.is_some() || managed(record).any(|it| it.ownership == Ownership::Owned)
     }
 
     pub fn is_stored(&self) -> bool {
         self.stored.is_some()
     }
 
-    /// Whether its resources count as owned only because no standing was stored.
-    pub fn predates_standings(&self) -> bool {
-        self.is_stored() && self.head.as_ref().is_some_and(Head::predates_standings)
+    /// Whether its resources count as owned only because no ownership was stored.
+    pub fn predates_ownership(&self) -> bool {
+        self.is_stored() && self.head.as_ref().is_some_and(Head::predates_ownership)
     }
 
     pub fn is_restored(&self) -> bool {
@@ -158,7 +158,7 @@ impl<'a> Ledger<'a> {
     }
 
     /// Keeps an external name for the child that is made next, unless anything else is stored.
-    pub async fn leave_name(&mut self, name: &str) -> Result<(), Fault> {
+    pub async fn leave_name(&mut self, name: &str) -> Result {
         if !self.record().is_empty() || self.displaced.is_some() {
             return Ok(());
         }
@@ -218,37 +218,38 @@ impl<'a> Ledger<'a> {
     }
 
     /// Why this very attempt failed for good, if it did.
-    pub fn refusal(&self, attempt: &str) -> Option<&Fault> {
-        self.document
-            .refusal
-            .as_ref()
-            .filter(|(refused, _)| refused == attempt)
-            .map(|(_, fault)| fault)
+    pub fn refusal(&self, attempt: &str) -> Option<&Cause> {
+        let (refused, cause) = self.document.refusal.as_ref()?;
+        (refused == attempt).then_some(cause)
     }
 
-    pub async fn refuse(&mut self, attempt: String, fault: Fault) -> Result<(), Fault> {
-        self.document.refusal = Some((attempt, fault));
+    pub async fn refuse(&mut self, attempt: String, cause: Cause) -> Result {
+        self.document.refusal = Some((attempt, cause));
         self.edit(|_| ()).await
     }
 
+    pub async fn edit_current(&mut self, change: impl FnOnce(&mut Resource)) -> Result {
+        self.edit(|record| _ = record.current.as_mut().map(change)).await
+    }
+
     /// Changes the record and saves it, unless nothing is different.
-    pub async fn edit(&mut self, change: impl FnOnce(&mut Record)) -> Result<(), Fault> {
+    pub async fn edit(&mut self, change: impl FnOnce(&mut Record)) -> Result {
         let mut record = self.record().clone();
         change(&mut record);
         external::Ledger::save(self, record).await
     }
 }
 
-impl external::Ledger for Ledger<'_> {
+impl external::Ledger for Ledger {
     type State = Resource;
     type Intent = Intent;
-    type Error = Fault;
+    type Error = Stop;
 
     fn record(&self) -> &Record {
         &self.document.record
     }
 
-    async fn save(&mut self, record: Record) -> Result<(), Fault> {
+    async fn save(&mut self, record: Record) -> Result {
         let mut next = Document { record, ..self.document.clone() };
         if next.record.current != self.record().current {
             next.refusal = None;
@@ -258,7 +259,7 @@ impl external::Ledger for Ledger<'_> {
         }
         self.save_failed = true;
         let bytes =
-            serde_json::to_vec(&next).map_err(|error| Reason::StateUnavailable.because(error))?;
+            serde_json::to_vec(&next).map_err(|error| Reason::StateUnavailable.stop(error))?;
         let ids: Vec<_> = managed(&next.record).filter_map(Resource::public_id).collect();
         let (empty, manages) = (next.is_empty(), (next.token.as_str(), &ids[..]));
         self.head =
@@ -284,7 +285,7 @@ mod tests {
             "current": {"state": {"id": "bucket"}, "stamp": "2026-01-01T00:00:00Z"}, "retired": [],
         }});
         let document: Document = serde_json::from_value(stored).unwrap();
-        assert_eq!(document.record.current.as_ref().unwrap().standing, Standing::Owned);
+        assert_eq!(document.record.current.as_ref().unwrap().ownership, Ownership::Owned);
         let belongs = |uid, token, annotations| {
             let object = json!({"metadata": {"uid": uid, "annotations": annotations}, "spec": {"type": token}});
             document.belongs_to(&Object::new(object))
@@ -295,6 +296,14 @@ mod tests {
         assert!(!belongs("2", "t", json!({})));
         assert!(!belongs("2", "t", json!({names::EXTERNAL_NAME: "other"})));
         assert!(!belongs("2", "u", json!({names::EXTERNAL_NAME: "bucket"})));
+    }
+
+    #[test]
+    fn renamed_fields_keep_their_stored_names() {
+        let resource = Resource { ownership: Ownership::Observed, ..Resource::default() };
+        let stored = json!(Intent { entry: None, resource, failure: None });
+        assert_eq!(stored["resource"]["standing"], "Observed");
+        assert_eq!(stored.get("trail"), Some(&json!(null)));
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! `DoResource`: one external resource.
 //!
-//! A pass observes the inputs ([`observe`]), lets [`decide`] pick each step and carries it
-//! out ([`converge`], [`teardown`]), and reports once ([`report`]).
+//! A pass gathers the [`inputs`], lets [`decide`] pick each step and carries it out ([`converge`],
+//! [`teardown`]), and [`report`]s once.
 
 mod adopt;
 pub mod annotations;
@@ -11,283 +11,240 @@ mod converge;
 mod create;
 mod decide;
 mod desired;
-mod drain;
 pub mod graph;
 mod initial;
-mod ledger;
-mod observe;
+mod inputs;
+mod lanes;
+pub mod ledger;
+mod managed;
 mod owner;
 mod record;
 mod report;
 #[cfg(test)]
 mod samples;
+mod state;
 mod system;
 mod takeover;
 mod teardown;
 mod update;
 mod users;
 pub mod validate;
+mod wake;
 
 use std::{sync::Arc, time::Duration};
 
-use operator_shell::Next;
+use doresource_runner::protocol::is_pinned;
+use operator_shell::Scope;
 use reconcile_core::{
-    finalize,
-    object::{Key, Object},
+    driver::{Controller, Error, Handle, Next, Reconciler, Target},
+    object::Key,
+    pace::Priority,
 };
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
-pub use self::ledger::{Ledger, is_kept_for};
-use self::{record::Resource, system::System};
+use self::{
+    lanes::{Lanes, Place},
+    ledger::Ledger,
+    managed::{Managed, warn, warn_of_orphan},
+    owner::Rivals,
+    record::Resource,
+    state::{Pass, Resources, State},
+};
 use crate::{
-    api::{DoResourceSpec, names},
-    context::{Context, spec_of},
-    fault::{Fault, Reason, compact},
-    lanes::{self, Place},
+    api::{DoResource, DoResourceSpec, DoResourceStatus, StatusView, names, spec_of},
+    binding::Binding,
+    changes::{after_start, differs},
     provider::Provider,
+    reason::{Reason, Result, Stop, StopExt},
+    shared::Shared,
 };
 
-pub const CONTROLLER: &str = "doresource";
-/// The reason of a condition while a deletion waits for what uses the resource.
-pub const BLOCKED: &str = "BlockedByDependents";
-const ANNOTATION_ATTEMPTS: usize = 5;
-
-/// How a pass that did not fail ended.
-enum Outcome {
-    /// The resource exists, and nothing is left to do. Holds the digest of its inputs if they
-    /// have been applied.
-    Synced(Option<String>),
-    /// The resource cannot be updated until someone changes something. Polls go on.
-    Held(Fault),
-    /// The resource is as wanted, and the deletion of the one that it replaced waits for these.
-    Retiring(String),
-    /// The resource has vanished, and the next pass will make another.
-    Vanished,
-    /// The resource does not exist, and may not be created.
-    Absent,
-    /// A reference has no value yet.
-    Waiting(String),
-    /// Deletion waits for these.
-    Blocked(String),
-    /// One of doplane's Jobs is being waited for, or has just been read.
-    Draining,
-    /// Its lane is full, and will queue it again.
-    Queued,
-    /// The object is gone, or no longer holds our finalizer.
-    Released,
-}
-
-/// One reconcile of one object.
-struct Pass<'a> {
-    context: &'a Context,
-    object: Object,
-    spec: DoResourceSpec,
-    /// Whether something that the spec asks for is known to be missing.
-    behind: bool,
-    /// The status that was written during a slow create.
-    interim: Option<Value>,
-}
-
-/// The part of a pass that talks to a provider.
-struct Work<'a, 'p> {
-    pass: &'a mut Pass<'p>,
-    ledger: &'a mut Ledger<'p>,
-    provider: &'a Provider<'a>,
-}
-
-pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next, Fault> {
-    let Some(mut object) = context.ours(&context.watches.resources, &key) else {
-        context.polls.forget(&key);
-        if context.watches.resources.get(&key).is_none() {
-            context.store.remove_if_empty(&key).await?;
-        }
-        return Ok(Next::Done);
+pub fn controller(shared: &Arc<Shared>, handle: &Handle) -> Controller<Resources> {
+    let (flags, caches) = (&shared.flags, &shared.caches);
+    let resources = Resources {
+        shared: Arc::clone(shared),
+        handle: handle.clone(),
+        lanes: Lanes::new(flags.max_concurrent_per_provider.get(), handle.queue().clone()),
+        claims: tokio::sync::Mutex::default(),
     };
-    let spec: DoResourceSpec = match spec_of(&object) {
-        Ok(spec) => spec,
-        Err(fault) => return report::report(&context, &object, None, Err(fault), true).await,
-    };
-    let mut pass = Pass::new(&context, object.clone(), spec);
-    let mut ledger = None;
-    let outcome = Box::pin(pass.run(&mut ledger)).await;
-    if ledger.as_ref().is_some_and(Ledger::outputs_changed) {
-        // A masked output can change with no change to status.
-        context.queues.wake_referrers(&context.watches, &key);
-    }
-    if let Some(status) = pass.interim {
-        let mut shown = object.into_value();
-        shown["status"] = status;
-        object = Object::new(shown);
-    }
-    report::report(&context, &object, ledger.as_ref(), outcome, pass.behind).await
+    shared
+        .controller("doresource", resources, handle, Scope::Shard)
+        .concurrency(flags.max_concurrent_reconciles.get())
+        .finalizer_on_demand(names::FINALIZER)
+        .confirm_deletion_on_demand()
+        .trigger(|change| differs(change, wake::asks_nothing))
+        .watches(&caches.resources, after_start(shared, wake::referrers))
+        .watches(&caches.resources, after_start(shared, wake::sources))
+        .watches(&caches.usages, after_start(shared, wake::used))
+        .watches(&caches.providers, after_start(shared, wake::users_of_profile))
+        .watches(&caches.configs, after_start(shared, wake::users_of_profile))
+        .watches(&caches.secrets, after_start(shared, wake::users_of_secret))
+        .watches(&caches.doplane_jobs, after_start(shared, takeover::jobs::answered))
 }
 
-impl<'p> Pass<'p> {
-    fn new(context: &'p Context, object: Object, spec: DoResourceSpec) -> Self {
-        Self { context, object, spec, behind: false, interim: None }
+/// A crash between a resource's end and its record's leaves an empty record, which a pass removes.
+pub async fn queue_leftovers(shared: &Shared, handle: &Handle) {
+    let watched = shared.shell.shard().namespaces();
+    let is_watched =
+        |key: &Key| watched.is_empty() || watched.iter().any(|name| key.namespace() == Some(name));
+    loop {
+        let term = shared.shell.leadership(Scope::Shard).acquired().await;
+        match shared.store.empty_documents().await {
+            Ok(keys) => {
+                for key in keys.into_iter().filter(is_watched) {
+                    handle.wake(key, Priority::Background);
+                }
+            }
+            Err(error) => tracing::warn!(%error, "cannot look for the state of deleted resources"),
+        }
+        term.lost().await;
     }
+}
 
-    async fn run(&mut self, loaded: &mut Option<Ledger<'p>>) -> Result<Outcome, Fault> {
-        if self.object.is_terminating() && !self.object.has_finalizer(names::FINALIZER) {
-            return Ok(Outcome::Released);
-        }
-        if let Some(cause) = annotations::paused_by(&self.object, &self.spec) {
-            return Err(Reason::ReconcilePaused.because(cause));
-        }
-        if self.drain_jobs().await? {
-            return Ok(Outcome::Draining);
-        }
-        if self.object.is_terminating() {
-            let Some(_place) = self.enter_lane() else { return Ok(Outcome::Queued) };
-            return Box::pin(self.tear_down(loaded)).await;
-        }
-        let (context, token) = (self.context, self.spec.token.clone());
-        let binding = context.bind_resource(self.namespace(), &self.spec).await?;
-        match finalize::add(&context.watches.resources.objects(), &self.object, names::FINALIZER)
-            .await?
-        {
-            Some(held) if held.generation() == self.object.generation() => self.object = held,
-            _ => return Err(Reason::Conflict.because("the object has just changed")),
-        }
+impl Reconciler for Resources {
+    type Kind = DoResource;
+    type Status = DoResourceStatus;
+    type Reason = Reason;
+    type State = State;
+
+    async fn apply(&self, resource: DoResource, pass: &mut Pass) -> Result<Next> {
+        let (spec, namespace) = (&resource.spec, resource.metadata.namespace.unwrap_or_default());
+        pass.state.poll.note(annotations::of_others(pass.context.object()));
+        pass.state.findings.is_complete = true;
+        self.require_free(pass, spec).await?;
+        let binding = self.shared.binder.bind_resource(&namespace, spec).await?;
+        pass.add_finalizer().await?;
         // Only now, so that resources get their finalizers while their runner starts.
-        let Some(_place) = self.enter_lane() else { return Ok(Outcome::Queued) };
-        let ledger = loaded.insert(self.load_ledger().await?);
+        let _place = self.enter_lane(pass, spec)?;
+        let mut ledger = Rivals::of(&self.shared, pass.object(), spec).load_ledger().await?;
+        let synced = Box::pin(self.sync(pass, spec, &mut ledger, binding)).await;
+        self.show(pass, spec, &ledger, synced.is_ok());
+        if let Some(hash) = synced? {
+            pass.status.applied_hash = hash;
+        }
+        Ok(Next::Done)
+    }
+
+    async fn clean_up(&self, pass: &mut Pass) -> Result {
+        let spec = &spec_of(pass.object())?;
+        self.require_free(pass, spec).await?;
+        let _place = self.enter_lane(pass, spec)?;
+        let blockers = users::blockers(&self.shared.caches, pass.object());
+        if !blockers.is_empty() {
+            let message = format!("deletion waits for {}", blockers.join(", "));
+            return Err(Reason::BlockedByDependents.wait(&message));
+        }
+        pass.confirm_deletion().await?;
+        let mut ledger = Rivals::of(&self.shared, pass.object(), spec).load_ledger().await?;
+        let deleted = Box::pin(teardown::tear_down(self, pass, spec, &mut ledger)).await;
+        self.show(pass, spec, &ledger, false);
+        deleted
+    }
+
+    async fn report(&self, pass: &mut Pass, stop: Option<&Stop>) {
+        report::ending(pass, stop);
+    }
+
+    /// A replaced resource waits until status shows its successor, and may have no other user.
+    async fn reported(&self, pass: &mut Pass, _: bool) -> Result<(), Error> {
+        let is_waiting =
+            pass.conditions.current().iter().any(|it| it.reason == "BlockedByDependents");
+        if is_waiting && StatusView::of(pass.object()).id.unwrap_or_default() != pass.status.id {
+            pass.requeue_after(Duration::ZERO);
+        }
+        Ok(())
+    }
+
+    async fn forget(&self, target: &Target) -> Result<(), Error> {
+        self.shared
+            .store
+            .remove_if_empty(&target.key)
+            .await
+            .map_err(|it| Error::other(it.to_string()))
+    }
+}
+
+impl Resources {
+    /// Stops while the object is paused, or a Job of doplane's has it.
+    async fn require_free(&self, pass: &mut Pass, spec: &DoResourceSpec) -> Result {
+        if let Some(cause) = annotations::paused_by(pass.object(), spec) {
+            return Err(Reason::ReconcilePaused.stop(cause));
+        }
+        Box::pin(takeover::jobs::drain(&self.shared, pass, spec)).await
+    }
+
+    fn enter_lane(&self, pass: &Pass, spec: &DoResourceSpec) -> Result<Place<'_>> {
+        let (key, package) = (&pass.target().key, spec.token.split(':').next());
+        let lane = format!("{:?} {:?} {package:?}", key.namespace(), spec.provider_ref);
+        let place = self.lanes.enter(lane, key, lanes::priority(pass.object()));
+        place.ok_or_else(|| Reason::Deferred.wait("its lane is full, and will queue it again"))
+    }
+
+    /// Converges, and brings the annotations and the connection Secret in line with the record.
+    async fn sync(
+        &self,
+        pass: &mut Pass,
+        spec: &DoResourceSpec,
+        ledger: &mut Ledger,
+        binding: Binding,
+    ) -> Result<Option<String>> {
         if let Some(earlier) = ledger.in_the_way() {
-            decide::may_displace(&annotations::wanted(&self.object, &self.spec), earlier)?;
+            decide::may_displace(&annotations::wanted(pass.object(), spec), earlier)?;
         }
         if let Some(name) = ledger.take_name()
-            && annotations::external_name(&self.object).is_none()
+            && annotations::external_name(pass.object()).is_none()
         {
-            self.annotate(Map::from_iter([(names::EXTERNAL_NAME.to_owned(), name.into())])).await?;
+            pass.patch_metadata(json!({"annotations": {names::EXTERNAL_NAME: name}})).await?;
         }
         if !ledger.is_rebound(&binding) {
             ledger.bind(&binding);
         }
-        let provider =
-            Provider::new(context, binding, &token).with_timeouts(self.spec.timeouts.clone());
-        let mut work = Work { pass: self, ledger, provider: &provider };
-        let outcome = work.converge().await;
-        work.finish().await?;
+        let (object, package) = (pass.object().clone(), &binding.package);
+        let is_new = ["Synced", "Ready"].iter().all(|it| object.current_condition(it).is_none());
+        if is_new && !is_pinned(package) {
+            let message = format!("the package {package} has no version, so results may change");
+            warn(pass, "ProviderNotPinned", &message).await;
+        }
+        let provider = Provider::new(&self.shared, binding, &spec.token);
+        let provider = &provider.with_timeouts(spec.timeouts.clone());
+        let mut managed = Managed { resources: self, pass, spec, ledger, provider };
+        let mut has_settled = false;
+        let converged = converge::converge(&mut managed, &object, &mut has_settled).await;
+        managed.acknowledge().await;
+        if let Some(earlier) = managed.ledger.displaced() {
+            let why = "an earlier object of this name lost its finalizer";
+            warn_of_orphan(managed.pass, earlier, why).await;
+        }
+        managed.write_annotations().await?;
         // A change that may never be applied must not keep the connection Secret from repair.
-        let serves = |resource: &&Resource| match &outcome {
-            Ok(Outcome::Held(fault)) => {
-                fault.reason == Reason::UpdateNotAllowed && !resource.is_foreign()
-            }
-            other => matches!(other, Ok(Outcome::Synced(_) | Outcome::Retiring(_))),
+        let serves = |resource: &&Resource| match &converged {
+            Err(stop) if stop.is(Reason::UpdateNotAllowed) => !resource.is_foreign(),
+            Err(stop) => stop.is(Reason::BlockedByDependents),
+            Ok(_) => true,
         };
-        if let Some(resource) = ledger.current().filter(serves)
-            && let Err(fault) = self.publish_connection(resource, ledger.is_restored()).await
+        if let Some(resource) = managed.ledger.current().filter(serves)
+            && let Err(stop) = connection::publish(&managed, resource).await
         {
-            self.behind = true;
-            return Err(fault.during(Reason::ConnectionSecretFailed));
+            pass.state.findings.is_complete = false;
+            return Err(stop.during(Reason::ConnectionSecretFailed));
         }
-        outcome
-    }
-
-    fn enter_lane(&self) -> Option<Place<'p>> {
-        let (key, package) = (self.object.key(), self.spec.token.split(':').next());
-        let lane = format!("{:?} {:?} {package:?}", key.namespace(), self.spec.provider_ref);
-        self.context.lanes.enter(lane, &key, lanes::priority(&self.object))
-    }
-
-    fn namespace(&self) -> &str {
-        self.object.namespace().unwrap_or_default()
-    }
-
-    fn poll_interval(&self) -> Duration {
-        annotations::poll_interval(&self.object).unwrap_or(annotations::DEFAULT_POLL_INTERVAL)
-    }
-
-    /// Writes annotations, provided that the object is as this pass last saw it.
-    async fn annotate(&mut self, annotations: Map<String, Value>) -> Result<(), Fault> {
-        if !annotations.is_empty() {
-            let patch = json!({"metadata": {"annotations": annotations}});
-            self.object =
-                self.context.watches.resources.objects().update(&self.object, patch).await?;
+        if has_settled {
+            // Polls go on, also while the resource waits for a person.
+            pass.requeue_after(pass.state.poll.remaining());
+            pass.state.findings.is_complete &= converged.is_ok();
+            let request = object.annotation(names::RECONCILE_REQUESTED_AT).unwrap_or_default();
+            request.clone_into(&mut pass.status.last_handled_reconcile_at);
         }
-        Ok(())
+        converged
     }
 
-    /// Fails unless the server has the spec in hand.
-    async fn require_fresh(&mut self, generation: Option<i64>) -> Result<(), Fault> {
-        match self.live().await? {
-            live if live.generation() == generation => self.object = live,
-            _ => return Err(Reason::Conflict.because("the object has just changed")),
-        }
-        Ok(())
-    }
-
-    /// Warns that a resource stays, and is no longer recorded.
-    async fn warn_of_orphan(&self, resource: &Resource, why: &str) {
-        let id = resource.public_id().unwrap_or("the resource");
-        let message = format!("{id} is left in place, unmanaged: {why}");
-        self.context.events.warn(&self.object, "OrphanedOldResource", &message).await;
-    }
-
-    /// The object as the server has it.
-    async fn live(&self) -> Result<Object, Fault> {
-        let live = self.context.watches.resources.objects().get_live(&self.object.key()).await?;
-        live.filter(|live| live.uid() == self.object.uid())
-            .ok_or_else(|| Reason::Conflict.because("the object is gone"))
-    }
-}
-
-impl<'a> Work<'a, '_> {
-    fn system(&self) -> System<'a> {
-        System::new(self.provider, self.ledger)
-    }
-
-    /// Announces something done to the current resource.
-    async fn note(&self, reason: &str) {
-        let id =
-            self.ledger.current().and_then(|resource| resource.public_id()).unwrap_or_default();
-        self.pass
-            .context
-            .events
-            .note(&self.pass.object, reason, &format!("{reason} {} {id}", self.pass.spec.token))
-            .await;
-    }
-
-    /// Passes on what the provider has warned of.
-    async fn relay(&self, warnings: &[String]) {
-        let echoes = self.ledger.current().map(Resource::echoes);
-        for warning in warnings {
-            let text = echoes.as_ref().map_or_else(|| warning.clone(), |it| it.redact(warning));
-            let events = &self.pass.context.events;
-            events.warn(&self.pass.object, "ProviderWarning", &compact(&text)).await;
-        }
-    }
-
-    /// Lets runners drop what is now stored, and brings annotations in line with the record.
-    async fn finish(&mut self) -> Result<(), Fault> {
-        if self.ledger.is_sound() {
-            self.provider.acknowledge().await;
-        }
-        if let Some(earlier) = self.ledger.displaced() {
-            self.pass
-                .warn_of_orphan(earlier, "an earlier object of this name lost its finalizer")
-                .await;
-        }
-        self.catch_up().await
-    }
-
-    async fn catch_up(&mut self) -> Result<(), Fault> {
-        let mut attempts = 1;
-        while self.ledger.is_stored() {
-            match self
-                .pass
-                .annotate(annotations::due(&self.pass.object, self.ledger.record()))
-                .await
-            {
-                Err(fault)
-                    if fault.reason == Reason::Conflict && attempts < ANNOTATION_ATTEMPTS =>
-                {
-                    self.pass.object = self.pass.live().await?;
-                }
-                written => return written,
+    fn show(&self, pass: &mut Pass, spec: &DoResourceSpec, ledger: &Ledger, is_synced: bool) {
+        report::record(pass, spec, ledger, is_synced);
+        // A masked output can change with no change to status.
+        if ledger.outputs_changed() {
+            for referrer in self.shared.caches.referrer_keys(&pass.target().key) {
+                self.handle.wake(referrer, Priority::Fresh);
             }
-            attempts += 1;
         }
-        Ok(())
     }
 }

@@ -1,17 +1,17 @@
 //! Finding the other object that manages a resource.
 
-use reconcile_core::object::Key;
+use reconcile_core::object::{Key, Object};
 use serde_json::Value;
 
 use super::{
-    Pass, annotations, decide,
+    annotations, decide,
     ledger::{self, Ledger},
-    record::{Resource, Standing},
+    record::{Ownership, Resource},
 };
 use crate::{
-    api::{DoResourceSpec, names},
-    context::spec_of,
-    fault::Fault,
+    api::{DoResourceSpec, DoResourceStatus, names, spec_of, status_of},
+    reason::Result,
+    shared::Shared,
 };
 
 /// Outputs that, unlike many ids, name the account too.
@@ -23,32 +23,43 @@ pub fn are_distinct(one: &Value, other: &Value) -> bool {
     GLOBAL_NAMES.into_iter().any(differs)
 }
 
-impl<'p> Pass<'p> {
+/// The objects, other than one, that could manage a resource of its type.
+pub struct Rivals<'a> {
+    shared: &'a Shared,
+    object: &'a Object,
+    token: &'a str,
+}
+
+impl<'a> Rivals<'a> {
+    pub fn of(shared: &'a Shared, object: &'a Object, spec: &'a DoResourceSpec) -> Self {
+        Self { shared, object, token: &spec.token }
+    }
+
     /// The object's record. An older one may hold an adoption that the resource never accepted, or
     /// one by a copy of the manifest that made the resource. Neither proves anything.
-    pub async fn load_ledger(&self) -> Result<Ledger<'p>, Fault> {
-        let mut ledger = Ledger::load(&self.context.store, &self.object).await?;
+    pub async fn load_ledger(&self) -> Result<Ledger> {
+        let mut ledger = Ledger::load(&self.shared.store, self.object).await?;
         let is_adopted = |it: &&Resource| it.adopted_as.is_some() && it.created.is_none();
         if let Some(adopted) = ledger.current().filter(is_adopted)
-            && ledger.predates_standings()
+            && ledger.predates_ownership()
             && (adopted.is_unproven() || self.is_made_by_another(adopted).await?)
         {
-            let observed = Resource { standing: Standing::Observed, ..adopted.clone() };
+            let observed = Resource { ownership: Ownership::Observed, ..adopted.clone() };
             ledger.edit(|record| record.current = Some(observed)).await?;
         }
         Ok(ledger)
     }
 
-    async fn is_made_by_another(&self, resource: &Resource) -> Result<bool, Fault> {
-        let (token, id) = (&self.spec.token, &resource.state.id);
+    async fn is_made_by_another(&self, resource: &Resource) -> Result<bool> {
+        let (token, id) = (self.token, &resource.state.id);
         let made = |theirs: &Resource| {
             theirs.state.id == *id
                 && theirs.adopted_as.is_none()
                 && !are_distinct(&resource.outputs(), &theirs.outputs())
         };
-        let others = self.context.watches.showing(token, id).map(|other| other.key());
+        let others = self.shared.caches.showing(token, id).map(|other| other.key());
         for key in others.filter(|key| self.may_be_owner(key)) {
-            if ledger::managed_by(&self.context.store, &key, token).await?.iter().any(made) {
+            if ledger::managed_by(&self.shared.store, &key, token).await?.iter().any(made) {
                 return Ok(true);
             }
         }
@@ -57,17 +68,18 @@ impl<'p> Pass<'p> {
 
     /// Asks the store, which covers every shard, and then statuses, which cover objects that have
     /// yet to be taken over.
-    pub async fn other_owner(&self, resource: &Resource) -> Result<Option<String>, Fault> {
+    pub async fn other_owner(&self, resource: &Resource) -> Result<Option<String>> {
         let Some(id) = resource.public_id() else { return Ok(None) };
         if let Some(owner) = self.stored_owner(resource, |_| true).await? {
             return Ok(Some(owner));
         }
         let outputs = resource.outputs();
-        let owner = self.context.watches.showing(&self.spec.token, id).find(|other| {
+        let owner = self.shared.caches.showing(self.token, id).find(|other| {
             let manages = |spec: DoResourceSpec| decide::manages(annotations::policy(&spec));
+            let shown = || status_of::<DoResourceStatus>(other).outputs.unwrap_or_default().0;
             self.may_be_owner(&other.key())
                 && spec_of(other).is_ok_and(manages)
-                && !are_distinct(&outputs, &other["status"]["outputs"])
+                && !are_distinct(&outputs, &shown())
         });
         Ok(owner.map(|owner| owner.key().to_string()))
     }
@@ -77,13 +89,13 @@ impl<'p> Pass<'p> {
         &self,
         resource: &Resource,
         is_same: impl Fn(&Resource) -> bool,
-    ) -> Result<Option<String>, Fault> {
-        let (store, outputs) = (&self.context.store, resource.outputs());
+    ) -> Result<Option<String>> {
+        let (store, outputs) = (&self.shared.store, resource.outputs());
         let Some(id) = resource.public_id() else { return Ok(None) };
         let is_ours = |theirs: &Resource| {
             theirs.state.id == id && is_same(theirs) && !are_distinct(&outputs, &theirs.outputs())
         };
-        let token = &self.spec.token;
+        let token = self.token;
         for key in store.managers(token, id).await?.iter().filter(|key| self.may_be_owner(key)) {
             if ledger::managed_by(store, key, token).await?.iter().any(is_ours) {
                 return Ok(Some(key.to_string()));

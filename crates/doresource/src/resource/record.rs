@@ -1,6 +1,6 @@
 //! What is stored for a resource. It is a stored format: fields may be added, with defaults.
 
-use doresource_runner::protocol::{State, as_secret, secret};
+use doresource_runner::protocol::{State, as_secret, has_secret, secret};
 use jiff::Timestamp;
 use reconcile_core::external::{self, Identified};
 use serde::{Deserialize, Serialize};
@@ -14,6 +14,12 @@ use crate::{
         marks::{self, Echoes},
     },
 };
+
+/// The bridge's note on how to turn these very outputs into Terraform's state.
+pub const RAW_STATE_DELTA: &str = "__pulumi_raw_state_delta";
+
+/// Drift that is back after this many corrections in a row is reported and left alone.
+pub const MAX_CORRECTIONS: u32 = 3;
 
 pub type Record = external::Record<Resource, Intent>;
 
@@ -47,7 +53,8 @@ pub struct Resource {
     pub corrections: u32,
     /// Masked outputs whose real values were lost with the state.
     pub lost_outputs: Map<String, Value>,
-    pub standing: Standing,
+    #[serde(rename = "standing")]
+    pub ownership: Ownership,
     /// The external name that the object had when this was created.
     pub supersedes: Option<String>,
     /// Whether it must be read before it is changed.
@@ -56,7 +63,7 @@ pub struct Resource {
 
 /// What the object may do with a resource.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Standing {
+pub enum Ownership {
     /// It created or adopted the resource.
     #[default]
     Owned,
@@ -68,7 +75,7 @@ pub enum Standing {
     Released,
 }
 
-impl Standing {
+impl Ownership {
     /// Whether it keeps other objects from managing the resource.
     pub fn is_exclusive(self) -> bool {
         matches!(self, Self::Owned | Self::Adopting)
@@ -88,7 +95,8 @@ pub struct Applied {
 #[serde(rename_all = "camelCase")]
 pub struct Intent {
     /// Where its result can be asked for, until that has been tried.
-    pub trail: Option<Trail>,
+    #[serde(rename = "trail")]
+    pub entry: Option<JournalEntry>,
     /// What it will make, apart from the state.
     pub resource: Resource,
     /// The provider's error, if it has ended the create without saying what it had made by then.
@@ -98,7 +106,7 @@ pub struct Intent {
 
 /// An entry in a runner's journal.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Trail {
+pub struct JournalEntry {
     pub tenant: Tenant,
     /// `None` for a local runner, which is found by its tenant.
     pub runner: Option<Address>,
@@ -125,7 +133,7 @@ impl Resource {
 
     /// Whether the object has only ever looked at it.
     pub fn is_foreign(&self) -> bool {
-        matches!(self.standing, Standing::Adopting | Standing::Observed)
+        matches!(self.ownership, Ownership::Adopting | Ownership::Observed)
     }
 
     /// Whether it was neither made from the spec nor has been brought in line with it.
@@ -177,9 +185,25 @@ impl Resource {
     }
 }
 
+/// An imported resource whose secret outputs count as lost.
+pub fn without_secrets(mut resource: Resource) -> Resource {
+    let outputs = std::mem::take(&mut resource.state.outputs.0);
+    for (name, value) in outputs.into_iter().filter(|(name, _)| name != RAW_STATE_DELTA) {
+        if has_secret(&value)
+            && !name.starts_with("__")
+            && !resource.state.inputs.0.contains_key(&name)
+        {
+            resource.lost_outputs.insert(name, marks::masked(&value));
+        } else {
+            resource.state.outputs.0.insert(name, value);
+        }
+    }
+    resource
+}
+
 /// The resources that no other object may manage.
 pub fn managed(record: &Record) -> impl Iterator<Item = &Resource> {
-    record.current.iter().chain(&record.retired).filter(|it| it.standing.is_exclusive())
+    record.current.iter().chain(&record.retired).filter(|it| it.ownership.is_exclusive())
 }
 
 /// 32 hex digits that cannot be guessed, given that the operating system has randomness.

@@ -1,27 +1,25 @@
-//! The status of a resource: a masked, bounded view of its record.
+//! The status of a resource: a masked, bounded view of its record, and how the pass ended.
 
 use std::time::Duration;
 
 use doresource_runner::protocol::SIGNATURE_KEY;
-use operator_shell::Next;
 use reconcile_core::{
-    object::Object,
+    driver::Level,
     status::{Conditions, Truth},
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
-    BLOCKED, CONTROLLER, Outcome, Pass, annotations,
-    converge::MAX_CORRECTIONS,
-    decide,
+    annotations, decide,
     ledger::Ledger,
-    record::{Resource, Standing},
+    record::{MAX_CORRECTIONS, Ownership, Resource},
+    state::Pass,
     takeover,
 };
 use crate::{
-    api::{DoResourceStatus, Json, names},
-    context::{Context, after, spec_of, status_of},
-    fault::{Fault, Reason, compact},
+    api::{DoResourceSpec, DoResourceStatus, Json},
+    conditions::{fail, reason_of, warn_once},
+    reason::{Cause, Reason, Stop, StopExt, compact},
     store,
     values::marks,
 };
@@ -31,199 +29,125 @@ const CHECKPOINT_BYTES: usize = 256 * 1024;
 /// Watches end a wait. These only cover for a change that no watch reports.
 const WAITING_BACKSTOP: Duration = Duration::from_mins(1);
 const BLOCKED_BACKSTOP: Duration = Duration::from_secs(15);
-const DRAINING: Duration = Duration::from_secs(1);
 
-impl Pass<'_> {
-    /// Says that a create is under way. A retry leaves the last failure in view.
-    pub(super) async fn report_creating(&mut self) {
-        let (object, context) = (&self.object, self.context);
-        let synced = object.condition("Synced");
-        if synced["reason"] == object.condition("Ready")["reason"]
-            && synced["reason"].as_str().is_some_and(|reason| reason.ends_with("Failed"))
-            && synced["observedGeneration"].as_i64() == object.generation()
-        {
-            return;
-        }
-        let (mut status, mut conditions) =
-            (status_of::<DoResourceStatus>(object), Conditions::of(object));
-        conditions.set("Ready", Truth::False, "Creating", "the provider is creating the resource");
-        status.conditions = conditions.into_vec();
-        match context.report(CONTROLLER, &context.watches.resources, object, &status).await {
-            Ok(()) => self.interim = Some(json!(status)),
-            Err(error) => tracing::debug!(%error, "a create goes on unannounced"),
-        }
+/// Says that a create is under way. A retry leaves the last failure in view.
+pub async fn creating(pass: &mut Pass) {
+    let (synced, ready) =
+        (pass.object().current_condition("Synced"), reason_of(pass.object(), "Ready"));
+    if synced.is_some_and(|it| it.reason == ready && ready.ends_with("Failed")) {
+        return;
     }
+    pass.conditions.set("Ready", Truth::False, "Creating", "the provider is creating the resource");
+    if let Err(error) = pass.report_progress().await {
+        tracing::debug!(%error, "a create goes on unannounced");
+    }
+    pass.conditions = Conditions::of(pass.object());
 }
 
-/// `behind` says that something which the spec asks for is known to be missing.
-pub(super) async fn report(
-    context: &Context,
-    object: &Object,
-    ledger: Option<&Ledger<'_>>,
-    outcome: Result<Outcome, Fault>,
-    behind: bool,
-) -> Result<Next, Fault> {
-    let mut status: DoResourceStatus = status_of(object);
-    let mut conditions = Conditions::of(object);
-    let ledger = ledger.filter(|ledger| ledger.is_stored());
+/// Puts the record into the status, with its drift.
+pub fn record(pass: &mut Pass, spec: &DoResourceSpec, ledger: &Ledger, is_synced: bool) {
+    pass.state.findings.has_record = ledger.is_stored();
+    if !ledger.is_stored() {
+        return;
+    }
     // Until an adoption is complete, nothing may come to depend on the resource.
-    let observes =
-        || spec_of(object).is_ok_and(|spec| !decide::manages(annotations::policy(&spec)));
-    let current =
-        ledger.and_then(Ledger::current).filter(|it| it.standing == Standing::Owned || observes());
+    let only_observes = !decide::manages(annotations::policy(spec));
+    let current = ledger.current().filter(|it| it.ownership == Ownership::Owned || only_observes);
     // A status that the record has yet to take in must not be overwritten.
-    let is_behind = |ledger: &Ledger<'_>| takeover::inherited_id(object, ledger).is_some();
-    if ledger.is_some_and(|ledger| matches!(outcome, Ok(Outcome::Synced(_))) || !is_behind(ledger))
-    {
-        show(&mut status, current);
+    if is_synced || takeover::inherited_id(pass.object(), ledger).is_none() {
+        show(&mut pass.status, current);
     }
-    conditions.keep("Ready");
-    conditions.keep("Synced");
-    let next = match outcome {
-        Ok(Outcome::Released | Outcome::Queued) => return Ok(Next::Done),
-        Ok(Outcome::Draining) => return Ok(Next::RequeueAfter(DRAINING)),
-        Err(fault) if fault.reason == Reason::Conflict => return Err(fault),
-        Ok(Outcome::Synced(applied_hash)) => {
-            status.applied_hash = applied_hash.unwrap_or(status.applied_hash);
-            conditions.set("Ready", Truth::True, "Available", "the external resource exists");
-            Ok(synced(context, object, &mut status, &mut conditions).await)
-        }
-        Ok(Outcome::Retiring(message)) => {
-            conditions.set("Ready", Truth::True, "Available", "the external resource exists");
-            conditions.set("Synced", Truth::False, BLOCKED, &compact(&message));
-            until_next_poll(context, object, &mut status);
-            let is_news = object["status"]["id"].as_str().unwrap_or_default() != status.id;
-            Ok(Next::RequeueAfter(if is_news { Duration::ZERO } else { BLOCKED_BACKSTOP }))
-        }
-        Ok(Outcome::Absent) => {
-            let message = "the external resource does not exist, and spec.managementPolicies does not allow Create";
-            conditions.set("Ready", Truth::False, "Missing", message);
-            Ok(synced(context, object, &mut status, &mut conditions).await)
-        }
-        Ok(Outcome::Vanished) => {
-            let message = "the external resource no longer exists";
-            conditions.set("Ready", Truth::False, "Missing", message);
-            context.events.warn(object, "Drifted", message).await;
-            Ok(Next::RequeueAfter(Duration::ZERO))
-        }
-        Ok(Outcome::Waiting(message)) => {
-            conditions.set("Ready", Truth::False, "WaitingForDependency", &compact(&message));
+    let Some(drifted) = current.filter(|it| !it.drifted.is_empty()) else { return };
+    let paths = drifted.echoes().redact(&drifted.drifted.join(", "));
+    let (reason, what) = if drifted.corrections < MAX_CORRECTIONS {
+        ("Drifted", "changed from outside".to_owned())
+    } else {
+        ("DriftNotConverging", format!("still changed after {MAX_CORRECTIONS} corrections"))
+    };
+    let message = compact(&format!("{what}: {paths}"));
+    warn_once(pass, "Drifted", "Drifted", &message);
+    pass.conditions.set("Drifted", Truth::True, reason, &message);
+}
+
+/// Turns the way that the pass ended into conditions, which are set in alphabetical order.
+pub fn ending(pass: &mut Pass, stop: Option<&Stop>) {
+    let findings = std::mem::take(&mut pass.state.findings);
+    if stop.is_some_and(|stop| stop.is_conflict() || stop.is(Reason::Deferred)) {
+        return pass.keep_status();
+    }
+    if !findings.has_record {
+        pass.conditions.keep("Drifted");
+    }
+    let available = |it: &mut Conditions| {
+        it.set("Ready", Truth::True, "Available", "the external resource exists");
+    };
+    let Some(stop) = stop else {
+        available(&mut pass.conditions);
+        return synced(pass);
+    };
+    let (cause, is_deleting) = (Cause::of(stop), pass.object().is_terminating());
+    let (reason, message) = (&cause.reason.to_string(), &cause.message);
+    let was_synced = Some(pass.status.observed_generation) == pass.object().generation();
+    let serves = was_synced && findings.is_complete && !pass.status.id.is_empty();
+    if keeps_ready(cause.reason, serves && !is_deleting) {
+        pass.conditions.keep("Ready");
+    } else {
+        pass.conditions.set("Ready", Truth::False, reason, message);
+    }
+    pass.conditions.keep("Synced");
+    match cause.reason {
+        // It may not be created, so nothing is left to do.
+        Reason::Missing if stop.is_stalled() => synced(pass),
+        // It has vanished, and the next pass makes another.
+        Reason::Missing => pass.requeue_after(Duration::ZERO),
+        Reason::WaitingForDependency => {
             // Whatever failed before is not what holds the resource up now.
-            conditions.set("Synced", Truth::Unknown, "WaitingForDependency", "");
-            Ok(Next::RequeueAfter(WAITING_BACKSTOP))
+            pass.conditions.set("Synced", Truth::Unknown, reason, "");
+            pass.requeue_after(WAITING_BACKSTOP);
         }
-        Ok(Outcome::Blocked(message)) => {
-            if conditions.previous("Ready").is_none_or(|ready| ready.reason != BLOCKED) {
-                context.events.note(object, BLOCKED, &message).await;
+        Reason::BlockedByDependents => {
+            if !is_deleting {
+                // Only the deletion of the resource that it has replaced waits.
+                available(&mut pass.conditions);
+                pass.conditions.set("Synced", Truth::False, reason, message);
+            } else if reason_of(pass.object(), "Ready") != reason {
+                pass.announce(Level::Normal, reason, message);
             }
-            conditions.set("Ready", Truth::False, BLOCKED, &compact(&message));
-            Ok(Next::RequeueAfter(BLOCKED_BACKSTOP))
+            pass.requeue_after(BLOCKED_BACKSTOP);
         }
-        Err(fault) if fault.reason == Reason::ReconcilePaused => {
-            conditions.set("Synced", Truth::False, &fault.reason.to_string(), &fault.message);
-            Ok(Next::Done)
+        Reason::ReconcilePaused => pass.conditions.set("Synced", Truth::False, reason, message),
+        Reason::CredentialsNotReady | Reason::SecretNotAllowed if is_deleting => {
+            fail(pass, "Synced", &cause);
+            // No watch ties a recorded Secret to its resource.
+            pass.requeue_after(BLOCKED_BACKSTOP);
         }
-        Ok(Outcome::Held(fault)) => {
-            failed(context, object, &fault, false, &mut conditions).await;
-            Ok(until_next_poll(context, object, &mut status))
-        }
-        Err(fault) => {
-            let was_synced = Some(status.observed_generation) == object.generation();
-            let serves = was_synced && !behind && !status.id.is_empty() && !object.is_terminating();
-            let is_undecided = matches!(
-                fault.reason,
-                Reason::CreatePending | Reason::ExternalNameChanged | Reason::AlreadyManaged
-            );
-            failed(context, object, &fault, serves && !is_undecided, &mut conditions).await;
-            let needs_secret =
-                matches!(fault.reason, Reason::CredentialsNotReady | Reason::SecretNotAllowed);
-            if needs_secret && object.is_terminating() {
-                // No watch ties a recorded Secret to its resource.
-                Ok(Next::RequeueAfter(BLOCKED_BACKSTOP))
-            } else {
-                after(fault)
-            }
-        }
-    };
-    match current {
-        Some(current) if !current.drifted.is_empty() => {
-            drifted(context, object, current, &mut conditions).await;
-        }
-        None if ledger.is_none() => _ = conditions.keep("Drifted"),
-        _ => {}
-    }
-    status.conditions = conditions.into_vec();
-    status.conditions.sort_by(|a, b| a.type_.cmp(&b.type_));
-    context.report(CONTROLLER, &context.watches.resources, object, &status).await?;
-    next
-}
-
-/// `serves` says that the resource is still what this generation asks for, as far as is known.
-async fn failed(
-    context: &Context,
-    object: &Object,
-    fault: &Fault,
-    serves: bool,
-    conditions: &mut Conditions,
-) {
-    context.fail(object, conditions, "Synced", fault).await;
-    if !serves {
-        conditions.set("Ready", Truth::False, &fault.reason.to_string(), &fault.message);
+        _ => fail(pass, "Synced", &cause),
     }
 }
 
-async fn synced(
-    context: &Context,
-    object: &Object,
-    status: &mut DoResourceStatus,
-    conditions: &mut Conditions,
-) -> Next {
-    const INVALID_INTERVAL: &str =
-        "the annotation crossplane.io/poll-interval is not a positive duration, so 10m is used";
-    let message = if annotations::poll_interval(object).is_some() {
-        "the last operation succeeded"
-    } else {
-        INVALID_INTERVAL
-    };
-    if message == INVALID_INTERVAL
-        && conditions.previous("Synced").is_none_or(|synced| synced.message != message)
-    {
-        context.events.warn(object, "InvalidPollInterval", message).await;
+/// Whether a stop leaves `Ready` as it is. `serves` says that the resource is still what this
+/// generation asks for, as far as is known.
+fn keeps_ready(reason: Reason, serves: bool) -> bool {
+    match reason {
+        Reason::ReconcilePaused => true,
+        Reason::Missing
+        | Reason::WaitingForDependency
+        | Reason::CreatePending
+        | Reason::ExternalNameChanged
+        | Reason::AlreadyManaged => false,
+        _ => serves,
     }
-    conditions.set("Synced", Truth::True, "Synced", message);
-    status.observed_generation = object.generation().unwrap_or_default();
-    until_next_poll(context, object, status)
 }
 
-/// Also notes that any request for a read has been met.
-fn until_next_poll(context: &Context, object: &Object, status: &mut DoResourceStatus) -> Next {
-    object
-        .annotation(names::RECONCILE_REQUESTED_AT)
-        .unwrap_or_default()
-        .clone_into(&mut status.last_handled_reconcile_at);
-    Next::RequeueAfter(context.polls.remaining(&object.key()))
-}
-
-async fn drifted(
-    context: &Context,
-    object: &Object,
-    resource: &Resource,
-    conditions: &mut Conditions,
-) {
-    let paths = resource.echoes().redact(&resource.drifted.join(", "));
-    let (reason, message) = if resource.corrections < MAX_CORRECTIONS {
-        ("Drifted", format!("changed from outside: {paths}"))
-    } else {
-        (
-            "DriftNotConverging",
-            format!("still changed after {MAX_CORRECTIONS} corrections: {paths}"),
-        )
-    };
-    let message = compact(&message);
-    if conditions.previous("Drifted").is_none_or(|known| known.message != message) {
-        context.events.warn(object, "Drifted", &message).await;
+fn synced(pass: &mut Pass) {
+    let mut message = "the last operation succeeded";
+    if annotations::valid_poll_interval(pass.object()).is_none() {
+        message =
+            "the annotation crossplane.io/poll-interval is not a positive duration, so 10m is used";
+        warn_once(pass, "Synced", "InvalidPollInterval", message);
     }
-    conditions.set("Drifted", Truth::True, reason, &message);
+    pass.conditions.set("Synced", Truth::True, "Synced", message);
+    pass.status.observed_generation = pass.object().generation().unwrap_or_default();
 }
 
 fn show(status: &mut DoResourceStatus, resource: Option<&Resource>) {
@@ -260,17 +184,14 @@ fn show(status: &mut DoResourceStatus, resource: Option<&Resource>) {
             && !text.contains(SIGNATURE_KEY)
             && resource.sensitive.is_empty()
     };
-    status.engine_state = resource
-        .state
-        .checkpoint
-        .clone()
-        .filter(|checkpoint| is_public(checkpoint.to_string()))
-        .map(Json);
+    let checkpoint = resource.state.checkpoint.as_ref();
+    status.engine_state = checkpoint.filter(|it| is_public(it.to_string())).cloned().map(Json);
 }
 
 #[cfg(test)]
 mod tests {
     use doresource_runner::protocol::secret;
+    use serde_json::json;
 
     use super::*;
 

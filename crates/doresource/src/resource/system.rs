@@ -8,8 +8,8 @@ use reconcile_core::external::{self, Identified, Presence};
 
 use super::{initial, ledger::Ledger, record::Resource};
 use crate::{
-    fault::{Fault, Reason},
-    provider::{Provider, fault},
+    provider::{Provider, cause_of},
+    reason::{Cause, Reason, Result, Stop},
     values::short_hash,
 };
 
@@ -21,12 +21,12 @@ pub struct System<'a> {
 }
 
 impl<'a> System<'a> {
-    pub fn new(provider: &'a Provider<'a>, ledger: &Ledger<'_>) -> Self {
+    pub fn new(provider: &'a Provider<'a>, ledger: &Ledger) -> Self {
         Self { provider, salt: ledger.salt().to_owned(), remains: Mutex::default() }
     }
 
     /// Stores what a failed deletion has left, so that the next does not trip over what is gone.
-    pub async fn keep_remains(self, ledger: &mut Ledger<'_>) -> Result<(), Fault> {
+    pub async fn keep_remains(self, ledger: &mut Ledger) -> Result {
         let Some(state) = self.remains.into_inner() else { return Ok(()) };
         let edit = ledger.edit(|record| {
             let mut all = record.current.iter_mut().chain(&mut record.retired);
@@ -38,24 +38,21 @@ impl<'a> System<'a> {
     }
 
     /// Looks for an existing resource. `blank` is what it will be, apart from its state.
-    pub async fn import(&self, id: &str, blank: &Resource) -> Presence<Resource, Fault> {
+    pub async fn import(&self, id: &str, blank: &Resource) -> Presence<Resource, Cause> {
         let operation = Operation::Import { id: id.to_owned() };
-        presence(
-            self.provider.query(&blank.name, operation, Reason::AdoptFailed).await,
-            blank,
-            Reason::AdoptFailed,
-        )
+        let reply = self.provider.query(&blank.name, operation, Reason::AdoptFailed).await;
+        presence(reply, blank, Reason::AdoptFailed)
     }
 }
 
 impl external::System for System<'_> {
     type State = Resource;
-    type Error = Fault;
+    type Error = Cause;
 
-    async fn read(&self, resource: &Resource) -> Presence<Resource, Fault> {
+    async fn read(&self, resource: &Resource) -> Presence<Resource, Cause> {
         let operation = Operation::Read { state: resource.state.clone() };
         let reply = self.provider.query(&resource.name, operation, Reason::ReadFailed).await;
-        let grace = self.provider.context.flags.creation_grace_period;
+        let grace = self.provider.shared.flags.creation_grace_period;
         let is_new = resource
             .created
             .is_some_and(|at| Timestamp::now().duration_since(at).unsigned_abs() < grace);
@@ -66,7 +63,7 @@ impl external::System for System<'_> {
         }
     }
 
-    async fn delete(&self, resource: &Resource) -> Result<(), Fault> {
+    async fn delete(&self, resource: &Resource) -> Result<(), Cause> {
         let key =
             short_hash(format!("{} delete {} {:?}", self.salt, resource.id(), resource.stamp), 32);
         let operation = Operation::Delete { state: resource.state.clone() };
@@ -77,18 +74,18 @@ impl external::System for System<'_> {
                     let id = resource.id().to_owned();
                     *self.remains.lock() = failure.partial.take().map(|left| State { id, ..*left });
                 }
-                Err(fault(other, Reason::DeleteFailed, &resource.echoes())
-                    .during(Reason::DeleteFailed))
+                let cause = cause_of(other, Reason::DeleteFailed, &resource.echoes());
+                Err(Cause { reason: Reason::DeleteFailed, ..cause })
             }
         }
     }
 }
 
 fn presence(
-    reply: Result<Reply, Fault>,
+    reply: Result<Reply, Cause>,
     known: &Resource,
     during: Reason,
-) -> Presence<Resource, Fault> {
+) -> Presence<Resource, Cause> {
     match reply {
         Ok(Reply::Present { state, mut drifted }) => {
             drifted.retain(|property| !initial::covers(&known.create_only, property));
@@ -97,16 +94,15 @@ fn presence(
         }
         Ok(Reply::Absent) => Presence::Absent,
         Ok(Reply::Unreadable) => Presence::Unreadable,
-        Ok(other) => Presence::Unreachable(fault(other, during, &known.echoes())),
-        Err(fault) => Presence::Unreachable(fault),
+        Ok(other) => Presence::Unreachable(cause_of(other, during, &known.echoes())),
+        Err(cause) => Presence::Unreachable(cause),
     }
 }
 
-impl From<external::Error<Self, Self>> for Fault {
-    fn from(error: external::Error<Self, Self>) -> Self {
-        match error {
-            external::Error::System(fault) | external::Error::Ledger(fault) => fault,
-            other => Reason::CreatePending.because(other),
-        }
+pub fn stop_of(error: external::Error<impl Into<Stop> + std::fmt::Display, Stop>) -> Stop {
+    match error {
+        external::Error::System(cause) => cause.into(),
+        external::Error::Ledger(stop) => stop,
+        other => Reason::CreatePending.stop(other),
     }
 }

@@ -2,68 +2,69 @@
 
 use reconcile_core::object::Object;
 
-use super::{Pass, annotations, decide, graph, ledger::Ledger, observe::Inputs, record::Resource};
-use crate::{context::spec_of, fault::Fault};
+use super::{annotations, decide, graph, inputs, ledger::Ledger, record::Resource};
+use crate::{
+    api::{DoUsageSpec, StatusView, spec_of},
+    caches::Caches,
+    reason::Result,
+    shared::Shared,
+};
 
 /// More would not fit in a message.
 const MAX_NAMED: usize = 50;
 
-impl Pass<'_> {
-    pub fn usages(&self) -> Vec<String> {
-        let usages = self.context.watches.usages_of(&self.object.key());
-        let named = usages.filter(|usage| !usage.is_terminating()).map(|usage| {
-            let reason = usage["spec"]["reason"].as_str().map(|reason| format!(" ({reason})"));
-            format!("DoUsage {}{}", usage.name(), reason.unwrap_or_default())
-        });
-        named.take(MAX_NAMED).collect()
-    }
+pub fn usages(caches: &Caches, object: &Object) -> Vec<String> {
+    let named = |usage: Object| match usage.spec::<DoUsageSpec>().map(|it| it.reason) {
+        Ok(reason) if !reason.is_empty() => format!("DoUsage {} ({reason})", usage.name()),
+        _ => format!("DoUsage {}", usage.name()),
+    };
+    let usages = caches.usages_of(&object.key()).filter(|usage| !usage.is_terminating());
+    usages.map(named).take(MAX_NAMED).collect()
+}
 
-    /// What keeps the object from being deleted.
-    pub fn blockers(&self) -> Vec<String> {
-        let blocks = |other: &Object| graph::blocks(other, &self.object, &|it| self.sibling(it));
-        let referrers = self.context.watches.referrers(&self.object.key()).filter(blocks);
-        [self.usages(), names(referrers)].concat()
-    }
+/// What keeps the object from being deleted.
+pub fn blockers(caches: &Caches, object: &Object) -> Vec<String> {
+    let sibling = |name: &str| caches.resources.get(&object.sibling(name));
+    let referrers =
+        caches.referrers(&object.key()).filter(|it| graph::blocks(it, object, &sibling));
+    [usages(caches, object), names(referrers)].concat()
+}
 
-    /// The objects that refer to this one, and may have a resource.
-    pub fn referrers(&self) -> Vec<String> {
-        names(self.live_referrers())
-    }
+/// The objects that refer to this one, and may have a resource.
+pub fn referrers(caches: &Caches, object: &Object) -> Vec<String> {
+    names(live_referrers(caches, object))
+}
 
-    /// The referrers that have not applied the values of `current`.
-    pub async fn unmoved(&self, current: &Resource) -> Result<Vec<String>, Fault> {
-        // They take their values from our status.
-        let shown = self.sibling(self.object.name());
-        if shown.is_none_or(|shown| shown["status"]["id"].as_str() != current.public_id()) {
-            return Ok(self.referrers());
+/// The referrers that have not applied the values of `current`.
+pub async fn unmoved(shared: &Shared, object: &Object, current: &Resource) -> Result<Vec<String>> {
+    // They take their values from our status.
+    let shown = shared.caches.resources.get(&object.key());
+    if shown.is_none_or(|shown| StatusView::of(&shown).id != current.public_id()) {
+        return Ok(referrers(&shared.caches, object));
+    }
+    for referrer in live_referrers(&shared.caches, object) {
+        // One is reason enough, and each costs a request.
+        if !has_moved(shared, &referrer).await? {
+            return Ok(vec![referrer.name().to_owned()]);
         }
-        for referrer in self.live_referrers() {
-            // One is reason enough, and each costs a request.
-            if !self.has_moved(&referrer).await? {
-                return Ok(vec![referrer.name().to_owned()]);
-            }
-        }
-        Ok(Vec::new())
     }
+    Ok(Vec::new())
+}
 
-    fn live_referrers(&self) -> impl Iterator<Item = Object> {
-        let referrers = self.context.watches.referrers(&self.object.key());
-        referrers.filter(|other| other.name() != self.object.name() && graph::may_exist(other))
-    }
+fn live_referrers(caches: &Caches, object: &Object) -> impl Iterator<Item = Object> {
+    caches.referrers(&object.key()).filter(|it| it.name() != object.name() && graph::may_exist(it))
+}
 
-    async fn has_moved(&self, referrer: &Object) -> Result<bool, Fault> {
-        let Ok(spec) = spec_of(referrer) else { return Ok(false) };
-        if !decide::manages(annotations::policy(&spec)) {
-            return Ok(true);
-        }
-        let pass = Pass::new(self.context, referrer.clone(), spec);
-        let Ok(Inputs::Complete(desired)) = pass.observe_inputs().await else { return Ok(false) };
-        let ledger = Ledger::load(&self.context.store, referrer).await?;
-        let is_applied =
-            |it: &Resource| !it.state.incomplete && !desired.differs_from(it.applied.as_ref());
-        let record = ledger.record();
-        Ok(record.retired.is_empty() && record.current.as_ref().is_some_and(is_applied))
+async fn has_moved(shared: &Shared, referrer: &Object) -> Result<bool> {
+    let Ok(spec) = spec_of(referrer) else { return Ok(false) };
+    if !decide::manages(annotations::policy(&spec)) {
+        return Ok(true);
     }
+    let Ok(desired) = inputs::gather(shared, referrer, &spec).await else { return Ok(false) };
+    let ledger = Ledger::load(&shared.store, referrer).await?;
+    let is_applied =
+        |it: &Resource| !it.state.incomplete && !desired.differs_from(it.applied.as_ref());
+    Ok(ledger.record().retired.is_empty() && ledger.current().is_some_and(is_applied))
 }
 
 fn names(objects: impl Iterator<Item = Object>) -> Vec<String> {

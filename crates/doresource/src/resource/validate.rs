@@ -4,11 +4,11 @@ use doresource_runner::protocol::{Properties, PropertySchema, ResourceSchema};
 use serde_json::Value;
 
 use crate::{
-    fault::{Fault, Reason},
+    reason::{Cause, Reason},
     values::{Path, kind_of},
 };
 
-pub fn require_valid(schema: &ResourceSchema, inputs: &Value) -> Result<(), Fault> {
+pub fn require_valid(schema: &ResourceSchema, inputs: &Value) -> Result<(), Cause> {
     let found = violations(schema, inputs);
     if found.is_empty() { Ok(()) } else { Err(Reason::ValidationFailed.because(found.join("; "))) }
 }

@@ -77,13 +77,16 @@ pub fn job(flags: &Flags, key: &Key, cache: CacheAccess, verb: &str) -> Value {
 
 /// The name of the Secret that a runner pod or Job takes its keys from.
 pub fn keys_name(runner: &Object) -> &str {
-    let spec =
-        if runner["kind"] == "Job" { &runner["spec"]["template"]["spec"] } else { &runner["spec"] };
+    let spec = if runner.kind_name() == "Job" {
+        &runner["spec"]["template"]["spec"]
+    } else {
+        &runner["spec"]
+    };
     spec["volumes"][0]["secret"]["secretName"].as_str().unwrap_or_default()
 }
 
 pub fn keys_secret(runner: &Object, keys: &Keys) -> Value {
-    let owner = json!({"apiVersion": runner["apiVersion"], "kind": runner["kind"], "name": runner.name(), "uid": runner.uid()});
+    let owner = json!({"apiVersion": runner["apiVersion"], "kind": runner.kind_name(), "name": runner.name(), "uid": runner.uid()});
     json!({
         "apiVersion": "v1",
         "kind": "Secret",

@@ -3,6 +3,7 @@
 mod local;
 mod manifests;
 mod pods;
+pub mod sweep;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -12,7 +13,11 @@ use operator_shell::{
     prometheus::{self, HistogramVec},
 };
 use parking_lot::Mutex;
-use reconcile_core::object::{ApiError, Key, Object};
+use reconcile_core::{
+    driver::BoxError,
+    object::{ApiError, Key, Object},
+    watch::Cache,
+};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
@@ -63,7 +68,7 @@ pub struct Address {
 impl Address {
     fn of(runner: &Object) -> Self {
         Self {
-            is_job: runner["kind"] == "Job",
+            is_job: runner.kind_name() == "Job",
             namespace: runner.namespace().unwrap_or_default().to_owned(),
             name: runner.name().to_owned(),
             uid: runner.uid().to_owned(),
@@ -118,7 +123,7 @@ impl Runners {
         flags: &Flags,
         namespace: &str,
         homes: &[String],
-    ) -> Result<Self, crate::control::Error> {
+    ) -> Result<Self, BoxError> {
         let placement = match flags.mode() {
             RunnerMode::Exec => Placement::Local(Local::new(flags)),
             RunnerMode::Pool => Placement::Pool(Pods::new(shell, flags, namespace, homes)?),
@@ -202,11 +207,9 @@ impl Runners {
         }
     }
 
-    /// Removes pool pods that have ended, until shutdown.
-    pub async fn sweep(&self, shell: &Shell) {
-        if let Some(pods) = self.pods() {
-            pods.sweep(shell).await;
-        }
+    /// The runners' pods, unless they are local processes. Waiting for it starts it.
+    pub fn pod_cache(&self) -> Option<&Cache> {
+        self.pods().map(|pods| &pods.cache)
     }
 
     fn pods(&self) -> Option<&Pods> {

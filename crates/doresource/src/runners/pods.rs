@@ -10,10 +10,9 @@ use k8s_openapi::api::{
     batch::v1::Job,
     core::v1::{PersistentVolumeClaim, Pod, Secret},
 };
-use operator_shell::{Next, Shell};
+use operator_shell::Shell;
 use reconcile_core::{
-    object::{ApiError, Key, Kind, Object, Objects},
-    pace::Queue,
+    object::{Key, Kind, Object, Objects},
     watch::{Cache, Watch, drop_managed_fields},
 };
 use serde_json::{Value, json};
@@ -34,12 +33,11 @@ const MAKING_WAY: Duration = Duration::from_millis(500);
 pub struct Pods {
     flags: Flags,
     namespace: String,
-    cache: Cache,
+    pub cache: Cache,
     objects: Objects,
     jobs: Objects,
     secrets: Objects,
     claims: Objects,
-    ended: Queue<Key>,
 }
 
 impl Pods {
@@ -48,32 +46,21 @@ impl Pods {
         flags: &Flags,
         namespace: &str,
         homes: &[String],
-    ) -> Result<Self, crate::control::Error> {
+    ) -> Result<Self, &'static str> {
         if flags.runner_image.as_deref().unwrap_or_default().is_empty() {
-            return Err(crate::control::Error::NoRunnerImage);
+            return Err("--runner-image is needed unless --runner-mode is exec");
         }
-        let (ended, client) = (Queue::default(), shell.unfenced_client());
-        let wake = ended.clone();
+        let client = shell.unfenced_client();
         let cache = Watch::new(client.clone(), Kind::of::<Pod>())
             .namespaces(homes)
             .labels(names::RUNNER)
             .trim(drop_managed_fields)
             // A pool pod stands for itself, and a Job's pod for its Job.
             .index(|pod| {
-                vec![
-                    pod.controller()
-                        .and_then(|job| job["uid"].as_str())
-                        .unwrap_or(pod.uid())
-                        .to_owned(),
-                ]
-            })
-            .on_change(move |change| match change.after() {
-                Some(pod) if is_ended_pool_pod(pod) => wake.add(pod.key(), change.priority()),
-                Some(_) => {}
-                None => wake.retire(&change.object().key()),
+                vec![pod.controller_owner().map_or_else(|| pod.uid().into(), |job| job.uid)]
             })
             .managed_by(names::FIELD_MANAGER)
-            .start();
+            .build();
         let objects = |kind| Objects::new(client.clone(), kind).managed_by(names::FIELD_MANAGER);
         Ok(Self {
             flags: flags.clone(),
@@ -83,7 +70,6 @@ impl Pods {
             secrets: objects(Kind::of::<Secret>()),
             claims: objects(Kind::of::<PersistentVolumeClaim>()),
             cache,
-            ended,
         })
     }
 
@@ -138,20 +124,6 @@ impl Pods {
         if let Err(error) = self.jobs.delete(&Object::new(json!({"metadata": identity}))).await {
             tracing::debug!(%error, "a Job is left to expire");
         }
-    }
-
-    pub async fn sweep(&self, shell: &Shell) {
-        let (cache, pods) = (self.cache.clone(), self.objects.clone());
-        let remove = move |key: Key| {
-            let (pod, pods) = (cache.get(&key).filter(is_ended_pool_pod), pods.clone());
-            async move {
-                if let Some(pod) = pod {
-                    pods.delete(&pod).await?;
-                }
-                Ok::<_, ApiError>(Next::Done)
-            }
-        };
-        shell.worker("runner", self.ended.clone()).run(remove).await;
     }
 
     /// Starts the runner if need be, and waits until it answers.
@@ -270,8 +242,9 @@ impl Pods {
             .secrets
             .get_live(&Key::new(runner.namespace(), manifests::keys_name(runner)))
             .await?;
-        let ours =
-            secret.filter(|secret| secret["metadata"]["ownerReferences"][0]["uid"] == runner.uid());
+        let ours = secret.filter(|secret| {
+            secret.owner_references().next().is_some_and(|it| it.uid == runner.uid())
+        });
         let pem = ours.and_then(|secret| secret.secret_entry(manifests::KEYS_FILE));
         Keys::from_pem(&String::from_utf8_lossy(&pem.unwrap_or_default()))
             .map_err(|error| unusable(&error))
@@ -293,14 +266,6 @@ async fn try_pod(pod: &Object, keys: &Keys) -> Result<Result<Session, String>, U
     Ok(greet(&client).await.map_err(|error| error.0))
 }
 
-fn has_ended(runner: &Object) -> bool {
-    Status::of(runner).has_ended()
-        || ["Complete", "Failed"].iter().any(|end| runner.condition(end)["status"] == "True")
-}
-
-/// Labels prove nothing, so the pod must also have the name and keys that we gave it.
-fn is_ended_pool_pod(pod: &Object) -> bool {
-    let ours =
-        pod.name().starts_with("do-runner-") && manifests::keys_name(pod).starts_with(pod.name());
-    ours && pod.label(names::RUNNER) == Some("pool") && has_ended(pod) && !pod.is_terminating()
+pub fn has_ended(runner: &Object) -> bool {
+    Status::of(runner).has_ended() || ["Complete", "Failed"].iter().any(|end| runner.is_true(end))
 }

@@ -1,21 +1,18 @@
 //! Creating and updating generated CRDs, and never anyone else's.
 
 use doresource_runner::protocol::ResourceSchema;
+use kube::Client;
 use reconcile_core::{
-    object::{Key, Kind, Object, Objects},
+    object::{ApiError, Key, Kind, Object, Objects},
     watch::Cache,
 };
 use serde_json::{Value, json};
 
-use super::{
-    crd,
-    registry::{Source, storage_kind},
-};
+use super::{crd, registry::Source};
 use crate::{
     api::names,
-    context::Context,
-    fault::{Fault, Reason},
     openapi,
+    reason::{Reason, Result, StopExt},
 };
 
 /// The CRD that serves a provider's type.
@@ -27,33 +24,31 @@ pub fn crd_of(crds: &Cache, token: &str) -> Option<Object> {
 
 /// Serves a provider's type under the kind that it has, or else the first that is free.
 pub async fn serve_type(
-    context: &Context,
+    client: &Client,
+    crds: &Cache,
     token: &str,
     schema: &ResourceSchema,
-) -> Result<(), Fault> {
-    let known = crd_of(&context.watches.crds, token);
-    let kinds = known.map_or_else(
-        || crd::kinds_for(token).into(),
-        |crd| vec![storage_kind(&crd).name().to_owned()],
-    );
+) -> Result {
+    let known = crd_of(crds, token).and_then(|crd| Kind::stored_by(&crd));
+    let kinds = known.map_or_else(|| crd::kinds_for(token).into(), |it| vec![it.name().to_owned()]);
     let mut outcome = Ok(());
     for kind in kinds {
-        outcome = serve(context, &crd::for_resource(token, &kind, schema)).await;
-        if !matches!(&outcome, Err(fault) if fault.reason == Reason::CRDConflict) {
+        outcome = serve(client, crds, &crd::for_resource(token, &kind, schema)).await;
+        if !outcome.as_ref().is_err_and(|stop| stop.is(Reason::CRDConflict)) {
             break;
         }
     }
     outcome
 }
 
-pub async fn serve(context: &Context, wanted: &Value) -> Result<(), Fault> {
-    let (crds, key) = (&context.watches.crds, Key::of(wanted));
+pub async fn serve(client: &Client, crds: &Cache, wanted: &Value) -> Result {
+    let key = Key::of(wanted);
     let owner = &wanted["metadata"]["annotations"][names::CRD_OWNER];
     if crds.get(&key).is_some_and(|live| is_current(&live, wanted)) {
         return Ok(());
     }
-    let refused = |error: reconcile_core::object::ApiError| match error.code() {
-        Some(400 | 422) => Reason::InvalidSchema.because(error),
+    let refused = |error: ApiError| match error.code() {
+        Some(400 | 422) => Reason::InvalidSchema.stop(error),
         _ => error.into(),
     };
     let Some(mut live) = crds.objects().get_live(&key).await? else {
@@ -61,18 +56,18 @@ pub async fn serve(context: &Context, wanted: &Value) -> Result<(), Fault> {
     };
     if live.label(names::MANAGED_BY) != Some(names::DOPLANE) {
         return Err(
-            Reason::CRDConflict.because(format!("the CRD {key} exists, and was not generated"))
+            Reason::CRDConflict.stop(format!("the CRD {key} exists, and was not generated"))
         );
     }
     if let Some(other) =
         live.annotation(names::CRD_OWNER).filter(|other| !other.is_empty() && owner != other)
     {
-        return Err(Reason::CRDConflict.because(format!("the CRD {key} already serves {other}")));
+        return Err(Reason::CRDConflict.stop(format!("the CRD {key} already serves {other}")));
     }
     if is_current(&live, wanted) {
         return Ok(());
     }
-    if let Some(trimmed) = drop_stored_versions(context, &live, wanted).await? {
+    if let Some(trimmed) = drop_stored_versions(client, &crds.objects(), &live, wanted).await? {
         live = trimmed;
     }
     let mut edited = live.into_value();
@@ -82,49 +77,51 @@ pub async fn serve(context: &Context, wanted: &Value) -> Result<(), Fault> {
 }
 
 /// How many objects the CRD has in all namespaces, by the server's word.
-pub async fn count_objects(context: &Context, crd: &Object) -> Result<usize, Fault> {
-    let kind: Kind = storage_kind(crd);
-    match Objects::new(context.shell.client(), kind).list_live(None, "").await {
+pub async fn count_objects(client: &Client, crd: &Object) -> Result<usize> {
+    match Objects::new(client.clone(), stored_kind(crd)?).list_live(None, "").await {
         Ok(objects) => Ok(objects.len()),
         // A CRD whose names were refused has never served anything.
-        Err(error) if error.is_not_found() && !super::registry::is_established(crd) => Ok(0),
+        Err(error) if error.is_not_found() && !crd.is_true("Established") => Ok(0),
         Err(error) => Err(error.into()),
     }
 }
 
+fn stored_kind(crd: &Object) -> Result<Kind> {
+    Kind::stored_by(crd).ok_or_else(|| Reason::CRDConflict.stop(format!("{crd} stores no version")))
+}
+
 /// The server keeps a version that objects may be stored in, until it is told that none is.
 async fn drop_stored_versions(
-    context: &Context,
+    client: &Client,
+    crds: &Objects,
     live: &Object,
     wanted: &Value,
-) -> Result<Option<Object>, Fault> {
+) -> Result<Option<Object>> {
     let is_kept = |name: &&Value| versions(wanted).iter().any(|version| version["name"] == **name);
     let stored = live["status"]["storedVersions"].as_array().into_iter().flatten();
     let dropped: Vec<_> = stored.filter(|name| !is_kept(name)).filter_map(Value::as_str).collect();
     if dropped.is_empty() {
         return Ok(None);
     }
-    let objects = count_objects(context, live).await?;
+    let objects = count_objects(client, live).await?;
     if objects > 0 {
         let message = format!(
             "{objects} objects may be stored as {}; keep it in deprecatedVersions",
             dropped.join(", ")
         );
-        return Err(Reason::StoredVersionInUse.because(message));
+        return Err(Reason::StoredVersionInUse.stop(message));
     }
     // The storage version must be among the stored ones, so it moves first.
-    let crds = &context.watches.crds.objects();
-    let leaving = versions(live).iter().filter(|version| !is_kept(&&version["name"])).cloned().map(
-        |mut version| {
-            version["storage"] = false.into();
-            version
-        },
-    );
-    let both: Vec<_> = versions(wanted).iter().cloned().chain(leaving).collect();
+    let mut both = versions(wanted).to_vec();
+    for mut leaving in versions(live).iter().filter(|it| !is_kept(&&it["name"])).cloned() {
+        leaving["storage"] = false.into();
+        both.push(leaving);
+    }
     let moved = crds.update(live, json!({"spec": {"versions": both}})).await?;
     let mut status = moved["status"].clone();
-    status["storedVersions"] = json!([storage_kind(&moved).version()]);
-    reconcile_core::status::write(crds, &moved, status).await?;
+    status["storedVersions"] = json!([stored_kind(&moved)?.version()]);
+    let written = reconcile_core::status::write(crds, &moved, status).await;
+    written.map_err(|error| Reason::RequestFailed.stop(error))?;
     Ok(crds.get_live(&live.key()).await?)
 }
 

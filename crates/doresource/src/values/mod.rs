@@ -4,6 +4,7 @@ pub mod go_json;
 pub mod marks;
 mod path;
 
+use doresource_runner::protocol::as_secret;
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
@@ -31,6 +32,18 @@ pub fn text(value: &Value) -> String {
 /// Whether a value is null or empty text, as providers write one that is not set.
 pub fn is_blank(value: &Value) -> bool {
     value.is_null() || value == ""
+}
+
+/// Keeps what `under` has beyond `over` at any depth, such as a generated name.
+pub fn overlay(under: &mut Map<String, Value>, over: &Map<String, Value>) {
+    for (name, value) in over {
+        match (under.get_mut(name), value) {
+            (Some(Value::Object(inner)), Value::Object(fields)) if as_secret(value).is_none() => {
+                overlay(inner, fields);
+            }
+            _ => _ = under.insert(name.clone(), value.clone()),
+        }
+    }
 }
 
 /// The first `digits` hex digits of SHA-256, at most 64.

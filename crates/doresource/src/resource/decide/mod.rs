@@ -4,10 +4,10 @@
 
 use reconcile_core::external::{self, Facts, Identified, Policy};
 
-use super::record::{Record, Resource, Standing};
+use super::record::{Ownership, Record, Resource};
 use crate::{
     api::names::{APPROVE_REPLACEMENT, EXTERNAL_NAME, NOT_MANAGED_BY},
-    fault::{Fault, Reason},
+    reason::{Cause, Reason},
 };
 
 #[cfg(test)]
@@ -78,10 +78,10 @@ pub enum Step {
     Recover,
     /// Look under the external name, and record what is there as observed.
     Import,
-    /// Take this standing, unless another object manages the resource.
-    Claim(Standing),
-    /// Take this standing, which lets another object manage the resource.
-    Disown(Standing),
+    /// Record this ownership, unless another object manages the resource.
+    Claim(Ownership),
+    /// Record this ownership, which lets another object manage the resource.
+    Disown(Ownership),
     /// Record the present credentials.
     Rebind,
     Read,
@@ -102,9 +102,9 @@ pub enum Step {
     DeleteRetired,
     OrphanRetired,
     /// Report that the update cannot be made, and go on with the rest.
-    Refuse(Fault),
+    Refuse(Cause),
     /// Do nothing more until a person answers.
-    Hold(Fault),
+    Hold(Cause),
     /// Keep the replaced resources until these are gone or have moved.
     WaitFor(Vec<String>),
     /// Nothing: it exists.
@@ -187,8 +187,8 @@ fn not_applied(what: &str) -> Step {
 }
 
 /// Whether the only record of an earlier object's resource may be replaced.
-pub fn may_displace(wanted: &Wanted<'_>, earlier: &Resource) -> Result<(), Fault> {
-    if earlier.standing != Standing::Owned || wanted.approves(earlier) {
+pub fn may_displace(wanted: &Wanted<'_>, earlier: &Resource) -> Result<(), Cause> {
+    if earlier.ownership != Ownership::Owned || wanted.approves(earlier) {
         return Ok(());
     }
     Err(Reason::EarlierResourceExists.because(format!(
@@ -200,7 +200,7 @@ pub fn may_displace(wanted: &Wanted<'_>, earlier: &Resource) -> Result<(), Fault
 
 /// Whether a restored object with no record may take its resource for gone. Nothing shows that
 /// its present credentials are those that made the resource.
-pub fn may_give_up(wanted: &Wanted<'_>, id: &str, identity: &str) -> Result<(), Fault> {
+pub fn may_give_up(wanted: &Wanted<'_>, id: &str, identity: &str) -> Result<(), Cause> {
     if !wanted.policy.create || wanted.approval.is_some() {
         return Ok(());
     }
@@ -211,7 +211,7 @@ pub fn may_give_up(wanted: &Wanted<'_>, id: &str, identity: &str) -> Result<(), 
 }
 
 /// Whether a mirror whose typed object went unseen may act on its own policy, which may be stale.
-pub fn may_delete_unasked(wanted: &Wanted<'_>, record: &Record) -> Result<(), Fault> {
+pub fn may_delete_unasked(wanted: &Wanted<'_>, record: &Record) -> Result<(), Cause> {
     if wanted.approval.is_some() || next_in_teardown(wanted, record) == Teardown::Release {
         return Ok(());
     }
@@ -228,7 +228,7 @@ pub fn next_in_teardown(wanted: &Wanted<'_>, record: &Record) -> Teardown {
         Teardown::Recover
     } else if !record.retired.is_empty() {
         Teardown::DeleteRetired
-    } else if record.current.as_ref().is_some_and(|it| it.standing == Standing::Owned) {
+    } else if record.current.as_ref().is_some_and(|it| it.ownership == Ownership::Owned) {
         Teardown::DeleteCurrent
     } else {
         Teardown::Release
@@ -296,22 +296,22 @@ fn start_over(wanted: &Wanted<'_>, resource: &Resource, change: &str, finding: &
     )))
 }
 
-/// Keeps the standing in line with the policy. One resource has one managing object.
+/// Keeps the ownership in line with the policy. One resource has one managing object.
 fn claim(wanted: &Wanted<'_>, current: &Resource, seen: &Observed) -> Option<Step> {
     if !manages(wanted.policy) {
         let was_ours = !current.is_foreign() && !current.is_unproven();
-        let standing = if was_ours { Standing::Released } else { Standing::Observed };
-        return current.standing.is_exclusive().then_some(Step::Disown(standing));
+        let ownership = if was_ours { Ownership::Released } else { Ownership::Observed };
+        return current.ownership.is_exclusive().then_some(Step::Disown(ownership));
     }
     let must_match = current.is_foreign() && current.is_unproven();
-    let standing = if must_match { Standing::Adopting } else { Standing::Owned };
+    let ownership = if must_match { Ownership::Adopting } else { Ownership::Owned };
     match &seen.owner {
         Some(owner) => Some(Step::Hold(already_managed(current, owner))),
-        None => (current.standing != standing).then_some(Step::Claim(standing)),
+        None => (current.ownership != ownership).then_some(Step::Claim(ownership)),
     }
 }
 
-pub fn already_managed(resource: &Resource, owner: &str) -> Fault {
+pub fn already_managed(resource: &Resource, owner: &str) -> Cause {
     Reason::AlreadyManaged.because(format!(
         "{} is managed by DoResource {owner}. Remove the annotation {EXTERNAL_NAME} to get a resource of your own, or set spec.managementPolicies to [Observe]. If that object is gone for good, or has another resource with this id, list it in the annotation {NOT_MANAGED_BY}",
         resource.public_id().unwrap_or("the resource"),
@@ -370,7 +370,7 @@ fn retire(
     current: &Resource,
     seen: &Observed,
 ) -> Option<Step> {
-    if record.retired.is_empty() || !wanted.policy.delete || current.standing != Standing::Owned {
+    if record.retired.is_empty() || !wanted.policy.delete || current.ownership != Ownership::Owned {
         return None;
     }
     let users = [&seen.usages[..], &seen.unmoved].concat();

@@ -162,7 +162,7 @@ impl World {
             Step::Import => {
                 assert!(id.is_empty() || object.approved, "let go of {id} unasked");
                 let mut found = Resource {
-                    standing: Standing::Observed,
+                    ownership: Ownership::Observed,
                     approval: spec.approval,
                     ..Resource::default()
                 };
@@ -172,12 +172,14 @@ impl World {
                 object.recorded_account = spec.account;
             }
             Step::Claim(_) if owner.is_some() => seen.owner = owner,
-            Step::Claim(standing) => {
-                edit(&mut object.record, &|it| it.standing = *standing);
-                object.held.extend((*standing == Standing::Owned && thing.is_some()).then_some(id));
+            Step::Claim(ownership) => {
+                edit(&mut object.record, &|it| it.ownership = *ownership);
+                object
+                    .held
+                    .extend((*ownership == Ownership::Owned && thing.is_some()).then_some(id));
             }
-            Step::Disown(standing) => {
-                edit(&mut object.record, &|it| it.standing = *standing);
+            Step::Disown(ownership) => {
+                edit(&mut object.record, &|it| it.ownership = *ownership);
                 object.held.remove(&id);
             }
             Step::Rebind => {
@@ -197,7 +199,7 @@ impl World {
                 None => seen.reading = Some(Reading::Absent),
                 Some(thing) if thing.key == spec.key => {
                     edit(&mut object.record, &|it| {
-                        (it.applied, it.standing) = (applied(spec.key), Standing::Owned);
+                        (it.applied, it.ownership) = (applied(spec.key), Ownership::Owned);
                     });
                     object.held.insert(id);
                 }
@@ -237,7 +239,7 @@ impl World {
                     None => seen.reading = Some(Reading::Absent),
                     Some(thing) if thing.key == spec.key => {
                         edit(&mut object.record, &|it| {
-                            (it.applied, it.standing) = (applied(spec.key), Standing::Owned);
+                            (it.applied, it.ownership) = (applied(spec.key), Ownership::Owned);
                         });
                         object.held.insert(id);
                     }
@@ -255,8 +257,8 @@ impl World {
                         object.approved
                             || (spec.unprotected
                                 && (is_adopted
-                                    || object.record.current.as_ref().unwrap().standing
-                                        == Standing::Owned)),
+                                    || object.record.current.as_ref().unwrap().ownership
+                                        == Ownership::Owned)),
                         "replaced {id} without consent"
                     );
                     object.condemned.insert(id.clone());
@@ -297,7 +299,7 @@ impl World {
             self.cloud.insert(id.clone(), Thing { account: spec.account, key: spec.key });
             object.held.insert(id);
         }
-        object.record.intent = Some(Intent { trail: None, resource: made, failure: None });
+        object.record.intent = Some(Intent { entry: None, resource: made, failure: None });
     }
 
     /// The provider, its journal or a person says what became of a create.
@@ -405,20 +407,20 @@ fn parts_are_lost_only_as_a_resource_that_is_deleted_first_would_be() {
 fn without_update_a_difference_is_reported_and_adopts_nothing() {
     let policy = Policy { update: false, ..Policy::default() };
     let wanted = Wanted { policy, external_name: Some(""), ..Wanted::default() };
-    let step = |wanted: Wanted<'_>, standing, applied, differences: Option<&str>| {
+    let step = |wanted: Wanted<'_>, ownership, applied, differences: Option<&str>| {
         let mut record = Record::default();
-        record.current = Some(Resource { applied, standing, ..Resource::default() });
+        record.current = Some(Resource { applied, ownership, ..Resource::default() });
         let differences = differences.map(Into::into);
         next(&wanted, &record, &Observed { outdated: true, differences, ..Observed::default() })
     };
-    assert_eq!(step(wanted, Standing::Observed, None, None), Step::Claim(Standing::Adopting));
-    assert_eq!(step(wanted, Standing::Adopting, None, None), Step::Compare);
-    let unlike = step(wanted, Standing::Adopting, None, Some("zone"));
-    for held in [unlike, step(wanted, Standing::Owned, applied(0), None)] {
-        assert!(matches!(held, Step::Hold(fault) if fault.reason == Reason::UpdateNotAllowed));
+    assert_eq!(step(wanted, Ownership::Observed, None, None), Step::Claim(Ownership::Adopting));
+    assert_eq!(step(wanted, Ownership::Adopting, None, None), Step::Compare);
+    let unlike = step(wanted, Ownership::Adopting, None, Some("zone"));
+    for held in [unlike, step(wanted, Ownership::Owned, applied(0), None)] {
+        assert!(matches!(held, Step::Hold(cause) if cause.reason == Reason::UpdateNotAllowed));
     }
     let observer = Wanted { policy: Policy { create: false, delete: false, ..policy }, ..wanted };
-    assert_eq!(step(observer, Standing::Observed, None, None), Step::Rest);
+    assert_eq!(step(observer, Ownership::Observed, None, None), Step::Rest);
 }
 
 #[test]

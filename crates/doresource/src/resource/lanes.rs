@@ -5,11 +5,13 @@ use std::collections::{BTreeSet, HashMap};
 
 use parking_lot::Mutex;
 use reconcile_core::{
+    driver::Target,
     object::{Key, Object},
     pace::{Priority, Queue},
+    status::Truth,
 };
 
-use crate::api::names;
+use super::annotations;
 
 /// One turn in so many goes to the background, as in the queue.
 const BACKGROUND_SHARE: usize = 8;
@@ -53,7 +55,7 @@ impl Lane {
 
 pub struct Lanes {
     width: usize,
-    queue: Queue<Key>,
+    queue: Queue<Target>,
     busy: Mutex<HashMap<String, Lane>>,
 }
 
@@ -64,7 +66,7 @@ pub struct Place<'a> {
 }
 
 impl Lanes {
-    pub fn new(width: usize, queue: Queue<Key>) -> Self {
+    pub fn new(width: usize, queue: Queue<Target>) -> Self {
         Self { width, queue, busy: Mutex::default() }
     }
 
@@ -89,7 +91,7 @@ impl Drop for Place<'_> {
         let mut lanes = self.lanes.busy.lock();
         let Some(lane) = lanes.get_mut(&self.name) else { return };
         lane.running -= 1;
-        let wake = |key| self.lanes.queue.add(key, Priority::Fresh);
+        let wake = |key: Key| self.lanes.queue.add(key.into(), Priority::Fresh);
         if lane.running > 0 {
             lane.next().into_iter().for_each(wake);
         } else if let Some(lane) = lanes.remove(&self.name) {
@@ -102,13 +104,10 @@ impl Drop for Place<'_> {
 /// Fresh while a user waits for an answer, or for a create that has failed. Polls and other retries
 /// are background work.
 pub fn priority(object: &Object) -> Priority {
-    let synced = object.condition("Synced");
-    let ready = object.condition("Ready")["status"] == "True";
-    let answered = synced["observedGeneration"].as_i64() == object.generation()
-        && (synced["status"] == "True" || (synced["status"] == "False" && ready));
-    let handled = object["status"]["lastHandledReconcileAt"].as_str();
-    let requested = object.annotation(names::RECONCILE_REQUESTED_AT).filter(|at| !at.is_empty());
-    if answered && !object.is_terminating() && requested.is_none_or(|at| Some(at) == handled) {
+    let is_answered = object.current_condition("Synced").is_some_and(|synced| {
+        synced.status == Truth::True || (synced.status == Truth::False && object.is_true("Ready"))
+    });
+    if is_answered && !object.is_terminating() && !annotations::is_read_requested(object) {
         Priority::Background
     } else {
         Priority::Fresh
@@ -120,6 +119,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::{Priority::*, *};
+    use crate::api::names;
 
     #[tokio::test]
     async fn a_full_lane_holds_up_only_its_own_and_wakes_all_of_them() {
@@ -154,8 +154,8 @@ mod tests {
         for _ in 0..10 {
             drop(place);
             let work = queue.next().await;
-            order += work.key().name();
-            place = enter(work.key().name(), Fresh);
+            order += work.key().key.name();
+            place = enter(work.key().key.name(), Fresh);
             work.done();
         }
         assert_eq!(order, "ctuvwxyazb");

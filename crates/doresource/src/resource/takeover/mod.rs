@@ -4,115 +4,116 @@
 //! An import is not the truth: it makes up what the provider cannot read, such as a generated
 //! password, or a flag that only a delete uses. So status and the spec come first.
 
-use doresource_runner::protocol::{Code, Properties, ResourceSchema, State, as_secret, has_secret};
+pub mod jobs;
+
+use doresource_runner::protocol::{Code, Properties, ResourceSchema, State, has_secret};
 use reconcile_core::{external::Presence, object::Object};
 use serde_json::{Map, Value};
 
 use super::{
-    Pass, Work, annotations,
+    annotations,
     desired::{self, Desired},
+    inputs,
     ledger::Ledger,
-    record::{Resource, Standing},
+    managed::Managed,
+    owner::Rivals,
+    record::{Ownership, RAW_STATE_DELTA, Resource},
 };
 use crate::{
-    api::{DoResourceStatus, names},
-    context::status_of,
-    fault::{Fault, Reason},
-    values::{self, go_json, marks},
+    api::{DoResourceSpec, DoResourceStatus, StatusView, names},
+    reason::{Reason, Result},
+    shared::Shared,
+    values::{self, go_json, marks, overlay},
 };
-
-/// The bridge's note on how to turn these very outputs into Terraform's state.
-const RAW_STATE_DELTA: &str = "__pulumi_raw_state_delta";
 
 /// The id in status, if the record does not account for it. doplane drops `stateVersion` when it
 /// writes a status, which shows that it has been in charge since we last were.
-pub fn inherited_id<'a>(object: &'a Object, ledger: &Ledger<'_>) -> Option<&'a str> {
-    let status = &object["status"];
-    let id = status["id"].as_str().filter(|id| !id.is_empty());
-    ledger
-        .record()
-        .adoptable(id)
-        .filter(|_| !ledger.is_stored() || status["stateVersion"].is_null())
+pub fn inherited_id<'a>(object: &'a Object, ledger: &Ledger) -> Option<&'a str> {
+    let status = StatusView::of(object);
+    let id = ledger.record().adoptable(status.id.filter(|id| !id.is_empty()));
+    id.filter(|_| !ledger.is_stored() || status.state_version.is_none())
 }
 
-impl Work<'_, '_> {
-    /// Returns whether there was anything to take over.
-    pub async fn take_over(&mut self, desired: &Desired) -> Result<bool, Fault> {
-        if inherited_id(&self.pass.object, self.ledger).is_none() {
-            return Ok(false);
-        }
-        let status: DoResourceStatus = status_of(&self.pass.object);
-        let is_applied = desired.was_applied_as(
-            &status.applied_hash,
-            &self.pass.spec,
-            self.pass.secret_versions().as_deref(),
-        );
-        let schema = self.provider.resource_schema().await?;
-        let blank = self.blank(&schema, desired);
-        let blank = Resource { applied: blank.applied.clone().filter(|_| is_applied), ..blank };
-        let given = desired.known_inputs();
-        let mut rebuilt =
-            from_status(&status, blank, &self.pass.spec.token, given.clone(), &schema);
-        if is_applied {
-            prefer_spec(&mut rebuilt.state.outputs, &given);
-        }
-        let found = if schema.is_component {
-            Presence::Unreadable
-        } else {
-            self.system().import(&status.id, &rebuilt).await
-        };
-        match found {
-            Presence::Present(found) => {
-                if status.state_version == 0 {
-                    drop_unasked_flags(&mut rebuilt.state, &given);
-                }
-                add_import(&mut rebuilt, found.state, &given);
-            }
-            Presence::Unreachable(fault)
-                if fault.reason != Reason::Runner(Code::OperationFailed) =>
-            {
-                return Err(fault);
-            }
-            // Some ids are not import ids, so an import that finds nothing proves nothing.
-            _ => {}
-        }
-        self.pass.inherit(self.ledger, rebuilt).await?;
-        Ok(true)
+/// Returns whether there was anything to take over.
+pub async fn rebuild(managed: &mut Managed<'_>, desired: &Desired) -> Result<bool> {
+    let (shared, object, spec) = (&managed.resources.shared, managed.pass.object(), managed.spec);
+    if inherited_id(object, managed.ledger).is_none() {
+        return Ok(false);
     }
-}
-
-impl Pass<'_> {
-    /// Uses status alone, as a deletion may not depend on a read, a schema or a Secret.
-    pub async fn take_over_for_deletion(&self, ledger: &mut Ledger<'_>) -> Result<(), Fault> {
-        if inherited_id(&self.object, ledger).is_none() {
-            return Ok(());
-        }
-        let literal = desired::literal(&self.spec).ok();
-        let given =
-            Properties(literal.and_then(|value| value.as_object().cloned()).unwrap_or_default());
-        let (status, schema) = (status_of(&self.object), ResourceSchema::default());
-        let mut rebuilt =
-            from_status(&status, Resource::default(), &self.spec.token, given.clone(), &schema);
+    let status: DoResourceStatus = object.status()?;
+    let versions = inputs::secret_versions(shared, object, spec);
+    let is_applied = desired.was_applied_as(&status.applied_hash, spec, versions.as_deref());
+    let schema = managed.provider.resource_schema().await?;
+    let blank = managed.blank(&schema, desired);
+    let blank = Resource { applied: blank.applied.clone().filter(|_| is_applied), ..blank };
+    let given = desired.known_inputs();
+    let mut rebuilt = from_status(&status, blank, &spec.token, given.clone(), &schema);
+    if is_applied {
         prefer_spec(&mut rebuilt.state.outputs, &given);
-        if status.state_version == 0 {
-            drop_unasked_flags(&mut rebuilt.state, &given);
-        }
-        self.inherit(ledger, rebuilt).await
     }
+    let found = if schema.is_component {
+        Presence::Unreadable
+    } else {
+        managed.system().import(&status.id, &rebuilt).await
+    };
+    match found {
+        Presence::Present(found) => {
+            if status.state_version == 0 {
+                drop_unasked_flags(&mut rebuilt.state, &given);
+            }
+            add_import(&mut rebuilt, found.state, &given);
+        }
+        Presence::Unreachable(cause) if cause.reason != Reason::Runner(Code::OperationFailed) => {
+            return Err(cause.into());
+        }
+        // Some ids are not import ids, so an import that finds nothing proves nothing.
+        _ => {}
+    }
+    inherit(shared, object, spec, managed.ledger, rebuilt).await?;
+    Ok(true)
+}
 
-    /// Records a rebuilt resource as ours, unless the status was copied from another object.
-    async fn inherit(&self, ledger: &mut Ledger<'_>, mut resource: Resource) -> Result<(), Fault> {
-        resource.stamp = annotations::stamp(&self.object, names::CREATE_PENDING);
-        resource.adopted_as = annotations::external_name(&self.object).map(Into::into);
-        // Ids alone do not tell: all random passwords have the same.
-        let is_twin = |theirs: &Resource| theirs.stamp == resource.stamp;
-        if !self.object["status"]["stateVersion"].is_null()
-            && self.stored_owner(&resource, is_twin).await?.is_some()
-        {
-            resource.standing = Standing::Observed;
-        }
-        ledger.edit(|record| record.current = Some(resource)).await
+/// Uses status alone, as a deletion may not depend on a read, a schema or a Secret.
+pub async fn rebuild_for_deletion(
+    shared: &Shared,
+    object: &Object,
+    spec: &DoResourceSpec,
+    ledger: &mut Ledger,
+) -> Result {
+    if inherited_id(object, ledger).is_none() {
+        return Ok(());
     }
+    let literal = desired::literal(spec).ok();
+    let given =
+        Properties(literal.and_then(|value| value.as_object().cloned()).unwrap_or_default());
+    let (status, schema) = (object.status()?, ResourceSchema::default());
+    let mut rebuilt =
+        from_status(&status, Resource::default(), &spec.token, given.clone(), &schema);
+    prefer_spec(&mut rebuilt.state.outputs, &given);
+    if status.state_version == 0 {
+        drop_unasked_flags(&mut rebuilt.state, &given);
+    }
+    inherit(shared, object, spec, ledger, rebuilt).await
+}
+
+/// Records a rebuilt resource as ours, unless the status was copied from another object.
+async fn inherit(
+    shared: &Shared,
+    object: &Object,
+    spec: &DoResourceSpec,
+    ledger: &mut Ledger,
+    mut resource: Resource,
+) -> Result {
+    resource.stamp = annotations::stamp(object, names::CREATE_PENDING);
+    resource.adopted_as = annotations::external_name(object).map(Into::into);
+    // Ids alone do not tell: all random passwords have the same.
+    let is_twin = |theirs: &Resource| theirs.stamp == resource.stamp;
+    if StatusView::of(object).state_version.is_some()
+        && Rivals::of(shared, object, spec).stored_owner(&resource, is_twin).await?.is_some()
+    {
+        resource.ownership = Ownership::Observed;
+    }
+    ledger.edit(|record| record.current = Some(resource)).await
 }
 
 /// Lets the spec set flags and fill blanks. Neither says which resource is meant.
@@ -160,34 +161,6 @@ fn add_import(rebuilt: &mut Resource, found: State, given: &Properties) {
         state.inputs = Properties(inputs);
     }
     rebuilt.unverified = true;
-}
-
-/// Keeps what `under` has beyond `over` at any depth, such as a generated name.
-pub fn overlay(under: &mut Map<String, Value>, over: &Map<String, Value>) {
-    for (name, value) in over {
-        match (under.get_mut(name), value) {
-            (Some(Value::Object(inner)), Value::Object(fields)) if as_secret(value).is_none() => {
-                overlay(inner, fields);
-            }
-            _ => _ = under.insert(name.clone(), value.clone()),
-        }
-    }
-}
-
-/// An imported resource whose secret outputs count as lost.
-pub fn without_secrets(mut resource: Resource) -> Resource {
-    let outputs = std::mem::take(&mut resource.state.outputs.0);
-    for (name, value) in outputs.into_iter().filter(|(name, _)| name != RAW_STATE_DELTA) {
-        if has_secret(&value)
-            && !name.starts_with("__")
-            && !resource.state.inputs.0.contains_key(&name)
-        {
-            resource.lost_outputs.insert(name, marks::masked(&value));
-        } else {
-            resource.state.outputs.0.insert(name, value);
-        }
-    }
-    resource
 }
 
 /// The outputs without masks, over the inputs. Inputs that the provider filled in, such as a

@@ -1,0 +1,53 @@
+//! Telling which changes matter. Waking an object costs a comparison, never a provider call.
+
+use std::{sync::Arc, time::Duration};
+
+use reconcile_core::{
+    driver::Handle,
+    object::{Key, Object},
+    watch::{Change, Origin},
+};
+
+/// How long a count waits for further changes before it is written.
+const COUNTS_SETTLE: Duration = Duration::from_secs(1);
+
+/// Whether the object has appeared or gone, or `is_same` denies that its two versions are alike.
+pub fn differs(change: &Change<'_>, is_same: impl FnOnce(&Object, &Object) -> bool) -> bool {
+    let is_alike = |(old, new): (Object, &Object)| old.uid() == new.uid() && is_same(&old, new);
+    // A restore of etcd may have put back nothing but the status.
+    change.origin() == Origin::LaterList
+        || !change.before().zip(change.after()).is_some_and(is_alike)
+}
+
+pub fn same_spec(old: &Object, new: &Object) -> bool {
+    (old.generation(), old.deleted(), old.labels())
+        == (new.generation(), new.deleted(), new.labels())
+}
+
+pub fn same_spec_and_annotations(old: &Object, new: &Object) -> bool {
+    same_spec(old, new) && old.annotations() == new.annotations()
+}
+
+/// The object before and after.
+pub fn versions(change: &Change<'_>) -> impl Iterator<Item = Object> + use<> {
+    change.before().into_iter().chain([change.object().clone()])
+}
+
+/// A handler for `Controller::watches` that passes over the first list, since each object's own
+/// first list queues it.
+pub fn after_start<S, T: Default>(
+    shared: &Arc<S>,
+    affected: fn(&S, &Change<'_>) -> T,
+) -> impl Fn(&Change<'_>) -> T + use<S, T> {
+    let shared = Arc::clone(shared);
+    move |it| if it.origin() == Origin::InitialList { T::default() } else { affected(&shared, it) }
+}
+
+/// A handler that soon wakes the objects whose count of users may have changed.
+pub fn recount<F>(handle: &Handle, affected: F) -> impl Fn(&Change<'_>) + use<F>
+where
+    F: Fn(&Change<'_>) -> Vec<Key>,
+{
+    let handle = handle.clone();
+    move |it| affected(it).into_iter().for_each(|key| handle.wake_after(key, COUNTS_SETTLE))
+}
