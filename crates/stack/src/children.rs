@@ -1,98 +1,76 @@
 //! Applying an object on behalf of its owner, without taking anything that is someone else's.
 
-use operator_shell::Laws;
+use kube::{ResourceExt, core::DynamicObject};
 use reconcile_core::{
-    apply::{self, Applier, Receipts},
+    apply::{self, Applied, Applier, Apply, Receipts},
+    driver::{Context, Error},
     object::{Key, Object, Objects},
-    pace::LoopGuard,
 };
 use serde_json::{Value, json};
 
-use crate::{api::names::OWNER_ANNOTATION, error::Halt, lookup::is_name, merge};
+use crate::{api::names::OWNER_ANNOTATION, merge};
+
+pub fn is_owned_by(child: &Object, owner: &Object) -> bool {
+    child.owner_references().any(|reference| reference.uid == owner.uid())
+}
 
 /// Whether `owner` made `child`, which has since lost its reference to it.
 pub fn is_disowned(owner: &Object, child: &Object) -> bool {
     let mark = child.annotation(OWNER_ANNOTATION).and_then(|mark| mark.rsplit('/').next());
-    mark == Some(owner.uid()) && child.owners().all(|it| it["uid"] != owner.uid())
+    mark == Some(owner.uid()) && !is_owned_by(child, owner)
 }
 
-pub struct Children<'a> {
-    pub owner: &'a Object,
-    pub applier: &'a Applier,
-    pub laws: &'a Laws,
-    pub guard: &'a LoopGuard,
-    pub receipts: &'a mut Receipts,
+/// The object of this name, unless it is missing or another's.
+pub async fn find(pass: &Context, objects: &Objects, name: &str) -> Result<Option<Object>, Error> {
+    let (applier, owner) = (pass.applier().await?, pass.object());
+    Ok(objects.get_live(&owner.sibling(name)).await?.filter(|it| applier.may_control(owner, it)))
 }
 
-impl Children<'_> {
-    /// The object of this name, unless it is missing or another's.
-    pub async fn find(
-        &self,
-        objects: &Objects,
-        name: &str,
-    ) -> Result<Option<Object>, Halt<String>> {
-        let key = self.owner.sibling(usable(objects, name)?);
-        let found = objects.get_live(&key).await.map_err(Halt::of_request)?;
-        Ok(found.filter(|object| self.applier.may_control(self.owner, object)))
+/// Applies `manifest` in the namespace of the pass's object and under its control, unless a receipt
+/// shows that nothing would change. The result may be terminating. Receipts are kept in
+/// `status.receipts`, unless the caller has its own.
+pub async fn apply(
+    pass: &Context,
+    objects: &Objects,
+    mut manifest: Value,
+    own_receipts: Option<&mut Receipts>,
+) -> Result<Object, Error> {
+    let owner = pass.object();
+    let mark = json!({OWNER_ANNOTATION: format!("{}{}", lineage(owner), owner.uid())});
+    let metadata = json!({"namespace": owner.namespace(), "annotations": mark});
+    merge::strategic(&mut manifest, &json!({"metadata": metadata}));
+    let key = Key::of(&manifest);
+    let known = own_receipts.as_deref();
+    let request = |it| known.into_iter().fold(Apply::controlled_by(it, owner), Apply::unless);
+    let mut applied = pass.apply_with(objects, manifest.clone(), request).await;
+    if matches!(applied, Err(Error::Apply(apply::Error::NotOurs { .. })))
+        && let Some(live) = objects.get(&key).await?.filter(|live| is_restored(owner, live))
+    {
+        // The fields are now the restorer's, and would stay when we no longer want them.
+        let entries = live.metadata_only().parse::<DynamicObject>()?.managed_fields().to_vec();
+        let managers = entries.into_iter().filter_map(|entry| entry.manager);
+        let heir = managers.fold(pass.applier().await?.clone(), Applier::succeeding);
+        manifest["metadata"]["ownerReferences"] = json!([owner.controller_reference()]);
+        // Through the pass all the same, so that it is counted and its receipt is kept.
+        applied = pass.apply_with(objects, Value::Null, |_| heir.apply(objects, manifest)).await;
     }
-
-    /// Applies `manifest` in the owner's namespace and under its control, unless a receipt shows that
-    /// nothing would change. The result may be terminating.
-    pub async fn apply(
-        &mut self,
-        objects: &Objects,
-        mut manifest: Value,
-    ) -> Result<Object, Halt<String>> {
-        usable(objects, Key::of(&manifest).name())?;
-        let mark = format!("{}{}", self.lineage(), self.owner.uid());
-        merge::strategic(
-            &mut manifest,
-            &json!({"metadata": {"annotations": {OWNER_ANNOTATION: mark}}}),
-        );
-        let apply = self.applier.apply(objects, manifest.clone()).controlled_by(self.owner);
-        let mut applied = apply.unless(self.receipts).guarded_by(self.guard).send().await;
-        if matches!(applied, Err(apply::Error::NotOurs { .. }))
-            && let Some(live) = objects.get(&self.owner.sibling(Key::of(&manifest).name())).await?
-            && self.is_restored(&live)
-        {
-            // The fields are now the restorer's, and would stay when we no longer want them.
-            let entries = live["metadata"]["managedFields"].as_array().into_iter().flatten();
-            let managers = entries.filter_map(|entry| entry["manager"].as_str());
-            let heir = managers.fold(self.applier.clone(), Applier::succeeding);
-            manifest["metadata"]["namespace"] = self.owner.namespace().into();
-            manifest["metadata"]["ownerReferences"] = json!([self.owner.controller_reference()]);
-            applied = heir.apply(objects, manifest).send().await;
-        }
-        let applied = applied.map_err(|error| match error {
-            apply::Error::Api(error) => Halt::of_request(error),
-            other => Halt::Blocked(other.to_string()),
-        })?;
-        self.laws.applied(&applied);
-        self.receipts.extend(applied.receipt);
-        match (applied.object, applied.fight) {
-            (Some(object), _) if applied.outcome != apply::Outcome::Slowed => Ok(object),
-            (_, fight) => {
-                Err(Halt::Blocked(fight.map(|fight| fight.to_string()).unwrap_or_default()))
-            }
-        }
+    let Applied { outcome, object, receipt, fight, .. } = applied?;
+    if let Some(receipts) = own_receipts {
+        receipts.extend(receipt);
     }
-
-    /// Whether `object` came back from a backup of what an earlier owner of this name had made. With
-    /// the present owner's UID, it is only a copy of a child.
-    fn is_restored(&self, object: &Object) -> bool {
-        let uid =
-            object.annotation(OWNER_ANNOTATION).and_then(|it| it.strip_prefix(&self.lineage()));
-        object.controller().is_none() && uid.is_some_and(|uid| uid != self.owner.uid())
-    }
-
-    fn lineage(&self) -> String {
-        format!("{}/{}/", self.owner["kind"].as_str().unwrap_or_default(), self.owner.name())
-    }
+    let written = object.filter(|_| outcome != apply::Outcome::Slowed);
+    written.ok_or_else(|| fight.map_or(Error::Superseded, Error::Fight))
 }
 
-fn usable<'a>(objects: &Objects, name: &'a str) -> Result<&'a str, Halt<String>> {
-    let refusal = || format!("{name:?} cannot be the name of a {}", objects.kind().name());
-    Some(name).filter(|name| is_name(name)).ok_or_else(|| Halt::Blocked(refusal()))
+/// Whether `object` came back from a backup of what an earlier owner of this name had made. With the
+/// present owner's UID, it is only a copy of a child.
+fn is_restored(owner: &Object, object: &Object) -> bool {
+    let uid = object.annotation(OWNER_ANNOTATION).and_then(|it| it.strip_prefix(&lineage(owner)));
+    object.controller().is_none() && uid.is_some_and(|uid| uid != owner.uid())
+}
+
+fn lineage(owner: &Object) -> String {
+    format!("{}/{}/", owner.kind_name(), owner.name())
 }
 
 #[cfg(test)]

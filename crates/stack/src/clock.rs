@@ -15,11 +15,6 @@ pub fn until(since: Option<Timestamp>, wait: Duration, now: Timestamp) -> Durati
     wait.saturating_sub(Duration::try_from(now.duration_since(since)).unwrap_or_default())
 }
 
-/// The nearer of two timers.
-pub fn sooner(a: Option<Duration>, b: Option<Duration>) -> Option<Duration> {
-    a.into_iter().chain(b).min()
-}
-
 /// Whole seconds, spelled as Go spells them: `10s`, `1m0s`, `2h0m5s`.
 pub struct GoDuration(pub Duration);
 

@@ -1,149 +1,183 @@
-//! Wires the watches to the four controllers, and runs them.
+//! Wires the watches to the four reconcilers, and runs them.
 
-use std::{
-    sync::{Arc, OnceLock, Weak},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use k8s_openapi::{
     api::core::v1::Secret,
-    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+        CustomResourceDefinition, JSONSchemaProps,
+    },
 };
-use operator_shell::{Leadership, Scope, Shell};
+use operator_shell::{Scope, Shell};
 use reconcile_core::{
-    apply::Applier,
-    object::{Key, Kind, Objects},
-    pace::{Priority, Queue},
-    watch::{Change, Watch, drop_managed_fields},
+    driver::{BoxError, Controller, Reconciler},
+    events::Events,
+    object::{Key, Objects},
+    pace::Priority,
+    watch::{Change, drop_managed_fields},
 };
-use serde_json::Value;
 
 use crate::{
-    Error, Flags,
-    api::{kinds, names::MANAGER},
-    context::{Context, Store},
+    api::{
+        self, kinds,
+        names::{FINALIZER, MANAGER},
+    },
+    flags::Flags,
     host::Host,
-    lookup::Feeds,
     metrics::Gauges,
-    program,
-    readers::Readers,
-    stack, update, workspace,
+    program::Programs,
+    shared::{Shared, Store},
+    stack::{self, Stacks},
+    update::{Updates, facts},
+    workspace::Workspaces,
 };
 
-/// Runs the four controllers until shutdown is requested.
+/// Runs the four reconcilers until shutdown is requested.
 ///
 /// # Errors
-/// If a flag that the mode needs is missing, or the fingerprint key or workspace folder is unusable.
-pub async fn control(shell: Shell, flags: Flags) -> Result<(), Error> {
+/// If a flag that the mode needs is missing, or the fingerprint key is unusable.
+pub async fn control(shell: Shell, flags: Flags) -> Result<(), BoxError> {
     let synced = shell.readiness_gate("caches");
-    Host::check(&flags)?;
-    let Some(started) = shell.unless_shutdown(start(&shell, &flags)).await else { return Ok(()) };
-    let (cx, wiring) = started?;
-    synced.open();
-
-    let stacks =
-        Arc::new(stack::Controller::new(cx.clone(), shell.client(), wiring.stack_readers.clone()));
-    let workspaces = Arc::new(workspace::Controller::new(
-        cx.clone(),
-        shell.client(),
-        wiring.workspace_readers.clone(),
-    ));
-    let updates = Arc::new(update::Controller::new(cx.clone(), shell.client()));
-    let worker = |name, store: &Store| {
-        shell.worker(name, store.queue.clone()).concurrency(flags.max_concurrent_reconciles)
+    flags.check()?;
+    let Some(shared) = shell.unless_shutdown(start(&shell, flags)).await else { return Ok(()) };
+    let shared = Arc::new(shared?);
+    let events = |source| Events::new(shell.client(), source);
+    let with_shared = |handler: fn(&Shared, &Change<'_>)| {
+        let shared = shared.clone();
+        move |change: &Change<'_>| handler(&shared, change)
     };
-    tokio::join!(
-        worker("stack", &cx.stacks).run_with(stacks, stack::Controller::reconcile),
-        worker("program", &cx.programs).run_with(cx.clone(), program::reconcile),
-        worker("workspace", &cx.workspaces).run_with(workspaces, workspace::Controller::reconcile),
-        worker("update", &cx.updates).run_with(updates, update::Controller::reconcile),
-    );
-    cx.host.shut_down().await;
+    let stacks = controller(&shell, &shared, "stack", &shared.stacks, Stacks)
+        .on_change(&shared.stacks.cache, with_shared(stack_changed))
+        .status_manager("pulumi-kubernetes-operator/stack-status")
+        .events(events("stack-controller"))
+        .own_receipts()
+        .finalizer(FINALIZER);
+    let programs = controller(&shell, &shared, "program", &shared.programs, |_| Programs)
+        .status_manager("pulumi-kubernetes-operator/program-status");
+    let workspaces = controller(&shell, &shared, "workspace", &shared.workspaces, Workspaces)
+        .on_change(&shared.workspaces.cache, with_shared(workspace_changed))
+        .status_manager("pulumi-kubernetes-operator/workspace-status")
+        .events(events("workspace-controller"))
+        .clean_up_without_finalizer();
+    let updates = controller(&shell, &shared, "update", &shared.updates, Updates)
+        .on_change(&shared.updates.cache, with_shared(update_changed))
+        .status_manager("pulumi-kubernetes-operator/update-status")
+        .events(events("update-controller"))
+        .finalizer_on_demand(FINALIZER)
+        .clean_up_without_finalizer();
+
+    // Each reconciler reads the caches of the others.
+    let stores = [&shared.stacks, &shared.programs, &shared.workspaces, &shared.updates];
+    for store in stores {
+        store.cache.start();
+    }
+    for store in stores {
+        let Some(()) = shell.unless_shutdown(store.cache.ready()).await else { return Ok(()) };
+    }
+    synced.open();
+    tokio::try_join!(stacks.run(), programs.run(), workspaces.run(), updates.run())?;
+    if let Some(local) = shared.host.local() {
+        local.stop_idle().await;
+    }
     Ok(())
 }
 
-async fn start(shell: &Shell, flags: &Flags) -> Result<(Arc<Context>, Arc<Wiring>), Error> {
+fn controller<R: Reconciler>(
+    shell: &Shell,
+    shared: &Arc<Shared>,
+    name: &'static str,
+    store: &Store,
+    reconciler: fn(Arc<Shared>) -> R,
+) -> Controller<R> {
+    shell
+        .controller_for(name, reconciler(shared.clone()), &store.handle, Scope::Shard)
+        .concurrency(shared.flags.max_concurrent_reconciles)
+        .field_manager(MANAGER)
+        // Runs in progress must be seen to, however their objects are deleted.
+        .clean_up_orphans()
+        .confirm_deletion_on_demand()
+        // A status is the record of what has run, and writing it leads to the next step.
+        .unguarded_status()
+        .trigger(|_| true)
+}
+
+async fn start(shell: &Shell, flags: Flags) -> Result<Shared, BoxError> {
     await_crds(shell).await;
-    let (client, shard, key) = (shell.client(), shell.shard(), shell.fingerprint_key().await?);
-    let leadership = shell.leadership(Scope::Shard).clone();
-    let wiring = Arc::new(Wiring::new(Gauges::register(shell.registry())?, leadership));
-    let wired = |watch: Watch, handle: fn(&Wiring, &Change<'_>)| {
-        let wiring = wiring.clone();
-        watch.managed_by(MANAGER).on_change(move |change| handle(&wiring, change))
-    };
-    let store = |watch: Watch, queue: &Queue<Key>, name, manager| {
-        Store::new(watch.start(), queue.clone(), shell.laws(name), manager)
-    };
-    let stacks = wired(shell.watch_shard(kinds::stack()), Wiring::stack);
-    let stacks = stacks.trim(drop_managed_fields).index(stack::terms);
-    let programs = wired(shell.watch(kinds::program()), Wiring::program);
-    let programs = programs.trim(drop_managed_fields).page_size(50);
-    let workspaces = wired(shell.watch(kinds::workspace()), Wiring::workspace);
-    let updates = wired(shell.watch(kinds::update()), Wiring::update);
-    let updates = updates.trim(drop_managed_fields).index(update::terms);
-    let audience = vec![wiring.stack_readers.clone(), wiring.workspace_readers.clone()];
-    let hosted = wiring.clone();
-    let cx = Arc::new(Context {
-        stacks: store(stacks, &wiring.stacks, "stack", "pulumi-kubernetes-operator/stack-status"),
-        programs: store(
-            programs,
-            &wiring.programs,
-            "program",
-            "pulumi-kubernetes-operator/program-status",
-        ),
-        workspaces: store(
-            workspaces,
-            &wiring.workspaces,
-            "workspace",
-            "pulumi-kubernetes-operator/workspace-status",
-        ),
-        updates: store(
-            updates,
-            &wiring.updates,
-            "update",
-            "pulumi-kubernetes-operator/update-status",
-        ),
-        secrets: Objects::new(client.clone(), Kind::of::<Secret>()).managed_by(MANAGER),
-        feeds: Feeds::new(client.clone(), shard.namespaces(), audience),
-        host: Host::start(shell, flags, &key, move |workspace, priority| {
-            hosted.host(workspace, priority);
-        })
-        .await?,
-        applier: Applier::new(MANAGER, key.clone()),
-        key,
-        shard: shard.clone(),
-        max_artifact_bytes: flags.flux_max_untar_size_bytes,
-        max_checkout_bytes: flags.git_max_size_bytes,
+    let (key, gauges) = (shell.fingerprint_key().await?, Gauges::register(shell.registry())?);
+    let stacks = shell.watch_shard(kinds::stack()).trim(drop_managed_fields).index(stack::terms);
+    let programs = shell.watch(kinds::program()).trim(drop_managed_fields).page_size(50);
+    let updates = shell.watch(kinds::update()).trim(drop_managed_fields).index(facts::terms);
+    let (workspaces, updates) = (Store::new(shell.watch(kinds::workspace())), Store::new(updates));
+    let woken = (workspaces.clone(), updates.clone());
+    let host = Host::start(shell, &flags, &key, move |workspace, priority| {
+        wake_all(&woken.1, &facts::pending_in(&workspace), priority);
+        woken.0.wake(workspace, priority);
     });
-    let _ = wiring.cx.set(Arc::downgrade(&cx));
-    for store in [&cx.stacks, &cx.programs, &cx.workspaces, &cx.updates] {
-        store.cache.ready().await;
+    let host = host.await;
+    // They may have been deleted while no controller ran.
+    for workspace in host.local().iter().flat_map(|local| local.workspaces()) {
+        workspaces.handle.queue().add(workspace.into(), Priority::Background);
     }
-    Ok((cx, wiring))
+    let counted = gauges.clone();
+    Ok(Shared {
+        stacks: Store::new(stacks.on_change(move |change| counted.stack(change))),
+        programs: Store::new(programs.on_change(move |change| gauges.program(change))),
+        workspaces,
+        updates,
+        secrets: Objects::of::<Secret>(shell.client()).managed_by(MANAGER),
+        host,
+        key,
+        flags,
+        is_sharded: shell.shard().label_selector().is_some(),
+    })
+}
+
+fn stack_changed(shared: &Shared, change: &Change<'_>) {
+    let (stack, before) = (change.object(), change.before());
+    if let Some(absorbed) = before.as_ref().and_then(facts::awaited_by)
+        && facts::awaited_by(stack).as_ref() != Some(&absorbed)
+    {
+        shared.updates.wake(stack.sibling(&absorbed), Priority::Background);
+    }
+    // It may just have entered this shard, or left Updates that still carry its finalizer.
+    if change.after().is_none() || before.is_none() {
+        shared.workspaces.wake(stack.key(), Priority::Background);
+        wake_all(&shared.updates, &facts::of_stack(stack.uid()), Priority::Background);
+    }
+}
+
+fn workspace_changed(shared: &Shared, change: &Change<'_>) {
+    wake_all(&shared.updates, &facts::pending_in(&change.object().key()), change.priority());
+}
+
+fn update_changed(shared: &Shared, change: &Change<'_>) {
+    let update = change.object();
+    let owner = update.owner_of_kind(&kinds::stack()).map(|(stack, _)| stack);
+    let maker = || facts::run_of(update).map(|_| facts::workspace_key(update));
+    if let Some(stack) = owner.or_else(maker) {
+        shared.stacks.wake(stack, change.priority());
+    }
+    if !facts::is_complete(update) || change.before().is_some_and(|u| !facts::is_complete(&u)) {
+        shared.workspaces.wake(facts::workspace_key(update), change.priority());
+    }
+}
+
+fn wake_all(store: &Store, term: &str, priority: Priority) {
+    for key in store.cache.indexed_keys(term) {
+        store.wake(key, priority);
+    }
 }
 
 /// Waits while a CRD is upstream's or an older release's. The server would silently drop the status
 /// fields that say what has already run.
 async fn await_crds(shell: &Shell) {
-    fn covers(theirs: &Value, ours: &Value) -> bool {
-        let mut fields = ours["properties"].as_object().into_iter().flatten();
-        fields.all(|(name, field)| theirs["properties"].get(name).is_some_and(|f| covers(f, field)))
-    }
-    let stored = |crd: &Value| {
-        let mut versions = crd["spec"]["versions"].as_array().into_iter().flatten();
-        let version = versions.find(|version| version["storage"] == true)?;
-        Some(version["schema"]["openAPIV3Schema"]["properties"]["status"].clone())
-    };
-    let definitions = Objects::new(shell.client(), Kind::of::<CustomResourceDefinition>());
-    for ours in crate::crds().iter().map(|crd| serde_json::json!(crd)) {
-        let (key, mut warned) = (Key::of(&ours), false);
+    let definitions = Objects::of::<CustomResourceDefinition>(shell.client());
+    for ours in api::crds() {
+        let (key, mut warned) = (Key::of_resource(&ours), false);
+        let fits = |theirs| status_of(&theirs).zip(status_of(&ours)).is_some_and(covers);
         loop {
             let fault = match definitions.get_live(&key).await {
-                Ok(Some(theirs))
-                    if stored(&theirs).zip(stored(&ours)).is_some_and(|(a, b)| covers(&a, &b)) =>
-                {
-                    break;
-                }
+                Ok(Some(theirs)) if theirs.parse().is_ok_and(fits) => break,
                 Err(error) if error.code() == Some(403) => {
                     break tracing::warn!(%error, "trusting that the CRD is this release's");
                 }
@@ -161,120 +195,15 @@ async fn await_crds(shell: &Shell) {
     }
 }
 
-/// Which change wakes whom.
-struct Wiring {
-    stacks: Queue<Key>,
-    programs: Queue<Key>,
-    workspaces: Queue<Key>,
-    updates: Queue<Key>,
-    stack_readers: Readers,
-    workspace_readers: Readers,
-    gauges: Gauges,
-    leadership: Leadership,
-    /// Set before any pass runs. Until then every object is queued anyway.
-    cx: OnceLock<Weak<Context>>,
+fn status_of(crd: &CustomResourceDefinition) -> Option<&JSONSchemaProps> {
+    let stored = crd.spec.versions.iter().find(|version| version.storage)?;
+    stored.schema.as_ref()?.open_api_v3_schema.as_ref()?.properties.as_ref()?.get("status")
 }
 
-impl Wiring {
-    fn new(gauges: Gauges, leadership: Leadership) -> Self {
-        let (stacks, workspaces) = (Queue::default(), Queue::default());
-        Self {
-            stack_readers: Readers::new(stacks.clone()),
-            workspace_readers: Readers::new(workspaces.clone()),
-            stacks,
-            workspaces,
-            programs: Queue::default(),
-            updates: Queue::default(),
-            gauges,
-            leadership,
-            cx: OnceLock::new(),
-        }
-    }
-
-    fn stack(&self, change: &Change<'_>) {
-        let stack = change.object();
-        self.gauges.stack(change);
-        self.wake(&self.stacks, |cx| &cx.stacks, stack.key(), change.priority());
-        self.stack_readers.changed(&kinds::stack(), stack.key());
-        if let Some(before) = change.before()
-            && let Some(absorbed) = update::awaited_by(&before)
-            && update::awaited_by(stack) != Some(absorbed)
-        {
-            self.wake(
-                &self.updates,
-                |cx| &cx.updates,
-                stack.sibling(absorbed),
-                Priority::Background,
-            );
-        }
-        // It may just have entered this shard, or left Updates that still carry its finalizer.
-        if change.after().is_none() || change.before().is_none() {
-            self.wake(&self.workspaces, |cx| &cx.workspaces, stack.key(), Priority::Background);
-            self.wake_updates(&update::of_stack(stack.uid()), Priority::Background);
-        }
-    }
-
-    fn program(&self, change: &Change<'_>) {
-        self.gauges.program(change);
-        self.wake(&self.programs, |cx| &cx.programs, change.object().key(), change.priority());
-        for readers in [&self.stack_readers, &self.workspace_readers] {
-            readers.changed(&kinds::program(), change.object().key());
-        }
-    }
-
-    fn workspace(&self, change: &Change<'_>) {
-        self.host(change.object().key(), change.priority());
-        self.stack_readers.changed(&kinds::workspace(), change.object().key());
-    }
-
-    fn update(&self, change: &Change<'_>) {
-        let update = change.object();
-        self.wake(&self.updates, |cx| &cx.updates, update.key(), change.priority());
-        let owner = update.owner_of_kind(&kinds::stack()).map(|(stack, _)| stack);
-        let maker = || update::run_of(update).map(|_| update::workspace_key(update));
-        if let Some(stack) = owner.or_else(maker) {
-            self.wake(&self.stacks, |cx| &cx.stacks, stack, change.priority());
-        }
-        if !update::is_complete(update) || change.before().is_some_and(|u| !update::is_complete(&u))
-        {
-            self.wake(
-                &self.workspaces,
-                |cx| &cx.workspaces,
-                update::workspace_key(update),
-                change.priority(),
-            );
-        }
-    }
-
-    /// The workspace, or what hosts its agent, has changed.
-    fn host(&self, workspace: Key, priority: Priority) {
-        self.wake_updates(&update::pending_in(&workspace), priority);
-        self.wake(&self.workspaces, |cx| &cx.workspaces, workspace, priority);
-    }
-
-    /// For a key that is gone, the leader makes one more pass, to drop what it kept. A standby takes
-    /// nothing from its queues, so it would collect such keys without end.
-    fn wake(
-        &self,
-        queue: &Queue<Key>,
-        store: fn(&Context) -> &Store,
-        key: Key,
-        priority: Priority,
-    ) {
-        let is_gone = |cx: Arc<Context>| store(&cx).cache.get(&key).is_none();
-        if !self.leadership.is_leading()
-            && self.cx.get().and_then(Weak::upgrade).is_some_and(is_gone)
-        {
-            queue.retire(&key);
-        } else {
-            queue.add(key, priority);
-        }
-    }
-
-    fn wake_updates(&self, term: &str, priority: Priority) {
-        let Some(cx) = self.cx.get().and_then(Weak::upgrade) else { return };
-        for key in cx.updates.cache.indexed_keys(term) {
-            self.updates.add(key, priority);
-        }
-    }
+fn covers((theirs, ours): (&JSONSchemaProps, &JSONSchemaProps)) -> bool {
+    let field = |name| theirs.properties.as_ref()?.get(name);
+    ours.properties
+        .iter()
+        .flatten()
+        .all(|(name, ours)| field(name).zip(Some(ours)).is_some_and(covers))
 }

@@ -42,6 +42,18 @@ pub struct Flags {
     pub max_concurrent_reconciles: usize,
 }
 
+impl Flags {
+    /// Refuses flags that cannot work, before anything waits for the API server.
+    pub fn check(&self) -> Result<(), String> {
+        let missing = match self.workspace_mode {
+            Mode::Pod if self.agent_image.is_none() => "agent-image",
+            Mode::Pod if self.pod_sa_name.is_none() => "pod-sa-name",
+            _ => return Ok(()),
+        };
+        Err(format!("--{missing} is needed, unless --workspace-mode=local"))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Mode {
     Pod,

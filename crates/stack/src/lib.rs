@@ -7,9 +7,7 @@
 mod api;
 mod children;
 mod clock;
-mod context;
 mod control;
-mod error;
 mod events;
 mod flags;
 mod host;
@@ -18,17 +16,15 @@ mod merge;
 mod metrics;
 mod outputs;
 mod program;
-mod readers;
+mod shared;
 mod stack;
+mod stop;
 mod update;
-mod waiters;
 mod workspace;
 
 use std::process::ExitCode;
 
 pub use api::crds;
-use error::Error;
-use flags::Flags;
 
 /// Runs `stack-controller` with this process's arguments.
 ///

@@ -6,7 +6,7 @@ use operator_shell::{
 };
 use reconcile_core::watch::Change;
 
-use crate::context::holds;
+use crate::api::StackStatus;
 
 #[derive(Clone)]
 pub struct Gauges {
@@ -34,9 +34,10 @@ impl Gauges {
         count(&self.stacks, change);
         let labels = [change.object().namespace().unwrap_or_default(), change.object().name()];
         if let Some(stack) = change.after() {
-            let failed = stack["status"]["lastUpdate"]["state"] == "failed";
+            let last = stack.status::<StackStatus>().unwrap_or_default().last_update;
+            let failed = last.is_some_and(|last| !last.succeeded());
             self.failing.with_label_values(&labels).set(failed.into());
-            self.reconciling.with_label_values(&labels).set(holds(stack, "Reconciling").into());
+            self.reconciling.with_label_values(&labels).set(stack.is_true("Reconciling").into());
         } else {
             let _ = self.failing.remove_label_values(&labels);
             let _ = self.reconciling.remove_label_values(&labels);

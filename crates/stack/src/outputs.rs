@@ -6,7 +6,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use reconcile_core::{object::Object, status::Bounded};
 use serde_json::{Map, Value, json};
 
-use crate::api::names::SECRET_KEYS_ANNOTATION;
+use crate::{api::names::SECRET_KEYS_ANNOTATION, lookup};
 
 /// A Secret may hold 1 MiB.
 const SECRET_BYTES: usize = 1_000_000;
@@ -52,10 +52,7 @@ impl Outputs {
 
     /// Reads an outputs Secret. If it does not say which keys are secret, all are.
     pub fn from_secret(secret: &Object) -> Self {
-        let text = |key: &str| String::from_utf8(secret.secret_entry(key)?).ok();
-        let data = secret["data"].as_object().into_iter().flatten();
-        let values: BTreeMap<_, _> =
-            data.filter_map(|(key, _)| Some((key.clone(), text(key)?))).collect();
+        let values = lookup::texts(secret);
         let listed =
             secret.annotation(SECRET_KEYS_ANNOTATION).map(serde_json::from_str::<Option<_>>);
         let secret = match listed {

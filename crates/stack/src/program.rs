@@ -1,32 +1,58 @@
 //! Programs: each is one project file, handed to agents over their own connection.
 
-use std::sync::Arc;
+use std::convert::Infallible;
 
-use operator_shell::Next;
-use reconcile_core::object::{Key, Object};
-use serde_json::json;
+use reconcile_core::{
+    driver::{Error, Next, Pass, Reconciler, Stop},
+    object::{Key, Object},
+};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::{
-    Error,
     api::{Artifact, ProgramStatus},
     clock,
-    context::{Context, part},
+    stop::keep_status_if_failed,
 };
 
 const SCHEME: &str = "pulumi-program:";
 
-pub async fn reconcile(cx: Arc<Context>, key: Key) -> Result<Next, Error> {
-    let Some(program) = cx.programs.cache.get(&key) else { return Ok(Next::Done) };
-    let earlier = part::<ProgramStatus>(&program, "status")?.artifact;
-    let mut artifact = artifact(&program);
-    let same_revision = earlier.filter(|earlier| earlier.revision == artifact.revision);
-    artifact.last_update_time =
-        same_revision.and_then(|a| a.last_update_time).or(Some(clock::now()));
-    let observed_generation = program.generation().unwrap_or_default();
-    let status = ProgramStatus { observed_generation, artifact: Some(artifact) };
-    cx.programs.report(&program, &status, None).await?;
-    Ok(Next::Done)
+pub struct Programs;
+
+impl Reconciler for Programs {
+    type Kind = Object;
+    type Status = ProgramStatus;
+    type Reason = Infallible;
+    type State = ();
+
+    async fn apply(
+        &self,
+        program: Object,
+        pass: &mut Pass<Self>,
+    ) -> Result<Next, Stop<Infallible>> {
+        let mut artifact = artifact(&program);
+        let same = pass.status.artifact.take().filter(|old| old.revision == artifact.revision);
+        artifact.last_update_time = same.and_then(|it| it.last_update_time).or(Some(clock::now()));
+        let observed_generation = program.generation().unwrap_or_default();
+        pass.status = ProgramStatus { observed_generation, artifact: Some(artifact) };
+        Ok(Next::Done)
+    }
+
+    /// A Program has no conditions.
+    async fn report(&self, pass: &mut Pass<Self>, stop: Option<&Stop<Infallible>>) {
+        keep_status_if_failed(pass, stop);
+    }
+
+    /// Stacks of any shard may use it, whatever its labels.
+    async fn is_ours(&self, _: &Object, _: bool) -> Result<bool, Error> {
+        Ok(true)
+    }
+}
+
+#[derive(Default, Deserialize)]
+struct Body {
+    program: Map<String, Value>,
 }
 
 /// The text of its `Pulumi.yaml`.
@@ -34,7 +60,7 @@ pub async fn reconcile(cx: Arc<Context>, key: Key) -> Result<Next, Error> {
 /// It is JSON, so no string of the user's can be read as a number, a date or a boolean. What YAML
 /// forbids or takes for a line break is escaped too.
 pub fn project_file(program: &Object) -> String {
-    let mut project = program["program"].as_object().cloned().unwrap_or_default();
+    let mut project = program.parse::<Body>().unwrap_or_default().program;
     project.insert("name".to_owned(), program.name().into());
     project.insert("runtime".to_owned(), "yaml".into());
     let escape = |c: char| match c {

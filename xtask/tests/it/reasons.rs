@@ -32,10 +32,9 @@ const SOURCES: &[Sources] = &[
     Sources {
         controller: "stack",
         enums: &[
-            ("stack/src/stack/phase.rs", "Waiting"),
-            ("stack/src/stack/phase.rs", "Stall"),
+            ("stack/src/stack/conditions.rs", "Reason"),
             ("stack/src/workspace/state.rs", "Reason"),
-            ("stack/src/update/decide.rs", "Wait"),
+            ("stack/src/update/conditions.rs", "Reason"),
             ("stack/src/api/update.rs", "FailureReason"),
         ],
         not_reasons: "Drifted OutputsComplete Ready Reconciling Stalled",
@@ -43,13 +42,12 @@ const SOURCES: &[Sources] = &[
     Sources {
         controller: "doresource",
         enums: &[
-            ("doresource/src/fault.rs", "Reason"),
+            ("doresource/src/reason.rs", "Reason"),
             ("doresource-runner/src/protocol/failure.rs", "Code"),
         ],
-        // `Conflict` is retried at once, and never shown.
-        not_reasons: "Automatic Conflict Delete DoComposite DoProvider Failed False \
-            InvalidPollInterval NamesAccepted OrphanedOldResource PluginReady ProviderNotPinned \
-            ProviderWarning Pruned Rejoined ReplacingChild True TypedAPIRemoved",
+        // `Deferred` is never shown.
+        not_reasons: "Deferred Established Failed InvalidPollInterval NamesAccepted PluginReady \
+            ProviderNotPinned Pruned Rejoined ReplacingChild TypedAPIRemoved",
     },
 ];
 

@@ -27,20 +27,18 @@ fn stack() -> Value {
         condition("Stalled", "reason"),
         column("Permalink", "string", ".status.lastUpdate.permalink"),
     ];
-    let root = root::<StackSpec>("spec", with_conditions::<StackStatus>());
-    let mut crd = definition(&kinds::stack(), &root, &columns);
+    let root = root::<StackSpec>("spec", &with_conditions::<StackStatus>());
+    let mut checked = root.clone();
+    checked["x-kubernetes-validations"] = json!([{
+        "rule": "size(self.metadata.name) <= 42",
+        "message": "a Stack's name may have at most 42 characters",
+    }]);
     // Both versions have one schema, so that a write through the old one drops no field.
     let old = json!({
         "name": "v1alpha1", "served": true, "storage": false, "subresources": {"status": {}},
         "schema": {"openAPIV3Schema": root},
     });
-    let mut current = crd["spec"]["versions"][0].take();
-    current["schema"]["openAPIV3Schema"]["x-kubernetes-validations"] = json!([{
-        "rule": "size(self.metadata.name) <= 42",
-        "message": "a Stack's name may have at most 42 characters",
-    }]);
-    crd["spec"]["versions"] = json!([current, old]);
-    crd
+    definition(&kinds::stack(), &checked, &columns, Some(old))
 }
 
 fn program() -> Value {
@@ -48,8 +46,8 @@ fn program() -> Value {
         column("Age", "date", ".metadata.creationTimestamp"),
         column("URL", "string", ".status.artifact.url"),
     ];
-    let root = root::<ProgramBody>("program", schema_of::<ProgramStatus>());
-    definition(&kinds::program(), &root, &columns)
+    let root = root::<ProgramBody>("program", &schema_of::<ProgramStatus>());
+    definition(&kinds::program(), &root, &columns, None)
 }
 
 fn workspace() -> Value {
@@ -58,8 +56,8 @@ fn workspace() -> Value {
         condition("Ready", "status"),
         column("Address", "string", ".status.address"),
     ];
-    let root = root::<WorkspaceSpec>("spec", with_conditions::<WorkspaceStatus>());
-    definition(&kinds::workspace(), &root, &columns)
+    let root = root::<WorkspaceSpec>("spec", &with_conditions::<WorkspaceStatus>());
+    definition(&kinds::workspace(), &root, &columns, None)
 }
 
 fn update() -> Value {
@@ -73,11 +71,16 @@ fn update() -> Value {
         condition("Complete", "status"),
         column("URL", "string", ".status.permalink"),
     ];
-    let root = root::<UpdateSpec>("spec", with_conditions::<UpdateStatus>());
-    definition(&kinds::update(), &root, &columns)
+    let root = root::<UpdateSpec>("spec", &with_conditions::<UpdateStatus>());
+    definition(&kinds::update(), &root, &columns, None)
 }
 
-fn definition(kind: &Kind, root: &Value, columns: &[Value]) -> Value {
+fn definition(kind: &Kind, root: &Value, columns: &[Value], old: Option<Value>) -> Value {
+    let current = json!({
+        "name": kind.version(), "served": true, "storage": true, "subresources": {"status": {}},
+        "additionalPrinterColumns": columns, "schema": {"openAPIV3Schema": root},
+    });
+    let versions: Vec<_> = [current].into_iter().chain(old).collect();
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -92,30 +95,24 @@ fn definition(kind: &Kind, root: &Value, columns: &[Value]) -> Value {
                 "singular": kind.name().to_lowercase(),
                 "categories": ["pulumi"],
             },
-            "versions": [{
-                "name": kind.version(), "served": true, "storage": true,
-                "subresources": {"status": {}},
-                "additionalPrinterColumns": columns,
-                "schema": {"openAPIV3Schema": root},
-            }],
+            "versions": versions,
         },
     })
 }
 
-fn root<Body: JsonSchema>(body_field: &str, status: Value) -> Value {
+fn root<Body: JsonSchema>(body_field: &str, status: &Value) -> Value {
     let body = schema_of::<Body>();
-    let mut root = json!({
+    json!({
         "type": "object",
         "description": body["description"],
         "properties": {
             "apiVersion": {"type": "string"},
             "kind": {"type": "string"},
             "metadata": {"type": "object"},
+            "status": status,
             body_field: body,
         },
-    });
-    root["properties"]["status"] = status;
-    root
+    })
 }
 
 fn with_conditions<Status: JsonSchema>() -> Value {

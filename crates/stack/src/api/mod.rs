@@ -5,6 +5,7 @@
 mod crds;
 mod program;
 mod reference;
+mod resource;
 mod schema;
 mod stack;
 mod stack_status;
@@ -14,6 +15,7 @@ mod workspace;
 pub use crds::crds;
 pub use program::*;
 pub use reference::*;
+pub use resource::*;
 pub use stack::*;
 pub use stack_status::*;
 pub use update::*;

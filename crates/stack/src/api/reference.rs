@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// A value given in place, or held in a Secret.
-#[derive(Clone, Deserialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Ref {
     /// `Literal` or `Secret`. `Env` and `FS` are refused.
     #[serde(rename = "type")]
@@ -14,20 +14,18 @@ pub struct Ref {
     /// Where the value is, for type `Secret`.
     pub secret: Option<SecretRef>,
     /// Refused: the controller's environment is not for Stacks to read.
-    #[expect(dead_code, reason = "only in the schema")]
     env: Option<Named>,
     /// Refused: the controller's files are not for Stacks to read.
-    #[expect(dead_code, reason = "only in the schema")]
     filesystem: Option<FileRef>,
 }
 
-#[derive(Clone, Deserialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Literal {
     /// The value.
     pub value: String,
 }
 
-#[derive(Clone, Deserialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct SecretRef {
     /// The Secret's name.
     pub name: String,
@@ -38,14 +36,13 @@ pub struct SecretRef {
     pub namespace: String,
 }
 
-#[derive(Clone, Deserialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 struct FileRef {
     /// A path.
-    #[expect(dead_code, reason = "only in the schema")]
     path: String,
 }
 
-#[derive(Clone, Deserialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Named {
     /// The name.
     pub name: String,

@@ -123,6 +123,14 @@ pub struct StackSpec {
     pub clear_pending_creates: bool,
 }
 
+impl StackSpec {
+    pub fn uses_git(&self) -> bool {
+        let texts =
+            [&self.project_repo, &self.branch, &self.commit, &self.repo_dir, &self.git_auth_secret];
+        texts.iter().any(|text| !text.is_empty()) || self.git_auth.is_some() || self.shallow
+    }
+}
+
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct FluxSource {

@@ -59,6 +59,18 @@ pub struct StackStatus {
     pub drift: Option<Drift>,
 }
 
+/// What others must know of a Stack, even if the rest of its status cannot be read.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct StackSummary {
+    pub outputs_secret: Option<String>,
+    pub project_info: Option<ProjectInfo>,
+    pub location: Option<Location>,
+    pub deployed: Option<Deployed>,
+    pub conflict: Option<Hold>,
+    pub current_update: Option<CurrentUpdate>,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Hold {

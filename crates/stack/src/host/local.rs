@@ -9,9 +9,9 @@ use std::{
 
 use operator_shell::Shell;
 use reconcile_core::{
+    driver::{Error, Stop},
     fingerprint::{self, Fingerprint},
     object::{Key, Object},
-    pace::Priority,
 };
 use serde_json::{Value, json};
 use server_kit::local::Folder;
@@ -20,11 +20,9 @@ use tokio::process::Command;
 
 use super::{Endpoint, Presence, Route};
 use crate::{
-    Error, Flags,
     api::WorkspaceSpec,
-    error::Halt,
-    lookup::is_name,
-    workspace::{Reason, Unready},
+    flags::Flags,
+    workspace::state::{Reason, Unready},
 };
 
 /// Holds the UID of the Workspace that a folder was made for. No other folder is ever removed.
@@ -36,13 +34,7 @@ pub struct Local {
 }
 
 impl Local {
-    /// Tells `found` of each workspace that has a folder, since it may have been deleted meanwhile.
-    pub fn start(
-        shell: &Shell,
-        flags: &Flags,
-        key: &fingerprint::Key,
-        found: impl Fn(Key, Priority),
-    ) -> Self {
+    pub fn start(shell: &Shell, flags: &Flags, key: &fingerprint::Key) -> Self {
         // Controllers of different clusters or shards must not take each other's folders for leftovers.
         let cluster =
             Fingerprint::default().with_secret("shard", &json!(shell.shard().to_string()), key);
@@ -51,21 +43,17 @@ impl Local {
         let state = state.or_else(|| Some(env::home_dir()?.join(".local/state")));
         let default =
             || state.unwrap_or_default().join("fixpoint/stack").join(cluster.name("cluster"));
-        let local = Self {
+        Self {
             root: flags.workspace_root.clone().unwrap_or_else(default),
             program: env::current_exe().unwrap_or_else(|_| "stack-controller".into()),
-        };
-        for workspace in local.workspaces() {
-            found(workspace, Priority::Background);
         }
-        local
     }
 
     pub async fn ensure(
         &self,
         workspace: &Object,
         spec: &WorkspaceSpec,
-    ) -> Result<(), Halt<Unready>> {
+    ) -> Result<(), Stop<Reason>> {
         let refused = pod_only(spec);
         if !refused.is_empty() {
             let message =
@@ -89,7 +77,7 @@ impl Local {
         if !self.has_folder(workspace) {
             return Ok(Presence::Absent);
         }
-        Ok(match LocalAgent::attach(&folder)? {
+        Ok(match LocalAgent::attach(&folder).map_err(Error::other)? {
             Some(agent) => Presence::Listening(Endpoint {
                 name: agent.address().to_owned(),
                 pod: None,
@@ -128,7 +116,7 @@ impl Local {
     }
 
     pub fn has_folder(&self, workspace: &Key) -> bool {
-        is_name(workspace.name()) && owner(&self.folder(workspace)).is_some()
+        workspace.is_addressable() && owner(&self.folder(workspace)).is_some()
     }
 
     pub fn log(&self, workspace: &Key) -> PathBuf {
@@ -139,7 +127,7 @@ impl Local {
         self.root.join(workspace.namespace().unwrap_or_default()).join(workspace.name())
     }
 
-    fn workspaces(&self) -> Vec<Key> {
+    pub fn workspaces(&self) -> Vec<Key> {
         let names = |folder: PathBuf| {
             let entries = fs::read_dir(folder).into_iter().flatten().flatten();
             entries.filter_map(|entry| entry.file_name().into_string().ok())

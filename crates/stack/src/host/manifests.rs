@@ -1,5 +1,6 @@
 //! A workspace's Service and StatefulSet.
 
+use k8s_openapi::api::apps::v1::StatefulSetSpec;
 use reconcile_core::{fingerprint::Fingerprint, object::Key};
 use serde_json::{Value, json};
 use server_kit::pod::{container_security_context, security_context};
@@ -106,6 +107,13 @@ pub fn stateful_set(workspace: &Key, spec: &WorkspaceSpec, extras: &Extras<'_>) 
         },
     });
     (set, revision)
+}
+
+/// Whether a StatefulSet already has those of our fields that cannot change.
+pub fn can_update(workspace: &Key, live: &StatefulSetSpec) -> bool {
+    live.pod_management_policy.as_deref() == Some("Parallel")
+        && live.service_name == Some(name(workspace))
+        && json!(live.selector) == json!({"matchLabels": labels(workspace)})
 }
 
 fn pod(workspace: &Key, spec: &WorkspaceSpec, extras: &Extras<'_>) -> Value {
@@ -296,6 +304,18 @@ mod tests {
             hosts["valueFrom"]["secretKeyRef"],
             json!({"name": "git", "key": "known_hosts", "optional": true})
         );
+    }
+
+    #[test]
+    fn only_a_field_that_cannot_change_calls_for_a_new_stateful_set() {
+        let (key, name) = (Key::new(Some("shop"), "db"), "db-workspace");
+        let fits = |policy: &str, service: &str, labels: Value| {
+            let selector = json!({"matchLabels": labels});
+            let spec = json!({"podManagementPolicy": policy, "serviceName": service, "selector": selector});
+            can_update(&key, &serde_json::from_value(spec).unwrap())
+        };
+        assert!(fits("Parallel", name, labels(&key)) && !fits("OrderedReady", name, labels(&key)));
+        assert!(!fits("Parallel", "db", labels(&key)) && !fits("Parallel", name, json!({})));
     }
 
     #[test]

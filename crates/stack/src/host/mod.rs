@@ -6,10 +6,13 @@ mod pod_state;
 mod pods;
 mod tokens;
 
+use std::time::Duration;
+
 use operator_shell::Shell;
 use reconcile_core::{
+    driver::{Context, Error, Stop},
     fingerprint,
-    object::{Key, Object},
+    object::Key,
     pace::Priority,
 };
 use stack_agent::{Client, ClientError};
@@ -18,13 +21,13 @@ pub use manifests::{container_env, fetches_in_pod};
 pub use pods::Needs;
 
 use crate::{
-    Error, Flags,
     api::{AgentIdentity, WorkspaceSpec, WorkspaceStatus},
-    children::Children,
-    error::Halt,
-    flags::Mode,
-    workspace::{Reason, Unready},
+    flags::{Flags, Mode},
+    workspace::state::{Reason, Unready},
 };
+
+/// Keeps an agent that breaks every wait from being called in a tight loop.
+const AFTER_ERROR: Duration = Duration::from_secs(1);
 
 pub enum Host {
     Pods(Box<pods::Pods>),
@@ -75,26 +78,17 @@ pub struct Agent {
 }
 
 impl Host {
-    /// Refuses flags that cannot work, before anything waits for the API server.
-    pub fn check(flags: &Flags) -> Result<(), Error> {
-        match flags.workspace_mode {
-            Mode::Pod if flags.agent_image.is_none() => Err(Error::MissingFlag("agent-image")),
-            Mode::Pod if flags.pod_sa_name.is_none() => Err(Error::MissingFlag("pod-sa-name")),
-            _ => Ok(()),
-        }
-    }
-
     /// Starts watching what hosts agents. `changed` is told the key of each workspace affected.
     pub async fn start(
         shell: &Shell,
         flags: &Flags,
         key: &fingerprint::Key,
         changed: impl Fn(Key, Priority) + Clone + Send + Sync + 'static,
-    ) -> Result<Self, Error> {
-        Ok(match flags.workspace_mode {
+    ) -> Self {
+        match flags.workspace_mode {
             Mode::Pod => Self::Pods(Box::new(pods::Pods::start(shell, flags, changed).await)),
-            Mode::Local => Self::Local(local::Local::start(shell, flags, key, changed)),
-        })
+            Mode::Local => Self::Local(local::Local::start(shell, flags, key)),
+        }
     }
 
     /// Whether a ready workspace that no Update waits for can be left exactly as it is.
@@ -108,13 +102,13 @@ impl Host {
     /// Brings about an agent that fits the spec.
     pub async fn ensure(
         &self,
-        children: Children<'_>,
+        pass: &Context,
         spec: &WorkspaceSpec,
-        needs: Needs<'_>,
-    ) -> Result<(), Halt<Unready>> {
+        needs: Needs,
+    ) -> Result<(), Stop<Reason>> {
         match self {
-            Self::Pods(pods) => pods.ensure(children, spec, needs).await,
-            Self::Local(local) => local.ensure(children.owner, spec).await,
+            Self::Pods(pods) => pods.ensure(pass, spec, needs).await,
+            Self::Local(local) => local.ensure(pass.object(), spec).await,
         }
     }
 
@@ -129,13 +123,14 @@ impl Host {
         &self,
         workspace: &Key,
         endpoint: &Endpoint,
-    ) -> Result<Agent, Halt<Unready>> {
+    ) -> Result<Agent, Stop<Reason>> {
         let client = match (&endpoint.route, self) {
             (Route::Local(client), _) => client.clone(),
             (Route::Pod { address, certificate }, Self::Pods(pods)) => {
-                Client::new(address, certificate, pods.tokens.for_workspace(workspace).await?)?
+                let token = pods.tokens.for_workspace(workspace).await?;
+                Client::new(address, certificate, token).map_err(Error::other)?
             }
-            (Route::Pod { .. }, Self::Local(_)) => return Err(Error::Stale.into()),
+            (Route::Pod { .. }, Self::Local(_)) => return Err(Stop::Superseded),
         };
         let info = client.info().await.map_err(|error| {
             if let (Self::Pods(pods), ClientError::Unauthenticated(_)) = (self, &error) {
@@ -163,35 +158,30 @@ impl Host {
     }
 
     /// Shows on the pod, if there is one, that the workspace is set up.
-    pub async fn mark_initialized(&self, workspace: &Object) -> Result<(), Error> {
+    pub async fn mark_initialized(&self, workspace: &Key) -> Result<(), Error> {
         match self {
-            Self::Pods(pods) => pods.mark_initialized(&workspace.key()).await,
+            Self::Pods(pods) => pods.mark_initialized(workspace).await,
             Self::Local(_) => Ok(()),
         }
     }
 
-    /// Whether it keeps anything for a workspace that the garbage collector cannot remove.
-    pub fn holds(&self, workspace: &Key) -> bool {
-        matches!(self, Self::Local(local) if local.has_folder(workspace))
-    }
-
-    /// Removes that, once the workspace is confirmed gone.
-    pub async fn release(&self, workspace: &Key) -> Result<(), Error> {
-        if let Self::Local(local) = self {
-            local.remove(workspace).await?;
-        }
-        Ok(())
-    }
-
-    pub async fn shut_down(&self) {
-        if let Self::Local(local) = self {
-            local.stop_idle().await;
-        }
+    /// It keeps folders and processes, which the garbage collector cannot remove.
+    pub fn local(&self) -> Option<&local::Local> {
+        if let Self::Local(local) = self { Some(local) } else { None }
     }
 }
 
+/// Asks for a pass once the run has ended, or the agent has stopped answering.
+pub fn wake_after_run(pass: &Context, agent: Client, run: String) {
+    pass.wake_when(async move {
+        if agent.wait(&run).await.is_err() {
+            tokio::time::sleep(AFTER_ERROR).await;
+        }
+    });
+}
+
 /// A failed call, as a status gives it.
-pub fn refusal(error: &ClientError) -> Halt<Unready> {
+pub fn refusal(error: &ClientError) -> Stop<Reason> {
     let reason = match error {
         ClientError::Unauthenticated(_) => Reason::Unauthenticated,
         ClientError::PermissionDenied(_) => Reason::PermissionDenied,

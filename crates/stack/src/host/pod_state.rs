@@ -4,7 +4,7 @@ use server_kit::pod::{Container, Status};
 use stack_agent::protocol::Failure;
 
 use super::manifests::CONTAINER;
-use crate::workspace::{Reason, Unready};
+use crate::workspace::state::{Reason, Unready};
 
 /// The pod's address if its agent has started, or else why it has not.
 pub fn address(pod: &Status) -> Result<&str, Unready> {

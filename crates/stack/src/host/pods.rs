@@ -10,10 +10,10 @@ use kube::Api;
 use operator_shell::Shell;
 use reconcile_core::{
     apply,
-    events::Events,
+    driver::{Context, Error, Stop},
     object::{Key, Kind, Objects},
     pace::Priority,
-    watch::Cache,
+    watch::{Cache, drop_managed_fields},
 };
 use serde_json::{Value, json};
 use server_kit::pod::Status;
@@ -26,34 +26,32 @@ use super::{
     tokens::Tokens,
 };
 use crate::{
-    Error, Flags,
     api::{
         WorkspaceSpec,
         names::{COMPONENT_LABEL, MANAGER, WORKSPACE_LABEL},
     },
-    children::Children,
-    error::{Explain, Halt},
-    events,
-    lookup::is_name,
-    workspace::{Reason, Unready},
+    children,
+    events::Event,
+    flags::Flags,
+    lookup,
+    stop::if_refused,
+    workspace::state::{NAMESPACE_TERMINATING, Reason, Unready},
 };
 
 const INITIALIZED_ANNOTATION: &str = "auto.pulumi.com/initialized";
 
 /// What [`Pods::ensure`] must know beyond the spec.
-pub struct Needs<'a> {
+pub struct Needs {
     /// A run is in progress, so the pod must stay.
     pub busy: bool,
     /// The text of the Program that the init container is to fetch.
     pub program: Option<String>,
-    pub events: &'a Events,
 }
 
 pub struct Pods {
     pub tokens: Tokens,
     flags: Flags,
     cache: Cache,
-    objects: Objects,
     sets: Objects,
     services: Objects,
     secrets: Objects,
@@ -86,17 +84,15 @@ impl Pods {
         for cache in &caches {
             cache.ready().await;
         }
-        let [objects, sets, services] = caches.each_ref().map(Cache::objects);
-        let [cache, ..] = caches;
+        let [cache, sets, services] = caches;
         let accounts = Api::namespaced(shell.client(), shell.namespace());
         Self {
             tokens: Tokens::new(accounts, flags.pod_sa_name.clone().unwrap_or_default()),
             flags: flags.clone(),
             secrets: Objects::new(shell.client(), Kind::of::<Secret>()),
             cache,
-            objects,
-            sets,
-            services,
+            sets: sets.objects(),
+            services: services.objects(),
         }
     }
 
@@ -110,22 +106,19 @@ impl Pods {
 
     pub async fn ensure(
         &self,
-        mut children: Children<'_>,
+        pass: &Context,
         spec: &WorkspaceSpec,
-        needs: Needs<'_>,
-    ) -> Result<(), Halt<Unready>> {
-        let workspace = children.owner.key();
+        needs: Needs,
+    ) -> Result<(), Stop<Reason>> {
+        let workspace = pass.object().key();
         if !matches!(spec.security_profile.as_str(), "" | "restricted" | "baseline") {
             return Err(
                 Reason::SpecInvalid.because("securityProfile must be restricted or baseline")
             );
         }
-        let certificate =
-            self.secret(&mut children, needs.program.as_deref()).await.explain(refused)?;
-        children
-            .apply(&self.services, manifests::service(&workspace, spec))
-            .await
-            .explain(refused)?;
+        let certificate = self.secret(pass, needs.program.as_deref()).await.map_err(refused)?;
+        let service = manifests::service(&workspace, spec);
+        children::apply(pass, &self.services, service, None).await.map_err(refused)?;
         let extras = Extras {
             agent_image: self.flags.agent_image.as_deref().unwrap_or_default(),
             cluster_assigns_user: self.flags.cluster_assigns_user,
@@ -144,20 +137,19 @@ impl Pods {
                 Reason::RollingUpdate.because("the pod will be replaced once its run has ended")
             );
         }
-        match children.apply(&self.sets, set).await {
-            Err(Halt::Blocked(why))
-                if why.contains("updates to statefulset spec") && !needs.busy =>
+        if let Err(error) = children::apply(pass, &self.sets, set, None).await {
+            if matches!(&error, Error::Api(it) if it.has_cause("FieldValueForbidden") && !needs.busy)
+                && let Some(old) =
+                    children::find(pass, &self.sets, &manifests::name(&workspace)).await?
+                && !manifests::can_update(&workspace, &old.spec()?)
             {
-                let name = manifests::name(&workspace);
-                if let Some(set) = children.find(&self.sets, &name).await.explain(refused)? {
-                    self.sets.delete(&set).await?;
-                }
+                self.sets.delete(&old).await?;
                 let note = "the StatefulSet is recreated, as a field that cannot change had to";
-                events::Reason::Migrated.publish(needs.events, children.owner, note).await;
+                Event::Migrated.publish(pass, note).await;
                 return Err(Reason::RollingUpdate.because(note));
             }
-            applied => applied.explain(refused)?,
-        };
+            return Err(refused(error));
+        }
         match pod {
             None => Err(Reason::WaitingForReplicas.because(format!(
                 "there is no pod yet; if that lasts, the Events of StatefulSet {} say why",
@@ -171,33 +163,31 @@ impl Pods {
     }
 
     /// Keeps the agent's Secret, and returns the certificate in it.
-    async fn secret(
-        &self,
-        children: &mut Children<'_>,
-        program: Option<&str>,
-    ) -> Result<String, Halt<String>> {
-        let workspace = children.owner.key();
+    async fn secret(&self, pass: &Context, program: Option<&str>) -> Result<String, Error> {
+        let workspace = pass.object().key();
         let name = manifests::secret_name(&workspace);
-        let existing = children.find(&self.secrets, &name).await?;
-        let entry = |key: &str| String::from_utf8(existing.as_ref()?.secret_entry(key)?).ok();
-        let stored = entry("tls.crt").zip(entry("tls.key"));
+        let existing = children::find(pass, &self.secrets, &name).await?;
+        let mut entries = existing.as_ref().map(lookup::texts).unwrap_or_default();
+        let stored = entries.remove("tls.crt").zip(entries.remove("tls.key"));
         let stored = stored.map(|(certificate, key)| Identity { certificate, key: key.into() });
         let identity = stored
             .filter(|known| known.server_config().is_ok())
-            .map_or_else(Identity::generate, Ok)?;
+            .map_or_else(Identity::generate, Ok)
+            .map_err(Error::other)?;
         let mut data = json!({"tls.crt": identity.certificate, "tls.key": identity.key.expose()});
         if let Some(program) = program {
             data[PROGRAM_KEY] = program.into();
         }
         let metadata = json!({"name": name, "labels": manifests::labels(&workspace)});
-        children.apply(&self.secrets, json!({"metadata": metadata, "stringData": data})).await?;
+        let secret = json!({"metadata": metadata, "stringData": data});
+        children::apply(pass, &self.secrets, secret, None).await?;
         Ok(identity.certificate)
     }
 
     pub async fn locate(&self, workspace: &Key) -> Result<Presence, Error> {
         let key = pod_key(workspace);
         let pod = match self.cache.get(&key) {
-            None if is_name(key.name()) => self.objects.get_live(&key).await?,
+            None => lookup::live(&self.cache.objects(), &key).await?,
             cached => cached,
         };
         let Some(pod) = pod else { return Ok(Presence::Absent) };
@@ -212,7 +202,7 @@ impl Pods {
             return Ok(Presence::Down { pod: uid, why });
         };
         let ip = match pod_state::address(&status) {
-            Ok(ip) => ip.parse::<IpAddr>().map_err(|_| Error::Unreadable("pod's address"))?,
+            Ok(ip) => ip.parse::<IpAddr>().map_err(Error::other)?,
             Err(why) => return Ok(Presence::Down { pod: uid, why }),
         };
         // By address, since DNS learns of a new pod late, and forgets a terminating one early.
@@ -230,7 +220,7 @@ impl Pods {
         let pod = self.cache.get(&pod_key(workspace));
         if let Some(pod) = pod.filter(|pod| pod.annotation(INITIALIZED_ANNOTATION).is_none()) {
             let mark = json!({"metadata": {"annotations": {INITIALIZED_ANNOTATION: "true"}}});
-            apply::amend(&self.objects, &pod, MANAGER, mark).await?;
+            apply::amend(&self.cache.objects(), &pod, MANAGER, mark).await?;
         }
         Ok(())
     }
@@ -240,13 +230,18 @@ fn pod_key(workspace: &Key) -> Key {
     Key::new(workspace.namespace(), &format!("{}-0", manifests::name(workspace)))
 }
 
-fn refused(why: String) -> Unready {
-    Unready(Reason::ApplyFailed, why)
+fn refused(error: Error) -> Stop<Reason> {
+    match error {
+        Error::Api(error) if error.is_namespace_terminating() => {
+            Reason::ApplyFailed.because(NAMESPACE_TERMINATING)
+        }
+        error => if_refused(error).map_reason(|()| Reason::ApplyFailed),
+    }
 }
 
 fn state_only(pod: &mut Value) {
     pod["spec"].take();
-    pod["metadata"]["managedFields"].take();
+    drop_managed_fields(pod);
     let kept = ["name", "image", "state", "lastState"];
     for list in ["/status/initContainerStatuses", "/status/containerStatuses"] {
         let containers = pod.pointer_mut(list).and_then(Value::as_array_mut).into_iter().flatten();

@@ -7,13 +7,16 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::{authentication::v1::TokenRequest, core::v1::ServiceAccount};
 use kube::{Api, api::PostParams};
 use parking_lot::Mutex;
-use reconcile_core::object::{ApiError, Key};
+use reconcile_core::{
+    driver::{Error, Stop},
+    object::{ApiError, Key},
+};
 use serde_json::json;
 use stack_agent::protocol::Secret;
 
 use crate::{
-    error::{Explain, Halt},
-    workspace::{Reason, Unready},
+    stop::{if_refused, restate},
+    workspace::state::Reason,
 };
 
 const RENEW_BEFORE: SignedDuration = SignedDuration::from_mins(5);
@@ -33,7 +36,7 @@ impl Tokens {
         Self { accounts, account, minted: Mutex::default() }
     }
 
-    pub async fn for_workspace(&self, workspace: &Key) -> Result<Secret, Halt<Unready>> {
+    pub async fn for_workspace(&self, workspace: &Key) -> Result<Secret, Stop<Reason>> {
         let fresh = |expiry: &Timestamp| expiry.duration_since(Timestamp::now()) > RENEW_BEFORE;
         if let Some((token, _)) = self.minted.lock().get(workspace).filter(|(_, end)| fresh(end)) {
             return Ok(token.clone());
@@ -48,14 +51,14 @@ impl Tokens {
             &request,
         );
         let answer = answer.await.map_err(|error| {
-            Halt::of_request(ApiError::new(format!("get a token for {}", self.account), &error))
+            let error = ApiError::from_kube(format!("get a token for {}", self.account), error);
+            restate(if_refused(error), |(), why| Reason::Unauthenticated.because(why))
         });
-        let status = json!(answer.explain(|why| Unready(Reason::Unauthenticated, why))?.status);
-        let token = Secret::from(status["token"].as_str().unwrap_or_default());
-        let expiry = status["expirationTimestamp"].as_str().and_then(|time| time.parse().ok());
+        let status = answer?.status.ok_or_else(|| Error::other("the server gave no token"))?;
+        let token = Secret::from(status.token);
         let mut minted = self.minted.lock();
         minted.retain(|_, (_, end)| fresh(end));
-        minted.insert(workspace.clone(), (token.clone(), expiry.unwrap_or_default()));
+        minted.insert(workspace.clone(), (token.clone(), status.expiration_timestamp.0));
         Ok(token)
     }
 

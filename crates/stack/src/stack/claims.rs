@@ -1,47 +1,48 @@
 //! Which other Stacks act on the same Pulumi stack.
 
-use reconcile_core::{fingerprint::Fingerprint, object::Object};
+use std::collections::BTreeSet;
+
+use reconcile_core::{driver::Stop, fingerprint::Fingerprint, object::Object};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Pass,
-    phase::{Obstacle, Stall},
-    prerequisites::source_of,
+    conditions::Reason,
+    prerequisites::{source_of, spec_of},
+    scope::Scope,
 };
 use crate::{
-    api::{Hold, Location, kinds, names::REQUEST_ANNOTATION},
+    api::{
+        Hold, Location, Purpose, StackSpec, StackStatus, StackSummary, names::REQUEST_ANNOTATION,
+    },
     workspace::location::is_same,
 };
 
 /// What one Stack does with a Pulumi stack.
-struct Claim {
+pub struct Claim {
     stack: Object,
-    /// Where its spec points, and where its last update acted.
-    location: Option<Location>,
-    deployed: Option<Location>,
+    pub spec: StackSpec,
+    status: StackSummary,
 }
 
 impl Claim {
-    fn of(stack: Object) -> Self {
-        let read = |location: &Value| Location::deserialize(location).ok();
-        let status = &stack["status"];
-        Self {
-            location: read(&status["location"]),
-            deployed: read(&status["deployed"]["location"]),
-            stack,
-        }
+    pub fn of(stack: Object) -> Self {
+        Self { spec: spec_of(&stack), status: stack.status().unwrap_or_default(), stack }
     }
 
-    fn updates(&self) -> bool {
-        self.stack["spec"]["preview"] != true
+    /// The index terms under which others that may act on the same stack find this one.
+    pub fn terms(&self) -> Vec<String> {
+        let StackSummary { location, deployed, project_info, .. } = &self.status;
+        let found = location.iter().chain(deployed.as_ref().map(|it| &it.location));
+        let declared = declared(&self.stack, project_info.as_ref().map(|it| it.name.as_str()));
+        found.filter_map(|location| location.identity.clone()).chain(declared).collect()
     }
 
     /// Empty for the whole stack.
-    fn targets(&self) -> &[Value] {
-        let spec = &self.stack["spec"];
-        let listed = spec["updateTemplate"]["spec"]["target"].as_array();
-        listed.or(spec["targets"].as_array()).map_or(&[], Vec::as_slice)
+    fn targets(&self) -> Vec<String> {
+        let template = self.spec.update_template.as_ref().map(|it| &it["spec"]["target"]);
+        let listed = template.and_then(|listed| Vec::deserialize(listed).ok());
+        listed.unwrap_or_else(|| self.spec.targets.clone())
     }
 
     /// One that has targets may go with one that has none, as its prerequisite.
@@ -52,13 +53,12 @@ impl Claim {
 
     /// Whether it will not run until the user says so.
     fn has_yielded(&self) -> bool {
-        let conflict = Option::<Hold>::deserialize(&self.stack["status"]["conflict"]);
-        conflict.ok().flatten().is_some_and(|hold| hold.is_untouched(&self.stack))
+        self.status.conflict.as_ref().is_some_and(|hold| hold.is_untouched(&self.stack))
     }
 
     /// Whether its spec would have it update the stack at `place`.
     fn wants(&self, place: Option<&Location>) -> bool {
-        self.updates() && may_be_same(self.location.as_ref(), place)
+        !self.spec.preview && may_be_same(self.status.location.as_ref(), place)
     }
 
     /// Whether it would miss the resources in the stack at `place`.
@@ -68,45 +68,34 @@ impl Claim {
 
     /// Whether it has updated the stack at `place`, or is doing so.
     fn holds(&self, place: Option<&Location>) -> bool {
-        let running = self.stack["status"]["currentUpdate"]["purpose"] == "Sync";
-        self.deployed.is_some() && may_be_same(self.deployed.as_ref(), place)
+        let StackSummary { deployed, current_update, .. } = &self.status;
+        let running = current_update.as_ref().is_some_and(|run| run.purpose == Purpose::Sync);
+        deployed.as_ref().is_some_and(|it| may_be_same(Some(&it.location), place))
             || running && self.wants(place)
     }
 
     /// Whether `other` must leave the stack to this one: that has it already, or else is older.
     fn outranks(&self, other: &Self) -> bool {
-        let place = other.location.as_ref();
-        let rank = |claim: &Self| {
-            let created = claim.stack["metadata"]["creationTimestamp"].as_str().map(str::to_owned);
-            (!claim.holds(place), created, claim.stack.key())
-        };
+        let place = other.status.location.as_ref();
+        let rank = |claim: &Self| (!claim.holds(place), claim.stack.created(), claim.stack.key());
         (self.holds(place) || self.wants(place) && !self.has_yielded())
-            && other.updates()
+            && !other.spec.preview
             && self.overlaps(other)
             && rank(self) < rank(other)
     }
 }
 
-/// Only Stacks that share a [term](terms) are compared, so where it cannot be told, their specs say so.
+/// Only Stacks that share a [term](Claim::terms) are compared, so where it cannot be told, their specs say so.
 fn may_be_same(a: Option<&Location>, b: Option<&Location>) -> bool {
     a.zip(b).and_then(|(a, b)| is_same(a, b)).unwrap_or(true)
-}
-
-/// The index terms under which others that may act on the same stack find this one.
-pub fn terms(stack: &Object) -> Vec<String> {
-    let claim = Claim::of(stack.clone());
-    let found = [claim.location, claim.deployed].into_iter().flatten();
-    let declared = declared(stack, stack["status"]["projectInfo"]["name"].as_str());
-    found.filter_map(|location| location.identity).chain(declared).collect()
 }
 
 /// Terms for a Stack whose location is not known: it has yet to run, or an earlier operator ran it.
 /// Specs that share one are all but certain to name the same stack.
 fn declared(stack: &Object, project: Option<&str>) -> Vec<String> {
-    let spec = &stack["spec"];
-    let text = |field: &str| spec[field].as_str().unwrap_or_default();
-    let (name, backend) = (text("stack"), text("backend"));
-    let source = json!([source_of(stack), spec["repoDir"], spec["fluxSource"]["dir"]]);
+    let spec = spec_of(stack);
+    let (name, backend, flux) = (&spec.stack, &spec.backend, spec.flux_source.as_ref());
+    let source = json!([source_of(stack, &spec), spec.repo_dir, flux.map(|flux| &flux.dir)]);
     let in_bucket = backend.starts_with("s3://") || backend.starts_with("gs://");
     // A self-managed backend calls every organization `organization`.
     let in_cloud = name.matches('/').count() == 2 && !name.starts_with("organization/");
@@ -115,88 +104,89 @@ fn declared(stack: &Object, project: Option<&str>) -> Vec<String> {
     } else if in_bucket && !backend.contains("endpoint=") {
         project.map(Value::from).into_iter().chain([source]).collect()
     } else {
-        let access = ["accessTokenSecret", "envRefs", "envs", "envSecrets", "workspaceTemplate"];
-        vec![json!([stack.namespace(), source, access.map(|field| &spec[field])])]
+        let env = (spec.env_refs, spec.envs, spec.env_secrets);
+        vec![json!([
+            stack.namespace(),
+            source,
+            spec.access_token_secret,
+            env,
+            spec.workspace_template
+        ])]
     };
     let term = |scope| Fingerprint::default().with("", &json!([name, backend, scope])).name("spec");
     scopes.into_iter().map(term).collect()
 }
 
-impl Pass<'_> {
-    /// # Errors
-    /// If another Stack has the better claim to the stack that this one would update, or had.
-    pub(super) fn check_claim(&mut self, project: Option<&str>) -> Result<(), Obstacle> {
-        let own = Claim {
-            stack: self.stack.clone(),
-            location: self.status.location.clone(),
-            deployed: self.status.deployed.as_ref().map(|deployed| deployed.location.clone()),
-        };
-        let others = self.others(own.location.as_ref(), project);
-        let place = own.location.as_ref();
-        let better = others.iter().filter(|other| other.outranks(&own));
-        let Some(other) = better.min_by_key(|other| !other.holds(place)) else {
-            return self.check_yielded("take the stack over, with whatever resources are in it");
-        };
-        if other.holds(place) {
-            self.status.conflict = Some(Hold::new(self.stack, other.stack.key().to_string()));
-        }
-        let message = format!(
-            "Stack {} already updates the Pulumi stack {:?} in the same backend. Change `stack`, \
-             set `preview`, give each its own `targets`, or delete this Stack. To hand the stack \
-             over, set destroyOnFinalize to false on the other before you delete that",
-            other.stack.key(),
-            self.spec.stack
-        );
-        Err(Obstacle(Stall::StackConflict, message))
+/// # Errors
+/// If another Stack has the better claim to the stack that this one would update, or had.
+pub fn check(
+    cx: Scope<'_>,
+    status: &mut StackStatus,
+    project: Option<&str>,
+) -> Result<(), Stop<Reason>> {
+    let mut own = Claim::of(cx.stack.object.clone());
+    (own.status.location, own.status.deployed) = (status.location.clone(), status.deployed.clone());
+    let place = own.status.location.as_ref();
+    let better = others(cx, place, project).into_iter().filter(|other| other.outranks(&own));
+    let Some(other) = better.min_by_key(|other| !other.holds(place)) else {
+        return check_yielded(status, "take the stack over, with whatever resources are in it");
+    };
+    if other.holds(place) {
+        status.conflict = Some(Hold::new(cx.stack, other.stack.key().to_string()));
     }
+    let message = format!(
+        "Stack {} already updates the Pulumi stack {:?} in the same backend. Change `stack`, \
+         set `preview`, give each its own `targets`, or delete this Stack. To hand the stack \
+         over, set destroyOnFinalize to false on the other before you delete that",
+        other.stack.key(),
+        own.spec.stack
+    );
+    Err(Stop::Stalled(Reason::StackConflict, message))
+}
 
-    /// # Errors
-    /// If the stack at `place` is, or was, also that of a Stack that stays.
-    pub(super) fn check_sole_owner(&mut self, place: &Location) -> Result<(), Obstacle> {
-        let Some(other) = self.heir(place) else {
-            return self.check_yielded("destroy everything in the stack");
-        };
-        let message = format!(
-            "a destroy would take the resources of Stack {other} too, which updates the same Pulumi \
-             stack or waits to. To destroy them, delete that as well, then change this Stack's \
-             annotation {REQUEST_ANNOTATION}"
-        );
-        self.status.conflict = Some(Hold::new(self.stack, other));
-        Err(Obstacle(Stall::StackConflict, message))
-    }
+/// # Errors
+/// If the stack at `place` is, or was, also that of a Stack that stays.
+pub fn check_sole_owner(
+    cx: Scope<'_>,
+    status: &mut StackStatus,
+    place: &Location,
+) -> Result<(), Stop<Reason>> {
+    let Some(other) = heir(cx, status, place) else {
+        return check_yielded(status, "destroy everything in the stack");
+    };
+    let message = format!(
+        "a destroy would take the resources of Stack {other} too, which updates the same Pulumi \
+         stack or waits to. To destroy them, delete that as well, then change this Stack's \
+         annotation {REQUEST_ANNOTATION}"
+    );
+    status.conflict = Some(Hold::new(cx.stack, other));
+    Err(Stop::Stalled(Reason::StackConflict, message))
+}
 
-    /// A Stack that stays, and has the stack at `place` or waits for it.
-    pub(super) fn heir(&self, place: &Location) -> Option<String> {
-        let project = self.status.project_info.as_ref().map(|project| project.name.as_str());
-        let others = self.others(Some(place), project);
-        let heir = others.iter().find(|other| other.stays_on(Some(place)))?;
-        Some(heir.stack.key().to_string())
-    }
+/// A Stack that stays, and has the stack at `place` or waits for it.
+pub fn heir(cx: Scope<'_>, status: &StackStatus, place: &Location) -> Option<String> {
+    let project = status.project_info.as_ref().map(|project| project.name.as_str());
+    let heir = others(cx, Some(place), project).into_iter().find(|it| it.stays_on(Some(place)))?;
+    Some(heir.stack.key().to_string())
+}
 
-    /// The other Stack may be gone only to be made again, so its going asks for nothing.
-    fn check_yielded(&self, action: &str) -> Result<(), Obstacle> {
-        let Some(Hold { subject, .. }) = &self.status.conflict else { return Ok(()) };
-        let message = format!(
-            "Stack {subject} had the same Pulumi stack, and has let go. To {action}, edit this \
-             Stack or change its annotation {REQUEST_ANNOTATION}"
-        );
-        Err(Obstacle(Stall::StackConflict, message))
-    }
+/// The other Stack may be gone only to be made again, so its going asks for nothing.
+fn check_yielded(status: &StackStatus, action: &str) -> Result<(), Stop<Reason>> {
+    let Some(Hold { subject, .. }) = &status.conflict else { return Ok(()) };
+    let message = format!(
+        "Stack {subject} had the same Pulumi stack, and has let go. To {action}, edit this \
+         Stack or change its annotation {REQUEST_ANNOTATION}"
+    );
+    Err(Stop::Stalled(Reason::StackConflict, message))
+}
 
-    /// A change to any of them wakes this Stack.
-    fn others(&self, place: Option<&Location>, project: Option<&str>) -> Vec<Claim> {
-        let cache = &self.cx().stacks.cache;
-        let identity = place.and_then(|place| place.identity.clone());
-        let terms = identity.into_iter().chain(declared(self.stack, project));
-        let mut keys: Vec<_> = terms.flat_map(|term| cache.indexed_keys(&term)).collect();
-        keys.sort();
-        keys.dedup();
-        keys.retain(|key| *key != self.stack.key());
-        for key in &keys {
-            self.controller.readers.note(&self.stack.key(), &kinds::stack(), key);
-        }
-        keys.iter().filter_map(|key| cache.get(key)).map(Claim::of).collect()
-    }
+fn others(cx: Scope<'_>, place: Option<&Location>, project: Option<&str>) -> Vec<Claim> {
+    let identity = place.and_then(|place| place.identity.clone());
+    let terms = identity.into_iter().chain(declared(cx.stack, project));
+    let mut keys: BTreeSet<_> =
+        terms.flat_map(|it| cx.shared.stacks.cache.indexed_keys(&it)).collect();
+    keys.remove(&cx.stack.key());
+    keys.iter().filter_map(|key| cx.other_stack(key)).map(Claim::of).collect()
 }
 
 #[cfg(test)]
@@ -267,7 +257,7 @@ mod tests {
 
     #[test]
     fn a_destroy_spares_the_stack_of_one_that_waits_for_it() {
-        let place = claim(2030, json!({}), "a", true).location;
+        let place = claim(2030, json!({}), "a", true).status.location;
         let spares = |spec, at, deployed| claim(2031, spec, at, deployed).stays_on(place.as_ref());
         assert!(spares(json!({}), "a", false) && !spares(json!({}), "b", true));
         let preview = || json!({"preview": true});

@@ -3,22 +3,24 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use reconcile_core::object::Object;
+use reconcile_core::{driver::Stop, object::Object};
 
 use super::{
-    due::{Cause, Due, Inputs, due},
-    phase::{Obstacle, Phase, Stall, Waiting, summary},
+    conditions::{Reason, summary},
+    due::{Cause, Due, Inputs, due, has_pending_creates, is_stalled},
 };
 use crate::{
-    api::{CurrentUpdate, Purpose, StackSpec, StackStatus, UpdateType, has_changes, names},
-    workspace::{Reason, Unready},
+    api::{
+        CurrentUpdate, Purpose, StackSpec, StackStatus, UpdateType, has_changes, names, request_of,
+    },
+    workspace::state::{self, Unready},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
     /// Nothing is due, until this has passed.
-    Rest(Phase, Option<Duration>),
-    AwaitApproval(Phase),
+    Rest(Option<Duration>),
+    AwaitApproval(String),
     Run(Order),
 }
 
@@ -49,11 +51,10 @@ pub fn decide(
     now: Timestamp,
 ) -> Step {
     let last = status.last_update.as_ref();
-    let rest = |wait| Step::Rest(last.map_or(Phase::Ready, |last| Phase::after(spec, last)), wait);
     let (cause, changed) = match due(spec, status, inputs, stack.is_terminating(), now) {
         Due::Now(cause, changed) => (cause, changed),
-        Due::After(wait) => return rest(Some(wait)),
-        Due::Never => return rest(None),
+        Due::After(wait) => return Step::Rest(Some(wait)),
+        Due::Never => return Step::Rest(None),
     };
     // A failure may come from a state that no longer matches the world. New inputs get one plain
     // try first, since they may be what a refresh would need. So does the retry after a failed
@@ -85,7 +86,7 @@ pub fn decide(
         let (effect, annotation) = (summary(&plan.changes), names::APPROVAL_ANNOTATION);
         let message =
             format!("the plan would {effect}; to run it, annotate {annotation}={}", plan.id);
-        return Step::AwaitApproval(Phase::Reconciling(Waiting::AwaitingApproval, message));
+        return Step::AwaitApproval(message);
     }
     Step::Run(Order {
         plan: Some(plan.saved_as.clone()),
@@ -95,51 +96,58 @@ pub fn decide(
 
 /// Whether `run` only repeats what has succeeded, so that a Ready Stack stays Ready meanwhile.
 pub fn is_routine(stack: &Object, status: &StackStatus, run: &CurrentUpdate) -> bool {
-    let request = stack.annotation(names::REQUEST_ANNOTATION).unwrap_or_default();
     let repeats = status.last_update.as_ref().is_some_and(|last| {
         last.succeeded()
             && (Some(last.generation), last.reconcile_request.as_str())
-                == (stack.generation(), request)
+                == (stack.generation(), request_of(stack))
             && last.last_attempted_commit == run.commit
     });
-    repeats && run.changed_inputs.is_empty() && crate::context::holds(stack, "Ready")
+    repeats && run.changed_inputs.is_empty() && stack.is_true("Ready")
+}
+
+/// # Errors
+/// What a Stack with no run due says, if its last run failed.
+pub fn check_last_run(spec: &StackSpec, status: &StackStatus) -> Result<(), Stop<Reason>> {
+    let Some(last) = status.last_update.as_ref().filter(|it| !it.succeeded()) else {
+        return Ok(());
+    };
+    let attempts = u64::from(last.failures) + 1;
+    let message = format!("{} failed (attempt {attempts}): {}", last.kind, last.message);
+    Err(if has_pending_creates(last) {
+        Stop::Stalled(Reason::PendingCreates, message)
+    } else if is_stalled(spec, last) {
+        Stop::Stalled(Reason::UpdateFailed, message)
+    } else if last.kind == UpdateType::Preview {
+        Stop::Waiting(Reason::PreviewFailed, message)
+    } else {
+        Stop::Waiting(Reason::RetryingAfterFailure, message)
+    })
 }
 
 /// What a Workspace that is not ready means for its Stack.
-pub fn behind_workspace(Unready(reason, message): Unready) -> Phase {
-    let stall = match reason {
+pub fn behind_workspace(Unready(reason, message): Unready) -> Stop<Reason> {
+    use state::Reason as Its;
+    let ours = match reason {
         _ if !reason.stalls() => {
-            return Phase::Reconciling(
-                Waiting::StackProcessing,
-                format!("waiting for the workspace: {message}"),
-            );
+            let message = format!("waiting for the workspace: {message}");
+            return Stop::Waiting(Reason::StackProcessing, message);
         }
-        _ if is_namespace_ending(&message) => return Phase::Stalled(refusal(message)),
-        Reason::SpecInvalid | Reason::SourceAuthFailed => Stall::SpecInvalid,
-        Reason::ReferenceUnavailable => Stall::ReferenceUnavailable,
-        Reason::SourceUnavailable
-        | Reason::DigestMismatch
-        | Reason::SourceTooLarge
-        | Reason::SourceInvalid => Stall::SourceUnavailable,
-        Reason::IncompatibleConfiguration => Stall::PulumiVersionTooLow,
-        _ => Stall::WorkspaceFailed,
+        _ if message == state::NAMESPACE_TERMINATING => return namespace_terminating(),
+        Its::SpecInvalid | Its::SourceAuthFailed => Reason::SpecInvalid,
+        Its::ReferenceUnavailable => Reason::ReferenceUnavailable,
+        Its::SourceUnavailable | Its::DigestMismatch | Its::SourceTooLarge | Its::SourceInvalid => {
+            Reason::SourceUnavailable
+        }
+        Its::IncompatibleConfiguration => Reason::PulumiVersionTooLow,
+        _ => Reason::WorkspaceFailed,
     };
-    Phase::Stalled(Obstacle(stall, format!("{reason:?}: {message}")))
+    Stop::Stalled(ours, format!("{reason:?}: {message}"))
 }
 
-/// What the server's refusal of a Workspace or an Update means for its Stack.
-pub fn refusal(message: String) -> Obstacle {
-    if is_namespace_ending(&message) {
-        let message = "the namespace is being deleted, so nothing can run in it. Destroy the stack's \
-            resources by hand, then set destroyOnFinalize to false";
-        Obstacle(Stall::NamespaceTerminating, message.to_owned())
-    } else {
-        Obstacle::invalid(message)
-    }
-}
-
-fn is_namespace_ending(message: &str) -> bool {
-    message.contains("because it is being terminated")
+pub fn namespace_terminating() -> Stop<Reason> {
+    let message = "the namespace is being deleted, so nothing can run in it. Destroy the stack's \
+        resources by hand, then set destroyOnFinalize to false";
+    Stop::Stalled(Reason::NamespaceTerminating, message.to_owned())
 }
 
 #[cfg(test)]

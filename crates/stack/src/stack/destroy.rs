@@ -2,229 +2,197 @@
 
 use std::time::Duration;
 
-use reconcile_core::{finalize, object::Object, prune::DELETION_POLICY_ANNOTATION};
+use reconcile_core::{
+    driver::{Error, Stop},
+    object::Object,
+    prune::DELETION_POLICY_ANNOTATION,
+};
 use serde_json::{Value, json};
 
 use super::{
-    Pass,
-    decide::{self, Order},
-    due::Inputs,
-    manifests,
-    phase::{Obstacle, Phase, Stall, Waiting},
-    prerequisites,
+    claims,
+    conditions::{Reason, invalid},
+    decide, inputs, manifests,
+    prerequisites::{self, spec_of},
+    runs,
+    scope::Scope,
 };
 use crate::{
-    Error,
     api::{
-        Deployed, FailureReason, Location, ProjectInfo, SourceFreeDestroy, StackStatus, UpdateType,
-        WorkspaceStatus, kinds, names,
+        CurrentUpdate, FailureReason, Location, ProjectInfo, SourceFreeDestroy, StackSpec,
+        StackStatus, UpdateType, WorkspaceStatus, names,
     },
-    children::is_disowned,
+    children::{is_disowned, is_owned_by},
     clock,
-    context::whole,
-    error::{Explain, Halt},
-    events::Reason,
+    events::Event,
     workspace::location::is_same,
 };
 
 /// Objects that are deleted together are deleted one by one, within about this time.
 const TOGETHER: Duration = Duration::from_secs(5);
 
-impl Pass<'_> {
-    /// Fills in what an earlier operator did not record. Ours notes the location before any run.
-    pub(super) fn adopt_deployment(&mut self) {
-        let status = &self.status;
-        let unrecorded = status.location.is_none() && status.deployed.is_none();
-        let Some(last) = status.last_update.as_ref().filter(|_| unrecorded) else { return };
-        let has_updated = last.kind != UpdateType::Preview
-            || !status.outputs.is_empty()
-            || (!self.spec.preview && !last.succeeded() && !last.last_successful_commit.is_empty())
-            || self.own_updates().iter().any(|update| update["spec"]["type"] == "up");
-        let environment = self.spec.environment.clone();
-        // A destroy records no revision of its own.
-        let attempted = Some(&last.last_attempted_commit).filter(|commit| !commit.is_empty());
-        self.status.deployed = has_updated.then(|| Deployed {
-            location: Location {
-                stack: self.spec.stack.clone(),
-                environment,
-                ..Location::default()
-            },
-            commit: attempted.unwrap_or(&last.last_successful_commit).clone(),
-            uid: self.stack.uid().to_owned(),
-        });
+/// Whether the Stack may go as it is.
+pub async fn is_released(cx: Scope<'_>, status: &StackStatus) -> Result<bool, Stop<Reason>> {
+    // A cache may hold a deletion that a restore of etcd has undone.
+    cx.pass.confirm_deletion().await?;
+    if decide::is_released(&cx.stack.spec, status) {
+        return Ok(true);
     }
-
-    /// Whether the Stack may go as it is.
-    pub(super) async fn is_released(&mut self) -> Result<bool, Halt<Obstacle>> {
-        self.cx().stacks.confirm_deletion(self.stack).await?;
-        if decide::is_released(&self.spec, &self.status) {
-            return Ok(true);
-        }
-        let answer = self.stack.annotation(DELETION_POLICY_ANNOTATION);
-        let orphaned = match self.is_orphaning().await? {
-            Some(orphaned) => orphaned,
-            None if answer == Some("Delete") => false,
-            None => {
-                let message = format!(
-                    "nothing shows any more whether it was deleted with --cascade=orphan. To \
-                     destroy its resources, annotate it with {DELETION_POLICY_ANNOTATION}=Delete"
-                );
-                return Err(Halt::Blocked(Obstacle(Stall::DestroyBlocked, message)));
-            }
-        };
+    let is_told = cx.stack.annotation(DELETION_POLICY_ANNOTATION) == Some("Delete");
+    let Some(orphaned) = is_orphaning(cx, status).await?.or(is_told.then_some(false)) else {
+        let message = format!(
+            "nothing shows any more whether it was deleted with --cascade=orphan. To destroy its \
+             resources, annotate it with {DELETION_POLICY_ANNOTATION}=Delete"
+        );
+        return Err(Stop::Stalled(Reason::DestroyBlocked, message));
+    };
+    if orphaned {
         let note = "it was deleted with --cascade=orphan, so its resources stay";
-        self.events.extend(orphaned.then(|| (Reason::DestroySkipped, note.to_owned())));
-        Ok(orphaned)
+        Event::DestroySkipped.announce(cx.pass, note);
     }
+    Ok(orphaned)
+}
 
-    /// The garbage collector may have finished long ago, and then only its work shows what was asked.
-    async fn is_orphaning(&self) -> Result<Option<bool>, Error> {
-        let recorded = finalize::orphaning(&self.cx().stacks.objects, self.stack).await?;
-        if recorded == Some(true) {
-            return Ok(recorded);
-        }
-        let uid = self.stack.uid();
-        // A restored Stack has another UID, and has never owned the Update.
-        let owned = self.status.deployed.as_ref().is_some_and(|deployed| deployed.uid == uid);
-        // Orphaning spares nothing, so an Update that alone has lost its owner was only replaced.
-        let workspace = self.cx().workspaces.live(&self.stack.key()).await?;
-        if workspace.as_ref().is_some_and(|workspace| is_disowned(self.stack, workspace)) {
-            return Ok(Some(true));
-        } else if workspace.is_some_and(|workspace| workspace.is_controlled_by(self.stack)) {
-            return Ok(Some(false));
-        }
-        let Some(last) = self.status.last_update.as_ref().filter(|_| owned) else {
-            return Ok(recorded);
+/// The garbage collector may have finished long ago, and then only its work shows what was asked.
+async fn is_orphaning(cx: Scope<'_>, status: &StackStatus) -> Result<Option<bool>, Error> {
+    let (stack, recorded) = (cx.stack, cx.pass.orphaning().await?);
+    if recorded == Some(true) {
+        return Ok(recorded);
+    }
+    // Orphaning spares nothing, so an Update that alone has lost its owner was only replaced.
+    let workspace = cx.shared.workspaces.live(&stack.key()).await?;
+    if workspace.as_ref().is_some_and(|workspace| is_disowned(stack, workspace)) {
+        return Ok(Some(true));
+    } else if workspace.is_some_and(|workspace| workspace.is_controlled_by(stack)) {
+        return Ok(Some(false));
+    }
+    // A restored Stack has another UID, and has never owned the Update.
+    let owned = status.deployed.as_ref().is_some_and(|deployed| deployed.uid == stack.uid());
+    let Some(last) = status.last_update.as_ref().filter(|_| owned) else { return Ok(recorded) };
+    let update = cx.shared.updates.live(&stack.sibling(&last.name)).await?;
+    Ok(update.map(|update| !is_owned_by(&update, stack)).or(recorded))
+}
+
+/// The ready Workspace in which `run` may destroy the stack. `source` is the spec's, if the program
+/// is to run.
+pub async fn workspace(
+    cx: Scope<'_>,
+    status: &mut StackStatus,
+    run: &CurrentUpdate,
+    source: Option<Value>,
+) -> Result<Object, Stop<Reason>> {
+    let deployed = status.deployed.clone().ok_or(Stop::Superseded)?;
+    let place = &deployed.location;
+    wait_for_others(cx, status, place)
+        .map_err(|why| Stop::Waiting(Reason::AwaitingDependents, why))?;
+    claims::check_sole_owner(cx, status, place)?;
+    let stub = recorded_project(&cx.stack.spec, status).filter(|_| source.is_none());
+    let attempt = SourceFreeDestroy {
+        update: run.name.clone(),
+        generation: run.generation,
+        reconcile_request: run.reconcile_request.clone(),
+        reason: String::new(),
+    };
+    let reason = if let Some(why) = why_source_free(status, &attempt).filter(|_| stub.is_some()) {
+        why
+    } else {
+        let with_source = async {
+            let source = match source {
+                Some(source) => source,
+                None => inputs::source_at(cx, &deployed.commit).await?,
+            };
+            workspace_with(cx, status, place, &source).await
         };
-        let update = self.cx().updates.live(&self.stack.sibling(&last.name)).await?;
-        Ok(update.map(|update| update.owners().all(|owner| owner["uid"] != uid)).or(recorded))
-    }
-
-    /// Takes the next step towards a due destroy. `source` is the spec's, if the program is to run.
-    pub(super) async fn destroy(
-        &mut self,
-        order: &Order,
-        inputs: &Inputs,
-        source: Option<Value>,
-    ) -> Result<Phase, Halt<Obstacle>> {
-        let Some(deployed) = self.status.deployed.clone() else { return Err(Error::Stale.into()) };
-        if let Some(waiting) = self.wait_for_dependents() {
-            return Ok(Phase::Reconciling(Waiting::AwaitingDependents, waiting));
+        match with_source.await {
+            Err(Stop::Stalled(reason, why)) if stub.is_some() && may_be_the_source(reason) => why,
+            other => return other,
         }
-        let left = self.time_to_join();
-        if !left.is_zero() && self.heir(&deployed.location).is_some() {
-            self.wake_after(Some(left));
-            let waiting = "Stacks that share its Pulumi stack may be about to be deleted too";
-            return Ok(Phase::Reconciling(Waiting::AwaitingDependents, waiting.to_owned()));
-        }
-        self.check_sole_owner(&deployed.location).map_err(Halt::Blocked)?;
-        let stub = self.recorded_project().filter(|_| source.is_none());
-        let attempt = SourceFreeDestroy {
-            update: manifests::next_update(self.stack, &self.status),
-            generation: inputs.generation,
-            reconcile_request: inputs.request.clone(),
-            reason: String::new(),
-        };
-        let reason = match why_source_free(&self.status, &attempt).filter(|_| stub.is_some()) {
-            Some(reason) => reason,
-            None => match self.destroy_from(order, inputs, &deployed, source).await.unblocked()? {
-                Ok(Phase::Stalled(Obstacle(stall, why))) | Err(Obstacle(stall, why))
-                    if stub.is_some() && stall.may_be_the_source() =>
-                {
-                    why
-                }
-                other => return other.map_err(Halt::Blocked),
-            },
-        };
-        let attempt = Some(SourceFreeDestroy { reason: reason.clone(), ..attempt });
-        if self.status.source_free_destroy != attempt {
-            self.status.source_free_destroy = attempt;
-            self.events.push((Reason::DestroyWithoutSource, reason));
-        }
-        self.destroy_from(order, inputs, &deployed, Some(json!({"projectInfo": stub}))).await
+    };
+    let attempt = Some(SourceFreeDestroy { reason: reason.clone(), ..attempt });
+    if status.source_free_destroy != attempt {
+        status.source_free_destroy = attempt;
+        Event::DestroyWithoutSource.announce(cx.pass, reason);
     }
+    workspace_with(cx, status, place, &json!({"projectInfo": stub})).await
+}
 
-    /// With no `source`, that of the last update.
-    async fn destroy_from(
-        &mut self,
-        order: &Order,
-        inputs: &Inputs,
-        deployed: &Deployed,
-        source: Option<Value>,
-    ) -> Result<Phase, Halt<Obstacle>> {
-        let invalid = |fault| Halt::Blocked(Obstacle::invalid(fault));
-        let source = if let Some(source) = source {
-            source
-        } else {
-            whole(self.stack).map_err(invalid)?;
-            self.source_at(&deployed.commit).await?
-        };
-        self.spec.stack.clone_from(&deployed.location.stack);
-        let workspace = manifests::destroyer(self.stack, &self.spec, &source, &deployed.location);
-        self.start(order, inputs, workspace.map_err(invalid)?).await
+async fn workspace_with(
+    cx: Scope<'_>,
+    status: &mut StackStatus,
+    place: &Location,
+    source: &Value,
+) -> Result<Object, Stop<Reason>> {
+    let mut spec = cx.stack.spec.clone();
+    spec.stack.clone_from(&place.stack);
+    let manifest = manifests::destroyer(cx.stack, &spec, source, place).map_err(invalid)?;
+    let (workspace, prepared) = runs::ready_workspace(cx, status, manifest).await?;
+    check_target(status, place, &prepared)
+        .map_err(|why| Stop::Stalled(Reason::DestroyBlocked, why))?;
+    if let Some(found) = prepared.location_of(&place.stack) {
+        claims::check_sole_owner(cx, status, &found)?;
     }
+    Ok(workspace)
+}
 
-    fn recorded_project(&self) -> Option<ProjectInfo> {
-        let is_source = !self.uses_git() && self.spec.flux_source.is_none();
-        let program = self.spec.program_ref.as_ref().filter(|_| is_source);
-        let implied =
-            program.map(|it| ProjectInfo { name: it.name.clone(), runtime: "yaml".into() });
-        self.status.project_info.clone().or(implied)
-    }
+/// Whether a destroy might get past this stall by doing without the source.
+fn may_be_the_source(reason: Reason) -> bool {
+    !matches!(reason, Reason::NamespaceTerminating | Reason::StackConflict)
+}
 
-    /// # Errors
-    /// If a destroy in this workspace would not act on what was deployed, and on that alone.
-    pub(super) fn check_destroy(&mut self, workspace: &WorkspaceStatus) -> Result<(), Obstacle> {
-        let blocked = |message| Err(Obstacle(Stall::DestroyBlocked, message));
-        if let Some((was, is)) =
-            self.status.project_info.as_ref().zip(workspace.project_info.as_ref())
-            && was.name != is.name
-        {
-            return blocked(format!(
-                "it deployed project {:?}, but its source has {:?}",
-                was.name, is.name
-            ));
-        }
-        let Some(found) = workspace.location_of(&self.spec.stack) else { return Ok(()) };
-        let recorded = self.status.deployed.as_ref().map(|deployed| &deployed.location);
-        if recorded.and_then(|recorded| is_same(recorded, &found)) == Some(false) {
-            return blocked(format!(
-                "its settings now lead to another backend or organization than the one that it \
-                 deployed to. Put them back, then change the annotation {}",
-                names::REQUEST_ANNOTATION
-            ));
-        }
-        self.check_sole_owner(&found)
-    }
+fn recorded_project(spec: &StackSpec, status: &StackStatus) -> Option<ProjectInfo> {
+    let program =
+        spec.program_ref.as_ref().filter(|_| !spec.uses_git() && spec.flux_source.is_none());
+    let implied = program.map(|it| ProjectInfo { name: it.name.clone(), runtime: "yaml".into() });
+    status.project_info.clone().or(implied)
+}
 
-    /// How long others still have to be deleted together with it.
-    fn time_to_join(&self) -> Duration {
-        let deleted = self.stack["metadata"]["deletionTimestamp"].as_str();
-        clock::until(deleted.and_then(|time| time.parse().ok()), TOGETHER, clock::now())
+/// # Errors
+/// If a destroy in this workspace would not act on what was deployed at `place`.
+fn check_target(
+    status: &StackStatus,
+    place: &Location,
+    found: &WorkspaceStatus,
+) -> Result<(), String> {
+    if let Some((was, is)) = status.project_info.as_ref().zip(found.project_info.as_ref())
+        && was.name != is.name
+    {
+        return Err(format!(
+            "it deployed project {:?}, but its source has {:?}",
+            was.name, is.name
+        ));
     }
+    if found.location_of(&place.stack).and_then(|found| is_same(place, &found)) == Some(false) {
+        return Err(format!(
+            "its settings now lead to another backend or organization than the one that it \
+             deployed to. Put them back, then change the annotation {}",
+            names::REQUEST_ANNOTATION
+        ));
+    }
+    Ok(())
+}
 
-    /// Why it must wait for Stacks that name it as a prerequisite, if it must.
-    fn wait_for_dependents(&mut self) -> Option<String> {
-        let cache = &self.cx().stacks.cache;
-        let find = |name: &str| cache.get(&self.lookup.note(&kinds::stack(), name));
-        let keys = cache.indexed_keys(&prerequisites::needed(&self.stack.key()));
-        let dependents = keys.iter().filter_map(|key| find(key.name()));
-        // In a cycle there is no order, and each would wait for ever.
-        let dependents = dependents.filter(|other| {
-            other["spec"]["destroyOnFinalize"] == true
-                && other.has_finalizer(names::FINALIZER)
-                && prerequisites::path(self.stack, other.name(), find).is_none()
-        });
-        let (going, staying): (Vec<_>, Vec<_>) = dependents.partition(Object::is_terminating);
-        if let Some(first) = going.iter().map(Object::name).min() {
-            return Some(format!("Stack {first:?} depends on it, and is destroyed first"));
-        }
-        let left = self.time_to_join();
-        (!staying.is_empty() && !left.is_zero()).then(|| {
-            self.wake_after(Some(left));
-            "Stacks that depend on it may be about to be deleted too".to_owned()
-        })
+/// # Errors
+/// Why it must wait for Stacks that name it as a prerequisite, or that share the stack at `place`.
+fn wait_for_others(cx: Scope<'_>, status: &StackStatus, place: &Location) -> Result<(), String> {
+    let find = |name: &str| cx.other_stack(&cx.stack.sibling(name));
+    let keys = cx.shared.stacks.cache.indexed_keys(&prerequisites::needed(&cx.stack.key()));
+    // In a cycle there is no order, and each would wait for ever.
+    let dependents = keys.iter().filter_map(|key| cx.other_stack(key)).filter(|other| {
+        spec_of(other).destroy_on_finalize
+            && other.has_finalizer(names::FINALIZER)
+            && prerequisites::path(cx.stack, other.name(), find).is_none()
+    });
+    let (going, staying): (Vec<_>, Vec<_>) = dependents.partition(Object::is_terminating);
+    if let Some(first) = going.iter().map(Object::name).min() {
+        return Err(format!("Stack {first:?} depends on it, and is destroyed first"));
     }
+    let left = clock::until(cx.stack.deleted(), TOGETHER, clock::now());
+    if left.is_zero() || staying.is_empty() && claims::heir(cx, status, place).is_none() {
+        return Ok(());
+    }
+    cx.pass.requeue_after(left);
+    let tie = if staying.is_empty() { "share its Pulumi stack" } else { "depend on it" };
+    Err(format!("Stacks that {tie} may be about to be deleted too"))
 }
 
 /// Why `attempt` should not try the source. Each new attempt tries it, unless the last had it and
@@ -246,8 +214,26 @@ fn why_source_free(status: &StackStatus, attempt: &SourceFreeDestroy) -> Option<
 
 #[cfg(test)]
 mod tests {
+    use reconcile_core::fingerprint::Fingerprint;
+
     use super::*;
     use crate::api::{Failure, LastUpdate};
+
+    #[test]
+    fn a_destroy_is_blocked_in_another_project_or_backend() {
+        let project = |name: &str| Some(ProjectInfo { name: name.into(), runtime: "yaml".into() });
+        let place = |backend: &str| {
+            let identity = Fingerprint::default().with("stack", &json!(backend)).to_string();
+            Location { identity: Some(identity), ..Location::default() }
+        };
+        let status = StackStatus { project_info: project("shop"), ..StackStatus::default() };
+        let runs = |name, backend| {
+            let (project_info, locations) = (project(name), vec![place(backend)]);
+            let found = WorkspaceStatus { project_info, locations, ..WorkspaceStatus::default() };
+            check_target(&status, &place("a"), &found).is_ok()
+        };
+        assert!(runs("shop", "a") && !runs("blog", "a") && !runs("shop", "b"));
+    }
 
     #[test]
     fn a_destroy_that_fails_early_takes_turns_with_and_without_its_source() {

@@ -3,11 +3,11 @@
 use std::{collections::BTreeMap, fmt, time::Duration};
 
 use jiff::Timestamp;
-use reconcile_core::fingerprint::Fingerprint;
+use reconcile_core::{fingerprint::Fingerprint, object::Object};
 use serde_json::{Value, json};
 
 use crate::{
-    api::{FailureReason, LastUpdate, StackSpec, StackStatus, UpdateType},
+    api::{FailureReason, LastUpdate, StackSpec, StackStatus, UpdateType, request_of},
     clock::{GoDuration, until},
 };
 
@@ -39,6 +39,11 @@ pub struct Inputs {
 }
 
 impl Inputs {
+    pub fn of_metadata(stack: &Object) -> Self {
+        let generation = stack.generation().unwrap_or_default();
+        Self { generation, request: request_of(stack).to_owned(), ..Self::default() }
+    }
+
     /// Those of a finished run. One that upstream's operator made has no record of referenced
     /// values, and is trusted to have seen those of `present`.
     pub fn of(last: &LastUpdate, present: &Fingerprint) -> Self {

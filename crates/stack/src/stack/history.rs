@@ -3,17 +3,16 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use jiff::Timestamp;
-use reconcile_core::{finalize, history::Retention, object::Object, prune};
+use reconcile_core::{driver::Error, history::Retention, object::Object, prune};
+use serde::Deserialize;
 use tokio::time::Instant;
 
-use super::Pass;
+use super::{manifests, scope::Scope};
 use crate::{
-    Error,
     api::{StackStatus, names::FINALIZER},
-    clock,
-    context::holds,
-    lookup::is_name,
-    update,
+    children::is_owned_by,
+    clock, lookup,
+    update::{facts, secret},
 };
 
 const DEFAULT_LIMIT: u32 = 10;
@@ -21,17 +20,20 @@ const DEFAULT_LIMIT: u32 = 10;
 const BATCH: usize = 25;
 const PAUSE: Duration = Duration::from_millis(500);
 
-fn secret_of(update: &Object) -> Option<&str> {
-    update["status"]["outputs"].as_str().filter(|name| !name.is_empty())
+/// Until when the next batch waits.
+pub type Pause = Option<Instant>;
+
+pub fn secret_of(update: &Object) -> Option<&str> {
+    #[derive(Default, Deserialize)]
+    struct Status<'a> {
+        outputs: Option<&'a str>,
+    }
+    update.status::<Status<'_>>().ok()?.outputs.filter(|name| !name.is_empty())
 }
 
 /// Sorts `updates` with those in use first and the rest newest first, and says how many are in use.
-fn rank(updates: &mut [Object], status: &StackStatus, next: &str) -> usize {
-    let created =
-        |update: &Object| update["metadata"]["creationTimestamp"].as_str().map(str::to_owned);
-    updates.sort_by_cached_key(|update| {
-        std::cmp::Reverse((created(update), update.name().to_owned()))
-    });
+pub fn rank(updates: &mut [Object], status: &StackStatus, next: &str) -> usize {
+    updates.sort_by_cached_key(|it| std::cmp::Reverse((it.created(), it.name().to_owned())));
     let present = status.outputs_secret.as_deref();
     let with_outputs =
         updates.iter().find(|update| present.is_some() && secret_of(update) == present);
@@ -47,7 +49,7 @@ fn rank(updates: &mut [Object], status: &StackStatus, next: &str) -> usize {
             .map(|u| u.name().to_owned()),
     ];
     let in_use = |update: &Object| {
-        !update::is_complete(update) || named.iter().flatten().any(|name| name == update.name())
+        !facts::is_complete(update) || named.iter().flatten().any(|name| name == update.name())
     };
     updates.sort_by_cached_key(|update| !in_use(update));
     updates.iter().take_while(|update| in_use(update)).count()
@@ -64,99 +66,80 @@ fn expired(ranked: &[Object], in_use: usize, limit: usize, now: Timestamp) -> Ve
         Retention::newest(limit.saturating_sub(in_use)).expired(idle, |_| None, |_| false);
     // Each Update has a time to live of its own, so there is no one age to give the retention.
     let within_limit = idle[..idle.len() - surplus.len()].iter().rev();
-    let outlived = |update: &&Object| update::time_left(update, now) == Some(Duration::ZERO);
+    let outlived = |update: &&Object| facts::time_left(update, now) == Some(Duration::ZERO);
     surplus.into_iter().chain(within_limit.filter(outlived)).collect()
 }
 
-impl Pass<'_> {
-    pub(super) fn own_updates(&self) -> Vec<Object> {
-        self.cx().updates.cache.indexed(&update::of_stack(self.stack.uid())).collect()
+/// Releases absorbed Updates and deletes expired ones.
+///
+/// If `makes_room` for an Update that is about to be created, `latest` has not been written, so
+/// whatever the stored status names is spared too.
+pub async fn sweep(
+    cx: Scope<'_>,
+    latest: &StackStatus,
+    pause: &mut Pause,
+    makes_room: bool,
+) -> Result<(), Error> {
+    if let Some(left) = pause.and_then(|end| end.checked_duration_since(Instant::now())) {
+        cx.pass.requeue_after(left);
+        return Ok(());
     }
-
-    /// Fills in what upstream's operator does not record, so that it is not pruned.
-    pub(super) fn adopt_outputs_secret(&mut self) {
-        if self.status.outputs_secret.is_none() && !self.status.outputs.is_empty() {
-            let mut updates = self.own_updates();
-            rank(&mut updates, &self.status, "");
-            self.status.outputs_secret = updates.iter().find_map(secret_of).map(str::to_owned);
-        }
+    let status = if makes_room { &cx.stack.status()? } else { latest };
+    let (next, now) = (manifests::next_update(cx.stack, status), clock::now());
+    let mut updates = cx.own_updates();
+    let in_use = rank(&mut updates, status, &next);
+    let limit = cx.stack.spec.history_limit.unwrap_or(DEFAULT_LIMIT);
+    let limit = limit.saturating_sub(makes_room.into()).try_into().unwrap_or(usize::MAX);
+    let mut doomed = expired(&updates, in_use, limit, now);
+    doomed.retain(|update| !update.is_terminating());
+    let unabsorbed = [status.current_update.as_ref().map(|run| run.name.as_str()), Some(&next)];
+    let is_absorbed =
+        |it: &&Object| facts::is_complete(it) && !unabsorbed.contains(&Some(it.name()));
+    let held = updates.iter().filter(|update| !makes_room && update.has_finalizer(FINALIZER));
+    let held: Vec<&Object> = held.filter(is_absorbed).collect();
+    if held.len().max(doomed.len()) > BATCH {
+        *pause = Some(Instant::now() + PAUSE);
+        cx.pass.requeue_after(PAUSE);
     }
+    doomed.truncate(BATCH);
+    delete(cx, latest, &doomed, &updates).await?;
+    for update in held.into_iter().take(BATCH) {
+        cx.pass.remove_finalizer_from(&cx.shared.updates.cache.objects(), update).await?;
+    }
+    let lives = updates[in_use..].iter().filter_map(|update| facts::time_left(update, now));
+    if let Some(left) = lives.filter(|left| !left.is_zero()).min() {
+        cx.pass.requeue_after(left);
+    }
+    Ok(())
+}
 
-    /// Releases absorbed Updates and deletes expired ones.
-    ///
-    /// Before the Update called `coming` is created, it makes room for that. The status has not been
-    /// written by then, so whatever the stored one names is spared too.
-    pub(super) async fn sweep(&mut self, coming: Option<&str>) -> Result<(), Error> {
-        if let Some(left) =
-            self.memo.next_sweep.and_then(|at| at.checked_duration_since(Instant::now()))
+/// Deletes each Update's Secret first, if nothing else names it: afterwards nothing would lead to it.
+async fn delete(
+    Scope { shared, pass, stack }: Scope<'_>,
+    status: &StackStatus,
+    doomed: &[&Object],
+    all: &[Object],
+) -> Result<(), Error> {
+    if !doomed.is_empty() {
+        pass.confirm().await?;
+    }
+    let staying = all.iter().filter(|it| !doomed.iter().any(|other| other.uid() == it.uid()));
+    let spared: BTreeSet<&str> =
+        staying.filter_map(secret_of).chain(status.outputs_secret.as_deref()).collect();
+    for update in doomed {
+        // An aborted Update may have made its Secret without living to record it.
+        let unrecorded = update.is_true("Failed").then(|| secret::name_for(update.name()));
+        let name = secret_of(update).or(unrecorded.as_deref());
+        if let Some(name) = name.filter(|name| !spared.contains(name))
+            && let Some(secret) = lookup::live(&shared.secrets, &update.sibling(name)).await?
+            && (secret.is_controlled_by(stack) || is_owned_by(&secret, update))
         {
-            self.wake_after(Some(left));
-            return Ok(());
+            shared.secrets.delete(&secret).await?;
         }
-        let status = if coming.is_some() {
-            crate::context::part(self.stack, "status")?
-        } else {
-            self.status.clone()
-        };
-        let next = super::manifests::next_update(self.stack, &status);
-        let mut updates = self.own_updates();
-        let in_use = rank(&mut updates, &status, &next);
-        let limit = self
-            .spec
-            .history_limit
-            .unwrap_or(DEFAULT_LIMIT)
-            .saturating_sub(coming.is_some().into());
-        let now = clock::now();
-        let doomed = expired(&updates, in_use, limit.try_into().unwrap_or(usize::MAX), now);
-        let doomed: Vec<&Object> =
-            doomed.into_iter().filter(|update| !update.is_terminating()).collect();
-        let unabsorbed = [status.current_update.as_ref().map(|run| run.name.as_str()), Some(&next)];
-        let held = updates.iter().filter(|update| {
-            update::is_complete(update)
-                && !unabsorbed.contains(&Some(update.name()))
-                && update.has_finalizer(FINALIZER)
-        });
-        let held: Vec<&Object> = held.filter(|_| coming.is_none()).collect();
-        if held.len().max(doomed.len()) > BATCH {
-            self.memo.next_sweep = Some(Instant::now() + PAUSE);
-            self.wake_after(Some(PAUSE));
-        }
-        let doomed = &doomed[..doomed.len().min(BATCH)];
-        self.delete(doomed, &updates).await?;
-        for update in held.into_iter().take(BATCH) {
-            finalize::remove(&self.cx().updates.objects, update, FINALIZER).await?;
-        }
-        let lives = updates[in_use..].iter().filter_map(|update| update::time_left(update, now));
-        self.wake_after(lives.filter(|left| !left.is_zero()).min());
-        Ok(())
+        shared.updates.cache.objects().delete(update).await?;
+        pass.metrics().pruned(prune::Outcome::Deleted);
     }
-
-    /// Deletes each Update's Secret first, if nothing else names it: afterwards nothing would lead to it.
-    async fn delete(&self, doomed: &[&Object], all: &[Object]) -> Result<(), Error> {
-        let cx = self.cx();
-        if !doomed.is_empty() {
-            cx.stacks.confirm_spec(self.stack).await?;
-        }
-        let staying =
-            all.iter().filter(|update| !doomed.iter().any(|other| other.uid() == update.uid()));
-        let spared: BTreeSet<&str> =
-            staying.filter_map(secret_of).chain(self.status.outputs_secret.as_deref()).collect();
-        for update in doomed {
-            // An aborted Update may have made its Secret without living to record it.
-            let unrecorded = holds(update, "Failed").then(|| update::secret_name(update.name()));
-            let name = secret_of(update).or(unrecorded.as_deref());
-            if let Some(name) = name.filter(|name| is_name(name) && !spared.contains(name))
-                && let Some(secret) = cx.secrets.get_live(&update.sibling(name)).await?
-                && (secret.is_controlled_by(self.stack)
-                    || secret.owners().any(|owner| owner["uid"] == update.uid()))
-            {
-                cx.secrets.delete(&secret).await?;
-            }
-            cx.updates.objects.delete(update).await?;
-            cx.stacks.laws.pruned(prune::Outcome::Deleted);
-        }
-        Ok(())
-    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -1,25 +1,22 @@
 //! Stalls that only the user lifts, because going on might destroy or duplicate resources.
 
-use reconcile_core::object::Object;
+use reconcile_core::{driver::Stop, object::Object};
 
-use super::phase::{Obstacle, Stall};
+use super::conditions::Reason;
 use crate::{
-    api::{Hold, Location, StackStatus, names::REQUEST_ANNOTATION},
+    api::{Hold, Location, StackStatus, names::REQUEST_ANNOTATION, request_of},
     workspace::location::is_same,
 };
 
 impl Hold {
     pub(super) fn new(stack: &Object, subject: String) -> Self {
-        Self {
-            subject,
-            generation: stack.generation().unwrap_or_default(),
-            reconcile_request: stack.annotation(REQUEST_ANNOTATION).unwrap_or_default().to_owned(),
-        }
+        let generation = stack.generation().unwrap_or_default();
+        Self { subject, generation, reconcile_request: request_of(stack).to_owned() }
     }
 
     /// Whether a run has been requested since.
     pub(super) fn is_answered(&self, stack: &Object) -> bool {
-        stack.annotation(REQUEST_ANNOTATION).unwrap_or_default() != self.reconcile_request
+        request_of(stack) != self.reconcile_request
     }
 
     /// Whether there has been neither a request nor an edit since.
@@ -30,7 +27,7 @@ impl Hold {
 
 /// # Errors
 /// If its settings lead away from what it deployed, and no request has confirmed that since.
-pub fn check_move(stack: &Object, status: &mut StackStatus) -> Result<(), Obstacle> {
+pub fn check_move(stack: &Object, status: &mut StackStatus) -> Result<(), Stop<Reason>> {
     let earlier = status.moved.take();
     let Some((deployed, found)) = status.deployed.as_ref().zip(status.location.as_ref()) else {
         return Ok(());
@@ -52,7 +49,7 @@ pub fn check_move(stack: &Object, status: &mut StackStatus) -> Result<(), Obstac
          unmanaged, change the annotation {REQUEST_ANNOTATION}",
         was.stack
     );
-    Err(Obstacle(Stall::StackMoved, message))
+    Err(Stop::Stalled(Reason::StackMoved, message))
 }
 
 #[cfg(test)]

@@ -14,8 +14,6 @@ use crate::{
     merge::{self, without_empty},
 };
 
-const SOURCES: [&str; 4] = ["git", "flux", "local", "projectInfo"];
-
 /// What a [`Ref`] stands for.
 pub enum Target<'a> {
     Literal(&'a str),
@@ -73,11 +71,17 @@ pub fn workspace(stack: &Object, spec: &StackSpec, source: &Value) -> Result<Val
         "envFrom": ([from("configMapRef", &spec.envs), from("secretRef", &spec.env_secrets)].concat()),
     }));
     merge::strategic(&mut own, source);
-    let mut workspace =
-        templated(stack, stack.name(), own, spec.workspace_template.as_ref(), "workspaceTemplate")?;
-    if let Some(fields) = workspace["spec"].as_object_mut().filter(|_| source_free) {
-        fields.retain(|name, _| !SOURCES.contains(&name.as_str()));
-        merge::strategic(&mut workspace["spec"], source);
+    let mut workspace = templated(
+        stack,
+        stack.name(),
+        &own,
+        spec.workspace_template.as_ref(),
+        "workspaceTemplate",
+    )?;
+    if source_free {
+        let none = json!({"git": null, "flux": null, "local": null, "projectInfo": null});
+        merge::strategic(&mut workspace, &json!({"spec": none}));
+        merge::strategic(&mut workspace, &json!({"spec": source}));
     }
     let entry = without_empty(json!({
         "name": spec.stack,
@@ -149,15 +153,16 @@ pub fn update(
         "recovery": Some(recovery).filter(|recovery| *recovery != Recovery::default()),
     }));
     let mut update =
-        templated(stack, &run.name, own, spec.update_template.as_ref(), "updateTemplate")?;
+        templated(stack, &run.name, &own, spec.update_template.as_ref(), "updateTemplate")?;
     // The Stack goes once its destroy succeeds, so a partial one would leave the rest to no one.
-    if let Some(fields) = update["spec"].as_object_mut().filter(|_| destroys) {
-        fields.retain(|name, _| !matches!(name.as_str(), "target" | "targetDependents"));
+    if destroys {
+        merge::strategic(&mut update, &json!({"spec": {"target": null, "targetDependents": null}}));
     }
     let mut finalizers = update["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
     finalizers.push(names::FINALIZER.into());
     let mut co_owner = stack.controller_reference();
     co_owner["controller"].take();
+    let deployed = status.deployed.as_ref().filter(|_| destroys);
     // No template may change what runs, or where: the Stack records the result as this run's.
     let fixed = json!({
         "apiVersion": "auto.pulumi.com/v1alpha1",
@@ -170,7 +175,7 @@ pub fn update(
         },
         "spec": {
             "workspaceName": workspace.name(),
-            "stackName": spec.stack,
+            "stackName": deployed.map_or(&spec.stack, |deployed| &deployed.location.stack),
             "type": order.kind,
             "previewOnly": (order.purpose == Purpose::DriftCheck).then_some(true),
             "outputsOnly": (order.purpose == Purpose::RestoreOutputs).then_some(true),
@@ -186,12 +191,11 @@ pub fn update(
 fn templated(
     stack: &Object,
     name: &str,
-    spec: Value,
+    spec: &Value,
     template: Option<&Value>,
     field: &str,
 ) -> Result<Value, String> {
-    let mut object = json!({"metadata": {}});
-    object["spec"] = spec;
+    let mut object = json!({"metadata": {}, "spec": spec});
     if let Some(template) = template {
         if let Some(part) = ["metadata", "spec"]
             .iter()
@@ -240,50 +244,47 @@ fn config(spec: &StackSpec, namespace: Option<&str>) -> Result<Vec<Value>, Strin
     if !spec.config.is_null() && !spec.config.is_object() {
         return Err("config must be a map".to_owned());
     }
-    let mut items = Vec::new();
-    let add = |items: &mut Vec<Value>, item: Value| {
-        items.retain(|earlier| earlier["key"] != item["key"]);
-        items.push(item);
+    let plain = spec.config.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+    let mut items: Vec<_> =
+        plain.map(|(key, value)| (key, json!({"key": key, "value": value}))).collect();
+    let mut add = |key, item| {
+        items.retain(|(earlier, _)| *earlier != key);
+        items.push((key, item));
     };
-    for (key, value) in
-        spec.config.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
-    {
-        add(&mut items, json!({"key": key, "value": value}));
-    }
     for (key, at) in &spec.config_ref {
         let from = json!({"configMapKeyRef": KeySelector::new(&at.name, &at.key), "json": at.json});
-        add(&mut items, json!({"key": key, "valueFrom": from}));
+        add(key, json!({"key": key, "valueFrom": from}));
     }
-    let plain = items.clone();
     for (key, value) in &spec.secrets {
-        add(&mut items, secret_item(&plain, key, Target::Literal(value)));
+        add(key, secret_item(spec, key, Target::Literal(value)));
     }
     for (key, reference) in &spec.secrets_ref {
         let found = target(&format!("secretsRef.{key}"), reference, namespace)?;
-        add(&mut items, secret_item(&plain, key, found));
+        add(key, secret_item(spec, key, found));
     }
-    Ok(items)
+    Ok(items.into_iter().map(|(_, item)| item).collect())
 }
 
-/// A key that continues that of a structured `plain` value is a path into it. At the very same key,
-/// a secret that is a JSON object is laid over it.
-fn secret_item(plain: &[Value], key: &str, secret: Target<'_>) -> Value {
-    let at = |key: &str| plain.iter().find(|item| item["key"] == key);
+/// A key that continues that of a structured plain value is a path into it. At the very same key, a
+/// secret that is a JSON object is laid over it.
+fn secret_item(spec: &StackSpec, key: &str, secret: Target<'_>) -> Value {
     let name = key.find(':').map_or(0, |colon| colon + 1);
-    let root = key[name..].find(['.', '[']).and_then(|end| at(&key[..name + end]));
-    let path = root.is_some_and(|root| {
-        root["value"].is_object() || root["value"].is_array() || root["valueFrom"]["json"] == true
+    let root = key[name..].find(['.', '[']).map(|end| &key[..name + end]);
+    let path = root.is_some_and(|root| match spec.config_ref.get(root) {
+        Some(at) => at.json,
+        None => spec.config[root].is_object() || spec.config[root].is_array(),
     });
-    let under = at(key).map(|item| &item["value"]).filter(|value| value.is_object());
-    let mut item = without_empty(json!({"key": key, "secret": true, "path": path.then_some(true)}));
-    match secret {
-        Target::Literal(text) => item["value"] = merge::secret_over(under, text.to_owned()).into(),
-        Target::Secret(selector) => {
-            item["valueFrom"] = json!({"secretKeyRef": selector});
-            if let Some(under) = under {
-                item["value"] = under.clone();
-            }
-        }
+    let under =
+        Some(&spec.config[key]).filter(|it| it.is_object() && !spec.config_ref.contains_key(key));
+    let (value, from) = match secret {
+        Target::Literal(text) => (Some(merge::secret_over(under, text.to_owned()).into()), None),
+        Target::Secret(selector) => (under.cloned(), Some(json!({"secretKeyRef": selector}))),
+    };
+    let mut item = without_empty(
+        json!({"key": key, "secret": true, "path": path.then_some(true), "valueFrom": from}),
+    );
+    if let Some(value) = value {
+        item["value"] = value;
     }
     item
 }

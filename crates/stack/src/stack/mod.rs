@@ -1,10 +1,11 @@
 //! Stacks: each decides when a run is due, and has it done through a Workspace and an Update.
 //!
 //! A pass observes (`runs`, `inputs`), decides (`due`, `decide`, `prerequisites`, `claims`, `holds`),
-//! acts (`runs`, `destroy`, `restore`, `mirror`), reports (`phase`), and last of all trims the `history`.
+//! acts (`runs`, `destroy`, `restore`, `mirror`), reports (`conditions`), and then trims the `history`.
 
 mod absorb;
 mod claims;
+mod conditions;
 mod decide;
 mod destroy;
 mod due;
@@ -13,273 +14,225 @@ mod holds;
 mod inputs;
 mod manifests;
 mod mirror;
-mod phase;
 mod prerequisites;
 mod restore;
 mod runs;
+mod scope;
+mod takeover;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::sync::Arc;
 
-use decide::Step;
-use kube::Client;
-use operator_shell::Next;
-use phase::{Obstacle, Phase, Stall, Waiting};
+use conditions::{RECHECK, Reason, invalid};
+use decide::{Order, Step};
+use due::Inputs;
 use reconcile_core::{
-    apply::Receipts,
-    events::Events,
-    finalize,
-    object::{Key, Object},
-    pace::LoopGuard,
-    status::Conditions,
+    driver::{Error, Next, Pass, Reconciler, Stop},
+    finalize::FOREGROUND,
+    object::{Decode, Object},
 };
-use tokio::time::Instant;
+use scope::Scope;
 
 use crate::{
-    Error,
-    api::{CurrentUpdate, ReclaimPolicy, StackSpec, StackStatus, names},
-    children::Children,
+    api::{CurrentUpdate, ReclaimPolicy, Stack, StackStatus, UpdateType, request_of},
     clock,
-    context::{Context, Memos, part},
-    error::{Explain, Halt},
-    events::Reason,
-    lookup::Lookup,
-    readers::Readers,
+    events::Event,
+    shared::Shared,
+    stop::{Explain, keep_status_if_failed},
 };
-
-/// How soon an obstacle that no watch would report as gone is looked at again.
-const RECHECK: Duration = Duration::from_secs(30);
 
 /// The terms by which Stacks are found in their cache.
 pub fn terms(stack: &Object) -> Vec<String> {
-    let needs = prerequisites::names(stack).map(|name| prerequisites::needed(&stack.sibling(name)));
-    needs.chain(claims::terms(stack)).collect()
+    let claim = claims::Claim::of(stack.clone());
+    let needs = claim.spec.prerequisites.iter();
+    needs.map(|it| prerequisites::needed(&stack.sibling(&it.name))).chain(claim.terms()).collect()
 }
 
-pub struct Controller {
-    cx: Arc<Context>,
-    events: Events,
-    readers: Readers,
-    memos: Memos<Memo>,
-}
+pub struct Stacks(pub Arc<Shared>);
 
 #[derive(Default)]
-struct Memo {
+pub struct State {
     poll: Option<inputs::Poll>,
-    guard: LoopGuard,
-    /// The due run, and the prerequisites whose age has been judged for it.
-    aged: (Option<CurrentUpdate>, BTreeSet<String>),
-    next_sweep: Option<Instant>,
-    /// Why, and when, restoring the outputs Secret last failed.
-    restore: Option<(String, Instant)>,
+    judged: prerequisites::Judged,
+    pause: history::Pause,
+    restore: restore::LastFailure,
 }
 
-struct Pass<'a> {
-    controller: &'a Controller,
-    stack: &'a Object,
-    spec: StackSpec,
-    status: StackStatus,
-    lookup: Lookup<'a>,
-    memo: &'a mut Memo,
-    /// Those that exist, by name.
-    prerequisites: BTreeMap<String, Object>,
-    /// Published once the status is written.
-    events: Vec<(Reason, String)>,
-    wake: Option<Duration>,
-}
+impl Reconciler for Stacks {
+    type Kind = Stack;
+    type Status = StackStatus;
+    type Reason = Reason;
+    type State = State;
 
-enum Verdict {
-    Stays(Phase),
-    /// Nothing is due, and the last run succeeded.
-    Synced,
-    Released,
-}
-
-impl Controller {
-    pub fn new(cx: Arc<Context>, client: Client, readers: Readers) -> Self {
-        Self {
-            cx,
-            events: Events::new(client, "stack-controller"),
-            readers,
-            memos: Memos::default(),
-        }
-    }
-
-    pub async fn reconcile(self: Arc<Self>, key: Key) -> Result<Next, Error> {
-        self.readers.restart(&key);
-        let stack = self.cx.stacks.cache.get(&key);
-        let mut memo = self.memos.take(&key, stack.as_ref().map(Object::uid));
-        let stack = match stack {
-            Some(stack) if !stack.is_terminating() => {
-                finalize::add(&self.cx.stacks.objects, &stack, names::FINALIZER).await?
-            }
-            stack => stack.filter(|stack| stack.has_finalizer(names::FINALIZER)),
-        };
-        let Some(stack) = stack else { return Ok(Next::Done) };
-        let pass = Pass {
-            controller: &self,
-            spec: part(&stack, "spec")?,
-            status: part(&stack, "status")?,
-            lookup: Lookup::new(&self.cx.feeds, key, Some(&self.readers)),
-            stack: &stack,
-            memo: &mut memo,
-            prerequisites: BTreeMap::new(),
-            events: Vec::new(),
-            wake: None,
-        };
-        let next = Box::pin(pass.run()).await;
-        self.memos.put(&stack, memo);
-        next
-    }
-}
-
-impl<'a> Pass<'a> {
-    fn cx(&self) -> &'a Context {
-        &self.controller.cx
-    }
-
-    fn wake_after(&mut self, delay: Option<Duration>) {
-        self.wake = clock::sooner(self.wake, delay);
-    }
-
-    fn children<'p>(&'p self, receipts: &'p mut Receipts) -> Children<'p> {
-        let Context { applier, stacks, .. } = self.cx();
-        Children {
-            owner: self.stack,
-            applier,
-            laws: &stacks.laws,
-            guard: &self.memo.guard,
-            receipts,
-        }
-    }
-
-    async fn run(mut self) -> Result<Next, Error> {
-        let verdict = self.advance().await.unblocked()?;
-        let verdict = verdict.unwrap_or_else(|obstacle| Verdict::Stays(Phase::Stalled(obstacle)));
-        let mut phase = match verdict {
-            Verdict::Stays(Phase::Stalled(Obstacle(stall, why)))
-                if self.stack.is_terminating() && stall != Stall::NamespaceTerminating =>
-            {
-                let advice =
-                    "To delete this Stack without a destroy, set destroyOnFinalize to false";
-                Phase::Stalled(Obstacle(stall, format!("{why}. {advice}")))
-            }
-            Verdict::Released => return self.release().await,
-            Verdict::Stays(phase) => phase,
-            Verdict::Synced => {
-                self.reclaim_workspace().await?;
-                Phase::Ready
-            }
-        };
-        if !self.stack.is_terminating()
-            && let Err(why) = self.mirror_outputs().await.unblocked()?
-            && phase == Phase::Ready
-        {
-            phase = Phase::Stalled(Obstacle::invalid(format!("writeOutputsToSecret: {why}")));
-        }
-        self.report(&phase).await?;
-        self.sweep(None).await?;
-        Ok(Next::from(self.wake))
-    }
-
-    async fn advance(&mut self) -> Result<Verdict, Halt<Obstacle>> {
-        self.status.conflict.take_if(|hold| !hold.is_untouched(self.stack));
-        self.adopt_outputs_secret();
-        self.adopt_deployment();
-        let running = self.settle_runs().await?;
-        // What it has just absorbed may be an earlier operator's run too.
-        self.adopt_deployment();
-        if let Some(run) = running {
-            return Ok(Verdict::Stays(self.running(&run)));
-        }
-        if self.stack.is_terminating() && self.is_released().await? {
-            return Ok(Verdict::Released);
-        }
-        // Until this goes, the garbage collector would delete any Workspace made for the destroy.
-        if self.stack.has_finalizer(finalize::FOREGROUND) {
-            let message = "waiting for its dependents to be collected".to_owned();
-            return Ok(Verdict::Stays(Phase::Reconciling(Waiting::StackProcessing, message)));
-        }
-        let (inputs, source) = self.inputs().await?;
-        if let Some(last) = &mut self.status.last_update {
-            inputs.complete(last);
-        }
-        let step = decide::decide(self.stack, &self.spec, &self.status, &inputs, clock::now());
-        let order = match step {
-            Step::Rest(phase, wait) => {
-                self.status.plan = None;
-                self.memo.aged = Default::default();
-                self.wake_after(wait);
-                if phase != Phase::Ready {
-                    return Ok(Verdict::Stays(phase));
-                }
-                let project = self.status.project_info.as_ref().map(|it| it.name.clone());
-                self.check_claim(project.as_deref()).map_err(Halt::Blocked)?;
-                let Some(order) = self.lost_outputs().await? else { return Ok(Verdict::Synced) };
-                order
-            }
-            Step::AwaitApproval(phase) => return Ok(Verdict::Stays(phase)),
-            Step::Run(order) => order,
-        };
-        self.status.plan = self.status.plan.take().filter(|_| order.plan.is_some());
-        if self.stack.is_terminating() {
-            return Ok(Verdict::Stays(self.destroy(&order, &inputs, source).await?));
-        }
-        let workspace = manifests::workspace(self.stack, &self.spec, &source.unwrap_or_default());
-        let workspace = workspace.map_err(|fault| Halt::Blocked(Obstacle::invalid(fault)))?;
-        Ok(Verdict::Stays(self.start(&order, &inputs, workspace).await?))
-    }
-
-    async fn reclaim_workspace(&mut self) -> Result<(), Error> {
-        let workspaces = &self.cx().workspaces;
-        if self.spec.workspace_reclaim_policy == Some(ReclaimPolicy::Delete)
-            && let Some(workspace) = workspaces.cache.get(&self.stack.key())
-            && workspace.is_controlled_by(self.stack)
-            && !workspace.is_terminating()
-        {
-            self.cx().stacks.confirm_spec(self.stack).await?;
-            workspaces.objects.delete(&workspace).await?;
-            self.events
-                .push((Reason::WorkspaceDeleted, "workspaceReclaimPolicy is Delete".to_owned()));
-        }
-        Ok(())
-    }
-
-    /// Its Updates are released by their own controller, once the Stack is gone.
-    async fn release(mut self) -> Result<Next, Error> {
-        finalize::remove(&self.cx().stacks.objects, self.stack, names::FINALIZER).await?;
-        self.publish().await;
+    async fn apply(&self, stack: Stack, pass: &mut Pass<Self>) -> Result<Next, Stop<Reason>> {
+        let cx = Scope { shared: &self.0, pass: &pass.context, stack: &stack };
+        let synced = sync(cx, &mut pass.status, &mut pass.state).await.unless_failed()?;
+        let mirrored = mirror::write(cx, &mut pass.status).await.unless_failed()?;
+        synced?;
+        mirrored.stall_about(Reason::SpecInvalid, "writeOutputsToSecret")?;
         Ok(Next::Done)
     }
 
-    async fn report(&mut self, phase: &Phase) -> Result<(), Error> {
-        if let Phase::Stalled(Obstacle(stall, message)) = phase {
-            self.wake_after((*stall != Stall::UpdateFailed).then_some(RECHECK));
-            if *stall == Stall::SpecInvalid
-                && self.stack.condition("Stalled")["message"] != **message
-            {
-                self.events.push((Reason::StackConfigInvalid, message.clone()));
+    /// Its Updates are released by their own reconciler, once the Stack is gone.
+    async fn clean_up(&self, pass: &mut Pass<Self>) -> Result<(), Stop<Reason>> {
+        let stack = Stack::decode(pass.object())?;
+        let cx = Scope { shared: &self.0, pass: &pass.context, stack: &stack };
+        tear_down(cx, &mut pass.status, &mut pass.state).await.map_err(|stop| match stop {
+            Stop::Stalled(reason, why) if reason != Reason::NamespaceTerminating => {
+                let advice =
+                    "To delete this Stack without a destroy, set destroyOnFinalize to false";
+                Stop::Stalled(reason, format!("{why}. {advice}"))
             }
-        }
-        self.status.observed_generation = self.stack.generation().unwrap_or_default();
-        let request = self.stack.annotation(names::REQUEST_ANNOTATION).unwrap_or_default();
-        request.clone_into(&mut self.status.observed_reconcile_request);
-        self.status.drift =
-            self.status.drift.take().filter(|_| self.spec.drift_detection.is_some());
-        let mut conditions = Conditions::of(self.stack);
-        phase.write(&mut conditions);
-        phase::write_findings(&self.status, &mut conditions);
-        self.cx().stacks.report(self.stack, &self.status, Some(conditions)).await?;
-        self.publish().await;
-        Ok(())
+            other => other,
+        })
     }
 
-    async fn publish(&mut self) {
-        for (reason, note) in std::mem::take(&mut self.events) {
-            reason.publish(&self.controller.events, self.stack, &note).await;
+    async fn report(&self, pass: &mut Pass<Self>, stop: Option<&Stop<Reason>>) {
+        if keep_status_if_failed(pass, stop) {
+            return;
+        }
+        let stack = pass.context.object();
+        if let Some(Stop::Stalled(reason, message)) = stop {
+            if *reason != Reason::UpdateFailed {
+                pass.requeue_after(RECHECK);
+            }
+            let is_new = stack.find_condition("Stalled").is_none_or(|old| old.message != message);
+            if *reason == Reason::SpecInvalid && is_new {
+                Event::StackConfigInvalid.announce(pass, message);
+            }
+        }
+        pass.status.observed_generation = stack.generation().unwrap_or_default();
+        request_of(stack).clone_into(&mut pass.status.observed_reconcile_request);
+        conditions::write(stop, &pass.status, &mut pass.conditions);
+    }
+
+    async fn reported(&self, pass: &mut Pass<Self>, _: bool) -> Result<(), Error> {
+        let stack = Stack::decode(pass.object())?;
+        let cx = Scope { shared: &self.0, pass: &pass.context, stack: &stack };
+        history::sweep(cx, &pass.status, &mut pass.state.pause, false).await
+    }
+}
+
+async fn sync(
+    cx: Scope<'_>,
+    status: &mut StackStatus,
+    state: &mut State,
+) -> Result<(), Stop<Reason>> {
+    let (stack, spec) = (cx.stack, &cx.stack.spec);
+    if let Some(run) = observe_runs(cx, status, state).await? {
+        let is_routine = decide::is_routine(stack, status, &run);
+        return if is_routine { Ok(()) } else { Err(runs::in_progress(cx, &run)) };
+    }
+    let found = prerequisites::find(cx).await?;
+    let (inputs, source) = inputs::read(cx, status, &found, &mut state.poll).await?;
+    let mut order = due_order(cx, status, state, &inputs)?;
+    if order.is_none() {
+        let project = status.project_info.as_ref().map(|project| project.name.clone());
+        claims::check(cx, status, project.as_deref())?;
+        order = restore::order(cx, status, &state.restore).await?;
+    }
+    let Some(order) = order else { return Ok(reclaim_workspace(cx).await?) };
+    let run = runs::describe(stack, status, &order, &inputs);
+    let is_routine = decide::is_routine(stack, status, &run);
+    let started = async {
+        let manifest = manifests::workspace(stack, spec, &source).map_err(invalid)?;
+        if order.kind != UpdateType::Refresh {
+            prerequisites::wait(cx, &found, &run, &mut state.judged).await?;
+        }
+        let (workspace, prepared) = runs::ready_workspace(cx, status, manifest).await?;
+        status.location = prepared.location_of(&spec.stack).or(status.location.take());
+        claims::check(cx, status, prepared.project_info.as_ref().map(|it| it.name.as_str()))?;
+        if !spec.preview {
+            holds::check_move(stack, status)?;
+        }
+        runs::create(cx, status, &mut state.pause, &workspace, (&order, &run)).await?;
+        Err(runs::in_progress(cx, &run))
+    };
+    match started.await {
+        Err(Stop::Waiting(..)) if is_routine => Ok(()),
+        outcome => outcome,
+    }
+}
+
+/// `Ok` lets the Stack go.
+async fn tear_down(
+    cx: Scope<'_>,
+    status: &mut StackStatus,
+    state: &mut State,
+) -> Result<(), Stop<Reason>> {
+    if let Some(run) = observe_runs(cx, status, state).await? {
+        return Err(runs::in_progress(cx, &run));
+    }
+    if destroy::is_released(cx, status).await? {
+        return Ok(());
+    }
+    // Until this goes, the garbage collector would delete any Workspace made for the destroy.
+    if cx.stack.has_finalizer(FOREGROUND) {
+        let message = "waiting for its dependents to be collected".to_owned();
+        return Err(Stop::Waiting(Reason::StackProcessing, message));
+    }
+    // A destroy that does not run the program depends on neither source nor config.
+    let (mut inputs, mut source) = (Inputs::of_metadata(cx.stack), None);
+    if cx.stack.spec.run_program {
+        let read = inputs::read(cx, status, &prerequisites::Found::new(), &mut state.poll).await?;
+        (inputs, source) = (read.0, Some(read.1));
+    }
+    // Only a destroy that has succeeded leaves nothing due, and that releases the Stack.
+    let order = due_order(cx, status, state, &inputs)?.ok_or(Stop::Superseded)?;
+    let run = runs::describe(cx.stack, status, &order, &inputs);
+    let workspace = destroy::workspace(cx, status, &run, source).await?;
+    runs::create(cx, status, &mut state.pause, &workspace, (&order, &run)).await?;
+    Err(runs::in_progress(cx, &run))
+}
+
+/// Brings the status up to date with the runs, and returns the one in progress.
+async fn observe_runs(
+    cx: Scope<'_>,
+    status: &mut StackStatus,
+    state: &mut State,
+) -> Result<Option<CurrentUpdate>, Error> {
+    status.conflict.take_if(|hold| !hold.is_untouched(cx.stack));
+    takeover::adopt(cx, status);
+    let running = runs::settle(cx, status, &mut state.restore).await?;
+    // What it has just absorbed may be an earlier operator's run too.
+    takeover::adopt(cx, status);
+    status.drift.take_if(|_| cx.stack.spec.drift_detection.is_none());
+    Ok(running)
+}
+
+/// `None` if no run is due, and the last one succeeded.
+fn due_order(
+    cx: Scope<'_>,
+    status: &mut StackStatus,
+    state: &mut State,
+    inputs: &Inputs,
+) -> Result<Option<Order>, Stop<Reason>> {
+    if let Some(last) = &mut status.last_update {
+        inputs.complete(last);
+    }
+    match decide::decide(cx.stack, &cx.stack.spec, status, inputs, clock::now()) {
+        Step::Rest(wait) => {
+            (status.plan, state.judged) = Default::default();
+            if let Some(wait) = wait {
+                cx.pass.requeue_after(wait);
+            }
+            decide::check_last_run(&cx.stack.spec, status).map(|()| None)
+        }
+        Step::AwaitApproval(message) => Err(Stop::Waiting(Reason::AwaitingApproval, message)),
+        Step::Run(order) => {
+            status.plan.take_if(|_| order.plan.is_none());
+            Ok(Some(order))
         }
     }
+}
+
+async fn reclaim_workspace(Scope { shared, pass, stack }: Scope<'_>) -> Result<(), Error> {
+    if stack.spec.workspace_reclaim_policy == Some(ReclaimPolicy::Delete)
+        && let Some(workspace) = shared.workspaces.cache.get(&stack.key())
+        && workspace.is_controlled_by(stack)
+        && !workspace.is_terminating()
+    {
+        pass.delete(&shared.workspaces.cache.objects(), &workspace).await?;
+        Event::WorkspaceDeleted.publish(pass, "workspaceReclaimPolicy is Delete").await;
+    }
+    Ok(())
 }

@@ -4,24 +4,90 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use jiff::Timestamp;
 use operator_shell::flags::duration;
-use reconcile_core::object::{Key, Object};
-use serde::Deserialize;
+use reconcile_core::{
+    apply,
+    driver::{Error, Stop},
+    object::{Key, Object},
+    status::Truth,
+};
 use serde_json::{Value, json};
 
-use crate::{
-    api::{LastUpdate, Prerequisite, names::REQUEST_ANNOTATION},
-    clock::until,
+use super::{
+    conditions::{RECHECK, Reason, invalid},
+    due::PREREQUISITE,
+    scope::Scope,
 };
+use crate::{
+    api::{
+        CurrentUpdate, LastUpdate, Prerequisite, Purpose, StackSpec, StackStatus,
+        names::{PREREQUISITE_MANAGER, REQUEST_ANNOTATION},
+        request_of,
+    },
+    clock::{self, until},
+};
+
+/// The prerequisites that exist, by name.
+pub type Found = BTreeMap<String, Object>;
+
+/// The due run, and the prerequisites whose age has been judged for it.
+pub type Judged = (Option<CurrentUpdate>, BTreeSet<String>);
+
+pub async fn find(cx: Scope<'_>) -> Result<Found, Error> {
+    let mut found = Found::new();
+    for Prerequisite { name, .. } in &cx.stack.spec.prerequisites {
+        let key = cx.stack.sibling(name);
+        let mut other = cx.other_stack(&key);
+        if other.is_none() {
+            if cx.shared.is_sharded {
+                cx.pass.requeue_after(RECHECK);
+            }
+            other = cx.shared.stacks.live(&key).await?;
+        }
+        found.extend(other.map(|other| (name.clone(), other)));
+    }
+    Ok(found)
+}
+
+/// Stops until the prerequisites let `run` start, and asks those that are behind to run.
+pub async fn wait(
+    cx: Scope<'_>,
+    found: &Found,
+    run: &CurrentUpdate,
+    (judged_for, aged): &mut Judged,
+) -> Result<(), Stop<Reason>> {
+    // A prerequisite that is asked to run may change its outputs, and must not be asked again.
+    let due = CurrentUpdate { fingerprint: None, changed_inputs: Vec::new(), ..run.clone() };
+    if judged_for.as_ref() != Some(&due) {
+        *judged_for = Some(due);
+        let just_ran = |input: &String| input.strip_prefix(PREREQUISITE).map(str::to_owned);
+        *aged = run.changed_inputs.iter().map(just_ran).collect::<Option<_>>().unwrap_or_default();
+    }
+    let (stack, stacks) = (cx.stack, cx.shared.stacks.cache.objects());
+    let gate = gate((stack, &run.commit), &stack.spec.prerequisites, found, aged, clock::now());
+    let gate = gate.map_err(invalid)?;
+    for (name, request) in gate.requests {
+        let annotation = json!({"metadata": {"annotations": {REQUEST_ANNOTATION: request}}});
+        apply::amend(&stacks, &found[&name], PREREQUISITE_MANAGER, annotation).await?;
+    }
+    *aged = gate.aged;
+    if gate.unmet.is_empty() {
+        return Ok(());
+    }
+    Err(match cycle(stack, |name| cx.other_stack(&stack.sibling(name))) {
+        Some(cycle) => invalid(format!("prerequisites form a cycle: {}", cycle.join(" -> "))),
+        None => Stop::Waiting(Reason::PrerequisiteNotSatisfied, gate.unmet.join("; ")),
+    })
+}
 
 /// What the prerequisites say.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Gate {
+struct Gate {
     /// Why the run must wait. Empty if it need not.
-    pub unmet: Vec<String>,
+    unmet: Vec<String>,
     /// Prerequisites whose success is too old or of an older commit, each with the reconciliation request to give it.
-    pub requests: Vec<(String, String)>,
+    requests: Vec<(String, String)>,
     /// Prerequisites that were recent enough, or have been asked to run.
-    pub aged: BTreeSet<String>,
+    aged: BTreeSet<String>,
 }
 
 /// Judges `wanted` against the Stacks that were `found`, for a run of `stack` at `revision`.
@@ -31,10 +97,10 @@ pub struct Gate {
 ///
 /// # Errors
 /// If a duration cannot be read.
-pub fn gate(
+fn gate(
     (stack, revision): (&Object, &str),
     wanted: &[Prerequisite],
-    found: &BTreeMap<String, Object>,
+    found: &Found,
     aged: &BTreeSet<String>,
     now: Timestamp,
 ) -> Result<Gate, String> {
@@ -53,7 +119,7 @@ pub fn gate(
         };
         let too_old = within.is_some_and(|age| until(last.last_resync_time, age, now).is_zero());
         let behind = follows_same(stack, &found[name]) && last.last_attempted_commit != revision;
-        if behind && stack["spec"]["branch"].as_str().is_none_or(str::is_empty) {
+        if behind && spec_of(stack).branch.is_empty() {
             // It watches the same source, so it is about to run.
             gate.unmet.push(format!("prerequisite {name:?} {BEHIND}"));
         } else if gate.aged.insert(name.clone()) && (too_old || behind) {
@@ -67,18 +133,17 @@ pub fn gate(
 const BEHIND: &str = "has yet to run again";
 
 fn success(stack: &Object) -> Result<LastUpdate, &'static str> {
-    let last = Option::<LastUpdate>::deserialize(&stack["status"]["lastUpdate"]);
-    let last = last.ok().flatten().ok_or("has not finished a run")?;
-    let request = stack.annotation(REQUEST_ANNOTATION).unwrap_or_default();
+    let StackStatus { last_update, current_update, .. } = stack.status().unwrap_or_default();
+    let (last, request) = (last_update.ok_or("has not finished a run")?, request_of(stack));
     if stack.is_terminating() {
         Err("is being deleted")
     } else if Some(last.generation) != stack.generation() || last.reconcile_request != request {
         Err(BEHIND)
     } else if !last.succeeded() {
         Err("has failed")
-    } else if stack["status"]["currentUpdate"]["purpose"] == "Sync" {
+    } else if current_update.is_some_and(|run| run.purpose == Purpose::Sync) {
         Err("is running")
-    } else if stack.condition("Ready")["status"] == "False" {
+    } else if stack.find_condition("Ready").is_some_and(|ready| ready.status == Truth::False) {
         Err("is not ready")
     } else {
         Ok(last)
@@ -87,30 +152,37 @@ fn success(stack: &Object) -> Result<LastUpdate, &'static str> {
 
 /// What changes when a Stack's outputs do. Those that its status does not show get a new Secret.
 pub fn outputs(stack: &Object) -> Option<Value> {
-    let (status, last) = (&stack["status"], &stack["status"]["lastUpdate"]);
+    let status: StackStatus = stack.status().ok()?;
     // Without a fingerprint it has yet to be taken over, and to name its Secret.
-    let known =
-        !stack.is_terminating() && last["state"] == "succeeded" && last["fingerprint"].is_string();
-    let mut shown = status["outputs"].as_object().into_iter().flatten();
-    let hides = shown.any(|(_, value)| value == "[secret]") || status["outputsOmitted"].is_array();
-    known.then(|| json!([hides.then_some(&status["outputsSecret"]), status["outputs"]]))
+    let last = status.last_update.filter(|last| last.fingerprint.is_some())?;
+    let hides =
+        status.outputs.values().any(|it| it == "[secret]") || !status.outputs_omitted.is_empty();
+    let shown = Some(status.outputs).filter(|outputs| !outputs.is_empty());
+    (!stack.is_terminating() && last.succeeded())
+        .then(|| json!([status.outputs_secret.filter(|_| hides), shown]))
+}
+
+/// The spec of any Stack. One that does not fit its CRD never runs, and so asks for nothing.
+pub fn spec_of(stack: &Object) -> StackSpec {
+    stack.spec().unwrap_or_default()
 }
 
 /// What a Stack gets its revisions from.
-pub fn source_of(stack: &Object) -> Value {
-    let spec = &stack["spec"];
-    if spec["projectRepo"].as_str().is_some_and(|url| !url.is_empty()) {
-        return json!([spec["projectRepo"], spec["branch"], spec["commit"]]);
+pub fn source_of(stack: &Object, spec: &StackSpec) -> Value {
+    if !spec.project_repo.is_empty() {
+        json!([spec.project_repo, spec.branch, spec.commit])
+    } else if let Some(named) = spec.flux_source.as_ref().map(|flux| &flux.source_ref) {
+        json!([stack.namespace(), named.api_version, named.kind, named.name])
+    } else {
+        json!(spec.program_ref.as_ref().map(|named| (stack.namespace(), &named.name)))
     }
-    let named = spec["fluxSource"].get("sourceRef").or(spec.get("programRef"));
-    named.map(|named| json!([stack.namespace(), named])).unwrap_or_default()
 }
 
 /// Whether `prerequisite` comes to each revision that `stack` does.
 pub fn follows_same(stack: &Object, prerequisite: &Object) -> bool {
-    let spec = &prerequisite["spec"];
-    let polls = spec["resyncFrequencySeconds"].as_i64().is_none_or(|seconds| seconds >= 0);
-    (polls || spec["branch"].is_null()) && source_of(stack) == source_of(prerequisite)
+    let spec = spec_of(prerequisite);
+    (spec.resync_frequency_seconds >= 0 || spec.branch.is_empty())
+        && source_of(stack, &spec_of(stack)) == source_of(prerequisite, &spec)
 }
 
 /// The index term of the Stacks that name `prerequisite`.
@@ -118,15 +190,9 @@ pub fn needed(prerequisite: &Key) -> String {
     format!("needs {prerequisite}")
 }
 
-/// The names of a Stack's prerequisites.
-pub fn names(stack: &Object) -> impl Iterator<Item = &str> {
-    let listed = stack["spec"]["prerequisites"].as_array().into_iter().flatten();
-    listed.filter_map(|prerequisite| prerequisite["name"].as_str())
-}
-
 /// The shortest way from `stack` back to itself through Stacks that have not succeeded, each of
 /// which therefore waits for the next.
-pub fn cycle(stack: &Object, find: impl Fn(&str) -> Option<Object>) -> Option<Vec<String>> {
+fn cycle(stack: &Object, find: impl Fn(&str) -> Option<Object>) -> Option<Vec<String>> {
     path(stack, stack.name(), |name| find(name).filter(|next| success(next).is_err()))
 }
 
@@ -139,13 +205,13 @@ pub fn path(
     let mut seen = BTreeSet::new();
     let mut paths = VecDeque::from([(vec![stack.name().to_owned()], stack.clone())]);
     while let Some((path, end)) = paths.pop_front() {
-        for name in names(&end) {
+        for Prerequisite { name, .. } in &spec_of(&end).prerequisites {
             let Some(next) = find(name) else { continue };
-            let path = [path.as_slice(), &[name.to_owned()]].concat();
+            let path = [path.as_slice(), std::slice::from_ref(name)].concat();
             if name == goal {
                 return Some(path);
             }
-            if seen.insert(name.to_owned()) {
+            if seen.insert(name.clone()) {
                 paths.push_back((path, next));
             }
         }

@@ -2,41 +2,26 @@
 
 use jiff::{SignedDuration, Timestamp};
 use operator_shell::flags::duration;
-use reconcile_core::object::Object;
+use reconcile_core::{driver::Stop, object::Object};
 use stack_agent::protocol::{self, Operation, Options, Outcome, RunRequest, Secret, Setup};
 
+use super::conditions::{Reason, abandon};
 use crate::{
     api::{DeadRun, Failure, FailureReason, ProjectInfo, UpdateSpec, UpdateStatus, UpdateType},
-    workspace::{Reason, readiness},
+    workspace::state::{self, readiness},
 };
 
 /// How far the clocks of the controller and of a pod's node may differ.
 const CLOCK_SLACK: SignedDuration = SignedDuration::from_secs(5);
 
-/// Why an Update has not started. Each variant's name is its condition reason.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Wait {
-    WorkspaceNotFound,
-    WorkspaceNotReady,
-    TransientFailure,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Stand {
-    Waiting(Wait, String),
-    Running,
-    /// It was started, and its agent cannot be asked about it. That does not mean that it has ended.
-    OutOfReach(Reason),
-    /// The agent finished the run. It failed if the status has a `failure`.
-    Finished,
-    /// It failed with no result from an agent.
-    Abandoned(FailureReason, String),
-}
-
 /// What keeps an Update that has not started from doing so.
-pub fn hindrance(update: &Object, spec: &UpdateSpec, workspace: Option<&Object>) -> Option<Stand> {
-    let invalid = |why: String| Some(Stand::Abandoned(FailureReason::UpdateFailed, why));
-    let canceled = |why: &str| Some(Stand::Abandoned(FailureReason::Canceled, why.to_owned()));
+pub fn blocker(
+    update: &Object,
+    spec: &UpdateSpec,
+    workspace: Option<&Object>,
+) -> Option<Stop<Reason>> {
+    let invalid = |why: String| Some(abandon(FailureReason::UpdateFailed, why));
+    let canceled = |why: &str| Some(abandon(FailureReason::Canceled, why));
     if update.is_terminating() {
         return canceled("it was deleted before it started");
     }
@@ -58,11 +43,11 @@ pub fn hindrance(update: &Object, spec: &UpdateSpec, workspace: Option<&Object>)
         return invalid(format!("{name} is for type refresh"));
     }
     match workspace.map(readiness) {
-        None => Some(Stand::Waiting(
-            Wait::WorkspaceNotFound,
+        None => Some(Stop::Waiting(
+            Reason::WorkspaceNotFound,
             format!("there is no Workspace {:?}", spec.workspace_name),
         )),
-        Some(Err(why)) => Some(Stand::Waiting(Wait::WorkspaceNotReady, why.1)),
+        Some(Err(why)) => Some(Stop::Waiting(Reason::WorkspaceNotReady, why.1)),
         Some(Ok(())) => None,
     }
 }
@@ -71,7 +56,7 @@ pub fn hindrance(update: &Object, spec: &UpdateSpec, workspace: Option<&Object>)
 /// must not wait for something that only the Stack can put right.
 pub fn is_hopeless(workspace: Option<&Object>, stack_has_moved_on: bool) -> bool {
     let lost = |workspace| {
-        readiness(workspace).is_err_and(|why| why.0.stalls() || why.0 == Reason::Deleting)
+        readiness(workspace).is_err_and(|why| why.0.stalls() || why.0 == state::Reason::Deleting)
     };
     stack_has_moved_on || workspace.is_none_or(lost)
 }
@@ -192,7 +177,7 @@ mod tests {
 
     fn judge(metadata: &Value, spec: Value, workspace: Option<&Object>) -> String {
         let spec = serde_json::from_value(spec).unwrap();
-        format!("{:?}", hindrance(&Object::new(json!({"metadata": metadata})), &spec, workspace))
+        format!("{:?}", blocker(&Object::new(json!({"metadata": metadata})), &spec, workspace))
     }
 
     #[test]

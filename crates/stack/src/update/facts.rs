@@ -5,23 +5,30 @@ use std::time::Duration;
 use jiff::Timestamp;
 use operator_shell::flags::duration;
 use reconcile_core::object::{Key, Object};
+use serde::Deserialize;
 
 use crate::{
-    api::{CurrentUpdate, kinds, names},
+    api::{CurrentUpdate, StackSummary, kinds, names},
     clock,
-    context::holds,
 };
 
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec<'a> {
+    workspace_name: &'a str,
+    ttl_after_completed: Option<&'a str>,
+}
+
 pub fn is_complete(update: &Object) -> bool {
-    holds(update, "Complete")
+    update.is_true("Complete")
 }
 
 pub fn is_started(update: &Object) -> bool {
-    holds(update, "Progressing")
+    update.is_true("Progressing")
 }
 
 pub fn workspace_key(update: &Object) -> Key {
-    update.sibling(update["spec"]["workspaceName"].as_str().unwrap_or_default())
+    update.sibling(update.spec::<Spec<'_>>().unwrap_or_default().workspace_name)
 }
 
 /// What its Stack recorded on it.
@@ -30,19 +37,19 @@ pub fn run_of(update: &Object) -> Option<CurrentUpdate> {
 }
 
 /// The name of the Update whose result `stack` has yet to record.
-pub fn awaited_by(stack: &Object) -> Option<&str> {
-    stack["status"]["currentUpdate"]["name"].as_str()
+pub fn awaited_by(stack: &Object) -> Option<String> {
+    Some(stack.status::<StackSummary>().ok()?.current_update?.name)
 }
 
 /// What is left of a complete Update's time to live, if it has one.
 pub fn time_left(update: &Object, now: Timestamp) -> Option<Duration> {
-    let ttl = duration(update["spec"]["ttlAfterCompleted"].as_str()?).ok()?;
+    let ttl = duration(update.spec::<Spec<'_>>().ok()?.ttl_after_completed?).ok()?;
     Some(clock::until(Some(since(update, "Complete")?), ttl, now))
 }
 
 /// When a condition last changed.
 pub fn since(update: &Object, kind: &str) -> Option<Timestamp> {
-    update.condition(kind)["lastTransitionTime"].as_str()?.parse().ok()
+    update.find_condition(kind)?.since
 }
 
 /// The index term of the Updates that a Stack owns.

@@ -5,16 +5,32 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::api::core::v1::EnvFromSource;
+use reconcile_core::driver::{Context, Stop};
 use serde::Deserialize;
-use serde_json::Value;
 use stack_agent::protocol::Setup;
 
 use crate::{
-    api::{KeySelector, WorkspaceSpec},
-    error::Halt,
+    api::{ConfigSource, WorkspaceSpec},
     host::container_env,
-    lookup::{Holder, Lookup},
+    lookup::{self, Holder},
+    stop::stall,
 };
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Container {
+    env: Vec<EnvVar>,
+    env_from: Vec<EnvFromSource>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct EnvVar {
+    name: String,
+    value: Option<String>,
+    value_from: Option<ConfigSource>,
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 struct Variable {
@@ -25,40 +41,39 @@ struct Variable {
 /// Fills in the setup's variables. If `in_pod`, those that depend on what only the pod knows are left
 /// for it to supply.
 pub async fn resolve(
-    lookup: &mut Lookup<'_>,
+    pass: &Context,
     spec: &WorkspaceSpec,
     in_pod: bool,
     setup: &mut Setup,
-) -> Result<(), Halt<String>> {
-    let container = container_env(spec);
-    let list = |name: &str| container[name].as_array().into_iter().flatten();
+) -> Result<(), Stop<()>> {
+    // The decoder's own message may quote a secret.
+    let container = Container::deserialize(container_env(spec)).map_err(|_| {
+        stall("env or envFrom has a field of the wrong type; a value must be a string")
+    })?;
+    let variable = |holder, text| Variable { text, secret: holder == Holder::Secret };
     let mut known = BTreeMap::new();
-    for source in list("envFrom") {
-        for (field, holder) in [("configMapRef", Holder::ConfigMap), ("secretRef", Holder::Secret)]
-        {
-            let Some(name) = source[field]["name"].as_str() else { continue };
-            let prefix = source["prefix"].as_str().unwrap_or_default();
-            for (key, text) in
-                lookup.entries(holder, name, source[field]["optional"] == true).await?
-            {
-                known.insert(
-                    format!("{prefix}{key}"),
-                    Variable { text, secret: holder == Holder::Secret },
-                );
+    for EnvFromSource { config_map_ref, prefix, secret_ref } in container.env_from {
+        let config_map = config_map_ref.map(|it| (Holder::ConfigMap, it.name, it.optional));
+        let secret = secret_ref.map(|it| (Holder::Secret, it.name, it.optional));
+        let prefix = prefix.unwrap_or_default();
+        for (holder, name, optional) in config_map.into_iter().chain(secret) {
+            for (key, text) in lookup::entries(pass, holder, &name, optional == Some(true)).await? {
+                known.insert(format!("{prefix}{key}"), variable(holder, text));
             }
         }
     }
-    for variable in list("env") {
-        let name = variable["name"].as_str().unwrap_or_default().to_owned();
-        if let Some((holder, selector)) = key_reference(&variable["valueFrom"]) {
-            let text = lookup.value(holder, &selector).await?;
-            known.extend(
-                text.map(|text| (name, Variable { text, secret: holder == Holder::Secret })),
-            );
+    for EnvVar { name, value, value_from } in container.env {
+        let from = value_from.clone().unwrap_or_default();
+        let secret = from.secret_key_ref.map(|at| (Holder::Secret, at));
+        if let Some((holder, at)) =
+            secret.or(from.config_map_key_ref.map(|at| (Holder::ConfigMap, at)))
+        {
+            let text = lookup::value(pass, holder, &at).await?;
+            known.extend(text.map(|text| (name, variable(holder, text))));
             continue;
         }
-        let (value, whole) = expand(variable["value"].as_str().unwrap_or_default(), &known);
-        if variable["valueFrom"].is_null() && (whole || !in_pod) {
+        let (value, whole) = expand(&value.unwrap_or_default(), &known);
+        if value_from.is_none() && (whole || !in_pod) {
             known.insert(name, value);
         } else {
             known.remove(&name);
@@ -72,11 +87,6 @@ pub async fn resolve(
         }
     }
     Ok(())
-}
-
-fn key_reference(source: &Value) -> Option<(Holder, KeySelector)> {
-    let of = |field, holder| Some((holder, KeySelector::deserialize(source.get(field)?).ok()?));
-    of("secretKeyRef", Holder::Secret).or_else(|| of("configMapKeyRef", Holder::ConfigMap))
 }
 
 /// Replaces `$(NAME)` and `$$` as the kubelet does, and says whether every name was known.

@@ -2,33 +2,32 @@
 
 use std::path::Path;
 
+use k8s_openapi::api::core::v1::VolumeMount;
 use reconcile_core::{fingerprint::Fingerprint, object::Key};
+use serde::Deserialize;
 use serde_json::{Value, json};
 use stack_agent::protocol;
 
 use crate::{
-    api::{Location, WorkspaceSpec},
-    context::Context,
+    api::{Location, Workspace, WorkspaceSpec},
     host::{Host, container_env},
+    shared::Shared,
 };
 
 const STACK: &str = "stack";
 
 /// What the agent of `workspace` found of one stack.
 pub fn record(
-    cx: &Context,
-    workspace: &Key,
-    spec: &WorkspaceSpec,
+    shared: &Shared,
+    workspace: &Workspace,
     (stack, found): (String, protocol::Location),
 ) -> Location {
-    let in_pod = matches!(cx.host, Host::Pods(_));
-    let disk = found.folder.map(|folder| disk(workspace, spec, folder.expose(), in_pod));
+    let in_pod = matches!(shared.host, Host::Pods(_));
+    let disk = found.folder.map(|it| disk(&workspace.key(), &workspace.spec, it.expose(), in_pod));
     // The first entry tells a new key from another stack.
-    let identity = Fingerprint::default().with_secret("key", &Value::Null, &cx.key).with_secret(
-        STACK,
-        &json!([found.identity, disk]),
-        &cx.key,
-    );
+    let identity = Fingerprint::default()
+        .with_secret("key", &Value::Null, &shared.key)
+        .with_secret(STACK, &json!([found.identity, disk]), &shared.key);
     Location {
         stack,
         backend: found.backend,
@@ -54,19 +53,19 @@ fn disk(workspace: &Key, spec: &WorkspaceSpec, folder: &str, in_pod: bool) -> Va
     if !in_pod {
         return if folder.starts_with(['/', '~']) { Value::Null } else { own };
     }
-    let container = container_env(spec);
-    let mounts = container["volumeMounts"].as_array().into_iter().flatten();
-    let mounts = mounts.filter_map(|mount| Some((mount["mountPath"].as_str()?, mount)));
-    let covering = mounts.filter(|(path, _)| Path::new(folder).starts_with(path));
-    let Some((_, mount)) = covering.max_by_key(|(path, _)| path.len()) else { return own };
+    let mounts = Vec::<VolumeMount>::deserialize(&container_env(spec)["volumeMounts"]);
+    let covering =
+        mounts.iter().flatten().filter(|it| Path::new(folder).starts_with(&it.mount_path));
+    let Some(mount) = covering.max_by_key(|mount| mount.mount_path.len()) else { return own };
+    // A volume's source goes into the digest as the user wrote it.
     let volumes = spec.pod_template.iter().filter_map(|pod| pod["spec"]["volumes"].as_array());
-    let Some(volume) = volumes.flatten().find(|volume| volume["name"] == mount["name"]) else {
+    let Some(volume) = volumes.flatten().find(|volume| volume["name"] == mount.name) else {
         return own;
     };
     let claim = volume["persistentVolumeClaim"]["claimName"].as_str();
     let claim = claim.map(|name| json!([workspace.namespace(), name]));
     let shared = claim.or_else(|| volume.get("nfs").or(volume.get("hostPath")).cloned());
-    shared.map_or(own, |shared| json!([shared, mount["subPath"]]))
+    shared.map_or(own, |shared| json!([shared, mount.sub_path]))
 }
 
 #[cfg(test)]

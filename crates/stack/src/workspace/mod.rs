@@ -4,37 +4,27 @@ mod env;
 pub mod location;
 mod prepare;
 pub mod setup;
-mod state;
+pub mod state;
 
 use std::{sync::Arc, time::Duration};
 
-use kube::Client;
-use operator_shell::Next;
 use prepare::{Attempts, Progress};
 use reconcile_core::{
-    apply::Receipts,
-    events::Events,
+    driver::{Error, Next, Pass, Reconciler, Stop, Target},
     fingerprint::Fingerprint,
-    object::{Key, Object},
-    pace::LoopGuard,
-    status::Conditions,
+    object::Object,
 };
 use serde_json::json;
 use stack_agent::protocol::RunRequest;
-pub use state::{Reason, Unready, readiness};
+use state::{Reason, Unready, readiness};
 
 use crate::{
-    Error,
-    api::{WorkspaceSpec, WorkspaceStatus},
-    children::Children,
-    context::{Context, Memos, part, whole},
-    error::{Explain, Halt},
-    events,
-    host::{Agent, Needs, Presence, fetches_in_pod, refusal},
-    lookup::Lookup,
-    readers::Readers,
-    update,
-    waiters::Waiters,
+    api::{Workspace, WorkspaceStatus, check_depth},
+    events::Event,
+    host::{Agent, Needs, Presence, fetches_in_pod, refusal, wake_after_run},
+    shared::Shared,
+    stop::keep_status_if_failed,
+    update::facts,
 };
 
 /// An agent listens a moment after its container starts, so the first few retries are quick.
@@ -43,200 +33,145 @@ const QUICK_RETRY: Duration = Duration::from_millis(300);
 const CALL_RETRY: Duration = Duration::from_secs(5);
 const STALL_RETRY: Duration = Duration::from_secs(30);
 
-pub struct Controller {
-    cx: Arc<Context>,
-    events: Events,
-    readers: Readers,
-    waiters: Waiters,
-    memos: Memos<Memo>,
-}
+pub struct Workspaces(pub Arc<Shared>);
 
 #[derive(Default)]
-struct Memo {
+pub struct State {
     attempts: Attempts,
+    /// How many calls to the agent have failed in a row.
     refusals: u32,
-    guard: LoopGuard,
 }
 
-struct Pass<'a> {
-    controller: &'a Controller,
-    workspace: &'a Object,
-    spec: WorkspaceSpec,
-    status: WorkspaceStatus,
-    lookup: Lookup<'a>,
-    memo: &'a mut Memo,
-}
+impl Reconciler for Workspaces {
+    type Kind = Workspace;
+    type Status = WorkspaceStatus;
+    type Reason = Reason;
+    type State = State;
 
-impl Controller {
-    pub fn new(cx: Arc<Context>, client: Client, readers: Readers) -> Self {
-        let (events, waiters) = (
-            Events::new(client, "workspace-controller"),
-            Waiters::new(cx.workspaces.queue.clone()),
-        );
-        Self { cx, events, readers, waiters, memos: Memos::default() }
-    }
-
-    pub async fn reconcile(self: Arc<Self>, key: Key) -> Result<Next, Error> {
-        self.readers.restart(&key);
-        self.waiters.cancel(&key);
-        let workspace = self.cx.workspaces.cache.get(&key);
-        let mut memo = self.memos.take(&key, workspace.as_ref().map(Object::uid));
-        let Some(workspace) = workspace else {
-            if self.cx.host.holds(&key) && self.cx.workspaces.live(&key).await?.is_none() {
-                self.cx.host.release(&key).await?;
-            }
-            return Ok(Next::Done);
-        };
-        if !self.cx.is_ours(&workspace).await? {
+    async fn apply(
+        &self,
+        workspace: Workspace,
+        pass: &mut Pass<Self>,
+    ) -> Result<Next, Stop<Reason>> {
+        let (host, key, was_ready) = (&self.0.host, workspace.key(), readiness(&workspace).is_ok());
+        let pending: Vec<Object> = self.0.updates.cache.indexed(&facts::pending_in(&key)).collect();
+        if was_ready && pending.is_empty() && host.may_rest(&key, &pass.status) {
+            pass.keep_status();
             return Ok(Next::Done);
         }
-        let pass = Pass {
-            controller: &self,
-            spec: part(&workspace, "spec")?,
-            status: part(&workspace, "status")?,
-            lookup: Lookup::new(&self.cx.feeds, key, Some(&self.readers)),
-            workspace: &workspace,
-            memo: &mut memo,
-        };
-        let next = pass.run().await;
-        self.memos.put(&workspace, memo);
-        next
-    }
-}
-
-impl Pass<'_> {
-    async fn run(mut self) -> Result<Next, Error> {
-        let (cx, key) = (&self.controller.cx, self.workspace.key());
-        let before = readiness(self.workspace);
-        let pending: Vec<Object> = cx.updates.cache.indexed(&update::pending_in(&key)).collect();
-        if before.is_ok() && pending.is_empty() && cx.host.may_rest(&key, &self.status) {
-            return Ok(Next::Done);
-        }
-        let state = self.converge(before.is_ok(), &pending).await.unblocked()?;
-        self.report(&before, &state).await
-    }
-
-    async fn converge(&mut self, was_ready: bool, pending: &[Object]) -> Result<(), Halt<Unready>> {
-        let (cx, key) = (&self.controller.cx, self.workspace.key());
-        if self.workspace.is_terminating() {
-            return Err(Reason::Deleting.because("it is being deleted"));
-        }
-        whole(self.workspace).map_err(|fault| Reason::SpecInvalid.because(fault))?;
-        self.ensure_host(pending.iter().any(update::is_started)).await?;
-        let endpoint = match cx.host.locate(&key).await? {
-            Presence::Listening(endpoint) => endpoint,
-            Presence::Down { why, .. } => return Err(Halt::Blocked(why)),
-            Presence::Absent => return Err(Reason::WaitingForReplicas.because("the pod has ended")),
-        };
-        self.status.address = Some(endpoint.name.clone());
-        // Even asking the agent would cost a write, for the token.
-        let prepared = self.status.agent.as_ref().filter(|_| was_ready);
-        if pending.is_empty() && prepared.is_some_and(|agent| agent.pod == endpoint.pod) {
-            return Ok(());
-        }
-        let agent = cx.host.connect(&key, &endpoint).await?;
-        if prepared == Some(&agent.identity) { Ok(()) } else { self.prepare(agent).await }
-    }
-
-    async fn ensure_host(&mut self, busy: bool) -> Result<(), Halt<Unready>> {
-        let cx = &self.controller.cx;
-        let fetched = self.spec.project_info.is_none()
-            && self.spec.git.is_none()
-            && fetches_in_pod(&self.spec);
-        let program = match self.spec.flux.as_ref().filter(|_| fetched) {
-            Some(flux) => setup::program_text(cx, &self.lookup, flux)?,
+        check_depth(&workspace).map_err(|fault| Reason::SpecInvalid.because(fault))?;
+        let spec = &workspace.spec;
+        let fetched = spec.project_info.is_none() && spec.git.is_none() && fetches_in_pod(spec);
+        let program = match spec.flux.as_ref().filter(|_| fetched) {
+            Some(flux) => setup::program_text(&self.0, pass, flux)?,
             None => None,
         };
-        let mut receipts = Receipts::parse(self.status.receipts.as_deref().unwrap_or_default());
-        let children = Children {
-            owner: self.workspace,
-            applier: &cx.applier,
-            laws: &cx.workspaces.laws,
-            guard: &self.memo.guard,
-            receipts: &mut receipts,
+        let busy = pending.iter().any(facts::is_started);
+        host.ensure(pass, spec, Needs { busy, program }).await?;
+        let endpoint = match host.locate(&key).await? {
+            Presence::Listening(endpoint) => endpoint,
+            Presence::Down { why, .. } => return Err(why.into()),
+            Presence::Absent => return Err(Reason::WaitingForReplicas.because("the pod has ended")),
         };
-        let needs = Needs { busy, program, events: &self.controller.events };
-        let ensured = cx.host.ensure(children, &self.spec, needs).await;
-        self.status.receipts = receipts.iter().next().map(|_| receipts.to_string());
-        ensured
-    }
-
-    async fn prepare(&mut self, agent: Agent) -> Result<(), Halt<Unready>> {
-        let Controller { cx, events, waiters, .. } = self.controller;
-        let mut setup = setup::setup(cx, &mut self.lookup, &self.spec).await?;
-        setup.source = setup::source(cx, &mut self.lookup, &self.spec).await?;
-        let intent =
-            Fingerprint::default().with_secret("setup", &json!([setup, agent.identity]), &cx.key);
-        let request = RunRequest { setup, ..RunRequest::default() };
-        let progress = self.memo.attempts.advance(&agent, request, intent).await;
-        let key = self.workspace.key();
-        let failed = |Unready(reason, why): Unready| match reason {
-            Reason::InstallationFailed => reason.because(cx.host.with_log(&key, &why)),
-            _ => reason.because(why),
-        };
-        match progress.map_err(|error| refusal(&error))? {
-            Progress::Waiting(run) => {
-                waiters.wait(&key, agent.client, run);
-                let standing = self.memo.attempts.failure().cloned();
-                Err(standing
-                    .map_or_else(|| Reason::Initializing.because(state::SETTING_UP), failed))
-            }
-            Progress::Failed(why) => Err(failed(why)),
-            Progress::Done(outcome) => {
-                cx.host.mark_initialized(self.workspace).await?;
-                for warning in &outcome.warnings {
-                    events::Reason::PulumiWarning.publish(events, self.workspace, warning).await;
-                }
-                self.status.pulumi_version = outcome.pulumi_version;
-                self.status.project_info = outcome.project.map(Into::into);
-                let locate = |found| location::record(cx, &key, &self.spec, found);
-                self.status.locations = outcome.locations.into_iter().map(locate).collect();
-                self.status.agent = Some(agent.identity);
-                Ok(())
+        pass.status.address = Some(endpoint.name.clone());
+        // Even asking the agent would cost a write, for the token.
+        let prepared = pass.status.agent.as_ref().filter(|_| was_ready);
+        if !pending.is_empty() || prepared.is_none_or(|agent| agent.pod != endpoint.pod) {
+            let agent = host.connect(&key, &endpoint).await?;
+            if prepared != Some(&agent.identity) {
+                self.prepare(&workspace, pass, agent).await?;
             }
         }
+        Ok(Next::Done)
     }
 
-    async fn report(
-        mut self,
-        before: &Result<(), Unready>,
-        state: &Result<(), Unready>,
-    ) -> Result<Next, Error> {
-        let Controller { cx, events, .. } = self.controller;
-        let mut conditions = Conditions::of(self.workspace);
-        state::write(state, &mut conditions);
-        self.status.observed_generation = self.workspace.generation().unwrap_or_default();
-        cx.workspaces.report(self.workspace, &self.status, Some(conditions)).await?;
+    async fn clean_up(&self, pass: &mut Pass<Self>) -> Result<(), Stop<Reason>> {
+        Ok(readiness(pass.object())?)
+    }
 
-        let reason = state.as_ref().err().map(|why| why.0);
-        let refusals = if reason.is_some_and(Reason::is_refusal) {
-            self.memo.refusals.saturating_add(1)
-        } else {
-            0
-        };
-        self.memo.refusals = refusals;
-        let event = match state {
-            Err(why) if refusals == QUICK_RETRIES => {
-                Some((events::Reason::ConnectionFailure, why.1.as_str()))
-            }
-            _ if before == state => None,
-            Ok(()) => Some((events::Reason::Initialized, "the workspace is set up")),
-            Err(Unready(Reason::InstallationFailed, why)) => {
-                Some((events::Reason::InstallationFailure, why.as_str()))
-            }
-            Err(Unready(reason, why)) => reason
-                .stalls()
-                .then_some((events::Reason::StackInitializationFailure, why.as_str())),
-        };
-        if let Some((reason, note)) = event {
-            reason.publish(events, self.workspace, note).await;
+    async fn report(&self, pass: &mut Pass<Self>, stop: Option<&Stop<Reason>>) {
+        if keep_status_if_failed(pass, stop) {
+            return;
         }
-        Ok(Next::from(match refusals {
-            0 => reason.and_then(|reason| {
-                self.memo.attempts.pause().or(reason.stalls().then_some(STALL_RETRY))
-            }),
+        let unready = stop.and_then(|stop| Some(Unready(*stop.own_reason()?, stop.to_string())));
+        state::write(unready.as_ref(), &mut pass.conditions);
+        pass.status.observed_generation = pass.object().generation().unwrap_or_default();
+        let is_new = readiness(pass.object()).err() != unready;
+        let refused = unready.as_ref().is_some_and(|why| why.0.is_refusal());
+        pass.state.refusals = if refused { pass.state.refusals.saturating_add(1) } else { 0 };
+        let Some(Unready(reason, why)) = unready else {
+            if is_new {
+                Event::Initialized.announce(pass, "the workspace is set up");
+            }
+            return;
+        };
+        if pass.state.refusals == QUICK_RETRIES {
+            Event::ConnectionFailure.publish(pass, &why).await;
+        } else if is_new && reason == Reason::InstallationFailed {
+            Event::InstallationFailure.announce(pass, why);
+        } else if is_new && reason.stalls() {
+            Event::StackInitializationFailure.announce(pass, why);
+        }
+        let retry = match pass.state.refusals {
+            0 => pass.state.attempts.pause().or(reason.stalls().then_some(STALL_RETRY)),
             1..QUICK_RETRIES => Some(QUICK_RETRY),
             _ => Some(CALL_RETRY),
-        }))
+        };
+        if let Some(delay) = retry {
+            pass.requeue_after(delay);
+        }
+    }
+
+    async fn forget(&self, Target { key, .. }: &Target) -> Result<(), Error> {
+        if let Some(local) = self.0.host.local().filter(|local| local.has_folder(key))
+            && self.0.workspaces.live(key).await?.is_none()
+        {
+            local.remove(key).await.map_err(Error::other)?;
+        }
+        Ok(())
+    }
+
+    async fn is_ours(&self, workspace: &Object, in_shard: bool) -> Result<bool, Error> {
+        self.0.is_ours(workspace, in_shard).await
+    }
+}
+
+impl Workspaces {
+    async fn prepare(
+        &self,
+        workspace: &Workspace,
+        pass: &mut Pass<Self>,
+        agent: Agent,
+    ) -> Result<(), Stop<Reason>> {
+        let (shared, key) = (&*self.0, workspace.key());
+        let mut setup = setup::setup(shared, pass, &workspace.spec).await?;
+        setup.source = setup::source(shared, pass, &workspace.spec).await?;
+        let intent = json!([setup, agent.identity]);
+        let intent = Fingerprint::default().with_secret("setup", &intent, &shared.key);
+        let request = RunRequest { setup, ..RunRequest::default() };
+        let progress = pass.state.attempts.advance(&agent, request, intent).await;
+        let failed = |Unready(reason, why): Unready| match reason {
+            Reason::InstallationFailed => reason.because(shared.host.with_log(&key, &why)),
+            _ => reason.because(why),
+        };
+        let outcome = match progress.map_err(|error| refusal(&error))? {
+            Progress::Waiting(run) => {
+                wake_after_run(pass, agent.client, run);
+                let setting_up = || Reason::Initializing.because(state::SETTING_UP);
+                return Err(pass.state.attempts.failure().cloned().map_or_else(setting_up, failed));
+            }
+            Progress::Failed(why) => return Err(failed(why)),
+            Progress::Done(outcome) => outcome,
+        };
+        shared.host.mark_initialized(&key).await?;
+        for warning in &outcome.warnings {
+            Event::PulumiWarning.publish(pass, warning).await;
+        }
+        pass.status.pulumi_version = outcome.pulumi_version;
+        pass.status.project_info = outcome.project.map(Into::into);
+        let locate = |found| location::record(shared, workspace, found);
+        pass.status.locations = outcome.locations.into_iter().map(locate).collect();
+        pass.status.agent = Some(agent.identity);
+        Ok(())
     }
 }

@@ -9,7 +9,7 @@ use stack_agent::{
 };
 use tokio::time::Instant;
 
-use super::Unready;
+use super::state::Unready;
 use crate::host::Agent;
 
 const RETRIES: Backoff = Backoff::new(Duration::from_secs(5), Duration::from_mins(5));
