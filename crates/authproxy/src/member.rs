@@ -7,7 +7,7 @@ use std::{
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use reconcile_core::{object::Object, status::Truth};
+use reconcile_core::object::Object;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -232,7 +232,7 @@ impl Owner {
 
 impl Pod {
     fn read(object: &Object, pod: &view::Pod<'_>) -> Self {
-        let unmet = |kind| object.find_condition(kind).filter(|it| it.status == Truth::False);
+        let unmet = |kind| object.find_condition(kind).filter(|it| it.status.as_str() == "False");
         let unscheduled = unmet("PodScheduled").is_some();
         // The kubelet's first report sets the start time and an unready condition, which later only readiness changes.
         let started = pod.status.start_time.parse::<Timestamp>().ok();
