@@ -202,6 +202,14 @@ mod tests {
     }
 
     #[test]
+    fn ready_outlasts_a_pause_and_a_failed_read_but_no_open_question() {
+        let kept = |reason| [true, false].map(|serves| keeps_ready(reason, serves));
+        assert_eq!(kept(Reason::ReconcilePaused), [true, true]);
+        assert_eq!(kept(Reason::ReadFailed), [true, false]);
+        assert_eq!(kept(Reason::CreatePending), [false, false]);
+    }
+
+    #[test]
     fn the_largest_outputs_give_way() {
         let outputs = json!({"blob": "x".repeat(OUTPUT_BYTES), "key": secret("k".into())});
         let status = shown(

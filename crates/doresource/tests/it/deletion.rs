@@ -47,6 +47,11 @@ async fn a_failed_delete_keeps_the_finalizer_whatever_it_says_and_backs_off() {
     world.cloud.steer("all.fail-delete", "role not found");
     world.delete(API, RESOURCE, "a").await;
     assert!(world.reason("a", "Synced", "DeleteFailed").await.contains("role not found"));
+    // The Warning follows the status.
+    reconcile_testkit::eventually("the Warning", || async {
+        world.events("DeleteFailed").await.pop().ok_or("there is none".to_owned())
+    })
+    .await;
     let mark = world.cluster.audit().mark();
     world.cloud.wait_for("delete", 4).await;
     world

@@ -18,6 +18,7 @@ mod laws;
 mod lifecycle;
 mod ownership;
 mod replacement;
+mod runners;
 mod secrets;
 mod takeover;
 mod terraform;
