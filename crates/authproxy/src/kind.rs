@@ -51,27 +51,22 @@ impl Kind {
             .then(|| Self::Custom(Box::new(CustomKind { kind: kind.into(), group: group.into() })))
     }
 
-    /// The kind without its group.
-    pub fn name(&self) -> &str {
+    /// Its API group, and its name.
+    pub fn parts(&self) -> (&str, &str) {
         match self {
-            Self::Pod => "Pod",
-            Self::Deployment => "Deployment",
-            Self::StatefulSet => "StatefulSet",
-            Self::DaemonSet => "DaemonSet",
-            Self::ReplicaSet => "ReplicaSet",
-            Self::Job => "Job",
-            Self::CronJob => "CronJob",
-            Self::Custom(custom) => &custom.kind,
+            Self::Pod => ("", "Pod"),
+            Self::Deployment => ("apps", "Deployment"),
+            Self::StatefulSet => ("apps", "StatefulSet"),
+            Self::DaemonSet => ("apps", "DaemonSet"),
+            Self::ReplicaSet => ("apps", "ReplicaSet"),
+            Self::Job => ("batch", "Job"),
+            Self::CronJob => ("batch", "CronJob"),
+            Self::Custom(custom) => (&custom.group, &custom.kind),
         }
     }
 
-    pub fn group(&self) -> &str {
-        match self {
-            Self::Pod => "",
-            Self::Deployment | Self::StatefulSet | Self::DaemonSet | Self::ReplicaSet => "apps",
-            Self::Job | Self::CronJob => "batch",
-            Self::Custom(custom) => &custom.group,
-        }
+    pub fn name(&self) -> &str {
+        self.parts().1
     }
 
     pub fn is_custom(&self) -> bool {

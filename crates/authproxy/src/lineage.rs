@@ -6,7 +6,7 @@ use crate::{
     kind::Kind,
     member::{Member, Owner},
     proxy::Proxy,
-    select::{Candidate, Selection},
+    select::Selection,
 };
 
 /// The most owners that are looked up for one pod. Knative, the deepest chain in common use, has five.
@@ -78,28 +78,19 @@ impl Lineage {
     /// A selector of a built-in kind does not see through custom kinds, so that what it matches never depends on
     /// whether some other AuthProxyWorkload has them followed.
     pub fn is_selected_by(&self, selection: &Selection) -> bool {
-        let visible = self
-            .members
-            .iter()
-            .filter(|(_, through_custom)| !through_custom || selection.kind.is_custom());
-        visible.map(|(member, _)| member.candidate()).any(|candidate| selection.matches(candidate))
+        let sees = |through_custom: bool| !through_custom || selection.kind.is_custom();
+        self.members.iter().any(|(member, custom)| sees(*custom) && member.matches(selection))
     }
 
     /// Like [`is_selected_by`](Self::is_selected_by), for a pod that the object has yet to create.
     pub fn future_pods_are_selected_by(&self, selection: &Selection) -> bool {
-        let below = self
-            .members
-            .first()
-            .and_then(|(workload, _)| Some((&workload.kind, workload.template.as_ref()?)));
-        self.is_selected_by(selection)
-            || below.is_some_and(|(kind, template)| {
-                let matches =
-                    |kind: &Kind, labels| selection.matches(Candidate { kind, name: "", labels });
-                matches(&Kind::Pod, &template.labels)
-                    || kind
-                        .intermediate()
-                        .is_some_and(|kind| matches(&kind, &template.intermediate_labels))
-            })
+        let makes_one = |(workload, _): &(Arc<Member>, bool)| {
+            let Some(template) = &workload.template else { return false };
+            let between = |kind| selection.matches(&kind, "", &template.intermediate_labels);
+            selection.matches(&Kind::Pod, "", &template.labels)
+                || workload.kind.intermediate().is_some_and(between)
+        };
+        self.is_selected_by(selection) || self.members.first().is_some_and(makes_one)
     }
 }
 
@@ -125,16 +116,10 @@ mod tests {
 
     fn selected(known: &[Arc<Member>], proxies: &[Arc<Proxy>]) -> Vec<bool> {
         let find = |owner: &Owner| {
-            known
-                .iter()
-                .find(|member| member.kind == owner.kind && member.name == owner.name)
-                .cloned()
+            known.iter().find(|it| (&it.kind, &it.name) == (&owner.kind, &owner.name)).cloned()
         };
         let lineage = Lineage::of(Arc::clone(&known[0]), proxies).complete(find);
-        proxies
-            .iter()
-            .map(|proxy| lineage.is_selected_by(proxy.selection.as_ref().unwrap()))
-            .collect()
+        proxies.iter().map(|it| lineage.is_selected_by(it.selection.as_ref().unwrap())).collect()
     }
 
     #[test]

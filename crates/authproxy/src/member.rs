@@ -15,7 +15,7 @@ use crate::{
     inject::{digest, names},
     kind::Kind,
     proxy::Proxy,
-    select::{Candidate, Labels},
+    select::{Labels, Selection},
     stamp::{self, Stamps},
     takeover::Signature,
     view,
@@ -52,7 +52,7 @@ pub(crate) struct Owner {
     pub controller: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub(crate) struct Pod {
     /// In seconds since 1970.
     pub created: i64,
@@ -103,7 +103,7 @@ pub(crate) enum Failure {
 }
 
 /// What a workload makes its pods from.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub(crate) struct Template {
     pub labels: Labels,
     /// The labels of the ReplicaSets or Jobs between the workload and its pods.
@@ -125,10 +125,9 @@ pub(crate) struct Template {
 }
 
 /// What follows when a template is changed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub(crate) enum OnChange {
     /// The workload replaces its pods.
-    #[default]
     Rolls,
     /// Pods stay until something deletes them.
     Waits,
@@ -137,9 +136,8 @@ pub(crate) enum OnChange {
 }
 
 /// How a rollout replaces pods.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub(crate) enum Order {
-    #[default]
     Gradually,
     /// Every old pod ends first.
     AtOnce,
@@ -190,8 +188,8 @@ impl Member {
         }
     }
 
-    pub fn candidate(&self) -> Candidate<'_> {
-        Candidate { kind: &self.kind, name: &self.name, labels: &self.labels }
+    pub fn matches(&self, selection: &Selection) -> bool {
+        selection.matches(&self.kind, &self.name, &self.labels)
     }
 
     pub fn controller(&self) -> Option<&Owner> {
@@ -220,13 +218,16 @@ pub(crate) fn identity(object: &Value) -> Value {
 }
 
 impl Owner {
-    fn read(
-        OwnerReference { api_version, kind, name, uid, controller, .. }: OwnerReference,
-    ) -> Option<Self> {
+    fn read(reference: OwnerReference) -> Option<Self> {
         // Nothing checks the name in a reference, and it is about to go into a URL.
-        let name = Some(name).filter(|name| crate::syntax::is_dns_subdomain(name))?;
-        let kind = Kind::of_owner(&api_version, &kind)?;
-        Some(Self { kind, name, uid, controller: controller == Some(true) })
+        let name = Some(reference.name).filter(|name| crate::syntax::is_dns_subdomain(name))?;
+        let kind = Kind::of_owner(&reference.api_version, &reference.kind)?;
+        Some(Self {
+            kind,
+            name,
+            uid: reference.uid,
+            controller: reference.controller == Some(true),
+        })
     }
 }
 

@@ -80,12 +80,8 @@ impl Proxy {
 
     /// Whether `other` is another live AuthProxyWorkload that could select a pod that this one does.
     pub fn may_share_pods_with(&self, other: &Self) -> bool {
-        self.name != other.name
-            && self
-                .selection
-                .as_ref()
-                .zip(other.live_selection())
-                .is_some_and(|(a, b)| a.may_overlap(b))
+        let selections = self.selection.as_ref().zip(other.live_selection());
+        self.name != other.name && selections.is_some_and(|(a, b)| a.may_overlap(b))
     }
 
     /// Whether its spec holds a whole container, in place of the generated one.

@@ -14,26 +14,13 @@ pub(crate) struct Labels(Arc<str>);
 impl Labels {
     /// The API server allows neither `=` nor `,` in a label.
     pub fn new<'a>(labels: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
-        Self(
-            labels
-                .into_iter()
-                .flat_map(|(key, value)| [key, "=", value, ","])
-                .collect::<String>()
-                .into(),
-        )
+        let text = labels.into_iter().flat_map(|(key, value)| [key, "=", value, ","]);
+        Self(text.collect::<String>().into())
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
         self.0.split(',').find_map(|label| label.strip_prefix(key)?.strip_prefix('='))
     }
-}
-
-/// A pod or one of its owners, as a selector sees it.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Candidate<'a> {
-    pub kind: &'a Kind,
-    pub name: &'a str,
-    pub labels: &'a Labels,
 }
 
 /// A workload selector, parsed.
@@ -56,13 +43,10 @@ impl Selection {
         Some(Self { kind: Kind::parse(&selector.kind)?, name, requirements })
     }
 
-    pub fn matches(&self, candidate: Candidate<'_>) -> bool {
-        self.kind == *candidate.kind
-            && self.name.as_ref().is_none_or(|name| name == candidate.name)
-            && self
-                .requirements
-                .iter()
-                .all(|requirement| allows(requirement, candidate.labels.get(key(requirement))))
+    pub fn matches(&self, kind: &Kind, name: &str, labels: &Labels) -> bool {
+        self.kind == *kind
+            && self.name.as_ref().is_none_or(|wanted| wanted == name)
+            && self.requirements.iter().all(|it| allows(it, labels.get(key(it))))
     }
 
     /// Whether some pod could be selected by both, judging by the selectors alone.
@@ -141,16 +125,16 @@ mod tests {
     #[test]
     fn matches_on_kind_and_on_name_or_labels() {
         let labels = Labels::new([("application", "x"), ("app", "web"), ("empty", "")]);
-        let pod = Candidate { kind: &Kind::Pod, name: "a", labels: &labels };
+        let selects = |selection: Selection| selection.matches(&Kind::Pod, "a", &labels);
         assert_eq!(labels.get("empty"), Some(""));
-        assert!(named("Pod", "a").matches(pod));
-        assert!(!named("Pod", "b").matches(pod));
-        assert!(!named("Job", "a").matches(pod));
-        assert!(parse(json!({"kind": "Pod", "selector": {}})).unwrap().matches(pod));
-        assert!(expression("In", &["db", "web"]).matches(pod));
-        assert!(!expression("NotIn", &["web"]).matches(pod));
-        assert!(expression("Exists", &[]).matches(pod));
-        assert!(!expression("DoesNotExist", &[]).matches(pod));
+        assert!(selects(named("Pod", "a")));
+        assert!(!selects(named("Pod", "b")));
+        assert!(!selects(named("Job", "a")));
+        assert!(selects(parse(json!({"kind": "Pod", "selector": {}})).unwrap()));
+        assert!(selects(expression("In", &["db", "web"])));
+        assert!(!selects(expression("NotIn", &["web"])));
+        assert!(selects(expression("Exists", &[])));
+        assert!(!selects(expression("DoesNotExist", &[])));
     }
 
     #[test]
@@ -174,11 +158,7 @@ mod tests {
             (expression("Exists", &[]), expression("NotIn", &["a"]), true),
             (expression("Exists", &[]), expression("DoesNotExist", &[]), false),
         ] {
-            assert_eq!(
-                (a.may_overlap(&b), b.may_overlap(&a)),
-                (overlap, overlap),
-                "{a:?} and {b:?}"
-            );
+            assert_eq!([a.may_overlap(&b), b.may_overlap(&a)], [overlap; 2], "{a:?} and {b:?}");
         }
     }
 }

@@ -3,9 +3,9 @@
 mod pods;
 mod specs;
 
-use std::sync::Arc;
+use std::{future::ready, sync::Arc};
 
-use operator_shell::webhook::{Phase, Webhook};
+use operator_shell::webhook::{Phase, Verdict, Webhook};
 use serde_json::{Value, json};
 
 use self::pods::Injector;
@@ -32,6 +32,8 @@ pub(crate) fn webhooks(
         specs["matchConditions"] = json!([{"name": "spec-changes", "expression": SPEC_CHANGES}]);
         specs
     };
+    let unreadable =
+        |error| Verdict::fail(format!("the object is not an AuthProxyWorkload: {error}"));
     vec![
         Webhook::new(
             Phase::Mutating,
@@ -48,31 +50,25 @@ pub(crate) fn webhooks(
             format!("{PREFIX}-mutating-webhook-configuration"),
             "/mutate-cloudsql-cloud-google-com-v1-authproxyworkload",
             specs("mauthproxyworkload.kb.io"),
-            |request| async move { specs::default(&request) },
+            move |request| ready(specs::default(&request).unwrap_or_else(unreadable)),
         ),
         Webhook::new(
             Phase::Validating,
             format!("{PREFIX}-validating-webhook-configuration"),
             "/validate-cloudsql-cloud-google-com-v1-authproxyworkload",
             specs("vauthproxyworkload.kb.io"),
-            move |request| std::future::ready(specs::validate(&caches, &request)),
+            move |request| ready(specs::validate(&caches, &request).unwrap_or_else(unreadable)),
         ),
     ]
 }
 
-fn settings(
-    name: &str,
-    failure_policy: &str,
-    group: &str,
-    resource: &str,
-    operations: &[&str],
-) -> Value {
+fn settings(name: &str, on_failure: &str, group: &str, resource: &str, verbs: &[&str]) -> Value {
     json!({
         "name": name,
         "admissionReviewVersions": ["v1"],
         "sideEffects": "None",
-        "failurePolicy": failure_policy,
+        "failurePolicy": on_failure,
         "timeoutSeconds": 10,
-        "rules": [{"apiGroups": [group], "apiVersions": ["v1"], "resources": [resource], "operations": operations}],
+        "rules": [{"apiGroups": [group], "apiVersions": ["v1"], "resources": [resource], "operations": verbs}],
     })
 }

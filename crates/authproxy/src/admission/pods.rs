@@ -167,11 +167,8 @@ mod tests {
 
     #[test]
     fn a_stamp_from_the_future_shows_that_the_cache_is_behind() {
-        let cached = [Arc::new(Proxy {
-            generation: 2,
-            recorded_image: Some("old".into()),
-            ..Proxy::example("db", &json!({}))
-        })];
+        let db = Proxy::example("db", &json!({}));
+        let cached = [Arc::new(Proxy { generation: 2, recorded_image: Some("old".into()), ..db })];
         for (name, value, behind) in [
             ("db", "1,older", false),
             ("db", "2,old", false),
@@ -181,11 +178,8 @@ mod tests {
             ("unseen", "1,", true),
             ("gone", "2-deleted-2026-01-01T00:00:00Z,", false),
         ] {
-            assert_eq!(
-                is_behind(&cached, &Stamps::among([(&*crate::stamp::key(name), value)])),
-                behind,
-                "{name}: {value}"
-            );
+            let stamps = Stamps::among([(&*stamp::key(name), value)]);
+            assert_eq!(is_behind(&cached, &stamps), behind, "{name}: {value}");
         }
     }
 }

@@ -51,12 +51,9 @@ impl Submitted {
 }
 
 /// The schema supplies the defaults for absent fields, which leaves only an empty `rolloutStrategy`.
-pub(super) fn default(request: &Request) -> Verdict {
+pub(super) fn default(request: &Request) -> serde_json::Result<Verdict> {
     const STRATEGY: &str = "/authProxyContainer/rolloutStrategy";
-    let mut submitted = match request.object::<Submitted>() {
-        Ok(submitted) => submitted,
-        Err(error) => return unreadable(&error),
-    };
+    let mut submitted: Submitted = request.object()?;
     let mut patch = Vec::new();
     if let Some(strategy) = submitted.spec.pointer_mut(STRATEGY).filter(|strategy| **strategy == "")
     {
@@ -64,31 +61,23 @@ pub(super) fn default(request: &Request) -> Verdict {
         patch.push(json!({"op": "replace", "path": format!("/spec{STRATEGY}"), "value": strategy}));
     }
     // The schema check comes before the validating webhook, and would report only the faults that it knows.
-    match submitted.faults(request) {
-        Ok(faults) if faults.iter().any(|fault| fault.fails_schema) => {
-            refuse(submitted.name(), &faults)
-        }
-        _ => Verdict::patch(&patch),
-    }
+    let faults = submitted.faults(request).unwrap_or_default();
+    let fails_schema = faults.iter().any(|fault| fault.fails_schema);
+    Ok(if fails_schema { refuse(submitted.name(), &faults) } else { Verdict::patch(&patch) })
 }
 
-pub(super) fn validate(caches: &Caches, request: &Request) -> Verdict {
-    let checked = request
-        .object::<Submitted>()
-        .and_then(|submitted| Ok((submitted.faults(request)?, submitted)));
-    let (faults, submitted) = match checked {
-        Ok(checked) => checked,
-        Err(error) => return unreadable(&error),
-    };
+pub(super) fn validate(caches: &Caches, request: &Request) -> serde_json::Result<Verdict> {
+    let submitted: Submitted = request.object()?;
+    let faults = submitted.faults(request)?;
     if !faults.is_empty() {
-        return refuse(submitted.name(), &faults);
+        return Ok(refuse(submitted.name(), &faults));
     }
     let object = json!({"kind": "AuthProxyWorkload", "metadata": submitted.metadata, "spec": submitted.spec});
     let proxy = Proxy::read(&Object::new(object));
     if !request.dry_run {
         caches.proxies.expect(&request.namespace, &proxy);
     }
-    Verdict::allow().warn(clashes(caches, &request.namespace, &proxy))
+    Ok(Verdict::allow().warn(clashes(caches, &request.namespace, &proxy)))
 }
 
 /// Clashes are warnings, not faults: moving a port from one object to another must be possible in either order.
@@ -99,7 +88,7 @@ fn clashes(caches: &Caches, namespace: &str, proxy: &Proxy) -> Vec<String> {
     let rules_out = |named: &Selection, other: &Selection| {
         let known = named.name.as_ref().filter(|_| named.kind == other.kind);
         let known = known.and_then(|name| caches.members.get(namespace, &named.kind, name));
-        known.is_some_and(|member| !other.matches(member.candidate()))
+        known.is_some_and(|member| !member.matches(other))
     };
     let others = caches.proxies.get(namespace);
     let neighbours = others.iter().filter(|other| {
@@ -116,10 +105,6 @@ fn clashes(caches: &Caches, namespace: &str, proxy: &Proxy) -> Vec<String> {
         .take(MAX_WARNINGS)
         .map(|conflict| format!("{conflict}; a pod that both select will be refused"))
         .collect()
-}
-
-fn unreadable(error: &serde_json::Error) -> Verdict {
-    Verdict::fail(format!("the object is not an AuthProxyWorkload: {error}"))
 }
 
 /// Answers as the API server does for an invalid object.

@@ -65,6 +65,12 @@ pub struct ProxyContainer {
     pub telemetry: Option<Telemetry>,
 }
 
+impl ProxyContainer {
+    pub(crate) fn credentials_secret(&self) -> Option<&SecretKey> {
+        self.authentication.as_ref()?.credentials_secret.as_ref()
+    }
+}
+
 /// Where in the pod the proxy runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[non_exhaustive]

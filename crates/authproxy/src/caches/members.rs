@@ -70,7 +70,7 @@ impl Members {
     /// The cache of a kind, if it is watched.
     pub fn cache(&self, kind: &Kind) -> Option<Cache> {
         let built_in = self.built_in.iter().find(|(known, _)| known == kind);
-        let is_it = |api: &ApiKind| (api.name(), api.group()) == (kind.name(), kind.group());
+        let is_it = |api: &ApiKind| (api.group(), api.name()) == kind.parts();
         let custom = || self.custom.find(is_it).as_deref().cloned();
         built_in.map(|(_, cache)| cache.clone()).or_else(custom)
     }
@@ -87,7 +87,7 @@ impl Members {
         if let Some(known) = known.or_else(|| self.discovered.lock().get(kind).cloned()) {
             return Ok(known);
         }
-        let wanted = GroupKind::new(kind.group(), kind.name());
+        let wanted = GroupKind::new(kind.parts().0, kind.name());
         let found = ApiKind::discover(&self.shell.client(), &wanted, None).await?;
         let found = found.filter(ApiKind::is_namespaced);
         let found = found.ok_or_else(|| Unavailable::NotServed(kind.clone()))?;
@@ -178,7 +178,7 @@ impl Members {
 
     /// The live objects that `selection` matches, sorted by name.
     pub fn selected(&self, namespace: &str, selection: &Selection) -> Vec<Arc<Member>> {
-        let wanted = |member: &Member| member.live && selection.matches(member.candidate());
+        let wanted = |member: &Member| member.live && member.matches(selection);
         let Some(name) = &selection.name else {
             return self.all(namespace, &selection.kind).filter(wanted).map(sharing()).collect();
         };

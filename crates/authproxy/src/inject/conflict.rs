@@ -1,9 +1,7 @@
 //! Why a set of proxies cannot be put in one pod.
 
-use std::fmt;
-
 /// Two claims on one thing. `proxy` is the AuthProxyWorkload whose claim came second.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Conflict {
     #[error("PortConflict: AuthProxyWorkload {proxy} needs port {port}, which {other} also uses")]
     Port { port: i32, proxy: String, other: Party },
@@ -18,10 +16,13 @@ pub(crate) enum Conflict {
 }
 
 /// Who made the first claim.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Party {
+    #[error("AuthProxyWorkload {0}")]
     Proxy(String),
+    #[error("a container of the pod")]
     Pod,
+    #[error("the injector")]
     Injector,
 }
 
@@ -32,15 +33,5 @@ impl Conflict {
         | Self::Variable { proxy, other, .. }
         | Self::Socket { proxy, other, .. }) = self;
         matches!(other, Party::Proxy(name) if name == proxy) || *other == Party::Injector
-    }
-}
-
-impl fmt::Display for Party {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Proxy(name) => write!(f, "AuthProxyWorkload {name}"),
-            Self::Pod => f.write_str("a container of the pod"),
-            Self::Injector => f.write_str("the injector"),
-        }
     }
 }

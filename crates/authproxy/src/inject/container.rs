@@ -41,11 +41,8 @@ pub(crate) fn build(
     pod_context: &PodContext,
 ) -> Value {
     let (proxy, settings) = (slot.proxy, slot.proxy.spec.settings());
-    let mut container = settings
-        .container
-        .clone()
-        .filter(Value::is_object)
-        .unwrap_or_else(|| generate(slot, default_image, pod_context));
+    let supplied = settings.container.clone().filter(Value::is_object);
+    let mut container = supplied.unwrap_or_else(|| generate(slot, default_image, pod_context));
     container["name"] = proxy.container_name.as_str().into();
     if let Some(fields) = container.as_object_mut()
         && placement == Placement::NativeSidecar
@@ -58,12 +55,11 @@ pub(crate) fn build(
 
 /// The volume that holds the credentials file, if the proxy has one.
 pub(super) fn credentials_volume(slot: &Slot<'_>) -> Option<Value> {
-    credentials(slot).map(|secret| {
-        json!({
-            "name": names::credentials_volume(&slot.proxy.name),
-            "secret": {"secretName": secret.name, "items": [{"key": secret.key, "path": CREDENTIALS_FILE}]},
-        })
-    })
+    let secret = credentials(slot)?;
+    Some(json!({
+        "name": names::credentials_volume(&slot.proxy.name),
+        "secret": {"secretName": secret.name, "items": [{"key": secret.key, "path": CREDENTIALS_FILE}]},
+    }))
 }
 
 /// An environment variable, in the form that the API server gives back.
@@ -72,8 +68,7 @@ pub(super) fn variable(name: &str, value: &str) -> Value {
 }
 
 fn credentials<'a>(slot: &Slot<'a>) -> Option<&'a SecretKey> {
-    let authentication = slot.proxy.spec.settings().authentication.as_ref()?;
-    authentication.credentials_secret.as_ref().filter(|_| !slot.proxy.supplies_container())
+    slot.proxy.spec.settings().credentials_secret().filter(|_| !slot.proxy.supplies_container())
 }
 
 fn generate(slot: &Slot<'_>, default_image: &str, pod_context: &PodContext) -> Value {
@@ -144,11 +139,8 @@ fn argument(instance: &Instance, address: Address<'_>) -> String {
         switch("psc", psc),
         socket,
     ];
-    format!(
-        "{}?{}",
-        instance.connection_string,
-        query.into_iter().flatten().collect::<Vec<_>>().join("&")
-    )
+    let query: Vec<_> = query.into_iter().flatten().collect();
+    format!("{}?{}", instance.connection_string, query.join("&"))
 }
 
 /// Percent-encodes whatever the proxy's query parser or the kubelet's `$(NAME)` expansion would act on.

@@ -68,12 +68,10 @@ impl<'a> Layout<'a> {
             if self.socket_directories.iter().any(|(_, mounted)| *mounted == directory) {
                 continue;
             }
-            let mut volume = names::socket_volume(&slot.proxy.name, &instance.connection_string);
+            let named = |text: &str| names::socket_volume(&slot.proxy.name, text);
+            let mut volume = named(&instance.connection_string);
             if self.socket_directories.iter().any(|(taken, _)| *taken == volume) {
-                volume = names::socket_volume(
-                    &slot.proxy.name,
-                    &format!("{}{directory}", instance.connection_string),
-                );
+                volume = named(&format!("{}{directory}", instance.connection_string));
             }
             self.socket_directories.push((volume, directory));
         }
@@ -85,11 +83,8 @@ impl<'a> Layout<'a> {
         let urls: Vec<_> = generated
             .map(|slot| format!("http://localhost:{}/quitquitquit", slot.admin_port))
             .collect();
-        self.slots
-            .iter()
-            .flat_map(|slot| slot.variables.clone())
-            .chain([(QUIT_URLS, urls.join(" "))])
-            .collect()
+        let own = self.slots.iter().flat_map(|slot| slot.variables.clone());
+        own.chain([(QUIT_URLS, urls.join(" "))]).collect()
     }
 }
 
@@ -109,16 +104,11 @@ impl<'a> Claims<'a, '_> {
         for port in [named_health_port(proxy), named_admin_port(proxy)].into_iter().flatten() {
             self.reserve(port, proxy, None);
         }
-        for instance in
-            proxy.spec.instances.iter().filter(|instance| instance.unix_socket_path.is_empty())
-        {
+        for instance in proxy.spec.instances.iter().filter(|it| it.unix_socket_path.is_empty()) {
             let Some(port) = instance.port else { continue };
             if self.pod_ports.contains(&port) {
-                self.conflicts.push(Conflict::Port {
-                    port,
-                    proxy: proxy.name.clone(),
-                    other: Party::Pod,
-                });
+                let proxy = proxy.name.clone();
+                self.conflicts.push(Conflict::Port { port, proxy, other: Party::Pod });
             }
             self.reserve(port, proxy, Some(instance));
         }
@@ -150,13 +140,8 @@ impl<'a> Claims<'a, '_> {
     }
 
     fn slot(&mut self, proxy: &'a Proxy) -> Slot<'a> {
-        let mut slot = Slot {
-            proxy,
-            health_port: 0,
-            admin_port: 0,
-            listeners: Vec::new(),
-            variables: Vec::new(),
-        };
+        let (listeners, variables) = Default::default();
+        let mut slot = Slot { proxy, health_port: 0, admin_port: 0, listeners, variables };
         if proxy.supplies_container() {
             return slot;
         }
@@ -165,8 +150,7 @@ impl<'a> Claims<'a, '_> {
         slot.admin_port =
             named_admin_port(proxy).unwrap_or_else(|| self.free_port(FIRST_ADMIN_PORT, proxy));
         for instance in &proxy.spec.instances {
-            let address = self.listen(&mut slot, instance);
-            match address {
+            match self.listen(&mut slot, instance) {
                 Address::Port(port) => {
                     self.export(&mut slot, &instance.host_env_name, "127.0.0.1".into());
                     self.export(&mut slot, &instance.port_env_name, port.to_string());
@@ -199,12 +183,8 @@ impl<'a> Claims<'a, '_> {
         if let Address::Socket(path) = address
             && let Some(holder) = self.sockets.insert(path, proxy)
         {
-            let other = Party::Proxy(holder.name.clone());
-            self.conflicts.push(Conflict::Socket {
-                path: path.into(),
-                proxy: proxy.name.clone(),
-                other,
-            });
+            let (proxy, other) = (proxy.name.clone(), Party::Proxy(holder.name.clone()));
+            self.conflicts.push(Conflict::Socket { path: path.into(), proxy, other });
         }
         slot.listeners.push((instance, address));
         address
@@ -222,11 +202,8 @@ impl<'a> Claims<'a, '_> {
                 return;
             }
         };
-        self.conflicts.push(Conflict::Variable {
-            name: name.into(),
-            proxy: slot.proxy.name.clone(),
-            other,
-        });
+        let proxy = slot.proxy.name.clone();
+        self.conflicts.push(Conflict::Variable { name: name.into(), proxy, other });
     }
 }
 

@@ -15,7 +15,6 @@ use serde_json::Value;
 pub(crate) use self::{conflict::Conflict, layout::Layout, patch::Operation};
 use self::{
     container::PodContext,
-    layout::Slot,
     patch::Editor,
     shared::{Role, Shared},
 };
@@ -68,7 +67,7 @@ pub(crate) fn lay_out<'a>(proxies: &[&'a Proxy], pod_ports: &[i32]) -> Result<La
     Layout::new(proxies, pod_ports).map_err(Refusal::Conflicts)
 }
 
-/// Adds `proxies` to `pod`, and returns the patch that does the same.
+/// Adds `proxies`, at least one, to `pod`, and returns the patch that does the same.
 ///
 /// Injecting a pod that already has them changes nothing, also after the API server has filled in defaults. A proxy
 /// container from another spec, as in a pod restored from a backup, is replaced.
@@ -79,9 +78,6 @@ pub(crate) fn inject(
     limits: &Limits,
 ) -> Result<Vec<Operation>, Refusal> {
     let mut patch = Vec::new();
-    if proxies.is_empty() {
-        return Ok(patch);
-    }
     drop_foreign_proxies(pod, proxies, &mut patch)?;
     let is_proxy = |name: &str| proxies.iter().any(|proxy| proxy.container_name == name);
     let own = view::read::<view::Pod<'_>>(pod).spec;
@@ -97,7 +93,11 @@ pub(crate) fn inject(
         let (proxy, annotations) = (slot.proxy, view::annotations(pod));
         let key = stamp::key(&proxy.name);
         let inherited = annotations.get(&*key).copied();
-        let image = default_image(proxy, inherited.and_then(Stamp::parse), defaults);
+        // The leader settles the image in status, so that all replicas agree. The rest covers the time before it has.
+        let image = (proxy.recorded_image.as_deref())
+            .or(defaults.requested_image.as_deref())
+            .or_else(|| Stamp::parse(inherited?)?.image_in_use())
+            .unwrap_or(DEFAULT_PROXY_IMAGE);
         let stamp = proxy.stamp(image).to_string();
         let is_current = inherited == Some(&stamp)
             && digest::recorded(&annotations, &proxy.container_name) == Some(&proxy.digest);
@@ -117,7 +117,7 @@ pub(crate) fn inject(
         } else {
             (CONTAINERS, usize::MAX)
         };
-        place(&mut edit(pod, "spec", &mut patch)?, slot, wanted, (list, index), is_current);
+        place(&mut edit(pod, "spec", &mut patch)?, wanted, (list, index), is_current);
     }
     let digests = layout.slots.iter().map(|it| (&it.proxy.container_name, &it.proxy.digest));
     let digests = digest::record(digests);
@@ -166,33 +166,15 @@ fn drop_foreign_proxies(
     Ok(())
 }
 
-/// The leader settles the image in status, so that all replicas agree. The rest covers the time before it has.
-fn default_image<'a>(
-    proxy: &'a Proxy,
-    inherited: Option<Stamp<'a>>,
-    defaults: &'a Defaults,
-) -> &'a str {
-    (proxy.recorded_image.as_deref())
-        .or(defaults.requested_image.as_deref())
-        .or_else(|| inherited?.image_in_use())
-        .unwrap_or(DEFAULT_PROXY_IMAGE)
-}
-
-fn place(
-    spec: &mut Editor<'_>,
-    slot: &Slot<'_>,
-    wanted: Value,
-    (list, index): (&str, usize),
-    is_current: bool,
-) {
+/// Puts `wanted` in place of its namesake, unless that `is_current` and may stay.
+fn place(spec: &mut Editor<'_>, wanted: Value, (list, index): (&str, usize), is_current: bool) {
+    let name = wanted["name"].as_str().unwrap_or_default();
     for found_in in [INIT_CONTAINERS, CONTAINERS] {
-        let Some(position) = spec.position(found_in, &slot.proxy.container_name) else { continue };
+        let Some(position) = spec.position(found_in, name) else { continue };
         // Other webhooks may have rewritten the image or added settings since. What must agree is the pod's layout.
         let existing = &spec.items(found_in)[position];
-        let same_layout = ["args", "env", "volumeMounts"]
-            .iter()
-            .all(|field| contains(&existing[field], &wanted[field]));
-        if is_current && same_layout {
+        let agrees = |field| contains(&existing[field], &wanted[field]);
+        if is_current && ["args", "env", "volumeMounts"].into_iter().all(agrees) {
             return;
         }
         spec.remove(found_in, position);

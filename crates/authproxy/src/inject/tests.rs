@@ -21,6 +21,14 @@ fn pod() -> Value {
     json!({"metadata": {}, "spec": {"containers": [{"name": "app"}]}})
 }
 
+fn db() -> Proxy {
+    Proxy::example("db", &json!({}))
+}
+
+fn try_inject(pod: &mut Value, proxies: &[&Proxy]) -> Result<Vec<Operation>, Refusal> {
+    inject(pod, proxies, &SIDECAR, &Limits::default())
+}
+
 fn instances(name: &str, instances: &Value) -> Proxy {
     Proxy::example(name, &json!({"instances": instances}))
 }
@@ -32,14 +40,11 @@ fn settings(settings: &Value) -> Proxy {
 /// Also checks that the patch gives the same pod, and that a second injection is empty.
 fn injected(original: &Value, proxies: &[&Proxy]) -> Value {
     let (mut pod, mut patched) = (original.clone(), original.clone());
-    let patch = inject(&mut pod, proxies, &SIDECAR, &Limits::default()).unwrap();
-    json_patch::patch(
-        &mut patched,
-        &serde_json::from_value::<json_patch::Patch>(json!(patch)).unwrap(),
-    )
-    .unwrap();
+    let patch = try_inject(&mut pod, proxies).unwrap();
+    let patch: json_patch::Patch = serde_json::from_value(json!(patch)).unwrap();
+    json_patch::patch(&mut patched, &patch).unwrap();
     assert_eq!(patched, pod);
-    assert_eq!(inject(&mut patched, proxies, &SIDECAR, &Limits::default()).unwrap(), []);
+    assert_eq!(try_inject(&mut patched, proxies).unwrap(), []);
     pod
 }
 
@@ -51,7 +56,7 @@ fn a_pod_from_another_namespace_loses_that_ones_proxy() {
 }
 
 fn refusal(mut pod: Value, proxies: &[&Proxy]) -> String {
-    inject(&mut pod, proxies, &SIDECAR, &Limits::default()).unwrap_err().to_string()
+    try_inject(&mut pod, proxies).unwrap_err().to_string()
 }
 
 fn sidecar(proxy: &Proxy) -> Value {
@@ -59,10 +64,8 @@ fn sidecar(proxy: &Proxy) -> Value {
 }
 
 fn env(container: &Value) -> Vec<String> {
-    array(&container["env"])
-        .iter()
-        .map(|variable| format!("{}={}", text(&variable["name"]), text(&variable["value"])))
-        .collect()
+    let show = |it: &Value| format!("{}={}", text(&it["name"]), text(&it["value"]));
+    array(&container["env"]).iter().map(show).collect()
 }
 
 fn names(list: &Value) -> Vec<&str> {
@@ -71,7 +74,7 @@ fn names(list: &Value) -> Vec<&str> {
 
 #[test]
 fn the_default_container() {
-    let pod = injected(&pod(), &[&Proxy::example("db", &json!({}))]);
+    let pod = injected(&pod(), &[&db()]);
     let mut container = pod["spec"]["initContainers"][0].clone();
     container.as_object_mut().unwrap().remove("env");
     let probe = |path, period, failures| json!({"httpGet": {"path": path, "port": 9801}, "periodSeconds": period, "timeoutSeconds": 10, "failureThreshold": failures});
@@ -158,10 +161,8 @@ fn private_ip_and_psc_never_appear_together() {
 
 #[test]
 fn named_ports_are_reserved_first_and_order_does_not_matter() {
-    let (a, b) = (
-        Proxy::example("a", &json!({})),
-        instances("b", &json!([{"connectionString": "p:r:j", "port": 5000}])),
-    );
+    let a = Proxy::example("a", &json!({}));
+    let b = instances("b", &json!([{"connectionString": "p:r:j", "port": 5000}]));
     let mut busy = pod();
     busy["spec"]["initContainers"] =
         json!([{"name": "setup", "ports": [{"containerPort": 5001}, {"containerPort": 9801}]}]);
@@ -169,14 +170,10 @@ fn named_ports_are_reserved_first_and_order_does_not_matter() {
     assert_eq!(pod, injected(&busy, &[&a, &b]));
     let sidecars = &pod["spec"]["initContainers"];
     assert_eq!(names(sidecars), ["csql-ns-a", "csql-ns-b", "setup"]);
-    assert_eq!(
-        (&sidecars[0]["args"][0], &sidecars[1]["args"][0]),
-        (&json!("p:r:i?port=5002"), &json!("p:r:j?port=5000"))
-    );
-    assert_eq!(
-        (&sidecars[0]["ports"][0]["containerPort"], &sidecars[1]["ports"][0]["containerPort"]),
-        (&json!(9802), &json!(9803))
-    );
+    for (at, argument, port) in [(0, "p:r:i?port=5002", 9802), (1, "p:r:j?port=5000", 9803)] {
+        assert_eq!(sidecars[at]["args"][0], argument);
+        assert_eq!(sidecars[at]["ports"][0]["containerPort"], port);
+    }
 }
 
 #[test]
@@ -219,11 +216,8 @@ fn a_conflict_names_both_parties() {
     busy["spec"]["containers"][0]["ports"] = json!([{"containerPort": 1}]);
     let proxy = instances("a", &json!([{"connectionString": "p:r:i", "port": 1}]));
     assert!(refusal(busy.clone(), &[&proxy]).ends_with("which a container of the pod also uses"));
-    assert_eq!(
-        injected(&busy, &[&settings(&json!({"telemetry": {"httpPort": 1}}))])["spec"]["initContainers"]
-            [0]["ports"][0]["containerPort"],
-        1
-    );
+    let scraped = injected(&busy, &[&settings(&json!({"telemetry": {"httpPort": 1}}))]);
+    assert_eq!(scraped["spec"]["initContainers"][0]["ports"][0]["containerPort"], 1);
 }
 
 #[test]
@@ -330,10 +324,7 @@ fn the_patch_touches_only_what_changes() {
             "name": "app", "future": false, "env": [{"name": "KEEP"}, {"name": "DB_PORT", "valueFrom": {}}],
         }]},
     });
-    let patch = json!(
-        inject(&mut pod, &[&Proxy::example("db", &json!({}))], &SIDECAR, &Limits::default())
-            .unwrap()
-    );
+    let patch = json!(try_inject(&mut pod, &[&db()]).unwrap());
     let operations: Vec<_> = array(&patch)
         .iter()
         .map(|step| format!("{} {}", text(&step["op"]), text(&step["path"])))
@@ -353,7 +344,7 @@ fn the_patch_touches_only_what_changes() {
 
 #[test]
 fn a_copied_pod_keeps_a_current_proxy_and_loses_an_old_one() {
-    let proxy = Proxy::example("db", &json!({}));
+    let proxy = db();
     let mut copy = injected(&pod(), &[&proxy]);
     copy["spec"]["initContainers"][0]["terminationMessagePolicy"] = "File".into();
     assert_eq!(injected(&copy, &[&proxy]), copy);
@@ -370,7 +361,7 @@ fn a_copied_pod_keeps_a_current_proxy_and_loses_an_old_one() {
 fn the_image_on_record_wins_over_the_one_inherited() {
     let mut stamped = pod();
     stamped["metadata"]["annotations"] = json!({"cloudsql.cloud.google.com/db": "1,inherited"});
-    let proxy = Proxy::example("db", &json!({}));
+    let proxy = db();
     assert_eq!(injected(&stamped, &[&proxy])["spec"]["initContainers"][0]["image"], "inherited");
     let proxy = Proxy { recorded_image: Some("recorded".into()), ..proxy };
     assert_eq!(injected(&stamped, &[&proxy])["spec"]["initContainers"][0]["image"], "recorded");
@@ -391,7 +382,7 @@ fn injected_variables_come_first_also_if_the_container_has_its_own_of_that_name(
     pod["spec"]["initContainers"] = json!([{"name": "migrate", "env": own}]);
     let supplied =
         Proxy::example("own", &json!({"authProxyContainer": {"container": {"env": own}}}));
-    let pod = injected(&pod, &[&Proxy::example("db", &json!({})), &supplied]);
+    let pod = injected(&pod, &[&db(), &supplied]);
     for container in containers(&pod["spec"]).skip(1) {
         assert_eq!(names(&container["env"]), ["DB_PORT", "CSQL_PROXY_QUIT_URLS", "URL"]);
         assert_eq!(container["env"][0]["value"], "5000");

@@ -143,9 +143,8 @@ pub(super) fn decide<'a>(proxy: &Proxy, observed: &'a Observed, policy: &Policy)
 
 /// Every run of a Job starts so, which says nothing unless the proxy needs a Secret that may be missing.
 fn awaits_proxy(proxy: &Proxy, pod: &Member) -> bool {
-    let authentication = proxy.spec.settings().authentication.as_ref();
     pod.proxy(proxy).is_some_and(|it| it.waiting)
-        && (authentication.is_some_and(|it| it.credentials_secret.is_some())
+        && (proxy.spec.settings().credentials_secret().is_some()
             || pod.pod.as_ref().is_some_and(|pod| !pod.runs_once))
 }
 
@@ -251,16 +250,16 @@ fn assess_stray<'a>(target: &Target<'_>, workload: &'a Workload) -> Option<Asses
     let once_stamped =
         if template.on_change == OnChange::Rolls { State::Rolling } else { State::Waiting };
     let time = jiff::Timestamp::from_second(proxy.created).ok()?.to_string();
+    let state =
+        if is_released(proxy, template) { once_stamped.clone() } else { State::NeedsRollout };
+    let annotations =
+        Some(annotation(proxy, Stamp { deleted: Some(&time), ..target.stamp }).into());
     Some(Assessment {
         workload,
-        state: if is_released(proxy, template) {
-            once_stamped.clone()
-        } else {
-            State::NeedsRollout
-        },
+        state,
         once_stamped,
         current_pods: 0,
         selected: false,
-        annotations: Some(annotation(proxy, Stamp { deleted: Some(&time), ..target.stamp }).into()),
+        annotations,
     })
 }

@@ -19,7 +19,7 @@ use std::{
 
 use operator_shell::{Scope, Shell};
 use reconcile_core::{
-    driver::{self, Controller, Level, Next, Pass, Reconciler, Stop},
+    driver::{self, Controller, Level, Next, Pass, Reason as _, Reconciler, Stop},
     events::Events,
     object::{DecodeError, Object},
     watch::{Cache, Change},
@@ -188,6 +188,6 @@ fn rests(pass: &Pass<AuthProxies>) -> bool {
 
 fn set_conditions(pass: &mut Pass<AuthProxies>, up_to_date: &Finding, ready: &Finding) {
     if report::set_conditions(&mut pass.conditions, up_to_date, ready) {
-        pass.announce(Level::Warning, ready.reason(), &ready.message);
+        pass.announce(Level::Warning, ready.reason.name(), &ready.message);
     }
 }

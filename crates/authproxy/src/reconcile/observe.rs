@@ -12,9 +12,9 @@ use crate::{
     inject::{self, Refusal},
     kind::Kind,
     lineage::Lineage,
-    member::{Member, Owner, Provenance},
+    member::{Member, Owner, Provenance, Template},
     proxy::Proxy,
-    select::{Candidate, Selection},
+    select::Selection,
     takeover,
 };
 
@@ -131,13 +131,8 @@ fn empty_owners(members: &Members, namespace: &str, selection: &Selection) -> Ve
         return Vec::new();
     }
     let kinds = [Kind::ReplicaSet, Kind::StatefulSet, Kind::DaemonSet, Kind::Job];
-    let wanting = |owner: &Member| {
-        owner.live
-            && owner.template.as_ref().is_some_and(|template| {
-                let pod = Candidate { kind: &Kind::Pod, name: "", labels: &template.labels };
-                template.wants_pods && selection.matches(pod)
-            })
-    };
+    let wanted = |it: &Template| it.wants_pods && selection.matches(&Kind::Pod, "", &it.labels);
+    let wanting = |owner: &Member| owner.live && owner.template.as_deref().is_some_and(wanted);
     let owners = kinds.iter().flat_map(|kind| members.all(namespace, kind)).filter(wanting);
     owners.filter(|owner| !members.owns_pods(namespace, owner)).map(Arc::new).collect()
 }

@@ -19,7 +19,7 @@ use crate::{
     kind::Kind,
     member::{self, LONGEST_REASON, Member, Order},
     proxy::Proxy,
-    resources::quota::{self, Exchange, Shortfall},
+    resources::quota::{self, Exchange},
     view,
 };
 
@@ -84,7 +84,7 @@ impl Preflight<'_> {
         };
         let at_once = workload.template.as_ref().is_some_and(|it| it.order == Order::AtOnce);
         let exchange = Exchange { old: view::read(old), new: view::read(&new), count, at_once };
-        let Some(Shortfall { quota, resource }) = limits.shortfall(&exchange) else {
+        let Some((quota, resource)) = limits.shortfall(&exchange) else {
             return Ok(());
         };
         let names_it = |reason: &String| {

@@ -1,7 +1,7 @@
 //! The conditions that a pass reports, and their reasons.
 
 use reconcile_core::{
-    driver,
+    driver::Reason as _,
     object::Object,
     status::{Conditions, Truth},
 };
@@ -33,7 +33,7 @@ pub(crate) enum Reason {
     KindUnavailable,
 }
 
-impl driver::Reason for Reason {}
+impl reconcile_core::driver::Reason for Reason {}
 
 /// One condition's content.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,17 +52,13 @@ impl Finding {
         Self::new(self.reason, format!("{} {}: {}", member.kind.name(), member.name, self.message))
     }
 
-    pub fn reason(&self) -> String {
-        format!("{:?}", self.reason)
-    }
-
     pub fn holds(&self) -> bool {
         use Reason::{FinishedReconcile, NoWorkloadsFound, UpToDate};
         matches!(self.reason, NoWorkloadsFound | FinishedReconcile | UpToDate)
     }
 
     pub fn set(&self, conditions: &mut Conditions, kind: &str) {
-        conditions.set(kind, Truth::from(self.holds()), &self.reason(), &self.message);
+        conditions.set(kind, Truth::from(self.holds()), &self.reason.name(), &self.message);
     }
 }
 
@@ -81,7 +77,8 @@ pub(super) fn set_conditions(all: &mut Conditions, up_to_date: &Finding, ready: 
     let previous = all.previous(READY);
     !ready.holds()
         && !matches!(ready.reason, WorkloadNeedsUpdate | PodsOutdated | PodsMissing | ProxyStarting)
-        && previous.is_none_or(|old| old.reason != ready.reason() || old.message != ready.message)
+        && previous
+            .is_none_or(|old| old.reason != ready.reason.name() || old.message != ready.message)
 }
 
 /// Whether the stored status already says that `object` is not ready.

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use reconcile_core::{object::Object, status::Conditions};
+use reconcile_core::{driver::Reason as _, object::Object, status::Conditions};
 use serde_json::{Value, json};
 
 use super::{
-    decide::{Policy, State, decide, teardown},
+    decide::{Plan, Policy, State, decide, teardown},
     observe::{Observed, Workload},
     report::{self, Finding, Reason},
     status,
@@ -19,6 +19,10 @@ const POLICY: Policy = Policy { requested_image: None, repair_budget: 2 };
 
 fn proxy() -> Proxy {
     Proxy { generation: 2, recorded_image: Some("img".into()), ..Proxy::example("db", &json!({})) }
+}
+
+fn manual() -> Proxy {
+    Proxy::example("db", &json!({"authProxyContainer": {"rolloutStrategy": "None"}}))
 }
 
 fn member(kind: &Kind, mut object: Value, changes: &Value) -> Arc<Member> {
@@ -41,19 +45,9 @@ fn pod(name: &str, stamp: Option<&str>, changes: &Value) -> Arc<Member> {
 
 fn workload(kind: &Kind, stamp: Option<&str>, pods: &[Option<&str>], changes: &Value) -> Workload {
     let template = json!({"metadata": {"annotations": {"cloudsql.cloud.google.com/db": stamp}}, "spec": {"containers": []}});
-    Workload {
-        member: member(
-            kind,
-            json!({"metadata": {"name": "app"}, "spec": {"template": template}}),
-            changes,
-        ),
-        pods: pods
-            .iter()
-            .enumerate()
-            .map(|(index, stamp)| pod(&index.to_string(), *stamp, &json!({})))
-            .collect(),
-        refusal: None,
-    }
+    let object = json!({"metadata": {"name": "app"}, "spec": {"template": template}});
+    let pods = pods.iter().enumerate().map(|(at, stamp)| pod(&at.to_string(), *stamp, &json!({})));
+    Workload { member: member(kind, object, changes), pods: pods.collect(), refusal: None }
 }
 
 fn deployment(stamp: Option<&str>, pods: &[Option<&str>]) -> Observed {
@@ -64,16 +58,17 @@ fn observed(workload: Workload) -> Observed {
     Observed { workloads: vec![workload], ..Observed::default() }
 }
 
-fn state(proxy: &Proxy, observed: &Observed, policy: &Policy) -> State {
-    decide(proxy, observed, policy).workloads[0].state.clone()
+fn plan(observed: &Observed) -> Plan<'_> {
+    decide(&proxy(), observed, &POLICY)
+}
+
+fn state(observed: &Observed) -> State {
+    plan(observed).workloads[0].state.clone()
 }
 
 fn failing(name: &str) -> Arc<Member> {
-    pod(
-        name,
-        None,
-        &json!({"status": {"containerStatuses": [{"state": {"terminated": {"reason": "Error"}}}]}}),
-    )
+    let ended = json!({"state": {"terminated": {"reason": "Error"}}});
+    pod(name, None, &json!({"status": {"containerStatuses": [ended]}}))
 }
 
 fn with_pods(pods: Vec<Arc<Member>>) -> Observed {
@@ -96,11 +91,7 @@ fn a_template_is_stamped_only_if_it_or_its_pods_are_behind() {
         (new, vec![old, new], State::Rolling),
         (Some("2,other"), vec![Some("2,other")], State::Waiting),
     ] {
-        assert_eq!(
-            state(&proxy(), &deployment(template, &pods), &POLICY),
-            expected,
-            "{template:?} {pods:?}"
-        );
+        assert_eq!(state(&deployment(template, &pods)), expected, "{template:?} {pods:?}");
     }
 }
 
@@ -113,21 +104,20 @@ fn what_cannot_or_must_not_roll_waits() {
         (Kind::ReplicaSet, None, controlled),
         (Kind::StatefulSet, Some("2,img"), on_delete),
     ] {
-        assert_eq!(
-            state(&proxy(), &observed(workload(&kind, stamp, &[None], &changes)), &POLICY),
-            State::Waiting,
-            "{kind}"
-        );
+        let observed = observed(workload(&kind, stamp, &[None], &changes));
+        assert_eq!(state(&observed), State::Waiting, "{kind}");
     }
-    let manual = Proxy::example("db", &json!({"authProxyContainer": {"rolloutStrategy": "None"}}));
-    assert_eq!(state(&manual, &deployment(None, &[None]), &POLICY), State::Waiting);
+    assert_eq!(
+        decide(&manual(), &deployment(None, &[None]), &POLICY).workloads[0].state,
+        State::Waiting
+    );
 }
 
 #[test]
 fn a_workload_whose_pods_would_be_refused_is_not_rolled() {
     let mut observed = deployment(Some("1,img"), &[]);
     observed.workloads[0].refusal = Some(Arc::new(Refusal::Conflicts(Vec::new())));
-    assert_eq!(state(&proxy(), &observed, &POLICY), State::Refused);
+    assert_eq!(state(&observed), State::Refused);
 }
 
 #[test]
@@ -144,10 +134,8 @@ fn the_running_image_is_kept_until_an_upgrade_is_asked_for() {
     assert_eq!(plan.workloads[0].state, State::NeedsRollout);
     assert_eq!(plan.workloads[0].annotations.as_deref(), Some(&json!({STAMP: "2,next"})));
     assert!(!plan.may_roll, "not before every replica can know the image");
-    assert!(
-        decide(&Proxy { recorded_image: Some("next".into()), ..proxy() }, &running, &upgrade)
-            .may_roll
-    );
+    let recorded = Proxy { recorded_image: Some("next".into()), ..proxy() };
+    assert!(decide(&recorded, &running, &upgrade).may_roll);
 }
 
 #[test]
@@ -186,31 +174,27 @@ fn deletion_stamps_what_may_have_the_proxy_once() {
 #[test]
 fn a_repair_is_recorded_before_it_is_made_and_the_budget_returns_with_a_good_pod() {
     let mut observed = with_pods(vec![failing("a"), failing("b"), failing("c")]);
-    let first = decide(&proxy(), &observed, &POLICY).repairs;
+    let first = plan(&observed).repairs;
     assert_eq!(
         (first.delete.len(), first.over_budget, &first.ledger[0].pods),
         (0, 1, &vec!["a".to_owned(), "b".to_owned()])
     );
     observed.repairs = first.ledger;
-    assert_eq!(decide(&proxy(), &observed, &POLICY).repairs.delete.len(), 2);
+    assert_eq!(plan(&observed).repairs.delete.len(), 2);
 
     observed.workloads[0].pods =
         vec![failing("c"), failing("d"), pod("old", Some("2,img"), &json!({}))];
-    let spent = decide(&proxy(), &observed, &POLICY).repairs;
+    let spent = plan(&observed).repairs;
     assert_eq!((spent.delete.len(), spent.over_budget, &spent.ledger), (0, 2, &observed.repairs));
 
-    observed.workloads[0].pods.push(pod(
-        "new",
-        Some("2,img"),
-        &json!({"metadata": {"creationTimestamp": "2026-01-01T00:00:01Z"}}),
-    ));
-    assert_eq!(decide(&proxy(), &observed, &POLICY).repairs.ledger[0].pods, ["c", "d"]);
+    let newer = json!({"metadata": {"creationTimestamp": "2026-01-01T00:00:01Z"}});
+    observed.workloads[0].pods.push(pod("new", Some("2,img"), &newer));
+    assert_eq!(plan(&observed).repairs.ledger[0].pods, ["c", "d"]);
 }
 
 #[test]
 fn only_failing_replaceable_injectable_pods_without_the_proxy_are_repaired() {
-    let repaired =
-        |observed: &Observed| !decide(&proxy(), observed, &POLICY).repairs.ledger.is_empty();
+    let repaired = |observed: &Observed| !plan(observed).repairs.ledger.is_empty();
     let looping = json!([{"state": {"waiting": {"reason": "CrashLoopBackOff"}}}]);
     let in_init = json!({"status": {"initContainerStatuses": looping}});
     let bare =
@@ -252,7 +236,7 @@ fn a_pod_with_the_right_stamp_and_the_wrong_proxy_is_rolled_once_by_a_mark() {
         pod("a", None, &restored),
     ] {
         let observed = with_pods(vec![Arc::clone(&pod)]);
-        let plan = decide(&proxy(), &observed, &POLICY);
+        let plan = self::plan(&observed);
         let annotations = json!({STAMP: "2,img", MARK: proxy().mark()});
         assert_eq!(
             (plan.current_pods, plan.workloads[0].annotations.as_deref()),
@@ -262,7 +246,7 @@ fn a_pod_with_the_right_stamp_and_the_wrong_proxy_is_rolled_once_by_a_mark() {
         let marked = json!({"spec": {"template": {"metadata": {"annotations": annotations}}}});
         let rolling =
             Workload { pods: vec![pod], ..workload(&Kind::Deployment, None, &[], &marked) };
-        assert_eq!(state(&proxy(), &self::observed(rolling), &POLICY), State::Rolling);
+        assert_eq!(state(&self::observed(rolling)), State::Rolling);
     }
 }
 
@@ -272,14 +256,14 @@ fn the_same_proxy_under_a_new_object_rolls_nothing() {
     let env = json!([{"name": "DB_PORT", "value": "1"}]);
     inherited["spec"] = json!({"containers": [{"name": "csql-ns-db", "image": "img", "args": ["p:r:i?port=1"], "env": env}]});
     let pods = vec![with_digest("7,img", &proxy().digest), pod("b", Some("2,img"), &inherited)];
-    assert_eq!(state(&proxy(), &with_pods(pods), &POLICY), State::UpToDate);
+    assert_eq!(state(&with_pods(pods)), State::UpToDate);
 }
 
 #[test]
 fn a_workload_that_wants_pods_and_has_none_is_not_ready() {
     let reason = |replicas: u32| {
         let changes = json!({"spec": {"replicas": replicas}});
-        ready(&observed(workload(&Kind::StatefulSet, None, &[], &changes))).reason()
+        ready(&observed(workload(&Kind::StatefulSet, None, &[], &changes))).reason.name()
     };
     assert_eq!([reason(1), reason(0)], ["PodsMissing", "FinishedReconcile"]);
 }
@@ -292,13 +276,13 @@ fn a_rollout_that_stalls_on_refused_pods_gives_the_reason() {
     let observed = observed(workload(&Kind::Deployment, Some("2,img"), &[Some("1,img")], &stalled));
     let ready = ready(&observed);
     assert_eq!(
-        (&*ready.reason(), &*ready.message),
+        (&*ready.reason.name(), &*ready.message),
         ("PodsRefused", "Deployment app: no room to surge")
     );
 }
 
 fn ready(observed: &Observed) -> Finding {
-    status::findings(observed, &decide(&proxy(), observed, &POLICY)).1
+    status::findings(observed, &plan(observed)).1
 }
 
 #[test]
@@ -307,7 +291,7 @@ fn refused_replicas_are_not_ready_also_when_the_rest_are_current() {
     for (paused, pods) in [(false, vec![Some("2,img")]), (true, vec![])] {
         let changes = json!({"spec": {"paused": paused}, "status": {"conditions": [failure]}});
         let observed = observed(workload(&Kind::Deployment, Some("2,img"), &pods, &changes));
-        assert_eq!(ready(&observed).reason(), "PodsRefused");
+        assert_eq!(ready(&observed).reason.name(), "PodsRefused");
     }
 }
 
@@ -317,9 +301,9 @@ fn a_proxy_that_has_started_nowhere_is_not_ready() {
     let unscheduled = json!({"conditions": [{"type": "PodScheduled", "status": "False"}]});
     for status in [mounting, unscheduled] {
         let waiting = pod("a", Some("2,img"), &json!({"status": status}));
-        assert_eq!(ready(&with_pods(vec![Arc::clone(&waiting)])).reason(), "ProxyStarting");
+        assert_eq!(ready(&with_pods(vec![Arc::clone(&waiting)])).reason.name(), "ProxyStarting");
         let scaling_up = with_pods(vec![waiting, pod("b", Some("2,img"), &json!({}))]);
-        assert_eq!(ready(&scaling_up).reason(), "FinishedReconcile");
+        assert_eq!(ready(&scaling_up).reason.name(), "FinishedReconcile");
     }
 }
 
@@ -327,7 +311,7 @@ fn a_proxy_that_has_started_nowhere_is_not_ready() {
 fn one_pod_that_missed_injection_is_named_and_rolls_no_other() {
     let missed = pod("a", None, &json!({"metadata": {"annotations": {STAMP: "2,img"}}}));
     let observed = with_pods(vec![missed, pod("b", Some("2,img"), &json!({}))]);
-    assert_eq!(state(&proxy(), &observed, &POLICY), State::Rolling);
+    assert_eq!(state(&observed), State::Rolling);
     assert!(ready(&observed).message.contains("Pod a missed injection: delete it"));
 }
 
@@ -349,21 +333,20 @@ fn only_an_old_pod_that_was_never_ready_is_taken_out_of_a_stateful_sets_way() {
         let status = json!({"status": {"startTime": start, "conditions": [ready]}});
         let set = workload(&Kind::StatefulSet, Some("2,img"), &[], &json!({"spec": spec}));
         let observed = observed(Workload { pods: vec![pod("a", stamp, &status)], ..set });
-        let ledger = decide(&proxy(), &observed, &POLICY).repairs.ledger;
+        let ledger = plan(&observed).repairs.ledger;
         assert_eq!(!ledger.is_empty(), deleted, "{spec} {stamp:?} {unready_since}");
     }
 }
 
 #[test]
 fn an_older_pod_is_not_repaired_if_it_runs_once_or_nothing_may_roll() {
-    let manual = Proxy::example("db", &json!({"authProxyContainer": {"rolloutStrategy": "None"}}));
     for (proxy, restart, is_older, repaired) in [
         (&proxy(), "Always", true, true),
         (&proxy(), "Never", true, false),
         (&proxy(), "OnFailure", true, false),
         (&proxy(), "Never", false, true),
-        (&manual, "Always", true, false),
-        (&manual, "Always", false, true),
+        (&manual(), "Always", true, false),
+        (&manual(), "Always", false, true),
     ] {
         let mut changes = if is_older { older() } else { json!({}) };
         changes["spec"] = json!({"restartPolicy": restart});
@@ -379,16 +362,10 @@ fn an_older_pod_is_not_repaired_if_it_runs_once_or_nothing_may_roll() {
 fn status_is_capped_puts_problems_first_and_repeats_exactly() {
     let named =
         |index: usize| json!({"metadata": {"name": format!("{index:04}{}", "x".repeat(249))}});
-    let each = |index| {
-        workload(
-            &Kind::Deployment,
-            Some(if index == 2999 { "1,img" } else { "2,img" }),
-            &[],
-            &named(index),
-        )
-    };
+    let stamp = |index| Some(if index == 2999 { "1,img" } else { "2,img" });
+    let each = |index| workload(&Kind::Deployment, stamp(index), &[], &named(index));
     let observed = Observed { workloads: (0..3000).map(each).collect(), ..Observed::default() };
-    let plan = decide(&proxy(), &observed, &POLICY);
+    let plan = self::plan(&observed);
     let report = |stored: &Value| {
         let object = Object::new(json!({"metadata": {"generation": 2}, "status": stored}));
         let (mut conditions, (up_to_date, ready)) =
@@ -403,12 +380,8 @@ fn status_is_capped_puts_problems_first_and_repeats_exactly() {
     let status = report(&Value::Null);
     assert!(status.to_string().len() <= 32 * 1024);
     assert_eq!(status["workloads"], 3000);
-    let listed: Vec<_> = status["WorkloadStatus"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|entry| &entry["name"].as_str().unwrap()[..4])
-        .collect();
+    let entries = status["WorkloadStatus"].as_array().unwrap();
+    let listed: Vec<_> = entries.iter().map(|it| &it["name"].as_str().unwrap()[..4]).collect();
     assert_eq!((listed.len(), &listed[..3]), (50, &["2999", "0000", "0001"][..]));
     assert_eq!(
         status["conditions"][0]["message"],

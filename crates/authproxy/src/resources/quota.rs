@@ -17,15 +17,9 @@ pub(crate) struct Exchange<'a> {
     pub at_once: bool,
 }
 
-/// A line of a quota that has too little room.
-#[derive(Debug, PartialEq)]
-pub(crate) struct Shortfall<'a> {
-    pub quota: &'a str,
-    pub resource: &'a str,
-}
-
 impl Limits {
-    pub fn shortfall(&self, exchange: &Exchange<'_>) -> Option<Shortfall<'_>> {
+    /// The name of a quota that has too little room, and of what.
+    pub fn shortfall(&self, exchange: &Exchange<'_>) -> Option<(&str, &str)> {
         self.quotas.iter().find_map(|quota| shortfall(quota, exchange))
     }
 
@@ -41,7 +35,7 @@ pub(crate) fn exceeded(refusal: &str) -> Option<&str> {
     Some(rest.split_once(", requested: ")?.0)
 }
 
-fn shortfall<'a>(quota: &'a ResourceQuota, exchange: &Exchange<'_>) -> Option<Shortfall<'a>> {
+fn shortfall<'a>(quota: &'a ResourceQuota, exchange: &Exchange<'_>) -> Option<(&'a str, &'a str)> {
     let (spec, used) = (quota.spec.as_ref()?, quota.status.as_ref()?.used.as_ref()?);
     let is_short = |resource: &str, hard: &str| {
         let taken = |pod| if covers(spec, pod) { charge(pod, resource) } else { 0 };
@@ -54,7 +48,7 @@ fn shortfall<'a>(quota: &'a ResourceQuota, exchange: &Exchange<'_>) -> Option<Sh
     };
     let mut lines = spec.hard.iter().flatten();
     let (resource, _) = lines.find(|(resource, hard)| is_short(resource, &hard.0) == Some(true))?;
-    Some(Shortfall { quota: quota.metadata.name.as_deref()?, resource })
+    Some((quota.metadata.name.as_deref()?, resource))
 }
 
 /// Whether a pod is within all of a quota's scopes.

@@ -3,8 +3,6 @@
 #[cfg(test)]
 mod tests;
 
-use std::fmt;
-
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use crate::{
@@ -22,19 +20,15 @@ const MAX_INSTANCES: usize = 500;
 const MAX_SOCKET_PATH: usize = 107;
 /// For Postgres the proxy appends this, unless the path ends in it. Only Cloud SQL knows an instance's engine.
 const POSTGRES_SOCKET: &str = "/.s.PGSQL.5432";
+const TWO_ROUTES: &str = "cannot be true together with privateIP";
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{path}: {message}")]
 pub(crate) struct FieldError {
     pub path: String,
     pub message: String,
     /// The API server's schema check would refuse it too.
     pub fails_schema: bool,
-}
-
-impl fmt::Display for FieldError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.path, self.message)
-    }
 }
 
 /// The faults of an object as it is created, or updated from `old`.
@@ -57,16 +51,9 @@ pub(crate) fn faults(
             faults.selector(&spec.workload_selector);
         }
     }
-    faults.unless_schema(
-        !spec.instances.is_empty(),
-        "spec.instances",
-        "must list at least one instance",
-    );
-    faults.unless(
-        spec.instances.len() <= MAX_INSTANCES,
-        "spec.instances",
-        format!("may list at most {MAX_INSTANCES}"),
-    );
+    let (path, count) = ("spec.instances", spec.instances.len());
+    faults.unless_schema(count > 0, path, "must list at least one instance");
+    faults.unless(count <= MAX_INSTANCES, path, format!("may list at most {MAX_INSTANCES}"));
     for (index, instance) in spec.instances.iter().take(MAX_INSTANCES).enumerate() {
         // A path that is in use may be for another engine.
         let mut known = old.iter().flat_map(|old| &old.instances);
@@ -82,16 +69,17 @@ pub(crate) fn fatal_fault(spec: &AuthProxyWorkloadSpec) -> Option<String> {
     let used = if spec.settings().container.is_some() { &[] } else { spec.instances.as_slice() };
     used.iter().enumerate().find_map(|(index, instance)| {
         let connection = &instance.connection_string;
-        if connection.starts_with('-') || connection.contains(['?', '$']) {
-            Some(format!(
-                "spec.instances[{index}].connectionString: holds a flag, a query or a variable"
-            ))
+        let (field, fault) = if connection.starts_with('-') || connection.contains(['?', '$']) {
+            ("connectionString", "holds a flag, a query or a variable")
         } else {
-            (instance.private_ip == Some(true) && instance.psc == Some(true)).then(|| {
-                format!("spec.instances[{index}].psc: cannot be true together with privateIP")
-            })
-        }
+            has_two_routes(instance).then_some(("psc", TWO_ROUTES))?
+        };
+        Some(format!("spec.instances[{index}].{field}: {fault}"))
     })
+}
+
+fn has_two_routes(instance: &Instance) -> bool {
+    instance.private_ip == Some(true) && instance.psc == Some(true)
 }
 
 /// A user's text in a message, cut to a readable length.
@@ -159,14 +147,11 @@ impl FieldErrors {
                          or another kind with its API group, such as Rollout.argoproj.io";
             self.text(|kind| Kind::parse(kind).is_some(), &selector.kind, path, kinds);
         }
-        match (selector.name.is_empty(), &selector.selector) {
-            (true, None) => {
-                self.unless(false, "spec.workloadSelector", "needs either name or selector");
-            }
-            (false, Some(_)) => {
-                self.unless(false, "spec.workloadSelector", "cannot have both name and selector");
-            }
-            _ => {}
+        let (path, labelled) = ("spec.workloadSelector", selector.selector.is_some());
+        if selector.name.is_empty() {
+            self.unless(labelled, path, "needs either name or selector");
+        } else {
+            self.unless(!labelled, path, "cannot have both name and selector");
         }
         if let Some(labels) = &selector.selector {
             self.labels(labels);
@@ -185,55 +170,37 @@ impl FieldErrors {
             };
             let values = requirement.values.as_deref().unwrap_or_default();
             self.text(syntax::is_label_key, &requirement.key, path("key"), "a label key");
+            let (at, empty) = (path("values"), values.is_empty());
+            let operators = "In, NotIn, Exists or DoesNotExist";
             match requirement.operator.as_str() {
-                "In" | "NotIn" => self.unless(
-                    !values.is_empty(),
-                    path("values"),
-                    "cannot be empty for In or NotIn",
-                ),
+                "In" | "NotIn" => self.unless(!empty, &at, "cannot be empty for In or NotIn"),
                 "Exists" | "DoesNotExist" => {
-                    self.unless(
-                        values.is_empty(),
-                        path("values"),
-                        "must be empty for Exists or DoesNotExist",
-                    );
+                    self.unless(empty, &at, "must be empty for Exists or DoesNotExist");
                 }
-                other => self.text(
-                    |_| false,
-                    other,
-                    path("operator"),
-                    "In, NotIn, Exists or DoesNotExist",
-                ),
+                other => self.text(|_| false, other, path("operator"), operators),
             }
             for value in values {
-                self.text(syntax::is_label_value, value, path("values"), "a label value");
+                self.text(syntax::is_label_value, value, &at, "a label value");
             }
         }
     }
 
     fn instance(&mut self, at: &str, instance: &Instance, keeps_socket: bool) {
         let path = |field: &str| format!("{at}.{field}");
-        self.text(
-            |text| syntax::is_instance_name(text) || syntax::is_instance_domain(text),
-            &instance.connection_string,
-            path("connectionString"),
-            "project:region:instance or a DNS name",
-        );
+        let is_name =
+            |text: &str| syntax::is_instance_name(text) || syntax::is_instance_domain(text);
+        let forms = "project:region:instance or a DNS name";
+        self.text(is_name, &instance.connection_string, path("connectionString"), forms);
         self.port(instance.port, &path("port"));
         for (field, name) in [
             ("portEnvName", &instance.port_env_name),
             ("hostEnvName", &instance.host_env_name),
             ("unixSocketPathEnvName", &instance.unix_socket_path_env_name),
         ] {
-            self.text(
-                |name| name.is_empty() || syntax::is_env_name(name),
-                name,
-                path(field),
-                "a variable name",
-            );
+            let rule = |name: &str| name.is_empty() || syntax::is_env_name(name);
+            self.text(rule, name, path(field), "a variable name");
         }
-        let both = instance.private_ip == Some(true) && instance.psc == Some(true);
-        self.unless(!both, path("psc"), "cannot be true together with privateIP");
+        self.unless(!has_two_routes(instance), path("psc"), TWO_ROUTES);
 
         let tcp = instance.port.is_some() || !instance.port_env_name.is_empty();
         let socket = &instance.unix_socket_path;
@@ -260,46 +227,26 @@ impl FieldErrors {
 
     fn settings(&mut self, settings: &ProxyContainer) {
         let path = |field: &str| format!("spec.authProxyContainer.{field}");
-        for (field, known, values) in [
-            (
-                "placement",
-                settings.placement != Some(Placement::Unknown),
-                "NativeSidecar or Container",
-            ),
-            (
-                "rolloutStrategy",
-                settings.rollout_strategy != Some(RolloutStrategy::Unknown),
-                "Workload or None",
-            ),
-            (
-                "refreshStrategy",
-                settings.refresh_strategy != Some(RefreshStrategy::Unknown),
-                "background or lazy",
-            ),
-        ] {
-            self.unless_schema(known, path(field), format!("must be {values}"));
-        }
+        let mut choice = |field, unknown: bool, values| {
+            self.unless_schema(!unknown, path(field), format!("must be {values}"));
+        };
+        let placement = settings.placement;
+        let (rollout, refresh) = (settings.rollout_strategy, settings.refresh_strategy);
+        choice("placement", placement == Some(Placement::Unknown), "NativeSidecar or Container");
+        choice("rolloutStrategy", rollout == Some(RolloutStrategy::Unknown), "Workload or None");
+        choice("refreshStrategy", refresh == Some(RefreshStrategy::Unknown), "background or lazy");
         for (field, count) in [
             ("maxConnections", settings.max_connections),
             ("maxSigtermDelay", settings.max_sigterm_delay),
             ("minSigtermDelay", settings.min_sigterm_delay),
         ] {
-            self.unless_schema(
-                count.is_none_or(|count| count >= 0),
-                path(field),
-                "cannot be negative",
-            );
+            self.unless_schema(count.unwrap_or(0) >= 0, path(field), "cannot be negative");
         }
-        self.text(
-            |image| !image.contains(char::is_whitespace),
-            &settings.image,
-            path("image"),
-            "an image reference",
-        );
-        self.port(
-            settings.telemetry.as_ref().and_then(|telemetry| telemetry.http_port),
-            &path("telemetry.httpPort"),
-        );
+        let is_one_word = |image: &str| !image.contains(char::is_whitespace);
+        self.text(is_one_word, &settings.image, path("image"), "an image reference");
+        if let Some(telemetry) = &settings.telemetry {
+            self.port(telemetry.http_port, &path("telemetry.httpPort"));
+        }
         if let Some(admin) = &settings.admin_server {
             self.unless(admin.port.is_some(), path("adminServer.port"), "is required");
             self.port(admin.port, &path("adminServer.port"));
@@ -307,19 +254,11 @@ impl FieldErrors {
             self.unless_schema(!admin.enable_apis.is_empty(), path("adminServer.enableAPIs"), rule);
             for (index, api) in admin.enable_apis.iter().enumerate() {
                 let at = path(&format!("adminServer.enableAPIs[{index}]"));
-                self.text(
-                    |api| matches!(api, "Debug" | "QuitQuitQuit"),
-                    api,
-                    at,
-                    "Debug or QuitQuitQuit",
-                );
+                let is_known = |api: &str| matches!(api, "Debug" | "QuitQuitQuit");
+                self.text(is_known, api, at, "Debug or QuitQuitQuit");
             }
         }
-        if let Some(secret) = settings
-            .authentication
-            .as_ref()
-            .and_then(|identity| identity.credentials_secret.as_ref())
-        {
+        if let Some(secret) = settings.credentials_secret() {
             let path = |field: &str| path(&format!("authentication.credentialsSecret.{field}"));
             self.text(syntax::is_dns_subdomain, &secret.name, path("name"), "the name of a Secret");
             self.text(syntax::is_secret_key, &secret.key, path("key"), "a key of a Secret");

@@ -17,9 +17,13 @@ fn paths(faults: Vec<FieldError>) -> Vec<String> {
 
 #[test]
 fn each_rule_names_its_field() {
-    let instance = |instance: Value| json!({"instances": [instance]});
-    let socket =
-        |path: &str| instance(json!({"connectionString": "p:r:i", "unixSocketPath": path}));
+    let instance = |changes: Value| {
+        let mut instance = json!({"connectionString": "p:r:i", "port": 1});
+        json_patch::merge(&mut instance, &changes);
+        json!({"instances": [instance]})
+    };
+    let socket = |path: &str| instance(json!({"port": null, "unixSocketPath": path}));
+    let admin = |server: Value| json!({"authProxyContainer": {"adminServer": server}});
     let labels =
         |selector: Value| json!({"workloadSelector": {"name": null, "selector": selector}});
     let settings = |settings: Value| json!({"authProxyContainer": settings});
@@ -37,26 +41,15 @@ fn each_rule_names_its_field() {
             json!({"instances": vec![json!({"connectionString": "p:r:i", "port": 1}); 501]}),
             "instances",
         ),
-        (instance(json!({"connectionString": "p:r:i"})), "instances[0]"),
+        (instance(json!({"port": null})), "instances[0]"),
         (
-            instance(json!({"connectionString": "p:r:i?address=::", "port": 1})),
+            instance(json!({"connectionString": "p:r:i?address=::"})),
             "instances[0].connectionString",
         ),
-        (instance(json!({"connectionString": "p:r:i", "port": 65536})), "instances[0].port"),
-        (
-            instance(json!({"connectionString": "p:r:i", "portEnvName": "1X"})),
-            "instances[0].portEnvName",
-        ),
-        (
-            instance(
-                json!({"connectionString": "p:r:i", "port": 1, "privateIP": true, "psc": true}),
-            ),
-            "instances[0].psc",
-        ),
-        (
-            instance(json!({"connectionString": "p:r:i", "port": 1, "unixSocketPath": "/a/b"})),
-            "instances[0].unixSocketPath",
-        ),
+        (instance(json!({"port": 65536})), "instances[0].port"),
+        (instance(json!({"port": null, "portEnvName": "1X"})), "instances[0].portEnvName"),
+        (instance(json!({"privateIP": true, "psc": true})), "instances[0].psc"),
+        (instance(json!({"unixSocketPath": "/a/b"})), "instances[0].unixSocketPath"),
         (socket("a/b"), "instances[0].unixSocketPath"),
         (socket("/a/../b"), "instances[0].unixSocketPath"),
         (socket("/a/b\n"), "instances[0].unixSocketPath"),
@@ -64,16 +57,10 @@ fn each_rule_names_its_field() {
         (settings(json!({"placement": "Init"})), "authProxyContainer.placement"),
         (settings(json!({"minSigtermDelay": -1})), "authProxyContainer.minSigtermDelay"),
         (settings(json!({"telemetry": {"httpPort": 0}})), "authProxyContainer.telemetry.httpPort"),
+        (admin(json!({"port": 1})), "authProxyContainer.adminServer.enableAPIs"),
+        (admin(json!({"enableAPIs": ["Debug"]})), "authProxyContainer.adminServer.port"),
         (
-            settings(json!({"adminServer": {"port": 1}})),
-            "authProxyContainer.adminServer.enableAPIs",
-        ),
-        (
-            settings(json!({"adminServer": {"enableAPIs": ["Debug"]}})),
-            "authProxyContainer.adminServer.port",
-        ),
-        (
-            settings(json!({"adminServer": {"port": 1, "enableAPIs": ["x"]}})),
+            admin(json!({"port": 1, "enableAPIs": ["x"]})),
             "authProxyContainer.adminServer.enableAPIs[0]",
         ),
         (
