@@ -1,7 +1,5 @@
 //! Which package and credentials serve an object, and whether it may use them.
 
-use std::sync::Arc;
-
 use doresource_runner::protocol::{Credentials, is_local};
 use reconcile_core::object::{Key, Object};
 use serde::{Deserialize, Serialize};
@@ -95,7 +93,7 @@ pub struct Binder {
     pub flags: Flags,
     pub runner_namespace: String,
     pub caches: Caches,
-    pub secrets: Arc<Secrets>,
+    pub secrets: Secrets,
 }
 
 impl Binder {

@@ -33,6 +33,11 @@ pub fn versions(change: &Change<'_>) -> impl Iterator<Item = Object> + use<> {
     change.before().into_iter().chain([change.object().clone()])
 }
 
+/// The same, but only if the object [`differs`].
+pub fn unlike_versions(change: &Change<'_>, is_same: fn(&Object, &Object) -> bool) -> Vec<Object> {
+    if differs(change, is_same) { versions(change).collect() } else { Vec::new() }
+}
+
 /// A handler for `Controller::watches` that passes over the first list, since each object's own
 /// first list queues it.
 pub fn after_start<S, T: Default>(

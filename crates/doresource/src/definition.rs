@@ -16,7 +16,9 @@ use crate::{
         ApiVersionStatus, CompositeApi, CompositeView, DefinitionStatus, DoCompositeDefinition,
         DoCompositeDefinitionSpec, count, names, spec_of, status_of, view,
     },
-    changes::{after_start, differs, recount, same_spec, same_spec_and_annotations, versions},
+    changes::{
+        after_start, differs, recount, same_spec, same_spec_and_annotations, unlike_versions,
+    },
     conditions,
     reason::{Cause, Reason, Result, Stop, StopExt},
     shared::Shared,
@@ -41,22 +43,18 @@ pub fn controller(shared: &Arc<Shared>, handle: &Handle) -> Controller<Definitio
         )
         .finalizer_on_demand(names::TYPED_API_FINALIZER)
         .trigger(|change| differs(change, same_spec))
-        .watches(&shared.caches.crds, after_start(shared, |_, crd| source_of(crd)))
-        .on_change(
-            &shared.caches.composites,
-            recount(handle, after_start(shared, |_, it| named_by(it))),
-        )
+        .watches(&shared.caches.crds, after_start(shared, source_of))
+        .on_change(&shared.caches.composites, recount(handle, after_start(shared, named_by)))
 }
 
-fn source_of(crd: &Change<'_>) -> Option<Key> {
+fn source_of(_: &Shared, crd: &Change<'_>) -> Option<Key> {
     let Source::Composite(definition) = Source::of(crd.object())? else { return None };
     Some(Key::new(None, &definition))
 }
 
-fn named_by(composite: &Change<'_>) -> Vec<Key> {
-    let versions = differs(composite, same_spec_and_annotations).then(|| versions(composite));
-    let named = |it| Key::new(None, view::<CompositeView<'_>>(&it).definition);
-    versions.into_iter().flatten().map(named).collect()
+fn named_by(_: &Shared, composite: &Change<'_>) -> Vec<Key> {
+    let named = |it: &Object| Key::new(None, view::<CompositeView<'_>>(it).definition);
+    unlike_versions(composite, same_spec_and_annotations).iter().map(named).collect()
 }
 
 impl Reconciler for Definitions {

@@ -17,7 +17,9 @@ use crate::{
         status_of,
     },
     caches,
-    changes::{after_start, differs, recount, same_spec, same_spec_and_annotations, versions},
+    changes::{
+        after_start, differs, recount, same_spec, same_spec_and_annotations, unlike_versions,
+    },
     conditions::{self, holds},
     provider::Provider,
     reason::{Cause, Reason, Result, Stop, StopExt, compact},
@@ -51,7 +53,7 @@ pub fn controller(shared: &Arc<Shared>, kind: ProviderKind) -> Controller<Profil
         .trigger(|change| differs(change, same_spec_and_annotations))
         .watches(&caches.secrets, after_start(wiring, Profiles::naming))
         .watches(&caches.crds, after_start(wiring, Profiles::serving))
-        .on_change(&caches.resources, recount(&handle, after_start(wiring, |_, it| named_by(it))));
+        .on_change(&caches.resources, recount(&handle, after_start(wiring, named_by)));
     if shared.flags.protect_profiles {
         controller.finalizer(names::IN_USE_FINALIZER)
     } else {
@@ -59,9 +61,8 @@ pub fn controller(shared: &Arc<Shared>, kind: ProviderKind) -> Controller<Profil
     }
 }
 
-fn named_by(resource: &Change<'_>) -> Vec<Key> {
-    let versions = differs(resource, same_spec).then(|| versions(resource));
-    versions.into_iter().flatten().filter_map(|it| caches::profile_of(&it)).collect()
+fn named_by(_: &Profiles, resource: &Change<'_>) -> Vec<Key> {
+    unlike_versions(resource, same_spec).iter().filter_map(caches::profile_of).collect()
 }
 
 impl Reconciler for Profiles {
@@ -200,7 +201,7 @@ impl Profiles {
             shared.flags.require_secret_grant && self.kind != ProviderKind::DoProvider;
         let (ready, reason, message) = if profile.credentials_secret_ref.is_none() {
             (true, "NotRequired", "the default credentials apply".to_owned())
-        } else if let Some(secret) = shared.secrets.read(&key).await? {
+        } else if let Some(secret) = shared.binder.secrets.read(&key).await? {
             let (data, mut missing) = (secrets::data(&secret), profile.credential_keys.clone());
             missing.retain(|key| !data.contains_key(key));
             match (secrets::check_access(&secret, namespace, needs_grant), missing.join(", ")) {

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use parking_lot::Mutex;
 use reconcile_core::{
     object::{ApiError, Key, Object},
@@ -65,10 +64,8 @@ pub fn keep_identity(secret: &mut Value) {
 
 /// A Secret's data, decoded.
 pub fn data(secret: &Object) -> BTreeMap<String, Vec<u8>> {
-    let entries = secret["data"].as_object().into_iter().flatten();
-    let decode =
-        |value: &Value| STANDARD.decode(value.as_str().unwrap_or_default()).unwrap_or_default();
-    entries.map(|(key, value)| (key.clone(), decode(value))).collect()
+    let keys = secret["data"].as_object().into_iter().flat_map(|data| data.keys());
+    keys.map(|key| (key.clone(), secret.secret_entry(key).unwrap_or_default())).collect()
 }
 
 /// Refuses a Secret that an object in the namespace `tenant` may not name.

@@ -11,7 +11,7 @@ use std::io::{Read, Write};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::{Client, ResourceExt, api::ObjectMeta};
-use reconcile_core::object::{ApiError, Key, Kind, Object, Objects};
+use reconcile_core::object::{ApiError, Key, Object, Objects};
 use serde_json::json;
 
 use crate::{
@@ -41,43 +41,36 @@ pub struct Store {
 }
 
 /// A document's first Secret as last seen, which a write must still find unchanged.
-#[derive(Clone)]
-pub struct Head(Object);
+pub type Head = Object;
 
-impl Head {
-    pub fn version(&self) -> &str {
-        self.0.resource_version()
-    }
+/// Whether a document was written before an object had to prove that a resource is its own.
+pub fn predates_ownership(head: &Head) -> bool {
+    head.label(MANAGES).is_none()
+}
 
-    /// Whether it was written before an object had to prove that a resource is its own.
-    pub fn predates_ownership(&self) -> bool {
-        self.0.label(MANAGES).is_none()
-    }
-
-    fn further_parts(&self) -> Vec<String> {
-        let list = self.0.secret_entry("parts").unwrap_or_default();
-        String::from_utf8_lossy(&list).split_whitespace().map(Into::into).collect()
-    }
+fn further_parts(head: &Head) -> Vec<String> {
+    let list = head.secret_entry("parts").unwrap_or_default();
+    String::from_utf8_lossy(&list).split_whitespace().map(Into::into).collect()
 }
 
 impl Store {
     pub fn new(client: Client, namespace: &str) -> Self {
-        let secrets = Objects::new(client, Kind::of::<Secret>()).managed_by(names::FIELD_MANAGER);
+        let secrets = Objects::of::<Secret>(client).managed_by(names::FIELD_MANAGER);
         Self { secrets, namespace: namespace.to_owned() }
     }
 
     pub async fn load(&self, resource: &Key) -> Result<Option<(Head, Vec<u8>)>> {
         let name = name_of(resource);
-        let Some(head) = self.get(&name).await?.map(Head) else { return Ok(None) };
+        let Some(head) = self.get(&name).await? else { return Ok(None) };
         let damaged = |problem: &str| {
             Reason::StateUnavailable
                 .stop(format!("the state in Secret {}/{name} {problem}", self.namespace))
         };
-        if head.0.secret_entry("version") != Some(VERSION.to_string().into_bytes()) {
+        if head.secret_entry("version") != Some(VERSION.to_string().into_bytes()) {
             return Err(damaged("is in a format that this release does not know"));
         }
-        let mut packed = head.0.secret_entry("state").unwrap_or_default();
-        for part in head.further_parts() {
+        let mut packed = head.secret_entry("state").unwrap_or_default();
+        for part in further_parts(&head) {
             let secret =
                 self.get(&part).await?.ok_or_else(|| damaged(&format!("lacks its part {part}")))?;
             packed.extend(secret.secret_entry("state").unwrap_or_default());
@@ -104,10 +97,8 @@ impl Store {
         let mut parts = Vec::new();
         for chunk in chunks {
             let part = format!("{name}-{:016x}", fastrand::u64(..));
-            self.secrets
-                .create(&json!(self.secret(resource, &part, chunk)))
-                .await
-                .map_err(unavailable)?;
+            let secret = json!(self.secret(resource, &part, chunk));
+            self.secrets.create(&secret).await.map_err(unavailable)?;
             parts.push(part);
         }
         let mut secret = self.secret(resource, &name, first);
@@ -121,11 +112,11 @@ impl Store {
         let entries = entries.map(|(key, text)| (key.to_owned(), ByteString(text.into_bytes())));
         secret.data.get_or_insert_default().extend(entries);
         let saved = match head {
-            Some(head) => self.secrets.update(&head.0, json!(secret)).await,
+            Some(head) => self.secrets.update(head, json!(secret)).await,
             None => self.secrets.create(&json!(secret)).await,
         };
-        let saved = Head(saved.map_err(unavailable)?);
-        if !parts.is_empty() || head.is_some_and(|old| !old.further_parts().is_empty()) {
+        let saved = saved.map_err(unavailable)?;
+        if !parts.is_empty() || head.is_some_and(|old| !further_parts(old).is_empty()) {
             self.remove_parts(&name, &parts).await?;
         }
         Ok(saved)

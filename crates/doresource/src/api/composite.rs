@@ -9,7 +9,6 @@ use super::{DeletionPolicy, Json, NameRef, ProviderRef, is_default};
 
 /// A group of resources, as a template.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
 #[kube(group = "do.pulumi.com", version = "v1alpha1", kind = "DoCompositeDefinition")]
 #[kube(shortname = "docd", status = "DefinitionStatus")]
 #[kube(doc = "A template for a group of DoResources.")]
@@ -124,7 +123,6 @@ pub struct DefinitionStatus {
 
 /// One served version.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
 pub struct ApiVersionStatus {
     /// The version.
     pub name: String,

@@ -9,7 +9,6 @@ use super::{NameRef, is_default};
 
 /// A profile for the whole cluster.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
 #[kube(group = "do.pulumi.com", version = "v1alpha1", kind = "DoProvider")]
 #[kube(shortname = "doprov", status = "ProfileStatus")]
 #[kube(doc = "A provider package and its credentials, for any namespace.")]
@@ -30,7 +29,6 @@ pub struct DoProviderSpec {
 
 /// A profile for one namespace.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
 #[kube(group = "do.pulumi.com", version = "v1alpha1", kind = "DoProviderConfig")]
 #[kube(shortname = "doprovcfg", namespaced, status = "ProfileStatus")]
 #[kube(doc = "A provider package and its credentials, for one namespace.")]
@@ -73,7 +71,6 @@ pub struct Profile {
 
 /// Names a profile.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
 pub struct ProviderRef {
     /// Its name.
     #[schemars(length(min = 1))]
@@ -120,7 +117,6 @@ pub struct ProfileStatus {
 
 /// A package's identity.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
 pub struct PackageStatus {
     /// Its name.
     #[serde(default, skip_serializing_if = "is_default")]

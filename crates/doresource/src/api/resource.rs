@@ -166,7 +166,6 @@ pub struct ValueFrom {
 
 /// One key of a Secret.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
 pub struct SecretKeyRef {
     /// The Secret's name.
     #[schemars(length(min = 1))]
@@ -227,7 +226,6 @@ pub struct DoResourceStatus {
 
 /// A use of a resource that references do not show.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
 #[kube(group = "do.pulumi.com", version = "v1alpha1", kind = "DoUsage")]
 #[kube(shortname = "douse", namespaced)]
 #[kube(doc = "Blocks the deletion of a DoResource while it exists.")]
@@ -244,7 +242,6 @@ pub struct DoUsageSpec {
 
 /// A resource in the same namespace.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
 pub struct UsageTarget {
     /// Its name. It cannot change.
     #[schemars(length(min = 1))]

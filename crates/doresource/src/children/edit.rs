@@ -202,63 +202,50 @@ mod tests {
         Object::new(json!({"metadata": metadata, "spec": spec, "status": {"id": "new"}}))
     }
 
+    fn plain(generation: i64) -> Object {
+        object(generation, &json!({}), &json!({}))
+    }
+
     fn child(spec: &Value) -> Child {
-        Child {
-            spec: spec.as_object().unwrap().clone(),
-            external_name: Some("old".into()),
-            ..Child::default()
-        }
+        let spec = spec.as_object().unwrap().clone();
+        Child { spec, external_name: Some("old".into()), ..Child::default() }
+    }
+
+    fn annotations_of(edited: &Value) -> Value {
+        edited["metadata"]["annotations"].clone()
     }
 
     #[test]
     fn only_rendered_fields_are_owned() {
         let annotations = json!({names::EXTERNAL_NAME: "new", names::FORWARDED_NAME: "old", names::PAUSED: "true"});
-        let live = object(
-            1,
-            &annotations,
-            &json!({"protect": false, "package": "p", "properties": {"a": 1, "b": 2}}),
-        );
-        let parent = object(1, &json!({}), &Value::Null);
-        assert_eq!(
-            edited(&live, &parent, &child(&json!({"properties": {"a": 1.0, "b": 2}}))),
-            *live
-        );
-        let changed =
-            edited(&live, &parent, &child(&json!({"package": null, "properties": {"a": null}})));
+        let spec = json!({"protect": false, "package": "p", "properties": {"a": 1, "b": 2}});
+        let live = object(1, &annotations, &spec);
+        let tell = |spec| edited(&live, &plain(1), &child(&spec));
+        assert_eq!(tell(json!({"properties": {"a": 1.0, "b": 2}})), *live);
+        let changed = tell(json!({"package": null, "properties": {"a": null}}));
         assert_eq!(changed["spec"], json!({"protect": false, "properties": {"a": null}}));
-        assert_eq!(changed["metadata"]["annotations"], annotations);
+        assert_eq!(annotations_of(&changed), annotations);
     }
 
     #[test]
     fn a_corrected_external_name_reaches_a_child_that_has_a_resource() {
         let annotations = json!({names::EXTERNAL_NAME: "made", names::FORWARDED_NAME: "typo"});
-        let (live, parent) =
-            (object(1, &annotations, &json!({})), object(1, &json!({}), &Value::Null));
-        let told = edited(&live, &parent, &child(&json!({})));
-        assert_eq!(told["metadata"]["annotations"][names::EXTERNAL_NAME], "old");
+        let told = edited(&object(1, &annotations, &json!({})), &plain(1), &child(&json!({})));
+        assert_eq!(annotations_of(&told)[names::EXTERNAL_NAME], "old");
     }
 
     #[test]
     fn an_approval_is_translated_once_and_a_pause_comes_and_goes() {
-        let parent = object(
-            2,
-            &json!({names::APPROVE_REPLACEMENT: "2", names::PAUSED: "true"}),
-            &Value::Null,
-        );
-        let wanted = Child { external_name: None, ..child(&json!({"package": "q"})) };
-        let first = edited(&object(6, &json!({}), &json!({})), &parent, &wanted);
-        let annotations = &first["metadata"]["annotations"];
-        assert_eq!(
-            [&annotations[names::APPROVE_REPLACEMENT], &annotations[names::PAUSED]],
-            ["7.2", "true"]
-        );
+        let given = json!({names::APPROVE_REPLACEMENT: "2", names::PAUSED: "true"});
+        let (parent, wanted) =
+            (object(2, &given, &json!({})), Child::new("", [("package", json!("q"))]));
+        let first = edited(&plain(6), &parent, &wanted);
+        let passed = annotations_of(&first);
+        assert_eq!([&passed[names::APPROVE_REPLACEMENT], &passed[names::PAUSED]], ["7.2", "true"]);
 
-        let later = object(8, annotations, &first["spec"]);
+        let later = object(8, &passed, &first["spec"]);
         assert_eq!(edited(&later, &parent, &wanted), *later);
-        assert_eq!(
-            edited(&later, &object(3, &json!({}), &Value::Null), &wanted)["metadata"]["annotations"],
-            json!({})
-        );
+        assert_eq!(annotations_of(&edited(&later, &plain(3), &wanted)), json!({}));
     }
 
     #[test]
@@ -275,7 +262,7 @@ mod tests {
             Object::new(edited(live, parent, &child))
         };
         let busy = composite(2, "False");
-        let armed = tell(&object(1, &json!({}), &json!({})), &busy, "v1");
+        let armed = tell(&plain(1), &busy, "v1");
         assert_eq!(tell(&armed, &busy, "v1").annotation(names::APPROVE_REPLACEMENT), Some("1.2"));
         let (ready, restored) = (composite(2, "True"), composite(1, "False"));
         for (parent, revision) in [(&ready, "v1"), (&busy, "v2"), (&restored, "v1")] {
@@ -292,9 +279,7 @@ mod tests {
             live["status"]["conditions"] = json!([
                 {"type": "Synced", "status": "False", "reason": "r", "message": "m", "observedGeneration": 1},
             ]);
-            let parent = object(1, &json!({}), &Value::Null);
-            edited(&Object::new(live), &parent, &Child::default())["metadata"]["annotations"]
-                .clone()
+            annotations_of(&edited(&Object::new(live), &plain(1), &Child::default()))
         };
         assert_eq!(left("typo"), json!({}));
         assert_eq!(left("new")[names::EXTERNAL_NAME], "new");

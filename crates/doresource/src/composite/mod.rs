@@ -8,6 +8,7 @@ pub mod revision;
 
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc, time::Duration};
 
+use operator_shell::Scope;
 use reconcile_core::{
     driver::{self, Controller, Handle, Next, Reconciler},
     object::{DecodeError, Key, Object},
@@ -16,7 +17,6 @@ use reconcile_core::{
 };
 use serde_json::{Value, json};
 
-use self::expression::Scope;
 use crate::{
     api::{
         ChildStatus, CompositeStatus, DoComposite, DoCompositeDefinitionSpec, DoCompositeSpec,
@@ -47,12 +47,7 @@ pub fn controller(shared: &Arc<Shared>) -> Controller<Composites> {
         same_spec_and_annotations(old, new) && old.finalizers().eq(new.finalizers())
     };
     shared
-        .controller(
-            "docomposite",
-            Composites(Arc::clone(shared)),
-            &handle,
-            operator_shell::Scope::Shard,
-        )
+        .controller("docomposite", Composites(Arc::clone(shared)), &handle, Scope::Shard)
         .finalizer(names::CHILDREN_FINALIZER)
         .trigger(move |change| differs(change, is_same))
         .watches(&caches.resources, after_start(shared, parents))
@@ -250,11 +245,8 @@ fn plan(
     if let Some(schema) = definition.api.as_ref().and_then(|api| api.parameters_schema.as_ref()) {
         openapi::validate(&schema.0, &params)?;
     }
-    let scope = Scope {
-        name: composite.name(),
-        namespace: composite.namespace().unwrap_or_default(),
-        params: &params,
-    };
+    let (name, namespace) = (composite.name(), composite.namespace().unwrap_or_default());
+    let scope = expression::Scope { name, namespace, params: &params };
     render::render(&definition.resources, &scope, existing)
 }
 

@@ -2,7 +2,6 @@
 
 use doresource_runner::protocol::Properties;
 use reconcile_core::external::{Presence, System};
-use serde_json::Value;
 
 use super::{
     decide::{Observed, Reading},
@@ -12,7 +11,7 @@ use super::{
 };
 use crate::{
     reason::Result,
-    values::{go_json, marks, overlay},
+    values::{contradict, marks::revealed, overlay},
 };
 
 /// Records the inputs as applied if nothing differs, and otherwise notes in `seen` what does.
@@ -41,20 +40,14 @@ pub async fn compare(managed: &mut Managed<'_>, desired: &Desired, seen: &mut Ob
     }
     let edit = managed.ledger.edit_current(|it| {
         *it = found;
-        (it.applied, it.ownership) = (Some(desired.digest().clone()), Ownership::Owned);
+        (it.applied, it.ownership) = (Some(desired.digest.clone()), Ownership::Owned);
     });
     edit.await
 }
 
 /// The plain inputs that an output of the same name contradicts. A Diff that fails names nothing.
 fn contradicted(inputs: &Properties, outputs: &Properties) -> Vec<String> {
-    let text = |value: &Value| {
-        let value = marks::revealed(value);
-        (value.is_number() || (value.is_string() && value != ""))
-            .then(|| go_json::to_string(&value))
-    };
-    let differs = |(name, ours): &(&String, &Value)| {
-        text(ours).zip(outputs.0.get(*name).and_then(text)).is_some_and(|(a, b)| a != b)
-    };
-    inputs.0.iter().filter(differs).map(|(name, _)| name.clone()).collect()
+    let pairs = inputs.0.iter().filter_map(|(name, ours)| Some((name, ours, outputs.0.get(name)?)));
+    let unlike = pairs.filter(|(_, ours, theirs)| contradict(&revealed(ours), &revealed(theirs)));
+    unlike.map(|(name, ..)| name.clone()).collect()
 }

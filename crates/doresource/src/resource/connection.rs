@@ -24,7 +24,7 @@ pub async fn publish(managed: &Managed<'_>, resource: &Resource) -> Result {
     let Some(named) = &spec.write_connection_secret_to_ref else { return Ok(()) };
     let (object, objects) = (pass.object(), resources.shared.caches.secrets.objects());
     let (key, failed) = (object.sibling(&named.name), |it| Reason::ConnectionSecretFailed.stop(it));
-    let existing = resources.shared.secrets.read(&key).await?;
+    let existing = resources.shared.binder.secrets.read(&key).await?;
     let previous = existing.as_ref().map(secrets::data);
     let (data, unresolved) =
         details(&spec.connection_details, resource, previous.as_ref()).map_err(failed)?;

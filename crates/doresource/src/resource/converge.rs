@@ -288,7 +288,7 @@ fn attempt(managed: &Managed<'_>, step: &Step, run: &Run<'_>) -> String {
         run.object.annotation(names::APPROVE_REPLACEMENT),
         run.object.annotation(names::RECONCILE_REQUESTED_AT),
         managed.provider.binding.revision(),
-        run.desired.digest(),
+        &run.desired.digest,
         [&run.seen.usages, &run.seen.referrers],
     ]);
     Fingerprint::default().with("attempt", &circumstances).to_string()
@@ -319,16 +319,16 @@ async fn tidy(managed: &mut Managed<'_>, object: &Object, desired: &Desired) -> 
         return Ok(());
     }
     let edit = managed.ledger.edit_current(|current| {
-        if desired.digest().unknown.is_empty()
+        if desired.digest.unknown.is_empty()
             && current.applied.as_ref().is_some_and(|applied| {
                 !applied.unknown.is_empty() && !desired.differs_from(Some(applied))
             })
         {
-            current.applied = Some(desired.digest().clone());
+            current.applied = Some(desired.digest.clone());
             current.sensitive.extend(desired.sensitive());
         }
         if current.created.is_none() && current.secret_paths.is_empty() {
-            current.secret_paths = desired.secret_paths();
+            current.secret_paths.clone_from(&desired.secret_paths);
         }
         current.approval = annotations::spent_approval(object, current.approval.as_deref());
     });

@@ -74,7 +74,7 @@ pub async fn create(managed: &mut Managed<'_>, blank: Resource, desired: &Desire
         attempt
     };
     let created = external::create(managed.ledger, intent, Box::pin(request)).await;
-    if remarks.failure.is_some() && managed.ledger.is_sound() {
+    if remarks.failure.is_some() && managed.ledger.is_sound {
         return recover(managed).await;
     }
     created.map_err(stop_of)?;

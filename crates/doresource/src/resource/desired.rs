@@ -18,6 +18,7 @@ const PLACEHOLDER: &str = "doplane:secret-input";
 /// create or an update and nothing else.
 pub type Found = Result<Value, Cause>;
 
+#[derive(Default)]
 pub struct Desired {
     /// With secrets marked, and stand-ins for those that cannot be had.
     real: Value,
@@ -25,8 +26,9 @@ pub struct Desired {
     public: Value,
     initial: Initial,
     unavailable: Option<Cause>,
-    secret_paths: Vec<String>,
-    digest: Applied,
+    /// Where the secret inputs go, whether or not they can be had.
+    pub secret_paths: Vec<String>,
+    pub digest: Applied,
 }
 
 impl Desired {
@@ -37,14 +39,7 @@ impl Desired {
         secrets: Vec<Found>,
     ) -> Result<Self, Cause> {
         let literal = literal(spec)?;
-        let mut desired = Self {
-            real: literal.clone(),
-            public: literal,
-            initial: Initial::default(),
-            unavailable: None,
-            secret_paths: Vec::new(),
-            digest: Applied::default(),
-        };
+        let mut desired = Self { real: literal.clone(), public: literal, ..Self::default() };
         let mut fingerprint = Fingerprint::default().with("valuesFrom", &json!(spec.values_from));
         let referenced =
             spec.references.iter().zip(referenced).enumerate().map(|(at, (it, found))| {
@@ -110,15 +105,6 @@ impl Desired {
 
     pub fn sensitive(&self) -> Vec<String> {
         marks::secret_texts(&self.real)
-    }
-
-    /// Where the secret inputs go, whether or not they can be had.
-    pub fn secret_paths(&self) -> Vec<String> {
-        self.secret_paths.clone()
-    }
-
-    pub fn digest(&self) -> &Applied {
-        &self.digest
     }
 
     /// Whether these differ from what was applied. A secret that either side lacks does not count.
@@ -195,12 +181,8 @@ mod tests {
             "references": [{"toPath": "b", "from": {"name": "n", "fieldPath": "status.id"}, "template": "$${value}=${value}"}],
             "valuesFrom": [{"toPath": "c.d", "secretKeyRef": {"name": "s", "key": "k"}}],
         });
-        Desired::assemble(
-            &serde_json::from_value(spec).unwrap(),
-            vec![Ok(referenced)],
-            vec![password],
-        )
-        .unwrap()
+        let spec = serde_json::from_value(spec).unwrap();
+        Desired::assemble(&spec, vec![Ok(referenced)], vec![password]).unwrap()
     }
 
     #[test]
@@ -227,13 +209,13 @@ mod tests {
     #[test]
     fn a_rotation_is_a_change_and_a_missing_secret_is_not() {
         let applied = desired(json!(1), Ok("one".into()));
-        let differs = |other: &Desired| other.differs_from(Some(applied.digest()));
+        let differs = |other: &Desired| other.differs_from(Some(&applied.digest));
         let missing = || Err(Reason::SecretInputMissing.because("gone"));
         assert!(!differs(&desired(json!(1), Ok("one".into()))));
         assert!(differs(&desired(json!(1), Ok("two".into()))));
         assert!(!differs(&desired(json!(1), missing())));
         let changed = desired(json!(2), missing());
-        assert_eq!(changed.secret_paths(), ["c.d"]);
+        assert_eq!(changed.secret_paths, ["c.d"]);
         assert!(differs(&changed) && changed.inputs(None).is_err());
     }
 }

@@ -67,13 +67,8 @@ mod tests {
 
     /// a -> b -> c -> a, and d -> a. All are being deleted; all but d have ids.
     fn ring(name: &str) -> Option<Object> {
-        let (source, id) = HashMap::from([
-            ("a", ("b", "1")),
-            ("b", ("c", "2")),
-            ("c", ("a", "3")),
-            ("d", ("a", "")),
-        ])
-        .remove(name)?;
+        let all = [("a", ("b", "1")), ("b", ("c", "2")), ("c", ("a", "3")), ("d", ("a", ""))];
+        let (source, id) = HashMap::from(all).remove(name)?;
         Some(Object::new(json!({
             "metadata": {"name": name, "deletionTimestamp": "2026-01-01T00:00:00Z"},
             "spec": {"references": [{"from": {"name": "absent"}}, {"from": {"name": source}}]},

@@ -61,7 +61,7 @@ pub async fn gather(shared: &Shared, object: &Object, spec: &DoResourceSpec) -> 
 pub fn secret_versions(shared: &Shared, object: &Object, spec: &DoResourceSpec) -> Option<String> {
     let mut versions = String::new();
     for name in spec.values_from.iter().map(|source| &source.secret_key_ref.name) {
-        if let Some(version) = shared.secrets.version(&object.sibling(name)) {
+        if let Some(version) = shared.binder.secrets.version(&object.sibling(name)) {
             let _ = write!(versions, "{name}={version};");
         }
     }
@@ -112,8 +112,8 @@ async fn secret_input(shared: &Shared, object: &Object, source: &SecretKeyRef) -
         Ok(Err(Reason::SecretInputMissing.because(message)))
     };
     // The watch says when it appears.
-    let known = shared.secrets.version(&key).is_some();
-    let secret = if known { shared.secrets.read(&key).await? } else { None };
+    let known = shared.binder.secrets.version(&key).is_some();
+    let secret = if known { shared.binder.secrets.read(&key).await? } else { None };
     let Some(secret) = secret else { return missing("which does not exist") };
     secrets::check_access(&secret, namespace, shared.flags.require_secret_grant)?;
     let Some(bytes) = secret.secret_entry(&source.key) else {

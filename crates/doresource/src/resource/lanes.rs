@@ -1,7 +1,11 @@
 //! A limit on the workers that one tenant's provider can hold, so that a hung plugin delays nobody
 //! else. A resource that finds its lane full gives its worker back and is queued again in turn.
 
-use std::collections::{BTreeSet, HashMap};
+use std::{
+    collections::HashMap,
+    pin::pin,
+    task::{Context, Poll, Waker},
+};
 
 use parking_lot::Mutex;
 use reconcile_core::{
@@ -13,43 +17,20 @@ use reconcile_core::{
 
 use super::annotations;
 
-/// One turn in so many goes to the background, as in the queue.
-const BACKGROUND_SHARE: usize = 8;
-
-/// Waiters of one priority.
-#[derive(Default)]
-struct Round {
-    waiting: BTreeSet<Key>,
-    /// The waiter last woken. Going round from there starves none.
-    woken: Option<Key>,
-}
-
-impl Round {
-    fn next(&mut self) -> Option<Key> {
-        let onward = self.woken.as_ref().and_then(|last| self.waiting.range(last..).next());
-        let next = onward.or(self.waiting.first())?.clone();
-        self.waiting.remove(&next);
-        self.woken = Some(next.clone());
-        Some(next)
-    }
-}
-
 #[derive(Default)]
 struct Lane {
     running: usize,
-    fresh: Round,
-    background: Round,
-    turns: usize,
+    /// Changes overtake polls here as they do in the controller's queue.
+    waiting: Queue<Key>,
 }
 
 impl Lane {
-    fn next(&mut self) -> Option<Key> {
-        self.turns = (self.turns + 1) % BACKGROUND_SHARE;
-        let [first, second] = match self.turns {
-            0 => [&mut self.background, &mut self.fresh],
-            _ => [&mut self.fresh, &mut self.background],
-        };
-        first.next().or_else(|| second.next())
+    fn next(&self) -> Option<Key> {
+        let next = pin!(self.waiting.next()).poll(&mut Context::from_waker(Waker::noop()));
+        let Poll::Ready(turn) = next else { return None };
+        let key = turn.key().clone();
+        turn.done();
+        Some(key)
     }
 }
 
@@ -73,14 +54,11 @@ impl Lanes {
     pub fn enter(&self, name: String, key: &Key, priority: Priority) -> Option<Place<'_>> {
         let mut lanes = self.busy.lock();
         let lane = lanes.entry(name.clone()).or_default();
-        lane.fresh.waiting.remove(key);
-        lane.background.waiting.remove(key);
         if lane.running >= self.width {
-            let round =
-                if priority == Priority::Fresh { &mut lane.fresh } else { &mut lane.background };
-            round.waiting.insert(key.clone());
+            lane.waiting.add(key.clone(), priority);
             return None;
         }
+        lane.waiting.retire(key);
         lane.running += 1;
         Some(Place { lanes: self, name })
     }
@@ -96,7 +74,7 @@ impl Drop for Place<'_> {
             lane.next().into_iter().for_each(wake);
         } else if let Some(lane) = lanes.remove(&self.name) {
             // A woken resource may have been deleted, and then nobody would wake the rest.
-            lane.fresh.waiting.into_iter().chain(lane.background.waiting).for_each(wake);
+            std::iter::from_fn(|| lane.next()).for_each(wake);
         }
     }
 }

@@ -7,12 +7,13 @@ use reconcile_core::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::annotations;
 use super::record::{Intent, Ownership, Record, Resource, managed, random_name};
 use crate::{
     api::{ResourceView, StatusView, names, view},
     binding::Binding,
     reason::{Cause, Reason, Result, Stop},
-    store::{Head, Store},
+    store::{self, Head, Store},
 };
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -44,7 +45,7 @@ impl Document {
     /// is restored before its child makes the child anew.
     fn belongs_to(&self, object: &Object) -> bool {
         let claimed = [object.annotation(names::EXTERNAL_NAME), StatusView::of(object).id];
-        let pending = object.annotation(names::CREATE_PENDING).and_then(|text| text.parse().ok());
+        let pending = annotations::stamp(object, names::CREATE_PENDING);
         let intended = self.record.intent.iter().map(|intent| &intent.resource);
         let recognised = self.record.current.iter().chain(intended).any(|resource| {
             let mut claimed = claimed.iter().flatten().filter(|name| !name.is_empty());
@@ -92,8 +93,9 @@ pub struct Ledger {
     document: Document,
     /// A resource of an earlier object of this name, whose record the first save replaces.
     displaced: Option<Resource>,
-    save_failed: bool,
-    outputs_changed: bool,
+    /// Whether all that this pass has learned is stored.
+    pub is_sound: bool,
+    pub outputs_changed: bool,
 }
 
 impl Ledger {
@@ -121,7 +123,7 @@ impl Ledger {
             stored,
             document,
             displaced,
-            save_failed: false,
+            is_sound: true,
             outputs_changed: false,
         })
     }
@@ -145,7 +147,7 @@ impl Ledger {
 
     /// Whether its resources count as owned only because no ownership was stored.
     pub fn predates_ownership(&self) -> bool {
-        self.is_stored() && self.head.as_ref().is_some_and(Head::predates_ownership)
+        self.is_stored() && self.head.as_ref().is_some_and(store::predates_ownership)
     }
 
     pub fn is_restored(&self) -> bool {
@@ -181,15 +183,6 @@ impl Ledger {
         self.document.parent.as_deref()
     }
 
-    /// Whether all that this pass has learned is stored.
-    pub fn is_sound(&self) -> bool {
-        !self.save_failed
-    }
-
-    pub fn outputs_changed(&self) -> bool {
-        self.outputs_changed
-    }
-
     pub fn displaced(&self) -> Option<&Resource> {
         self.displaced.as_ref().filter(|_| self.is_stored())
     }
@@ -200,7 +193,7 @@ impl Ledger {
 
     /// Changes with every save.
     pub fn version(&self) -> &str {
-        self.head.as_ref().map_or("", Head::version)
+        self.head.as_ref().map_or("", Head::resource_version)
     }
 
     pub fn binding(&self) -> Option<&Binding> {
@@ -257,14 +250,14 @@ impl external::Ledger for Ledger {
         if self.stored.as_ref() == Some(&next) {
             return Ok(());
         }
-        self.save_failed = true;
+        self.is_sound = false;
         let bytes =
             serde_json::to_vec(&next).map_err(|error| Reason::StateUnavailable.stop(error))?;
         let ids: Vec<_> = managed(&next.record).filter_map(Resource::public_id).collect();
         let (empty, manages) = (next.is_empty(), (next.token.as_str(), &ids[..]));
         self.head =
             Some(self.store.save(&self.key, self.head.as_ref(), &bytes, empty, manages).await?);
-        self.save_failed = false;
+        self.is_sound = true;
         self.outputs_changed |= next.record.current.as_ref().map(Resource::outputs)
             != self.current().map(Resource::outputs);
         self.stored = Some(next.clone());
@@ -275,21 +268,28 @@ impl external::Ledger for Ledger {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 
+    fn document(current: &Value) -> Document {
+        let record = json!({"current": current, "retired": []});
+        serde_json::from_value(json!({"uid": "1", "token": "t", "record": record})).unwrap()
+    }
+
+    fn object(uid: &str, token: &str, annotations: &Value) -> Object {
+        Object::new(
+            json!({"metadata": {"uid": uid, "annotations": annotations}, "spec": {"type": token}}),
+        )
+    }
+
     #[test]
     fn a_document_of_the_first_format_is_read_and_follows_a_restored_object_only() {
-        let stored = json!({"uid": "1", "token": "t", "record": {
-            "current": {"state": {"id": "bucket"}, "stamp": "2026-01-01T00:00:00Z"}, "retired": [],
-        }});
-        let document: Document = serde_json::from_value(stored).unwrap();
+        let document =
+            document(&json!({"state": {"id": "bucket"}, "stamp": "2026-01-01T00:00:00Z"}));
         assert_eq!(document.record.current.as_ref().unwrap().ownership, Ownership::Owned);
-        let belongs = |uid, token, annotations| {
-            let object = json!({"metadata": {"uid": uid, "annotations": annotations}, "spec": {"type": token}});
-            document.belongs_to(&Object::new(object))
-        };
+        let belongs =
+            |uid, token, annotations| document.belongs_to(&object(uid, token, &annotations));
         assert!(belongs("1", "t", json!({})));
         assert!(belongs("2", "t", json!({names::EXTERNAL_NAME: "bucket"})));
         assert!(belongs("2", "t", json!({names::CREATE_PENDING: "2026-01-01T00:00:00Z"})));
@@ -308,13 +308,7 @@ mod tests {
 
     #[test]
     fn an_export_from_before_a_replacement_finds_the_record() {
-        let current = json!({"state": {"id": "new"}, "supersedes": "old"});
-        let stored =
-            json!({"uid": "1", "token": "t", "record": {"current": current, "retired": []}});
-        let document: Document = serde_json::from_value(stored).unwrap();
-        let metadata = json!({"uid": "2", "annotations": {names::EXTERNAL_NAME: "old"}});
-        assert!(
-            document.belongs_to(&Object::new(json!({"metadata": metadata, "spec": {"type": "t"}})))
-        );
+        let document = document(&json!({"state": {"id": "new"}, "supersedes": "old"}));
+        assert!(document.belongs_to(&object("2", "t", &json!({names::EXTERNAL_NAME: "old"}))));
     }
 }

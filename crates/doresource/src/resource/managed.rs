@@ -65,9 +65,9 @@ impl<'a> Managed<'a> {
     pub fn blank(&self, schema: &ResourceSchema, desired: &Desired) -> Resource {
         Resource {
             name: self.pass.object().name().to_owned(),
-            applied: Some(desired.digest().clone()),
+            applied: Some(desired.digest.clone()),
             sensitive: desired.sensitive(),
-            secret_paths: desired.secret_paths(),
+            secret_paths: desired.secret_paths.clone(),
             create_only: desired.create_only(),
             declared: schema.properties.keys().cloned().collect(),
             ..Resource::default()
@@ -92,7 +92,7 @@ impl<'a> Managed<'a> {
 
     /// Lets runners drop their results, if those are stored.
     pub async fn acknowledge(&self) {
-        if self.ledger.is_sound() {
+        if self.ledger.is_sound {
             self.provider.acknowledge().await;
         }
     }

@@ -241,7 +241,7 @@ impl Resources {
     fn show(&self, pass: &mut Pass, spec: &DoResourceSpec, ledger: &Ledger, is_synced: bool) {
         report::record(pass, spec, ledger, is_synced);
         // A masked output can change with no change to status.
-        if ledger.outputs_changed() {
+        if ledger.outputs_changed {
             for referrer in self.shared.caches.referrer_keys(&pass.target().key) {
                 self.handle.wake(referrer, Priority::Fresh);
             }

@@ -216,7 +216,6 @@ pub fn random_name() -> String {
 
 #[cfg(test)]
 mod tests {
-    use doresource_runner::protocol::Properties;
     use serde_json::json;
 
     use super::*;
@@ -224,16 +223,12 @@ mod tests {
     #[test]
     fn outputs_hide_private_and_undeclared_keys_and_mark_echoes() {
         let outputs = json!({"__meta": "m", "extra": 1, "url": "db://hunter22@host", "size": 2});
-        let resource = Resource {
-            state: State {
-                id: "db".into(),
-                outputs: Properties(outputs.as_object().unwrap().clone()),
-                ..State::default()
-            },
-            declared: ["__meta", "url", "size"].map(Into::into).into(),
-            sensitive: vec!["hunter22".into()],
-            ..Resource::default()
-        };
+        let resource: Resource = serde_json::from_value(json!({
+            "state": {"id": "db", "outputs": outputs},
+            "declared": ["__meta", "url", "size"],
+            "sensitive": ["hunter22"],
+        }))
+        .unwrap();
         assert_eq!(
             resource.outputs(),
             json!({"id": "db", "size": 2, "url": secret(outputs["url"].clone())})

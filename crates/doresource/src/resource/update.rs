@@ -29,7 +29,7 @@ pub async fn update(
     let is_correction =
         !desired.differs_from(current.applied.as_ref()) && !current.state.incomplete;
     let (salt, version) = (managed.ledger.salt(), managed.ledger.version());
-    let (verb, digest) = (if replace_parts { "replace" } else { "update" }, desired.digest());
+    let (verb, digest) = (if replace_parts { "replace" } else { "update" }, &desired.digest);
     let key = short_hash(format!("{salt} {verb} {version} {}", digest.fingerprint), 32);
     let inputs = managed.inputs(desired, Some(&current.state)).await?;
     let operation = Operation::Update {

@@ -5,23 +5,19 @@ mod manifests;
 mod pods;
 pub mod sweep;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc};
 
 use doresource_runner::Client;
-use operator_shell::{
-    Shell, metrics,
-    prometheus::{self, HistogramVec},
-};
+use operator_shell::{Shell, metrics, prometheus::HistogramVec};
 use parking_lot::Mutex;
 use reconcile_core::{
     driver::BoxError,
     object::{ApiError, Key, Object},
-    watch::Cache,
 };
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use self::{local::Local, pods::Pods};
+use self::pods::Pods;
 use crate::{
     binding::Tenant,
     flags::{Flags, RunnerMode},
@@ -36,12 +32,6 @@ pub struct Unavailable(String);
 impl From<ApiError> for Unavailable {
     fn from(error: ApiError) -> Self {
         Self(error.to_string())
-    }
-}
-
-impl Unavailable {
-    fn because(what: &str) -> impl Fn(&dyn std::error::Error) -> Self {
-        move |error| Self(format!("cannot {what}: {error}"))
     }
 }
 
@@ -74,10 +64,6 @@ impl Address {
             uid: runner.uid().to_owned(),
         }
     }
-
-    fn key(&self) -> Key {
-        Key::new(Some(&self.namespace), &self.name)
-    }
 }
 
 /// A long-lived runner.
@@ -103,16 +89,11 @@ struct Slot {
 
 type Slots = HashMap<Tenant, (Instant, Arc<tokio::sync::Mutex<Slot>>)>;
 
-enum Placement {
-    Local(Local),
-    Pool(Pods),
-    Jobs(Pods),
-}
-
 pub struct Runners {
-    placement: Placement,
+    flags: Flags,
+    /// `None` if runners are local processes.
+    pub pods: Option<Pods>,
     slots: Mutex<Slots>,
-    idle: Duration,
     /// Operations' durations, by verb and outcome.
     pub operations: HistogramVec,
 }
@@ -124,13 +105,17 @@ impl Runners {
         namespace: &str,
         homes: &[String],
     ) -> Result<Self, BoxError> {
-        let placement = match flags.mode() {
-            RunnerMode::Exec => Placement::Local(Local::new(flags)),
-            RunnerMode::Pool => Placement::Pool(Pods::new(shell, flags, namespace, homes)?),
-            RunnerMode::Job => Placement::Jobs(Pods::new(shell, flags, namespace, homes)?),
-        };
-        let idle = flags.runner_idle_timeout + flags.runner_timeout;
-        Ok(Self { placement, slots: Mutex::default(), idle, operations: operations(shell)? })
+        let in_pods = flags.mode() != RunnerMode::Exec;
+        let pods = in_pods.then(|| Pods::new(shell, flags, namespace, homes)).transpose()?;
+        let (name, help) = ("doresource_operation_seconds", "Time taken by provider operations");
+        let operations = metrics::histogram(
+            shell.registry(),
+            name,
+            help,
+            &["verb", "outcome"],
+            metrics::SECONDS,
+        )?;
+        Ok(Self { flags: flags.clone(), pods, slots: Mutex::default(), operations })
     }
 
     /// A runner for one operation. `home` is the namespace in which the tenant's work runs. The
@@ -144,14 +129,10 @@ impl Runners {
     ) -> Result<Session, Unavailable> {
         let chooser = if tenant.own_plugins { " own plugins" } else { "" };
         let identity = format!("{} {}{chooser}", tenant.namespace, tenant.credentials_key());
-        let pods = match &self.placement {
-            Placement::Jobs(pods) => {
-                let name = format!("do-{verb}-{}", short_hash(format!("{identity} {key}"), 16));
-                return pods.job(&Key::new(Some(home), &name), tenant, verb).await;
-            }
-            Placement::Pool(pods) => Ok(pods),
-            Placement::Local(local) => Err(local),
-        };
+        if let (Some(pods), RunnerMode::Job) = (&self.pods, self.flags.mode()) {
+            let name = format!("do-{verb}-{}", short_hash(format!("{identity} {key}"), 16));
+            return pods.reach(Key::new(Some(home), &name), tenant, Some(verb)).await;
+        }
         let (asked, slot) = (Instant::now(), self.slot(tenant));
         let known = slot.lock().await.link.as_ref().map(|link| link.session.clone());
         if let Some(known) = known
@@ -171,11 +152,13 @@ impl Runners {
             return Err(failure.clone());
         }
         let name = format!("do-runner-{}", short_hash(identity, 20));
-        let started = match pods {
-            Ok(pods) => {
-                pods.pool(&Key::new(Some(home), &name), tenant).await.map(|session| (session, None))
+        let started = match &self.pods {
+            Some(pods) => {
+                // An upgrade that changes the pod starts new runners, and lets the old idle out.
+                let name = format!("{name}-{}", manifests::revision(&self.flags));
+                pods.reach(Key::new(Some(home), &name), tenant, None).await.map(|it| (it, None))
             }
-            Err(local) => local.start(&name).await.map(|(session, child)| (session, Some(child))),
+            None => local::start(&self.flags, &name).await,
         };
         let (session, process) =
             started.inspect_err(|e| slot.failure = Some((Instant::now(), e.clone())))?;
@@ -189,10 +172,8 @@ impl Runners {
     /// The runner that an earlier controller used, if it still runs. An upgrade may have changed
     /// where [`connect`](Self::connect) leads.
     pub async fn rejoin(&self, address: &Address) -> Result<Option<Session>, Unavailable> {
-        match self.pods() {
-            Some(pods) => pods.rejoin(address).await,
-            None => Ok(None),
-        }
+        let Some(pods) = &self.pods else { return Ok(None) };
+        pods.rejoin(address).await
     }
 
     /// Says that an operation's result is safe, or of no use. A runner that misses this ends later.
@@ -202,26 +183,15 @@ impl Runners {
         {
             tracing::debug!(%error, "a result stays in its runner's journal");
         }
-        if let (Some(pods), Some(job)) = (self.pods(), session.address.filter(|it| it.is_job)) {
+        if let (Some(pods), Some(job)) = (&self.pods, session.address.filter(|it| it.is_job)) {
             pods.remove_job(&job).await;
-        }
-    }
-
-    /// The runners' pods, unless they are local processes. Waiting for it starts it.
-    pub fn pod_cache(&self) -> Option<&Cache> {
-        self.pods().map(|pods| &pods.cache)
-    }
-
-    fn pods(&self) -> Option<&Pods> {
-        match &self.placement {
-            Placement::Pool(pods) | Placement::Jobs(pods) => Some(pods),
-            Placement::Local(_) => None,
         }
     }
 
     fn slot(&self, tenant: &Tenant) -> Arc<tokio::sync::Mutex<Slot>> {
         let mut slots = self.slots.lock();
-        slots.retain(|_, (used, slot)| used.elapsed() < self.idle || Arc::strong_count(slot) > 1);
+        let idle = self.flags.runner_idle_timeout + self.flags.runner_timeout;
+        slots.retain(|_, (used, slot)| used.elapsed() < idle || Arc::strong_count(slot) > 1);
         let (used, slot) =
             slots.entry(tenant.clone()).or_insert_with(|| (Instant::now(), Arc::default()));
         *used = Instant::now();
@@ -233,9 +203,4 @@ async fn greet(client: &Client) -> Result<Session, Unavailable> {
     let client = client.for_one_operation();
     let hello = client.hello().await.map_err(|error| Unavailable(error.to_string()))?;
     Ok(Session { client, journal: hello.journal, address: None })
-}
-
-fn operations(shell: &Shell) -> prometheus::Result<HistogramVec> {
-    let (name, help) = ("doresource_operation_seconds", "Time taken by provider operations");
-    metrics::histogram(shell.registry(), name, help, &["verb", "outcome"], metrics::SECONDS)
 }

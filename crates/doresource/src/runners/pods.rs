@@ -15,7 +15,7 @@ use reconcile_core::{
     object::{Key, Kind, Object, Objects},
     watch::{Cache, Watch, drop_managed_fields},
 };
-use serde_json::{Value, json};
+use serde_json::json;
 use server_kit::pod::{Container, Status};
 use tokio::time::{Instant, sleep};
 
@@ -34,7 +34,6 @@ pub struct Pods {
     flags: Flags,
     namespace: String,
     pub cache: Cache,
-    objects: Objects,
     jobs: Objects,
     secrets: Objects,
     claims: Objects,
@@ -65,7 +64,6 @@ impl Pods {
         Ok(Self {
             flags: flags.clone(),
             namespace: namespace.to_owned(),
-            objects: cache.objects(),
             jobs: objects(Kind::of::<Job>()),
             secrets: objects(Kind::of::<Secret>()),
             claims: objects(Kind::of::<PersistentVolumeClaim>()),
@@ -73,42 +71,29 @@ impl Pods {
         })
     }
 
-    pub async fn pool(&self, key: &Key, tenant: &Tenant) -> Result<Session, Unavailable> {
-        // An upgrade that changes the pod starts new runners, and lets the old idle out.
-        let name = format!("{}-{}", key.name(), manifests::revision(&self.flags));
-        let manifest = |key: &Key, cache| {
-            manifests::pool_pod(&self.flags, key, self.limit(cache, key, tenant))
-        };
-        self.reach(&self.objects, &Key::new(key.namespace(), &name), &manifest).await
-    }
-
-    pub async fn job(
-        &self,
-        key: &Key,
-        tenant: &Tenant,
-        verb: &str,
-    ) -> Result<Session, Unavailable> {
-        let manifest = |key: &Key, cache| {
-            manifests::job(&self.flags, key, self.limit(cache, key, tenant), verb)
-        };
-        self.reach(&self.jobs, key, &manifest).await
+    fn objects(&self, is_job: bool) -> Objects {
+        if is_job { self.jobs.clone() } else { self.cache.objects() }
     }
 
     /// A plugin planted in the shared cache would run with everyone's credentials.
-    fn limit(&self, cache: CacheAccess, runner: &Key, tenant: &Tenant) -> CacheAccess {
+    fn access(&self, runner: &Key, tenant: &Tenant) -> CacheAccess {
         let is_guest = tenant.own_plugins && runner.namespace() != Some(&tenant.namespace);
-        if cache == CacheAccess::Write && is_guest && self.flags.require_secret_grant {
+        if is_guest && self.flags.require_secret_grant {
             CacheAccess::Read
         } else {
-            cache
+            CacheAccess::Write
         }
+    }
+
+    async fn has_claim(&self, runner: &Key, claim: &str) -> Result<bool, Unavailable> {
+        Ok(self.claims.get_live(&Key::new(runner.namespace(), claim)).await?.is_some())
     }
 
     /// The runner at `address`, if it still runs.
     pub async fn rejoin(&self, address: &Address) -> Result<Option<Session>, Unavailable> {
         self.cache.synced().await?;
-        let objects = if address.is_job { &self.jobs } else { &self.objects };
-        let live = objects.get_live(&address.key()).await?;
+        let key = Key::new(Some(&address.namespace), &address.name);
+        let live = self.objects(address.is_job).get_live(&key).await?;
         let Some(runner) =
             live.filter(|it| it.uid() == address.uid && !has_ended(it) && !it.is_terminating())
         else {
@@ -126,18 +111,19 @@ impl Pods {
         }
     }
 
-    /// Starts the runner if need be, and waits until it answers.
-    async fn reach(
+    /// Starts a pool pod, or a Job for the verb `job`, if need be, and waits until it answers.
+    pub async fn reach(
         &self,
-        objects: &Objects,
-        key: &Key,
-        manifest: &(dyn Fn(&Key, CacheAccess) -> Value + Sync),
+        key: Key,
+        tenant: &Tenant,
+        job: Option<&str>,
     ) -> Result<Session, Unavailable> {
+        let objects = self.objects(job.is_some());
         self.cache.synced().await?;
         let deadline = Instant::now() + self.flags.runner_timeout;
         let mut replaced = false;
         loop {
-            let runner = self.ensure(objects, key, manifest).await?;
+            let runner = self.ensure(key.clone(), tenant, job).await?;
             let late = |why: &str| Unavailable(format!("the runner {runner} {why}"));
             if runner.is_terminating() {
                 if Instant::now() > deadline {
@@ -165,11 +151,11 @@ impl Pods {
     /// The runner, in the runner namespace if its own is being deleted and takes no new pods.
     async fn ensure(
         &self,
-        objects: &Objects,
-        key: &Key,
-        manifest: &(dyn Fn(&Key, CacheAccess) -> Value + Sync),
+        mut key: Key,
+        tenant: &Tenant,
+        job: Option<&str>,
     ) -> Result<Object, Unavailable> {
-        let (mut key, mut displaced) = (key.clone(), false);
+        let (objects, mut displaced) = (self.objects(job.is_some()), false);
         loop {
             if let Some(runner) = objects.get_live(&key).await? {
                 return Ok(runner);
@@ -177,19 +163,16 @@ impl Pods {
             let at_home = key.namespace() == Some(&self.namespace);
             let cache = match &self.flags.plugin_cache_pvc {
                 Some(_) if displaced => CacheAccess::Read,
-                Some(claim)
-                    if at_home
-                        || self
-                            .claims
-                            .get_live(&Key::new(key.namespace(), claim))
-                            .await?
-                            .is_some() =>
-                {
-                    CacheAccess::Write
+                Some(claim) if at_home || self.has_claim(&key, claim).await? => {
+                    self.access(&key, tenant)
                 }
                 _ => CacheAccess::None,
             };
-            match objects.create(&manifest(&key, cache)).await {
+            let manifest = match job {
+                Some(verb) => manifests::job(&self.flags, &key, cache, verb),
+                None => manifests::pool_pod(&self.flags, &key, cache),
+            };
+            match objects.create(&manifest).await {
                 Err(error) if error.is_conflict() => sleep(GLANCE).await,
                 Err(error) if !at_home && error.is_namespace_terminating() => {
                     (key, displaced) = (Key::new(Some(&self.namespace), key.name()), true);
@@ -231,7 +214,8 @@ impl Pods {
     }
 
     async fn keys(&self, runner: &Object) -> Result<Keys, Unavailable> {
-        let unusable = Unavailable::because("be given keys");
+        let unusable =
+            |error: &dyn std::error::Error| Unavailable(format!("cannot be given keys: {error}"));
         let fresh = Keys::generate().map_err(|error| unusable(&error))?;
         match self.secrets.create(&manifests::keys_secret(runner, &fresh)).await {
             Ok(_) => return Ok(fresh),

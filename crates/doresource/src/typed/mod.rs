@@ -18,7 +18,7 @@ use reconcile_core::{
 use self::registry::Source;
 use crate::{
     api::{Profile, names, status_of, view},
-    changes::{after_start, differs, same_spec_and_annotations, versions},
+    changes::{after_start, same_spec_and_annotations, unlike_versions, versions},
     children,
     reason::{Reason, Result, Stop},
     shared::Shared,
@@ -40,12 +40,11 @@ pub fn controller(shared: &Arc<Shared>, definitions: Handle) -> Controller<Typed
 }
 
 fn wake_served_by(shared: &Shared, provider: &Change<'_>) {
-    if differs(provider, same_spec_and_annotations) {
-        let tokens = versions(provider).flat_map(|it| view::<Profile>(&it).typed_resources);
-        let sources: Vec<_> = tokens.map(Source::Resource).collect();
-        for api in shared.typed.all().iter().filter(|api| sources.contains(&api.data.source)) {
-            shared.typed.wake_all(api);
-        }
+    let versions = unlike_versions(provider, same_spec_and_annotations);
+    let tokens = versions.iter().flat_map(|it| view::<Profile>(it).typed_resources);
+    let sources: Vec<_> = tokens.map(Source::Resource).collect();
+    for api in shared.typed.all().iter().filter(|api| sources.contains(&api.data.source)) {
+        shared.typed.wake_all(api);
     }
 }
 

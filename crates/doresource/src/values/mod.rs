@@ -34,6 +34,12 @@ pub fn is_blank(value: &Value) -> bool {
     value.is_null() || value == ""
 }
 
+/// Whether two values are numbers or text, are both set, and are not alike as Go writes them.
+pub fn contradict(one: &Value, other: &Value) -> bool {
+    let is_scalar = |value: &Value| value.is_number() || (value.is_string() && value != "");
+    is_scalar(one) && is_scalar(other) && go_json::to_string(one) != go_json::to_string(other)
+}
+
 /// Keeps what `under` has beyond `over` at any depth, such as a generated name.
 pub fn overlay(under: &mut Map<String, Value>, over: &Map<String, Value>) {
     for (name, value) in over {

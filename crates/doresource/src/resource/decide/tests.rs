@@ -123,11 +123,7 @@ impl World {
             seen.outdated = !refused && current.is_some_and(|it| it.applied != applied(spec.key));
             let step = next(&wanted, &object.record, &seen);
             self.taken.insert(
-                format!("{step:?}")
-                    .replace(|it: char| !it.is_alphabetic(), " ")
-                    .split(' ')
-                    .take(1)
-                    .collect(),
+                format!("{step:?}").chars().take_while(char::is_ascii_alphabetic).collect(),
             );
             match step {
                 Step::Hold(_) | Step::WaitFor(_) | Step::Rest | Step::Absent => return,

@@ -23,7 +23,7 @@ use crate::{
     api::{DoResourceSpec, DoResourceStatus, StatusView, names},
     reason::{Reason, Result},
     shared::Shared,
-    values::{self, go_json, marks, overlay},
+    values::{self, contradict, marks, overlay},
 };
 
 /// The id in status, if the record does not account for it. doplane drops `stateVersion` when it
@@ -139,10 +139,8 @@ fn drop_unasked_flags(state: &mut State, given: &Properties) {
 /// values that are neither flags nor secret. A read must then compare the result with the spec.
 fn add_import(rebuilt: &mut Resource, found: State, given: &Properties) {
     let (state, lost) = (&mut rebuilt.state, &rebuilt.lost_outputs);
-    let is_scalar = |value: &Value| value.is_number() || (value.is_string() && value != "");
     let contradicts = found.inputs.0.iter().any(|(name, theirs)| {
-        let ours = state.outputs.0.get(name).filter(|ours| is_scalar(ours) && is_scalar(theirs));
-        ours.is_some_and(|ours| go_json::to_string(ours) != go_json::to_string(theirs))
+        state.outputs.0.get(name).is_some_and(|ours| contradict(ours, theirs))
     });
     let is_credible = |(name, value): &(String, Value)| {
         !contradicts && !value.is_boolean() && !has_secret(value) && !lost.contains_key(name)
