@@ -1,54 +1,9 @@
 //! The forms of names that Kubernetes and Cloud SQL accept.
 
-fn bounded_by_alphanumerics(text: &str, limit: usize, inner: impl Fn(u8) -> bool) -> bool {
-    let edge = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_alphanumeric);
-    let bytes = text.as_bytes();
-    bytes.len() <= limit
-        && edge(bytes.first())
-        && edge(bytes.last())
-        && bytes.iter().all(|&byte| inner(byte))
-}
-
-fn is_dns_byte(byte: u8) -> bool {
-    matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-')
-}
+pub(crate) use reconcile_core::object::names::*;
 
 fn is_name_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.')
-}
-
-/// The name of a container or volume.
-pub(crate) fn is_dns_label(text: &str) -> bool {
-    bounded_by_alphanumerics(text, 63, is_dns_byte)
-}
-
-/// The name of most objects, and of an API group.
-pub(crate) fn is_dns_subdomain(text: &str) -> bool {
-    text.len() <= 253
-        && text.split('.').all(|part| bounded_by_alphanumerics(part, 253, is_dns_byte))
-}
-
-/// The part of a label or annotation key after the slash.
-pub(crate) fn is_label_name(text: &str) -> bool {
-    bounded_by_alphanumerics(text, 63, is_name_byte)
-}
-
-pub(crate) fn is_label_key(text: &str) -> bool {
-    match text.split_once('/') {
-        Some((prefix, name)) => is_dns_subdomain(prefix) && is_label_name(name),
-        None => is_label_name(text),
-    }
-}
-
-pub(crate) fn is_label_value(text: &str) -> bool {
-    text.is_empty() || is_label_name(text)
-}
-
-pub(crate) fn is_secret_key(text: &str) -> bool {
-    (1..=253).contains(&text.len())
-        && text.bytes().all(is_name_byte)
-        && text != "."
-        && !text.starts_with("..")
 }
 
 pub(crate) fn is_env_name(text: &str) -> bool {
@@ -76,7 +31,9 @@ pub(crate) fn is_instance_domain(text: &str) -> bool {
             || (label.len() <= 63
                 && !label.starts_with('-')
                 && label.ends_with(|c: char| c.is_ascii_alphanumeric())
-                && label.bytes().all(|byte| is_dns_byte(byte) || byte == b'_'))
+                && label
+                    .bytes()
+                    .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_')))
     };
     let last =
         |label: &str| label.starts_with(|c: char| c.is_ascii_lowercase()) && is_dns_label(label);
@@ -143,15 +100,6 @@ mod tests {
     #[test]
     fn variable_names() {
         check(is_env_name, &["DB_PORT", "my.port-1", ".x"], &["", "1X", ".", "..x", "A B", "A=B"]);
-    }
-
-    #[test]
-    fn label_keys() {
-        check(
-            is_label_key,
-            &["app", "example.com/App_1"],
-            &["", "/a", "a/", "a/b/c", "-a", "EXAMPLE.com/a"],
-        );
     }
 
     #[test]

@@ -11,14 +11,6 @@ use reconcile_core::{
 /// How long a count waits for further changes before it is written.
 const COUNTS_SETTLE: Duration = Duration::from_secs(1);
 
-/// Whether the object has appeared or gone, or `is_same` denies that its two versions are alike.
-pub fn differs(change: &Change<'_>, is_same: impl FnOnce(&Object, &Object) -> bool) -> bool {
-    let is_alike = |(old, new): (Object, &Object)| old.uid() == new.uid() && is_same(&old, new);
-    // A restore of etcd may have put back nothing but the status.
-    change.origin() == Origin::LaterList
-        || !change.before().zip(change.after()).is_some_and(is_alike)
-}
-
 pub fn same_spec(old: &Object, new: &Object) -> bool {
     (old.generation(), old.deleted(), old.labels())
         == (new.generation(), new.deleted(), new.labels())
@@ -28,14 +20,9 @@ pub fn same_spec_and_annotations(old: &Object, new: &Object) -> bool {
     same_spec(old, new) && old.annotations() == new.annotations()
 }
 
-/// The object before and after.
-pub fn versions(change: &Change<'_>) -> impl Iterator<Item = Object> + use<> {
-    change.before().into_iter().chain([change.object().clone()])
-}
-
-/// The same, but only if the object [`differs`].
+/// The object before and after, if it [differs](Change::differs).
 pub fn unlike_versions(change: &Change<'_>, is_same: fn(&Object, &Object) -> bool) -> Vec<Object> {
-    if differs(change, is_same) { versions(change).collect() } else { Vec::new() }
+    if change.differs(is_same) { change.versions().collect() } else { Vec::new() }
 }
 
 /// A handler for `Controller::watches` that passes over the first list, since each object's own

@@ -16,9 +16,7 @@ use crate::{
         ApiVersionStatus, CompositeApi, CompositeView, DefinitionStatus, DoCompositeDefinition,
         DoCompositeDefinitionSpec, count, names, spec_of, status_of, view,
     },
-    changes::{
-        after_start, differs, recount, same_spec, same_spec_and_annotations, unlike_versions,
-    },
+    changes::{after_start, recount, same_spec, same_spec_and_annotations, unlike_versions},
     conditions,
     reason::{Cause, Reason, Result, Stop, StopExt},
     shared::Shared,
@@ -42,7 +40,7 @@ pub fn controller(shared: &Arc<Shared>, handle: &Handle) -> Controller<Definitio
             Scope::Cluster,
         )
         .finalizer_on_demand(names::TYPED_API_FINALIZER)
-        .trigger(|change| differs(change, same_spec))
+        .trigger(|change| change.differs(same_spec))
         .watches(&shared.caches.crds, after_start(shared, source_of))
         .on_change(&shared.caches.composites, recount(handle, after_start(shared, named_by)))
 }

@@ -24,7 +24,6 @@ mod schemas;
 mod secrets;
 mod shared;
 mod store;
-mod timer;
 mod typed;
 mod values;
 

@@ -7,6 +7,7 @@ use operator_shell::Scope;
 use reconcile_core::{
     driver::{self, Controller, Handle, Level, Next, Reconciler},
     object::{DecodeError, Key, Kind, Object},
+    pace::Timer,
     status::Truth,
     watch::Change,
 };
@@ -17,15 +18,12 @@ use crate::{
         status_of,
     },
     caches,
-    changes::{
-        after_start, differs, recount, same_spec, same_spec_and_annotations, unlike_versions,
-    },
+    changes::{after_start, recount, same_spec, same_spec_and_annotations, unlike_versions},
     conditions::{self, holds},
     provider::Provider,
     reason::{Cause, Reason, Result, Stop, StopExt, compact},
     secrets,
     shared::Shared,
-    timer::Timer,
     typed::{registry::Source, serve},
 };
 
@@ -50,7 +48,7 @@ pub fn controller(shared: &Arc<Shared>, kind: ProviderKind) -> Controller<Profil
     let (caches, profiles) = (&shared.caches, || Profiles { shared: Arc::clone(shared), kind });
     let (handle, wiring) = (Handle::new(caches.profiles(kind)), &Arc::new(profiles()));
     let controller = (shared.controller(name, profiles(), &handle, scope))
-        .trigger(|change| differs(change, same_spec_and_annotations))
+        .trigger(|change| change.differs(same_spec_and_annotations))
         .watches(&caches.secrets, after_start(wiring, Profiles::naming))
         .watches(&caches.crds, after_start(wiring, Profiles::serving))
         .on_change(&caches.resources, recount(&handle, after_start(wiring, named_by)));

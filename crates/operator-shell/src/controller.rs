@@ -23,7 +23,13 @@ impl Shell {
     where
         R: Reconciler<Kind: Resource<DynamicType = (), Scope: object::Scope>>,
     {
-        let cache = self.watch_shard(Kind::of::<R::Kind>()).build();
+        let kind = Kind::of::<R::Kind>();
+        if !kind.is_namespaced() && !self.shard().namespaces().is_empty() {
+            tracing::warn!(
+                "no {kind} is reconciled: --watch-namespaces leaves out cluster-scoped objects"
+            );
+        }
+        let cache = self.watch_shard(kind).build();
         self.controller_for(name, reconciler, &Handle::new(&cache), Scope::Shard)
     }
 

@@ -15,16 +15,12 @@ use kube::{Api, Client};
 use leadership::Grant;
 pub use leadership::{Leadership, Term};
 use prometheus::{IntGaugeVec, Registry};
+use reconcile_core::object::names::is_dns_subdomain;
 use record::Identity;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::{
-    Error, Shard,
-    flags::ElectionFlags,
-    metrics::gauge,
-    shard::{is_dns_subdomain, namespace},
-};
+use crate::{Error, Shard, flags::ElectionFlags, metrics::gauge, shard::namespace};
 
 /// Which work a replica must lead to do. Without sharding, both scopes are one election.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -9,6 +9,7 @@
 
 mod client;
 mod controller;
+mod crds;
 mod election;
 mod error;
 mod fingerprint_key;

@@ -4,7 +4,7 @@ mod selector;
 
 use std::fmt;
 
-use reconcile_core::object::Object;
+use reconcile_core::object::{Object, names::is_dns_label};
 pub(crate) use selector::LabelSelector;
 use sha2::{Digest, Sha256};
 
@@ -91,18 +91,6 @@ pub(crate) fn namespace(flag: &'static str, name: &str) -> Result<String, Error>
     } else {
         Err(Error::Flag { flag, problem: format!("{name:?} is not a namespace name") })
     }
-}
-
-fn is_dns_label(text: &str) -> bool {
-    text.len() <= 63 && !text.contains('.') && is_dns_subdomain(text)
-}
-
-pub(crate) fn is_dns_subdomain(text: &str) -> bool {
-    let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
-    let is_part = |part: &str| {
-        !part.is_empty() && part.trim_matches('-') == part && part.bytes().all(allowed)
-    };
-    text.len() <= 253 && text.split('.').all(is_part)
 }
 
 #[cfg(test)]

@@ -1,18 +1,13 @@
 //! Wires the watches to the four reconcilers, and runs them.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use k8s_openapi::{
-    api::core::v1::Secret,
-    apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-        CustomResourceDefinition, JSONSchemaProps,
-    },
-};
+use k8s_openapi::api::core::v1::Secret;
 use operator_shell::{Scope, Shell};
 use reconcile_core::{
     driver::{BoxError, Controller, Reconciler},
     events::Events,
-    object::{Key, Objects},
+    object::Objects,
     pace::Priority,
     watch::{Change, drop_managed_fields},
 };
@@ -102,7 +97,8 @@ fn controller<R: Reconciler>(
 }
 
 async fn start(shell: &Shell, flags: Flags) -> Result<Shared, BoxError> {
-    await_crds(shell).await;
+    // The status is the record of what has already run.
+    shell.await_crds(&api::crds()).await;
     let (key, gauges) = (shell.fingerprint_key().await?, Gauges::register(shell.registry())?);
     let stacks = shell.watch_shard(kinds::stack()).trim(drop_managed_fields).index(stack::terms);
     let programs = shell.watch(kinds::program()).trim(drop_managed_fields).page_size(50);
@@ -166,44 +162,4 @@ fn wake_all(store: &Store, term: &str, priority: Priority) {
     for key in store.cache.indexed_keys(term) {
         store.wake(key, priority);
     }
-}
-
-/// Waits while a CRD is upstream's or an older release's. The server would silently drop the status
-/// fields that say what has already run.
-async fn await_crds(shell: &Shell) {
-    let definitions = Objects::of::<CustomResourceDefinition>(shell.client());
-    for ours in api::crds() {
-        let (key, mut warned) = (Key::of_resource(&ours), false);
-        let fits = |theirs| status_of(&theirs).zip(status_of(&ours)).is_some_and(covers);
-        loop {
-            let fault = match definitions.get_live(&key).await {
-                Ok(Some(theirs)) if theirs.parse().is_ok_and(fits) => break,
-                Err(error) if error.code() == Some(403) => {
-                    break tracing::warn!(%error, "trusting that the CRD is this release's");
-                }
-                Ok(Some(_)) => "it lacks fields of this release".to_owned(),
-                Ok(None) => "it is not installed".to_owned(),
-                Err(error) => error.to_string(),
-            };
-            if !std::mem::replace(&mut warned, true) {
-                tracing::warn!(
-                    "waiting for CRD {key}: {fault}; apply what `stack-controller crds` prints"
-                );
-            }
-            tokio::time::sleep(Duration::from_secs(2)).await;
-        }
-    }
-}
-
-fn status_of(crd: &CustomResourceDefinition) -> Option<&JSONSchemaProps> {
-    let stored = crd.spec.versions.iter().find(|version| version.storage)?;
-    stored.schema.as_ref()?.open_api_v3_schema.as_ref()?.properties.as_ref()?.get("status")
-}
-
-fn covers((theirs, ours): (&JSONSchemaProps, &JSONSchemaProps)) -> bool {
-    let field = |name| theirs.properties.as_ref()?.get(name);
-    ours.properties
-        .iter()
-        .flatten()
-        .all(|(name, ours)| field(name).zip(Some(ours)).is_some_and(covers))
 }

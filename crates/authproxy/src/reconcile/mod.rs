@@ -11,11 +11,7 @@ mod status;
 #[cfg(test)]
 mod tests;
 
-use std::{
-    collections::BTreeMap,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use operator_shell::{Scope, Shell};
 use reconcile_core::{
@@ -51,7 +47,6 @@ pub(crate) struct AuthProxies {
 
 #[derive(Default)]
 pub(crate) struct State {
-    last_status_write: Option<Instant>,
     /// Whether the next pass may carry out what the status must first put on record.
     has_sequel: bool,
     custom_watches: BTreeMap<Kind, Arc<Cache>>,
@@ -75,7 +70,7 @@ pub(crate) fn controller(
         .finalizer(FINALIZER)
         .events(Events::new(shell.client(), FIELD_MANAGER))
         .status_budget(status::budget())
-        .unguarded_status())
+        .rest_after_status(REST))
 }
 
 impl Reconciler for AuthProxies {
@@ -85,9 +80,6 @@ impl Reconciler for AuthProxies {
     type State = State;
 
     async fn apply(&self, proxy: Proxy, pass: &mut Pass<Self>) -> Result<Next, Stop<Reason>> {
-        if rests(pass) {
-            return Ok(Next::Done);
-        }
         let mut retry = None;
         let observed = self.observe(&proxy, pass).await.unwrap_or_else(|error| {
             retry = Some(Stop::Retry(Reason::KindUnavailable, error.to_string()));
@@ -125,9 +117,7 @@ impl Reconciler for AuthProxies {
 
     async fn report(&self, pass: &mut Pass<Self>, stop: Option<&Stop<Reason>>) {
         let holdup = stop.filter(|_| pass.object().is_terminating());
-        if let Some((stop, &reason)) = holdup.zip(holdup.and_then(Stop::own_reason))
-            && !rests(pass)
-        {
+        if let Some((stop, &reason)) = holdup.zip(holdup.and_then(Stop::own_reason)) {
             let finding = Finding::new(reason, stop.to_string());
             set_conditions(pass, &finding, &finding);
             // The totals stay as they last were.
@@ -144,7 +134,6 @@ impl Reconciler for AuthProxies {
         if std::mem::take(&mut pass.state.has_sequel) && changed {
             pass.requeue_after(REST);
         }
-        pass.state.last_status_write = changed.then(Instant::now);
         Ok(())
     }
 
@@ -175,15 +164,6 @@ impl AuthProxies {
         }
         Ok(Observed { api_version, ..observed })
     }
-}
-
-/// Whether it is too soon for another status. If so, a pass follows when it no longer is.
-fn rests(pass: &Pass<AuthProxies>) -> bool {
-    let left = pass.state.last_status_write.and_then(|written| REST.checked_sub(written.elapsed()));
-    let Some(left) = left else { return false };
-    pass.keep_status();
-    pass.requeue_after(left);
-    true
 }
 
 fn set_conditions(pass: &mut Pass<AuthProxies>, up_to_date: &Finding, ready: &Finding) {

@@ -22,7 +22,7 @@ use crate::{
         ChildStatus, CompositeStatus, DoComposite, DoCompositeDefinitionSpec, DoCompositeSpec,
         RevisionView, StatusView, UpdatePolicy, names, status_of, view,
     },
-    changes::{after_start, differs, same_spec, same_spec_and_annotations, versions},
+    changes::{after_start, same_spec, same_spec_and_annotations},
     children::{
         self,
         edit::{Child, failure, title},
@@ -49,7 +49,7 @@ pub fn controller(shared: &Arc<Shared>) -> Controller<Composites> {
     shared
         .controller("docomposite", Composites(Arc::clone(shared)), &handle, Scope::Shard)
         .finalizer(names::CHILDREN_FINALIZER)
-        .trigger(move |change| differs(change, is_same))
+        .trigger(move |change| change.differs(is_same))
         .watches(&caches.resources, after_start(shared, parents))
         .watches(&caches.definitions, after_start(shared, users_of_definition))
         .watches(&caches.revisions, after_start(shared, users_of_revision))
@@ -57,7 +57,7 @@ pub fn controller(shared: &Arc<Shared>) -> Controller<Composites> {
 
 fn parents(shared: &Shared, child: &Change<'_>) -> Vec<Key> {
     let composites = &shared.caches.composites;
-    let owners = versions(child).filter_map(|it| children::controller_of(&it));
+    let owners = child.versions().filter_map(|it| children::controller_of(&it));
     let ours = owners
         .filter(|(kind, key)| *kind == composites.kind().group_kind() && composites.contains(key));
     ours.map(|(_, key)| key).collect()
@@ -65,7 +65,7 @@ fn parents(shared: &Shared, child: &Change<'_>) -> Vec<Key> {
 
 fn users_of_definition(shared: &Shared, change: &Change<'_>) -> Vec<Key> {
     let users = || shared.caches.composites.indexed_keys(change.object().name());
-    if differs(change, same_spec) { users() } else { Vec::new() }
+    if change.differs(same_spec) { users() } else { Vec::new() }
 }
 
 fn users_of_revision(shared: &Shared, change: &Change<'_>) -> Vec<Key> {

@@ -14,10 +14,10 @@ mod desired;
 pub mod graph;
 mod initial;
 mod inputs;
-mod lanes;
 pub mod ledger;
 mod managed;
 mod owner;
+mod priority;
 mod record;
 mod report;
 #[cfg(test)]
@@ -38,12 +38,11 @@ use operator_shell::Scope;
 use reconcile_core::{
     driver::{Controller, Error, Handle, Next, Reconciler, Target},
     object::Key,
-    pace::Priority,
+    pace::{Limiter, Permit, Priority},
 };
 use serde_json::json;
 
 use self::{
-    lanes::{Lanes, Place},
     ledger::Ledger,
     managed::{Managed, warn, warn_of_orphan},
     owner::Rivals,
@@ -53,7 +52,7 @@ use self::{
 use crate::{
     api::{DoResource, DoResourceSpec, DoResourceStatus, StatusView, names, spec_of},
     binding::Binding,
-    changes::{after_start, differs},
+    changes::after_start,
     provider::Provider,
     reason::{Reason, Result, Stop, StopExt},
     shared::Shared,
@@ -64,7 +63,7 @@ pub fn controller(shared: &Arc<Shared>, handle: &Handle) -> Controller<Resources
     let resources = Resources {
         shared: Arc::clone(shared),
         handle: handle.clone(),
-        lanes: Lanes::new(flags.max_concurrent_per_provider.get(), handle.queue().clone()),
+        lanes: Limiter::new(flags.max_concurrent_per_provider.get(), handle.queue().clone()),
         claims: tokio::sync::Mutex::default(),
     };
     shared
@@ -72,7 +71,7 @@ pub fn controller(shared: &Arc<Shared>, handle: &Handle) -> Controller<Resources
         .concurrency(flags.max_concurrent_reconciles.get())
         .finalizer_on_demand(names::FINALIZER)
         .confirm_deletion_on_demand()
-        .trigger(|change| differs(change, wake::asks_nothing))
+        .trigger(|change| change.differs(wake::asks_nothing))
         .watches(&caches.resources, after_start(shared, wake::referrers))
         .watches(&caches.resources, after_start(shared, wake::sources))
         .watches(&caches.usages, after_start(shared, wake::used))
@@ -173,10 +172,11 @@ impl Resources {
         Box::pin(takeover::jobs::drain(&self.shared, pass, spec)).await
     }
 
-    fn enter_lane(&self, pass: &Pass, spec: &DoResourceSpec) -> Result<Place<'_>> {
+    fn enter_lane(&self, pass: &Pass, spec: &DoResourceSpec) -> Result<Permit<'_, Target>> {
         let (key, package) = (&pass.target().key, spec.token.split(':').next());
         let lane = format!("{:?} {:?} {package:?}", key.namespace(), spec.provider_ref);
-        let place = self.lanes.enter(lane, key, lanes::priority(pass.object()));
+        let place =
+            self.lanes.enter(lane, pass.target().clone(), priority::priority(pass.object()));
         place.ok_or_else(|| Reason::Deferred.wait("its lane is full, and will queue it again"))
     }
 

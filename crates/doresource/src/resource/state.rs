@@ -2,17 +2,20 @@
 
 use std::sync::Arc;
 
-use reconcile_core::driver::{self, Handle};
+use reconcile_core::{
+    driver::{self, Handle, Target},
+    pace::{Limiter, Timer},
+};
 
-use super::lanes::Lanes;
-use crate::{shared::Shared, timer::Timer};
+use crate::shared::Shared;
 
 pub type Pass = driver::Pass<Resources>;
 
 pub struct Resources {
     pub shared: Arc<Shared>,
     pub handle: Handle,
-    pub lanes: Lanes,
+    /// A hung plugin holds only so many workers, and so delays no other tenant or provider.
+    pub lanes: Limiter<Target>,
     /// Held from looking for a resource's manager until becoming it.
     pub claims: tokio::sync::Mutex<()>,
 }

@@ -9,7 +9,7 @@ use super::annotations::{external_name, of_others};
 use crate::{
     api::{DoResourceStatus, ResourceView, names, status_of, view},
     caches::{self, naming_secret},
-    changes::{differs, same_spec, same_spec_and_annotations, versions},
+    changes::{same_spec, same_spec_and_annotations},
     conditions::reason_of,
     shared::Shared,
 };
@@ -33,7 +33,7 @@ pub fn referrers(shared: &Shared, resource: &Change<'_>) -> Vec<Key> {
         (it.generation(), id, outputs)
     };
     let mut referrers = shared.caches.referrer_keys(&resource.object().key());
-    if !referrers.is_empty() && !differs(resource, |old, new| values(old) == values(new)) {
+    if !referrers.is_empty() && !resource.differs(|old, new| values(old) == values(new)) {
         referrers.clear();
     }
     referrers
@@ -42,12 +42,12 @@ pub fn referrers(shared: &Shared, resource: &Change<'_>) -> Vec<Key> {
 /// Those that it takes values from, if they wait for it to go or to move.
 pub fn sources(shared: &Shared, resource: &Change<'_>) -> Vec<Key> {
     let (object, mut sources) = (resource.object(), Vec::new());
-    for version in versions(resource) {
+    for version in resource.versions() {
         sources.extend(view::<ResourceView<'_>>(&version).sources().map(|it| object.sibling(it)));
     }
     let waits = |source: Object| {
         if source.is_terminating() {
-            object.is_terminating() || differs(resource, same_spec)
+            object.is_terminating() || resource.differs(same_spec)
         } else {
             reason_of(&source, "Synced") == "BlockedByDependents"
         }
@@ -62,7 +62,7 @@ pub fn used(shared: &Shared, usage: &Change<'_>) -> Option<Key> {
 
 pub fn users_of_profile(shared: &Shared, profile: &Change<'_>) -> Vec<Key> {
     let users = || shared.caches.users_of(&profile.object().key());
-    if differs(profile, same_spec_and_annotations) { users() } else { Vec::new() }
+    if profile.differs(same_spec_and_annotations) { users() } else { Vec::new() }
 }
 
 pub fn users_of_secret(

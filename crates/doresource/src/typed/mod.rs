@@ -18,7 +18,7 @@ use reconcile_core::{
 use self::registry::Source;
 use crate::{
     api::{Profile, names, status_of, view},
-    changes::{after_start, same_spec_and_annotations, unlike_versions, versions},
+    changes::{after_start, same_spec_and_annotations, unlike_versions},
     children,
     reason::{Reason, Result, Stop},
     shared::Shared,
@@ -54,7 +54,7 @@ fn parents(shared: &Shared, mirror: &Change<'_>) -> Vec<Target> {
         let api = shared.typed.get(&kind.to_string())?;
         api.cache.contains(&key).then(|| api.target(key))
     };
-    versions(mirror).filter_map(parent).collect()
+    mirror.versions().filter_map(parent).collect()
 }
 
 impl TypedObjects {

@@ -91,11 +91,7 @@ pub fn controller(shell: &Shell, flags: &Flags, serving: &Arc<Serving>) -> Contr
         .concurrency(flags.instance_workers)
         .trigger(|change| {
             let ours = change.origin() == Origin::Echo;
-            // A restore of etcd may have put back nothing but the status.
-            change.origin() == Origin::LaterList
-                || change
-                    .before()
-                    .is_none_or(|old| parent::inputs_differ(&old, change.object(), ours))
+            change.differs(|old, new| !parent::inputs_differ(old, new, ours))
         })
         // Children and references may be outside the shard's namespaces.
         .with_watches(Watches::new(shell.client(), &[], Some(manager::OTHER)))

@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeSet, fmt, str::FromStr};
 
+use reconcile_core::object::names::{is_label_key, is_label_value};
+
 use crate::flags::InvalidValue;
 
 /// A checked selector with one canonical spelling.
@@ -75,22 +77,9 @@ impl Requirement {
         let key = key.trim();
         let values: Option<BTreeSet<_>> =
             values.map(|values| values.iter().map(|v| v.trim().to_owned()).collect());
-        let is_key = match key.split_once('/') {
-            Some((prefix, name)) => super::is_dns_subdomain(prefix) && is_label_word(name),
-            None => is_label_word(key),
-        };
-        let are_values =
-            values.iter().flatten().all(|value| value.is_empty() || is_label_word(value));
-        (is_key && are_values).then(|| Self { key: key.to_owned(), negated, values })
+        let are_values = values.iter().flatten().all(|value| is_label_value(value));
+        (is_label_key(key) && are_values).then(|| Self { key: key.to_owned(), negated, values })
     }
-}
-
-fn is_label_word(text: &str) -> bool {
-    let alphanumeric = |c: char| c.is_ascii_alphanumeric();
-    text.len() <= 63
-        && text.starts_with(alphanumeric)
-        && text.ends_with(alphanumeric)
-        && text.chars().all(|c| alphanumeric(c) || "-_.".contains(c))
 }
 
 impl fmt::Display for Requirement {

@@ -34,6 +34,8 @@ struct Spec {
     /// Each child's name, and the Secret whose size it gives, if any.
     children: BTreeMap<String, String>,
     padding: usize,
+    /// A mistake for the reconciler to make.
+    slip: String,
 }
 
 #[derive(Default, Deserialize, Serialize)]
@@ -64,10 +66,29 @@ impl Reconciler for Widgets {
             let mut child = ConfigMap::default();
             child.metadata.name = Some(name.clone());
             if !secret.is_empty() {
-                let keys = pass.require::<Secret>(secret).await?.data.unwrap_or_default().len();
+                let secret = pass.require::<Secret>(secret).await?;
+                child.metadata.annotations = secret.metadata.annotations;
+                let keys = secret.data.unwrap_or_default().len();
                 child.annotations_mut().insert("keys".into(), keys.to_string());
             }
-            pass.apply(&child).await?;
+            match widget.spec.slip.as_str() {
+                "ignore a failed apply" => {
+                    child.labels_mut().insert("not a key".into(), String::new());
+                    let _ = pass.apply(&child).await;
+                }
+                "ignore a failed read" => drop(pass.read::<Secret>("a/b").await),
+                "apply twice" => {
+                    pass.apply(&child).await?;
+                    child.immutable = Some(false);
+                    pass.apply(&child).await?;
+                }
+                "panic" => panic!("hunter2"),
+                _ => drop(pass.apply(&child).await?),
+            }
+        }
+        if widget.spec.slip == "wait" {
+            pass.prune_while_waiting();
+            return Err(Stop::Waiting("Starting", String::new()));
         }
         pass.status.padding = "x".repeat(widget.spec.padding);
         Ok(Next::Done)
@@ -145,12 +166,35 @@ async fn only_a_pass_that_reaches_its_end_prunes() {
         (json!({"children": {"a": "../x"}}), "Invalid"),
         (json!({"children": {"a/b": ""}}), "Invalid"),
         (json!({"children": {"Capital": ""}}), "RequestFailed"),
+        (json!({"children": {"": ""}}), "ApplyFailed"),
+        (json!({"children": {"a": ""}, "slip": "ignore a failed apply"}), "Failed"),
+        (json!({"children": {"a": ""}, "slip": "ignore a failed read"}), "Failed"),
+        (json!({"children": {"a": ""}, "slip": "apply twice"}), "ApplyFailed"),
+        (json!({"children": {"a": ""}, "slip": "panic"}), "Failed"),
     ] {
-        bench.reaches(spec, reason).await;
+        let ready = bench.reaches(spec, reason).await;
+        assert!(ready["status"] == "False" && !ready.to_string().contains("hunter2"), "{ready}");
         assert!(bench.has("a").await && bench.has("z").await, "{reason}");
     }
     bench.reaches(json!({"children": {"a": ""}}), "Reconciled").await;
     assert!(bench.has("a").await && !bench.has("z").await);
+    bench.reaches(json!({"children": {"b": ""}, "slip": "wait"}), "Starting").await;
+    assert!(bench.has("b").await && !bench.has("a").await);
+    bench.shell.stop().await;
+}
+
+#[tokio::test]
+async fn a_child_that_copies_a_secrets_annotations_does_not_get_kubectls_copy_of_it() {
+    let bench = Bench::start().await;
+    let annotations =
+        json!({"kubectl.kubernetes.io/last-applied-configuration": "hunter2", "team": "a"});
+    let metadata = json!({"name": "login", "annotations": annotations});
+    bench.setting.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata})).await;
+    bench.reaches(json!({"children": {"a": "login"}}), "Reconciled").await;
+    let child = bench.setting.get("v1", "ConfigMap", "a").await;
+    assert!(
+        child["metadata"]["annotations"]["team"] == "a" && !child.to_string().contains("hunter2")
+    );
     bench.shell.stop().await;
 }
 
@@ -232,5 +276,36 @@ async fn kinds_can_be_served_and_replaced_while_the_controller_runs() {
     }
     kinds.withdraw("gadgets");
     assert!(kinds.all().is_empty());
+    shell.stop().await;
+}
+
+#[tokio::test]
+async fn a_crd_that_cannot_hold_the_status_gets_a_warning_with_the_remedy() {
+    let setting = Setting::new().await;
+    let shell = setting.shell(&format!("--watch-namespaces={}", setting.name())).await;
+    let kinds = Kinds::new(Backoff::default());
+    tokio::spawn(
+        shell.controller_for("echo", Echo(kinds.clone()), kinds.handle(), Scope::Shard).run(),
+    );
+    let closed = json!({"type": "object", "properties": {"status": {"type": "object"}}});
+    for (name, field, value, remedy) in [
+        ("Narrow", "schema", json!({"openAPIV3Schema": closed}), "serde(flatten)"),
+        ("Plain", "subresources", json!({}), "status subresource"),
+    ] {
+        let mut definition = crd(GROUP, name);
+        definition["spec"]["versions"][0][field] = value;
+        let kind = Kind::stored_by(&setting.install_crd(definition).await).unwrap();
+        kinds.serve(name, shell.watch_shard(kind), "Waiting");
+        setting.apply(json!({"apiVersion": API, "kind": name, "metadata": {"name": "x"}})).await;
+        eventually(remedy, || async {
+            let events = setting.list("v1", "Event").await;
+            events
+                .iter()
+                .any(|event| event["message"].to_string().contains(remedy))
+                .then_some(())
+                .ok_or("none")
+        })
+        .await;
+    }
     shell.stop().await;
 }

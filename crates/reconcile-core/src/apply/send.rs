@@ -25,6 +25,8 @@ const SERVER_METADATA: [&str; 7] = [
 ];
 /// Copied likewise. Kubernetes counts rollouts in it, and would undo our value for ever.
 const DEPLOYMENT_REVISION: &str = "deployment.kubernetes.io/revision";
+/// Copied likewise, it would hold the whole of another object, which may be a Secret.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// Gives a manifest the form in which an apply sends it, for a preview: no metadata that the server
 /// assigns, the label of `set`, and a Secret's `stringData` folded into `data`.
@@ -45,6 +47,7 @@ pub fn prepare(manifest: &mut Value, kind: &Kind, set: Option<&ApplySet>) -> Res
     if let Some(Value::Object(metadata)) = manifest.get_mut("metadata") {
         metadata.retain(|field, _| !SERVER_METADATA.contains(&field.as_str()));
     }
+    json::remove(manifest, "/metadata/annotations", LAST_APPLIED);
     if (kind.group(), kind.name()) == ("apps", "Deployment") {
         json::remove(manifest, "/metadata/annotations", DEPLOYMENT_REVISION);
     }

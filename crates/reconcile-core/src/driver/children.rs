@@ -1,6 +1,9 @@
 //! Applying, deleting and pruning children.
 
-use std::sync::Arc;
+use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    sync::Arc,
+};
 
 use kube::Resource;
 use serde::{Serialize, de::DeserializeOwned};
@@ -24,7 +27,8 @@ impl Context {
     /// - Nothing is sent while neither `child` nor the fields that it set have changed, also after
     ///   a restart. The proof is kept in `status.receipts`.
     /// - A change to the child wakes the object. A fight over it is slowed down and reported.
-    /// - The child is pruned after the first successful pass that does not apply it.
+    /// - The child is pruned after the first successful pass that does not apply it. A pass in which
+    ///   an apply or a read has failed is not successful, whatever it returns.
     ///
     /// # Errors
     /// If the child is refused, is someone else's, is being deleted, or is being fought over.
@@ -32,8 +36,17 @@ impl Context {
     where
         K: Resource<DynamicType = (), Scope: Scope> + Serialize + DeserializeOwned,
     {
-        let manifest = serde_json::to_value(child).map_err(Error::other)?;
-        Ok(self.apply_member(&Kind::of::<K>(), manifest).await?.parse()?)
+        let applied = async {
+            let manifest = serde_json::to_value(child).map_err(Error::other)?;
+            Ok(self.apply_member(&Kind::of::<K>(), manifest).await?.parse()?)
+        };
+        applied.await.inspect_err(|error| self.note_failure(error))
+    }
+
+    /// Says that every wanted child has been applied, so that the rest are pruned even if the pass
+    /// then ends with [`Stop::Waiting`](super::Stop::Waiting).
+    pub fn prune_while_waiting(&self) {
+        self.progress.lock().prunes_anyway = true;
     }
 
     async fn apply_member(&self, kind: &Kind, manifest: Value) -> Result<Object, Error> {
@@ -50,6 +63,14 @@ impl Context {
         };
         if home.is_some() && (!kind.is_namespaced() || key.namespace().or(home) != home) {
             return Err(invalid("a child must be in the namespace of its owner"));
+        }
+        if key.name().is_empty() {
+            return Err(invalid("a child needs metadata.name"));
+        }
+        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(&manifest);
+        let place = (kind.clone(), Key::new(home.or(key.namespace()), key.name()));
+        if *self.progress.lock().manifests.entry(place).or_insert(hash) != hash {
+            return Err(invalid("the pass has applied it already, with other content"));
         }
         if !key.is_addressable() {
             let (kind, name) = (kind.name().to_owned(), key.name().to_owned());
@@ -205,6 +226,9 @@ impl Context {
     pub(super) async fn prune(&self) -> Result<(), Error> {
         if self.settings.owned.is_empty() {
             return Ok(());
+        }
+        if let Some(failure) = self.progress.lock().failure.take() {
+            return Err(Error::other(failure));
         }
         let (set, home) = (self.apply_set(), self.object.namespace());
         let applied = std::mem::take(&mut self.progress.lock().applied);

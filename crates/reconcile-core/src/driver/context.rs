@@ -5,7 +5,7 @@ use std::{
     collections::{HashMap, HashSet},
     hash::Hash,
     sync::{Arc, OnceLock},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use kube::{Api, Client, Resource, core::NamespaceResourceScope};
@@ -45,6 +45,7 @@ pub(super) struct Record {
     pub waits: Option<JoinSet<()>>,
     /// How many passes in a row were superseded.
     pub superseded: u32,
+    pub rests_until: Option<Instant>,
 }
 
 /// What stays watched for an object. Each watch stops once no object holds it.
@@ -57,6 +58,7 @@ pub(super) struct Held {
 }
 
 #[derive(Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is one independent fact")]
 pub(super) struct Progress {
     pub held: Held,
     pub waits: Option<JoinSet<()>>,
@@ -66,6 +68,11 @@ pub(super) struct Progress {
     pub inputs: Vec<Arc<Reference>>,
     /// The UIDs of the members that were applied.
     pub applied: HashSet<String>,
+    /// A hash of each member's manifest.
+    pub manifests: HashMap<(Kind, Key), u64>,
+    /// The first apply or read that failed, after which it is not known what is wanted.
+    pub failure: Option<String>,
+    pub prunes_anyway: bool,
     /// The receipts earned, once anything has been applied.
     pub receipts: Option<Receipts>,
     /// Whether those are all that are needed.
@@ -74,6 +81,7 @@ pub(super) struct Progress {
     pub announcements: Vec<(Level, String, String)>,
     pub requeue: Option<Duration>,
     pub keeps_status: bool,
+    pub status_written: bool,
     pub deletion_confirmed: bool,
 }
 
@@ -269,6 +277,11 @@ impl Context {
                 Err(Error::Fight(fight))
             }
         }
+    }
+
+    /// A reconciler may go on after a failure, but must not prune on the strength of it.
+    pub(super) fn note_failure(&self, error: &Error) {
+        self.progress.lock().failure.get_or_insert_with(|| error.to_string());
     }
 
     pub(super) fn subscribe(&self, topic: Topic) {

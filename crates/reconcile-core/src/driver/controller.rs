@@ -1,6 +1,6 @@
 //! Describes a controller, and runs it.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use kube::Resource;
@@ -47,6 +47,7 @@ pub(super) struct Settings {
     pub status_manager: Option<&'static str>,
     pub status_budget: Budget,
     pub guards_status: bool,
+    pub rest: Option<Duration>,
 }
 
 impl Settings {
@@ -94,6 +95,7 @@ impl<R: Reconciler> Controller<R> {
             status_manager: None,
             status_budget: Budget::new(status::MAX_BYTES),
             guards_status: true,
+            rest: None,
         };
         let (owned, caches, listeners) = Default::default();
         Self { reconciler, settings, owned, caches, listeners, concurrency: 8 }
@@ -208,11 +210,18 @@ impl<R: Reconciler> Controller<R> {
         self
     }
 
-    /// Keeps the loop guard off status writes, for a reconciler that paces them itself or whose
-    /// status is the record that its next step waits for.
+    /// Keeps the loop guard off status writes, for a reconciler whose status is the record that its
+    /// next step waits for.
     pub fn unguarded_status(mut self) -> Self {
         self.settings.guards_status = false;
         self
+    }
+
+    /// Gives an object no pass for this long after its status is written, so that any amount of
+    /// churn costs one write in that time. This takes the place of the loop guard on its status.
+    pub fn rest_after_status(mut self, rest: Duration) -> Self {
+        self.settings.rest = Some(rest);
+        self.unguarded_status()
     }
 
     /// Sends Events as another source, or with another client.

@@ -1,10 +1,12 @@
 //! One pass, from the queue and back to it.
 
 use std::{
+    panic::{AssertUnwindSafe, resume_unwind},
     sync::Arc,
     time::{Duration, Instant},
 };
 
+use futures::FutureExt;
 use parking_lot::Mutex;
 
 use super::{
@@ -33,6 +35,10 @@ pub(super) struct Driver<R> {
 impl<R: Reconciler> Driver<R> {
     pub async fn reconcile(&self, target: Target) -> Result<Next, BoxError> {
         let Some(source) = self.settings.handle.source(&target.kind) else { return Ok(Next::Done) };
+        let rest = source.records.lock().get(&target.key).and_then(|record| record.rests_until);
+        if let Some(left) = rest.and_then(|end| end.checked_duration_since(Instant::now())) {
+            return Ok(Next::RequeueAfter(left));
+        }
         let record = source.records.lock().remove(&target.key);
         let Some(object) = source.cache.get(&target.key) else {
             drop(record);
@@ -108,10 +114,21 @@ impl<R: Reconciler> Driver<R> {
     }
 
     async fn run(&self, pass: &mut Pass<R>) -> Outcome<R> {
-        let outcome = if pass.object.is_terminating() {
-            Box::pin(self.clean_up(pass)).await.map(|()| Next::Done)
-        } else {
-            Box::pin(self.apply(pass)).await
+        let work = async {
+            if pass.object.is_terminating() {
+                Box::pin(self.clean_up(pass)).await.map(|()| Next::Done)
+            } else {
+                Box::pin(self.apply(pass)).await
+            }
+        };
+        let outcome = match AssertUnwindSafe(work).catch_unwind().await {
+            Ok(outcome) => outcome,
+            Err(panic) => {
+                // An earlier Ready must not stand. The panic's own text may hold a secret.
+                let stop = Error::other("the controller has panicked; see its log").into();
+                let _ = Box::pin(pass.report_afresh(&self.reconciler, &stop)).await;
+                resume_unwind(panic)
+            }
         };
         if matches!(outcome, Err(Stop::Superseded)) {
             return outcome;
@@ -131,9 +148,12 @@ impl<R: Reconciler> Driver<R> {
         if !self.settings.owned.is_empty() {
             pass.watch_set(pass.apply_set().id());
         }
-        let next = self.reconciler.apply(R::Kind::decode(&pass.object)?, pass).await?;
-        pass.prune().await?;
-        Ok(next)
+        let outcome = self.reconciler.apply(R::Kind::decode(&pass.object)?, pass).await;
+        let is_waiting = matches!(outcome, Err(Stop::Waiting(..)));
+        if outcome.is_ok() || (is_waiting && pass.progress.lock().prunes_anyway) {
+            pass.prune().await?;
+        }
+        outcome
     }
 
     async fn clean_up(&self, pass: &mut Pass<R>) -> Result<(), Stop<R::Reason>> {
@@ -173,7 +193,7 @@ impl<R: Reconciler> Driver<R> {
 
     /// Keeps what the next pass needs. Returns when that is due at the latest.
     fn end(pass: Pass<R>, earlier: Held, superseded: Option<u32>) -> (Target, Option<Duration>) {
-        let Context { source, target, object, guard, progress, .. } = pass.context;
+        let Context { settings, source, target, object, guard, progress, .. } = pass.context;
         let progress = progress.into_inner();
         // A superseded pass may not have come to read anything.
         let mut held = if superseded.is_some() { earlier } else { progress.held };
@@ -181,6 +201,7 @@ impl<R: Reconciler> Driver<R> {
         held.references.shrink_to_fit();
         held.members.shrink_to_fit();
         held.others.shrink_to_fit();
+        let rest = settings.rest.filter(|_| progress.status_written);
         let record = Record {
             uid: object.uid().into(),
             generation: object.generation(),
@@ -189,6 +210,7 @@ impl<R: Reconciler> Driver<R> {
             held,
             waits: progress.waits,
             superseded: superseded.unwrap_or_default(),
+            rests_until: rest.and_then(|rest| Instant::now().checked_add(rest)),
         };
         // If the object went meanwhile, the pass that this caused drops the record.
         source.records.lock().insert(target.key.clone(), record);

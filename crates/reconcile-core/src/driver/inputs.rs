@@ -47,7 +47,8 @@ impl Context {
         K: Resource<DynamicType = (), Scope: Scope> + DeserializeOwned,
     {
         let found = self.read_object(&Kind::of::<K>(), &key.into()).await?;
-        Ok(found.as_ref().map(Object::parse).transpose()?)
+        let parsed = found.as_ref().map(Object::parse).transpose().map_err(Error::from);
+        parsed.inspect_err(|error| self.note_failure(error))
     }
 
     /// Like [`read_at`](Self::read_at), for any kind. A pass reads each object once, and keeps none
@@ -56,6 +57,10 @@ impl Context {
     /// # Errors
     /// As for `read`.
     pub async fn read_object(&self, kind: &Kind, key: &Key) -> Result<Option<Object>, Error> {
+        self.read_live(kind, key).await.inspect_err(|error| self.note_failure(error))
+    }
+
+    async fn read_live(&self, kind: &Kind, key: &Key) -> Result<Option<Object>, Error> {
         if !key.is_addressable() {
             let (kind, name) = (kind.name().to_owned(), key.name().to_owned());
             return Err(Error::InvalidName { kind, name });

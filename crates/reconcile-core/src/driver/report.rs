@@ -63,11 +63,20 @@ impl<R: Reconciler> Pass<R> {
             reported => return reported.map(|()| None),
         };
         // Ready must not stand because the status that denies it was refused.
+        self.report_afresh(reconciler, &refusal).await?;
+        Ok(Some(refusal))
+    }
+
+    /// Reports `stop` on the stored status, without anything that the pass has put into its own.
+    pub(super) async fn report_afresh(
+        &mut self,
+        reconciler: &R,
+        stop: &Stop<R::Reason>,
+    ) -> Result<(), Error> {
         self.status = R::read_status(&self.object)?;
         self.conditions = Conditions::of(&self.object);
         self.progress.lock().announcements.clear();
-        self.report(reconciler, Some(&refusal)).await?;
-        Ok(Some(refusal))
+        self.report(reconciler, Some(stop)).await
     }
 
     async fn report(
@@ -100,6 +109,7 @@ impl<R: Reconciler> Pass<R> {
             Outcome::Gone => Ok(()),
             Outcome::Unchanged { .. } => reconciler.reported(self, false).await,
             Outcome::Written { .. } => {
+                self.progress.lock().status_written = true;
                 self.send_announcements().await;
                 reconciler.reported(self, true).await
             }
@@ -131,14 +141,40 @@ impl<R: Reconciler> Pass<R> {
     async fn write_status(&self, status: &Value) -> Result<Outcome, Error> {
         let manager = self.settings.status_manager;
         let objects = manager.into_iter().fold(self.objects.clone(), Objects::managed_by);
-        match status::write(&objects, &self.object, status.clone()).await {
-            Ok(outcome) => {
+        let unwritable = match status::replace(&objects, &self.object, status).await {
+            Ok((outcome, stored)) => {
                 self.metrics().reported(outcome);
-                Ok(outcome)
+                let Some(field) = stored.and_then(|it| self.dropped_field(status, &it)) else {
+                    return Ok(outcome);
+                };
+                Error::other(format!(
+                    "the server has dropped status.{field}, which the CRD lacks. Put driver::Status \
+                     into the status with #[serde(flatten)], and apply the CRD again"
+                ))
             }
-            Err(status::Error::Api(error)) if error.code() != Some(422) => Err(error.into()),
-            Err(refusal) => Err(refusal.into()),
-        }
+            // The object is there, or the outcome would say that it is gone.
+            Err(status::Error::Api(error)) if error.is_not_found() => {
+                Error::other(format!("{error}: its CRD needs the status subresource"))
+            }
+            Err(status::Error::Api(error)) if error.code() == Some(403) => error.into(),
+            Err(status::Error::Api(error)) if error.code() != Some(422) => return Err(error.into()),
+            Err(refusal) => return Err(refusal.into()),
+        };
+        // The status cannot say so.
+        self.events().warn(&self.object, "StatusNotStored", &unwritable.to_string()).await;
+        Err(unwritable)
+    }
+
+    /// A field that the driver has filled in, and that the server has not kept.
+    fn dropped_field(&self, sent: &Value, stored: &Object) -> Option<&'static str> {
+        let has_external = self.progress.lock().external.is_some();
+        let ours = [
+            ("conditions", !self.conditions.current().is_empty()),
+            ("receipts", self.receipts().is_some()),
+            ("external", has_external),
+        ];
+        let is_dropped = |field| !sent[field].is_null() && stored["status"][field].is_null();
+        ours.into_iter().find(|(field, is_ours)| *is_ours && is_dropped(*field)).map(|it| it.0)
     }
 }
 

@@ -25,12 +25,12 @@ impl From<Option<Duration>> for Next {
     }
 }
 
-/// A controller's own reasons for a [`Stop`]. For an enum without fields, `impl Reason for Mine {}`
+/// A controller's own reasons for a [`Stop`]. For an enum, `impl Reason for Mine {}`
 /// names each by its variant.
 pub trait Reason: fmt::Debug + Send + Sync + 'static {
     /// The word for a condition's `reason`, in `CamelCase`.
     fn name(&self) -> String {
-        format!("{self:?}")
+        format!("{self:?}").chars().take_while(char::is_ascii_alphanumeric).collect()
     }
 }
 
@@ -68,7 +68,7 @@ pub enum Error {
     /// A request failed. It is retried.
     #[error(transparent)]
     Api(#[from] ApiError),
-    /// A child was refused, or its name is someone else's. It is retried.
+    /// A child's name is someone else's, which is retried, or its manifest is unusable, which stalls.
     #[error(transparent)]
     Apply(apply::Error),
     /// Someone keeps undoing a write. It is tried again when the loop guard allows.
@@ -151,6 +151,18 @@ impl<R> From<Error> for Stop<R> {
     }
 }
 
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        Self::Api(ApiError::from_kube("make a request", error))
+    }
+}
+
+impl<R> From<kube::Error> for Stop<R> {
+    fn from(error: kube::Error) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
 impl<R> From<ApiError> for Stop<R> {
     fn from(error: ApiError) -> Self {
         Self::Failed(error.into())
@@ -198,6 +210,7 @@ impl<R> Stop<R> {
             Self::Stalled(..)
                 | Self::Failed(
                     Error::InvalidName { .. }
+                        | Error::Apply(apply::Error::Invalid { .. })
                         | Error::Decode(_)
                         | Error::Status(status::Error::TooLarge { .. })
                 )
@@ -241,6 +254,13 @@ impl<R> fmt::Display for Stop<R> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    impl Reason for Option<&'static str> {}
+
+    #[test]
+    fn a_reason_is_named_without_its_data() {
+        assert_eq!(Some("hunter2").name(), "Some");
+    }
 
     #[test]
     fn only_what_a_retry_could_mend_is_retried() {

@@ -17,6 +17,7 @@
 
 mod error;
 mod kind;
+pub mod names;
 mod objects;
 mod owners;
 pub(crate) mod parse;

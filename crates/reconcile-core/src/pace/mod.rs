@@ -19,11 +19,15 @@ mod backoff;
 mod budget;
 mod guard;
 mod lane;
+mod limiter;
 mod queue;
 mod schedule;
+mod timer;
 
 pub use backoff::Backoff;
 pub use budget::{MemoryBudget, Share};
 pub use guard::{Fight, LoopGuard};
 pub use lane::Group;
+pub use limiter::{Limiter, Permit};
 pub use queue::{Priority, Queue, Stats, Work};
+pub use timer::Timer;

@@ -90,22 +90,31 @@ impl Outcome {
 /// # Errors
 /// If the status exceeds [`MAX_BYTES`], or the request fails.
 pub async fn write(objects: &Objects, object: &Object, status: Value) -> Result<Outcome, Error> {
-    let bytes = json::size(&status);
+    replace(objects, object, &status).await.map(|(outcome, _)| outcome)
+}
+
+/// Like [`write()`], and also returns the server's answer to a write.
+pub(crate) async fn replace(
+    objects: &Objects,
+    object: &Object,
+    status: &Value,
+) -> Result<(Outcome, Option<Object>), Error> {
+    let bytes = json::size(status);
     if bytes > MAX_BYTES {
         return Err(Error::TooLarge { bytes, limit: MAX_BYTES });
     }
-    if is_stored(object, &status) {
-        return Ok(Outcome::Unchanged { bytes });
+    if is_stored(object, status) {
+        return Ok((Outcome::Unchanged { bytes }, None));
     }
     let operations = json!([
         {"op": "test", "path": "/metadata/uid", "value": object.uid()},
         {"op": "add", "path": "/status", "value": status},
     ]);
     match objects.patch(&object.key(), Patch::Status(&operations)).await {
-        Ok(_) => Ok(Outcome::Written { bytes }),
+        Ok(stored) => Ok((Outcome::Written { bytes }, Some(stored))),
         Err(error) => match objects.reread(object, error.clone()).await? {
             Some(_) => Err(error.into()),
-            None => Ok(Outcome::Gone),
+            None => Ok((Outcome::Gone, None)),
         },
     }
 }

@@ -234,6 +234,18 @@ impl Change<'_> {
         (!self.gone).then_some(self.object)
     }
 
+    /// The previous version if there was one, and then the object.
+    pub fn versions(&self) -> impl Iterator<Item = Object> + use<> {
+        self.before().into_iter().chain([self.object.clone()])
+    }
+
+    /// Whether the object has appeared or gone, or `is_same` denies that its two versions are alike.
+    /// After a later list it always does: a restore of etcd may have put back nothing but the status.
+    pub fn differs(&self, is_same: impl FnOnce(&Object, &Object) -> bool) -> bool {
+        let is_alike = |(old, new): (Object, &Object)| old.uid() == new.uid() && is_same(&old, new);
+        self.origin == Origin::LaterList || !self.before().zip(self.after()).is_some_and(is_alike)
+    }
+
     /// How it came to be known.
     pub fn origin(&self) -> Origin {
         self.origin

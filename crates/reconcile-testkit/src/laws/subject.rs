@@ -237,10 +237,14 @@ impl Subject {
     /// The subject's Secret, if it has one, holding `canary`.
     pub(super) fn secret_holding(&self, canary: &Canary) -> Option<Value> {
         let (name, key) = self.secret.as_ref()?;
-        Some(json!({
+        let mut secret = json!({
             "apiVersion": "v1", "kind": "Secret", "metadata": {"name": name},
             "stringData": {key: canary.value()},
-        }))
+        });
+        // As `kubectl apply` leaves it, so that copying the Secret's annotations counts as a leak.
+        secret["metadata"]["annotations"] =
+            json!({"kubectl.kubernetes.io/last-applied-configuration": secret.to_string()});
+        Some(secret)
     }
 }
 

@@ -10,7 +10,8 @@ use tokio::time::Instant;
 
 const LONGEST: Duration = Duration::from_hours(24 * 365);
 
-#[derive(Default)]
+/// The next poll of one object. Keep it in the reconciler's [state](crate::driver::Reconciler::State).
+#[derive(Debug, Default)]
 pub struct Timer {
     due: Option<Instant>,
     /// A hash of the last request.
@@ -35,10 +36,12 @@ impl Timer {
         *self.due.get_or_insert(now + wait) <= now
     }
 
+    /// Notes that the work has been done, and is next due after `every`.
     pub fn done(&mut self, every: Duration) {
         self.due = Some(Instant::now() + every.min(LONGEST));
     }
 
+    /// How long it is until the work is due.
     pub fn remaining(&self) -> Duration {
         self.due.map_or(Duration::ZERO, |due| due.saturating_duration_since(Instant::now()))
     }
