@@ -23,6 +23,10 @@ pub enum Holder {
 }
 
 pub async fn object(pass: &Context, kind: &Kind, name: &str) -> Result<Option<Object>, Stop<()>> {
+    // Even an optional reference must not pass over a name that can never exist.
+    if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte)) {
+        return Err(stall(format!("{name:?} cannot be the name of a {}", kind.name())));
+    }
     pass.read_object(kind, &pass.object().sibling(name)).await.map_err(if_refused)
 }
 

@@ -37,7 +37,7 @@ use doresource_runner::protocol::is_pinned;
 use operator_shell::Scope;
 use reconcile_core::{
     driver::{Controller, Error, Handle, Next, Reconciler, Target},
-    object::Key,
+    object::{DecodeError, Key, Object},
     pace::{Limiter, Permit, Priority},
 };
 use serde_json::json;
@@ -50,7 +50,7 @@ use self::{
     state::{Pass, Resources, State},
 };
 use crate::{
-    api::{DoResource, DoResourceSpec, DoResourceStatus, StatusView, names, spec_of},
+    api::{DoResource, DoResourceSpec, DoResourceStatus, StatusView, names, spec_of, status_of},
     binding::Binding,
     changes::after_start,
     provider::Provider,
@@ -152,6 +152,11 @@ impl Reconciler for Resources {
             pass.requeue_after(Duration::ZERO);
         }
         Ok(())
+    }
+
+    /// The record is in the store, so a damaged status is written anew, and holds up no deletion.
+    fn read_status(object: &Object) -> Result<DoResourceStatus, DecodeError> {
+        Ok(status_of(object))
     }
 
     async fn forget(&self, target: &Target) -> Result<(), Error> {

@@ -178,3 +178,16 @@ async fn state_follows_a_restored_object_and_not_a_namesake() {
     world.destroy("namesake").await;
     assert_eq!(world.cloud.ids(), [id(&lost)]);
 }
+
+#[tokio::test]
+async fn a_damaged_status_holds_up_no_deletion() {
+    let world = World::start().await;
+    world.provision(resource("Item", "a", json!({}))).await;
+    // The CRD admits this offset, and no clock has it.
+    let mut conditions = world.get(API, RESOURCE, "a").await["status"]["conditions"].take();
+    conditions[0]["lastTransitionTime"] = "2027-02-01T09:00:00+30:00".into();
+    world.patch_status(API, RESOURCE, "a", json!({"conditions": conditions})).await;
+    world.delete(API, RESOURCE, "a").await;
+    world.wait_until_gone(API, RESOURCE, "a").await;
+    assert_eq!((world.cloud.count("delete"), world.cloud.ids().len()), (1, 0));
+}

@@ -309,3 +309,19 @@ async fn a_crd_that_cannot_hold_the_status_gets_a_warning_with_the_remedy() {
     }
     shell.stop().await;
 }
+
+#[tokio::test]
+async fn a_lost_finalizer_is_put_back_whatever_the_trigger() {
+    let setting = Setting::new().await;
+    setting.install_crd(crd(GROUP, "Widget")).await;
+    let shell = setting.shell(&format!("--watch-namespaces={}", setting.name())).await;
+    let controller = shell.controller("widget", Widgets::default()).finalizer(FINALIZER);
+    tokio::spawn(controller.trigger(|change| change.before().is_none()).run());
+    let widget =
+        json!({"apiVersion": API, "kind": "Widget", "metadata": {"name": "w"}, "spec": {}});
+    setting.apply(widget).await;
+    setting.wait_for_condition(API, "Widget", "w", "Ready", "True").await;
+    setting.patch(API, "Widget", "w", json!({"metadata": {"finalizers": null}})).await;
+    setting.wait_for(API, "Widget", "w", |it| it["metadata"]["finalizers"][0] == FINALIZER).await;
+    shell.stop().await;
+}

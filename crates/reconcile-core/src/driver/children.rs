@@ -161,8 +161,7 @@ impl Context {
                 objects.create(&wanted).await
             }
         };
-        let intent = (&wanted["spec"], &wanted["metadata"]["annotations"]);
-        self.guarded(&subject, intent, Vec::new, write).await
+        self.guarded(&subject, intent(live.as_ref(), &wanted), Vec::new, write).await
     }
 
     /// Deletes a child that the object controls and no longer asks for, once that is
@@ -265,5 +264,35 @@ impl Context {
         let earned = progress.receipts.as_ref().filter(|_| self.settings.stores_receipts)?;
         let earlier = self.stored_receipts().iter().filter(|_| !progress.pruned);
         Some(earlier.chain(earned.iter()).collect())
+    }
+}
+
+/// What an edit asks for. Annotations that it leaves alone may be a rival's, and would make each
+/// round of a fight look like a new write.
+fn intent<'a>(live: Option<&Object>, wanted: &'a Value) -> Vec<(&'a String, &'a Value)> {
+    let entries = |map: &'a Value| map.as_object().into_iter().flatten();
+    let body =
+        entries(wanted).filter(|(field, _)| !["metadata", "status"].contains(&field.as_str()));
+    let annotations = entries(&wanted["metadata"]["annotations"])
+        .filter(|(key, value)| live.and_then(|live| live.annotation(key)) != value.as_str());
+    body.chain(annotations).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rivals_annotation_does_not_make_a_repeated_edit_look_new() {
+        let child = |size: u8, theirs: &str, ours: &str| {
+            let annotations = json!({"theirs": theirs, "ours": ours});
+            json!({"metadata": {"annotations": annotations}, "spec": {"size": size}})
+        };
+        let edit = |round: &str, size: u8, ours: &str| {
+            json!(intent(Some(&Object::new(child(5, round, "a"))), &child(size, round, ours)))
+        };
+        assert_eq!(edit("1", 1, "a"), edit("2", 1, "a"));
+        assert_ne!(edit("1", 1, "a"), edit("1", 2, "a"));
+        assert_ne!(edit("1", 1, "a"), edit("1", 1, "b"));
     }
 }

@@ -138,7 +138,7 @@ impl<R: Reconciler> Controller<R> {
     }
 
     /// Says which changes to an object call for a pass over it. By default, all but
-    /// [our own](Change::is_only_ours). It is not asked about an object that is gone.
+    /// [our own](Change::is_only_ours). An object that goes, or loses the finalizer, is woken anyway.
     pub fn trigger(self, wakes: impl Fn(&Change<'_>) -> bool + Send + Sync + 'static) -> Self {
         self.settings.handle.set_trigger(Arc::new(wakes));
         self
@@ -146,14 +146,16 @@ impl<R: Reconciler> Controller<R> {
 
     /// Puts this finalizer on each object before its first pass, and takes it off after
     /// [`Reconciler::clean_up`].
-    pub fn finalizer(mut self, name: &'static str) -> Self {
-        (self.settings.finalizer, self.settings.adds_finalizer) = (Some(name), true);
-        self
+    pub fn finalizer(self, name: &'static str) -> Self {
+        let mut controller = self.finalizer_on_demand(name);
+        controller.settings.adds_finalizer = true;
+        controller
     }
 
     /// Like [`finalizer`](Self::finalizer), but an object gets it only when a pass
     /// [asks](super::Context::add_finalizer), or from its creator.
     pub fn finalizer_on_demand(mut self, name: &'static str) -> Self {
+        self.settings.handle.set_finalizer(name);
         (self.settings.finalizer, self.settings.adds_finalizer) = (Some(name), false);
         self
     }

@@ -62,6 +62,7 @@ struct Inner {
     queue: Queue<Target>,
     sources: Mutex<HashMap<Arc<str>, Arc<Source>>>,
     trigger: Mutex<Trigger>,
+    finalizer: Mutex<Option<&'static str>>,
     is_leading: Mutex<Box<dyn Fn() -> bool + Send>>,
 }
 
@@ -102,6 +103,7 @@ impl Handle {
             queue,
             sources: Mutex::default(),
             trigger: Mutex::new(Arc::new(|change| !change.is_only_ours())),
+            finalizer: Mutex::default(),
             is_leading: Mutex::new(Box::new(|| false)),
         }))
     }
@@ -140,6 +142,10 @@ impl Handle {
 
     pub(super) fn set_trigger(&self, trigger: Trigger) {
         *self.0.trigger.lock() = trigger;
+    }
+
+    pub(super) fn set_finalizer(&self, name: &'static str) {
+        *self.0.finalizer.lock() = Some(name);
     }
 
     pub(super) fn set_leadership(&self, is_leading: impl Fn() -> bool + Send + 'static) {
@@ -191,10 +197,18 @@ impl Handle {
             return self.wake(target, change.priority());
         }
         let trigger = Arc::clone(&self.0.trigger.lock());
-        if trigger(change) {
+        let finalizer = *self.0.finalizer.lock();
+        if trigger(change) || finalizer.is_some_and(|name| has_lost(change, name)) {
             self.0.queue.add(target, change.priority());
         }
     }
+}
+
+/// Whether someone else took the finalizer off, as `kubectl replace` does.
+fn has_lost(change: &Change<'_>, finalizer: &str) -> bool {
+    change.origin() != Origin::Echo
+        && !change.object().has_finalizer(finalizer)
+        && change.before().is_some_and(|old| old.has_finalizer(finalizer))
 }
 
 impl Source {
@@ -209,10 +223,15 @@ impl Source {
             // A restore of etcd can undo a deletion.
             None => drop(self.orphaning.lock().remove(&change.object().key())),
             Some(object) if object.has_finalizer(ORPHAN) => self.note_orphaning(object, true),
+            // A second deletion, which orphans, may have come and gone during the gap.
+            Some(object) if change.origin() == Origin::LaterList => {
+                if self.orphaning(object) != Some(true) {
+                    self.orphaning.lock().remove(&object.key());
+                }
+            }
             Some(object) => {
                 let was_alive = |old: Object| old.uid() == object.uid() && !old.is_terminating();
-                let is_gapless = matches!(change.origin(), Origin::Watch | Origin::Echo);
-                if is_gapless && change.before().is_some_and(was_alive) {
+                if change.before().is_some_and(was_alive) {
                     self.note_orphaning(object, false);
                 }
             }

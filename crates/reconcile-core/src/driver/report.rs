@@ -178,12 +178,28 @@ impl<R: Reconciler> Pass<R> {
     }
 }
 
-/// Changes of state are counted apart, so that a busy rollout does not delay its own end.
+/// Changes of state are counted apart, so that a busy rollout does not delay its own end. The state
+/// is the conditions' truth, and the fields in which kinds customarily sum it up.
 fn subject(object: &Object, status: &Value) -> String {
-    let truths = |status: &Value| -> Vec<Value> {
+    fn state(status: &Value) -> impl Iterator<Item = &Value> {
         let conditions = status["conditions"].as_array().into_iter().flatten();
-        conditions.map(|condition| condition["status"].clone()).collect()
-    };
-    let part = if truths(&object["status"]) == truths(status) { "status" } else { "state" };
+        conditions.map(|it| &it["status"]).chain([&status["state"], &status["phase"]])
+    }
+    let part = if state(&object["status"]).eq(state(status)) { "status" } else { "state" };
     format!("{object}'s {part}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_change_of_state_does_not_wait_behind_a_status_that_churns() {
+        let status = |count: u8, state: &str, ready: &str| json!({"count": count, "state": state, "conditions": [{"status": ready}]});
+        let object = Object::new(json!({"status": status(1, "ACTIVE", "True")}));
+        let churn = subject(&object, &status(2, "ACTIVE", "True"));
+        assert_eq!(subject(&object, &status(3, "ACTIVE", "True")), churn);
+        assert_ne!(subject(&object, &status(2, "IN_PROGRESS", "True")), churn);
+        assert_ne!(subject(&object, &status(2, "ACTIVE", "False")), churn);
+    }
 }

@@ -122,6 +122,11 @@ async fn a_spec_that_cannot_be_honoured_says_why_and_runs_nothing() {
             "cannot be the name of a Secret",
         ),
         (
+            json!({"envSecrets": ["under_score"]}),
+            "ReferenceUnavailable",
+            "cannot be the name of a Secret",
+        ),
+        (
             json!({"envSecrets": ["absent"]}),
             "ReferenceUnavailable",
             r#"Secret "absent" does not exist"#,
