@@ -15,6 +15,7 @@ const HASH_PREFIX: usize = 8;
 const SHORTEST: usize = 8;
 /// How many bytes of a line are shown on either side of a leak.
 const CONTEXT: usize = 60;
+pub(super) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// A value to put in a Secret, and then to look for everywhere else.
 ///
@@ -101,8 +102,11 @@ impl Canary {
     pub(super) fn leak_in_object(&self, object: &Value) -> Option<String> {
         let id = Id::of(object);
         let is_secret = (&*id.api_version, &*id.kind) == ("v1", "Secret");
-        let mut parts =
-            object.as_object()?.iter().filter(|(part, _)| !is_secret || *part != "data");
+        let mut object = object.clone();
+        if is_secret {
+            remove_own_data(&mut object);
+        }
+        let mut parts = object.as_object()?.iter();
         parts.find_map(|(part, value)| {
             self.leak_in(&format!("the {part} of {id}"), &value.to_string())
         })
@@ -113,6 +117,17 @@ impl Default for Canary {
     fn default() -> Self {
         Self::new()
     }
+}
+
+/// Takes out a Secret's data, and kubectl's record of it. The record of another Secret stays.
+fn remove_own_data(secret: &mut Value) {
+    let metadata = &secret["metadata"];
+    let record = metadata["annotations"][LAST_APPLIED].as_str().unwrap_or_default();
+    let record: Value = serde_json::from_str(record).unwrap_or_default();
+    if record["kind"] == "Secret" && record["metadata"]["name"] == metadata["name"] {
+        secret["metadata"]["annotations"][LAST_APPLIED].take();
+    }
+    secret["data"].take();
 }
 
 fn hashes(input: &[u8]) -> [(&'static str, Vec<u8>); 7] {
@@ -174,5 +189,18 @@ mod tests {
         object["kind"] = "ConfigMap".into();
         object["metadata"]["labels"].take();
         assert!(canary.leak_in_object(&object).unwrap().contains("the data of ConfigMap a"));
+    }
+
+    #[test]
+    fn kubectls_record_may_hold_it_only_on_the_secret_that_it_describes() {
+        let leaks = |kind: &str, name: &str| {
+            let record =
+                json!({"kind": "Secret", "metadata": {"name": "a"}, "stringData": {"k": VALUE}});
+            let metadata = json!({"name": name, "annotations": {LAST_APPLIED: record.to_string()}});
+            let object = json!({"apiVersion": "v1", "kind": kind, "metadata": metadata});
+            Canary::of(VALUE).leak_in_object(&object).is_some()
+        };
+        assert!(!leaks("Secret", "a"));
+        assert!(leaks("Secret", "copy") && leaks("ConfigMap", "a"));
     }
 }

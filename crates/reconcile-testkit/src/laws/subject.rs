@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::accidents::Stop;
+use super::canary::LAST_APPLIED;
 use super::{Accident, Canary, External};
 use crate::explore::Scenario;
 use crate::{OrFail, Scope, condition};
@@ -242,8 +243,7 @@ impl Subject {
             "stringData": {key: canary.value()},
         });
         // As `kubectl apply` leaves it, so that copying the Secret's annotations counts as a leak.
-        secret["metadata"]["annotations"] =
-            json!({"kubectl.kubernetes.io/last-applied-configuration": secret.to_string()});
+        secret["metadata"]["annotations"] = json!({LAST_APPLIED: secret.to_string()});
         Some(secret)
     }
 }
