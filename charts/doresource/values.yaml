@@ -42,6 +42,9 @@ runner:
   timeout: 10m
   # Keep this above the poll interval, or each poll starts a pod.
   idleTimeout: 15m
+  # For every runner pod, in the form of a profile's spec.runner: serviceAccountName, resources, env, volumes,
+  # volumeMounts, nodeSelector, tolerations, affinity, priorityClassName, labels and annotations.
+  template: {}
 
 policy:
   # Accept only resources that name a DoProvider, so that none evades its allowedResources.

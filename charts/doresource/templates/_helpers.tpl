@@ -35,8 +35,9 @@
   resources: [doresources, docomposites]
   verbs: [get, list, watch, create, update, patch, delete]
 - {apiGroups: [do.pulumi.com], resources: [doproviderconfigs], verbs: [get, list, watch, patch]}
+- {apiGroups: [do.pulumi.com], resources: [dopreviews], verbs: [get, list, watch, delete]}
 - {apiGroups: [do.pulumi.com], resources: [dousages], verbs: [get, list, watch]}
-- {apiGroups: [do.pulumi.com], resources: [doresources/status, docomposites/status, doproviderconfigs/status], verbs: [patch]}
+- {apiGroups: [do.pulumi.com], resources: [doresources/status, docomposites/status, doproviderconfigs/status, dopreviews/status], verbs: [patch]}
 - {apiGroups: [do.pulumi.com], resources: [doresources/finalizers, docomposites/finalizers], verbs: [update]}
 - {apiGroups: {{ include "doresource.typedGroups" . }}, resources: ["*"], verbs: [get, list, watch, patch]}
 - {apiGroups: {{ include "doresource.typedGroups" . }}, resources: ["*/status"], verbs: [patch]}

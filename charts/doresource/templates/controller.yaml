@@ -52,6 +52,10 @@ flags:
   runner-image: {{ include "doresource.image" (list . $values.runnerImage) | toJson }}
   runner-image-pull-policy: {{ toJson $values.runnerImage.pullPolicy }}
   runner-image-pull-secrets: {{ join "," $pullSecrets | toJson }}
+  {{- with $values.runner.template }}
+  {{- /* The kubelet would take $(NAME) in an argument for a variable of the controller's own. */}}
+  runner-template: {{ toJson . | replace "$" "\\u0024" | toJson }}
+  {{- end }}
   require-provider-ref: {{ $values.policy.requireProviderRef }}
   require-secret-grant: {{ $values.policy.requireSecretGrant }}
   protect-profiles: {{ $values.policy.protectProfiles }}

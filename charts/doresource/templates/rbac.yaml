@@ -18,6 +18,9 @@ metadata:
 rules:
   - {apiGroups: [do.pulumi.com], resources: [doresources], verbs: {{ toJson $verbs }}}
   - {apiGroups: [do.pulumi.com], resources: [doresources/status], verbs: [get]}
+  {{- if ne $role "viewer" }}
+  - {apiGroups: [do.pulumi.com], resources: [dopreviews], verbs: [get, create, delete]}
+  {{- end }}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -20,7 +20,7 @@ use crate::{
     AnyError, KeyError, Keys, causes,
     journal::Key,
     keys::SERVER_NAME,
-    protocol::{Hello, MAX_MESSAGE_BYTES, MAX_TIMEOUT, Recalled, Reply, Request, VERSION},
+    protocol::{Hello, MAX_MESSAGE_BYTES, MAX_TIMEOUT, Recalled, Reply, Request, Setup, VERSION},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -89,7 +89,9 @@ impl Client {
         if body.len() > MAX_MESSAGE_BYTES {
             return Err(not_sent(format!("the request exceeds {MAX_MESSAGE_BYTES} bytes")));
         }
-        self.post("call", body, request.change_timeout() + MARGIN).await
+        // A runner that knows no setup would ignore it, and act in the wrong place. It refuses this path.
+        let path = if request.setup == Setup::default() { "call" } else { "call/with-setup" };
+        self.post(path, body, request.change_timeout() + MARGIN).await
     }
 
     /// What became of the operation with this key. If it is still running, in this runner or in

@@ -20,6 +20,9 @@
 //! | `PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION` | Nothing is downloaded |
 //! | `PULUMI_IGNORE_AMBIENT_PLUGINS` | `PATH` is not searched |
 //!
+//! A request's [`protocol::Origin`] may name a mirror or checksums. Its plugin is then kept apart,
+//! and nothing that is baked in or on `PATH` stands in for it.
+//!
 //! Downloads carry no credentials, so a private plugin must be baked in or mirrored.
 //!
 //! # Limits

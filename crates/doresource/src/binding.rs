@@ -5,11 +5,16 @@ use reconcile_core::object::{Key, Object};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    api::{DoResourceSpec, Profile, ProviderKind, ProviderRef, spec_of},
+    api::{
+        DoResourceSpec, Profile, ProviderKind, ProviderRef, RunnerTemplate, SecretKeyRef, spec_of,
+    },
     caches::Caches,
     flags::{Flags, NamespaceMode, RunnerMode},
     reason::{Cause, Reason, Result},
+    runners::template,
     secrets::{self, Secrets},
+    settings::Settings,
+    values::short_hash,
 };
 
 /// Who a runner works for. Two that differ share no process and no pod.
@@ -48,6 +53,8 @@ pub struct Binding {
     /// The keys without which the provider could fall back on the identity of its runner.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub required_keys: Vec<String>,
+    #[serde(default, skip_serializing_if = "Settings::is_empty")]
+    pub settings: Settings,
     /// The version of their Secret, if it exists.
     #[serde(skip)]
     pub credentials_version: Option<String>,
@@ -56,13 +63,35 @@ pub struct Binding {
 impl Binding {
     /// Changes whenever a provider might answer differently.
     pub fn revision(&self) -> String {
-        format!("{} {:?} {:?}", self.package, self.tenant, self.credentials_version)
+        let revision = format!("{} {:?} {:?}", self.package, self.tenant, self.credentials_version);
+        if self.settings.is_empty() {
+            return revision;
+        }
+        format!("{revision} {}", short_hash(serde_json::json!(self.settings).to_string(), 32))
     }
 
-    /// Whether it takes its credentials from where `recorded` did. Their values may differ.
+    /// Whether it takes its credentials from where `recorded` did, and is configured for the same
+    /// place. The values of credentials may differ.
     pub fn has_identity_of(&self, recorded: &Self) -> bool {
-        self.tenant.credentials_key() == recorded.tenant.credentials_key()
+        self.has_sources_of(recorded)
             && recorded.was_ambient().is_none_or(|ambient| self.ambient == Some(ambient))
+    }
+
+    /// The same, whether or not their Secret exists.
+    pub fn has_sources_of(&self, recorded: &Self) -> bool {
+        self.tenant.credentials_key() == recorded.tenant.credentials_key()
+            && self.settings.changes_since(&recorded.settings).is_empty()
+    }
+
+    /// How its identity differs from that of `recorded`, for messages.
+    pub fn change_since(&self, recorded: &Self) -> String {
+        let (before, now) = (recorded.identity(), self.identity());
+        let settings = self.settings.changes_since(&recorded.settings).join(", ");
+        if settings.is_empty() || before != now {
+            format!("the credentials have changed from {before} to {now}")
+        } else {
+            format!("the profile's settings have changed in {settings}")
+        }
     }
 
     fn was_ambient(&self) -> Option<bool> {
@@ -82,7 +111,7 @@ impl Binding {
     pub fn for_record(&self) -> Self {
         let mut kept = Self { credentials_version: None, ..self.clone() };
         if self.tenant.credentials_namespace != self.tenant.namespace {
-            kept.credentials = Credentials::default();
+            (kept.credentials, kept.settings.secrets) = Default::default();
         }
         kept
     }
@@ -145,6 +174,16 @@ impl Binder {
             binding.required_keys = profile.credential_keys;
         }
         binding.tenant.own_plugins = binding.chosen_by_tenant;
+        self.read_config(&mut binding).await?;
+        binding.settings.complete()?;
+        if !binding.has_sources_of(recorded) {
+            // A Secret now names another region or account than the resource is in.
+            if recorded.settings.secrets.0.is_empty() {
+                let message = format!("{}; change it back", binding.change_since(recorded));
+                return Err(Reason::CredentialsNotReady.stop(message));
+            }
+            binding.settings = recorded.settings.clone();
+        }
         if binding.ambient == Some(true) {
             return Ok(binding);
         }
@@ -179,8 +218,9 @@ impl Binder {
             return Err(Reason::PackageNotAllowed.stop(message));
         }
         let named = profile.credentials_secret_ref.is_some();
-        let binding = Binding {
-            required_keys: if named { profile.credential_keys.clone() } else { Vec::new() },
+        let mut binding = Binding {
+            required_keys: if named { required_keys(profile) } else { Vec::new() },
+            settings: Settings::of(profile, self.runner(namespace, by_tenant, profile)?)?,
             package: profile.package.clone(),
             tenant: self.tenant(namespace, kind, profile),
             credentials: Credentials::default(),
@@ -188,6 +228,8 @@ impl Binder {
             ambient: Some(true),
             credentials_version: None,
         };
+        self.read_config(&mut binding).await?;
+        binding.settings.complete()?;
         let key = binding.tenant.credentials_key();
         if !named && self.secrets.version(&key).is_none() {
             return Ok(binding);
@@ -200,6 +242,65 @@ impl Binder {
             }
             None => Ok(binding),
         }
+    }
+
+    /// The profile's pod template, if it may have it, with the service account that it gets.
+    fn runner(
+        &self,
+        namespace: &str,
+        by_tenant: bool,
+        profile: &Profile,
+    ) -> Result<RunnerTemplate> {
+        let invalid = |problem: &str| Reason::InvalidRunner.stop(format!("spec.runner{problem}"));
+        let mut runner = profile.runner.clone();
+        if self.flags.mode() == RunnerMode::Exec {
+            let problem = " needs runner pods, and --runner-mode is exec";
+            return if runner == RunnerTemplate::default() {
+                Ok(runner)
+            } else {
+                Err(invalid(problem))
+            };
+        }
+        template::check(&runner).map_err(|it| invalid(&format!(".{it}")))?;
+        if by_tenant {
+            let is_at_home = self.runner_home(namespace) != self.runner_namespace;
+            template::admit(&runner, is_at_home).map_err(|it| invalid(&format!(".{it}")))?;
+        }
+        // Like a Secret of the runner namespace, its account is not for plugins of a tenant's choice.
+        if runner.service_account_name.is_empty() && !(by_tenant && self.flags.require_secret_grant)
+        {
+            runner
+                .service_account_name
+                .clone_from(&self.flags.runner_template.service_account_name);
+        }
+        Ok(runner)
+    }
+
+    /// Reads the Secrets of `configFrom`. A value that is gone may stay as it was recorded.
+    async fn read_config(&self, binding: &mut Binding) -> Result {
+        let Binding { tenant, settings, chosen_by_tenant, .. } = binding;
+        let needs_grant = *chosen_by_tenant && self.flags.require_secret_grant;
+        for (at, source) in settings.config_from.iter().enumerate() {
+            let SecretKeyRef { name, key: entry } = &source.secret_key_ref;
+            let key = Key::new(Some(&tenant.credentials_namespace), name);
+            let text = match self.secrets.read(&key).await? {
+                None => Err("does not exist".to_owned()),
+                Some(secret) => {
+                    secrets::check_access(&secret, &tenant.namespace, needs_grant)?;
+                    let text = secret.secret_entry(entry).and_then(|it| String::from_utf8(it).ok());
+                    text.ok_or_else(|| format!("has no text under the key {entry}"))
+                }
+            };
+            match text {
+                Ok(text) => _ = settings.secrets.0.insert(source.to_path.clone(), text),
+                Err(_) if settings.secrets.0.contains_key(&source.to_path) => {}
+                Err(problem) => {
+                    let message = format!("spec.configFrom[{at}]: Secret {key} {problem}");
+                    return Err(Reason::CredentialsNotReady.stop(message));
+                }
+            }
+        }
+        Ok(())
     }
 
     pub fn tenant(&self, namespace: &str, kind: Option<ProviderKind>, profile: &Profile) -> Tenant {
@@ -219,7 +320,7 @@ impl Binder {
     }
 
     /// The profile that a resource names, or else one of its bare package.
-    fn profile(&self, namespace: &str, spec: &DoResourceSpec) -> Result<Profile> {
+    pub fn profile(&self, namespace: &str, spec: &DoResourceSpec) -> Result<Profile> {
         let Some(ProviderRef { name, kind }) = &spec.provider_ref else {
             return Ok(Profile { package: own_package(spec), ..Profile::default() });
         };
@@ -248,6 +349,12 @@ impl Binder {
             ..binding
         })
     }
+}
+
+/// The keys that a profile's Secret must have.
+pub fn required_keys(profile: &Profile) -> Vec<String> {
+    let files = profile.credential_files.iter().map(|file| &file.key);
+    profile.credential_keys.iter().chain(files).cloned().collect()
 }
 
 fn own_package(spec: &DoResourceSpec) -> String {

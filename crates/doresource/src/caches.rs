@@ -13,8 +13,8 @@ use reconcile_core::{
 use crate::{
     api::{
         CompositeView, DoComposite, DoCompositeDefinition, DoCompositeDefinitionRevision,
-        DoProvider, DoProviderConfig, DoResource, DoUsage, DoUsageSpec, Profile, ProviderKind,
-        ResourceView, RevisionView, StatusView, names, view,
+        DoPreview, DoProvider, DoProviderConfig, DoResource, DoUsage, DoUsageSpec, Profile,
+        ProviderKind, ResourceView, RevisionView, StatusView, names, view,
     },
     secrets,
 };
@@ -32,6 +32,8 @@ pub struct Caches {
     pub revisions: Cache,
     pub composites: Cache,
     pub crds: Cache,
+    /// Nothing else waits for it, so that the rest works before its CRD is installed.
+    pub previews: Cache,
     /// Identities only.
     pub secrets: Cache,
     pub doplane_jobs: Cache,
@@ -62,9 +64,8 @@ impl Caches {
             revisions: own(Kind::of::<DoCompositeDefinitionRevision>())
                 .index(|it| vec![view::<RevisionView<'_>>(it).definition_name.to_owned()])
                 .build(),
-            composites: own(Kind::of::<DoComposite>())
-                .index(|it| vec![view::<CompositeView<'_>>(it).definition.to_owned()])
-                .build(),
+            composites: own(Kind::of::<DoComposite>()).index(composite_terms).build(),
+            previews: own(Kind::of::<DoPreview>()).build(),
             crds: shared(Kind::of::<CustomResourceDefinition>())
                 .labels(names::MANAGED_BY_DOPLANE)
                 .build(),
@@ -142,7 +143,7 @@ impl Caches {
     }
 }
 
-/// The resources or profiles in `cache` that name a Secret of this name, in whatever namespace.
+/// The resources, composites or profiles in `cache` that name a Secret of this name, in whatever namespace.
 pub fn naming_secret(cache: &Cache, secret: &Object) -> Vec<Key> {
     cache.indexed_keys(&format!("secret {}", secret.name()))
 }
@@ -172,8 +173,15 @@ fn resource_terms(resource: &Object) -> Vec<String> {
         .collect()
 }
 
+fn composite_terms(composite: &Object) -> Vec<String> {
+    let secret = StatusView::of(composite).connection_secret.map(|name| format!("secret {name}"));
+    secret.into_iter().chain([view::<CompositeView<'_>>(composite).definition.to_owned()]).collect()
+}
+
 fn profile_terms(profile: &Object) -> Vec<String> {
-    let Profile { credentials_secret_ref, typed_resources, .. } = view(profile);
-    let secret = credentials_secret_ref.map(|it| format!("secret {}", it.name));
+    let Profile { credentials_secret_ref, config_from, typed_resources, .. } = view(profile);
+    let settings = config_from.into_iter().map(|it| it.secret_key_ref.name);
+    let names = credentials_secret_ref.map(|it| it.name).into_iter().chain(settings);
+    let secret = names.map(|name| format!("secret {name}"));
     typed_resources.iter().map(|token| format!("type {token}")).chain(secret).collect()
 }

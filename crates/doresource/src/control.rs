@@ -6,8 +6,8 @@ use operator_shell::Shell;
 use reconcile_core::driver::{BoxError, Handle};
 
 use crate::{
-    api::ProviderKind, composite, definition, flags::Flags, profile, resource, runners::sweep,
-    shared::Shared, typed,
+    api::ProviderKind, composite, definition, flags::Flags, preview, profile, resource,
+    runners::sweep, shared::Shared, typed,
 };
 
 /// Reconciles all kinds until shutdown.
@@ -23,6 +23,7 @@ pub async fn control(shell: Shell, flags: Flags) -> Result<(), BoxError> {
     let definitions = definition::controller(shared, &definition_queue);
     let composites = composite::controller(shared);
     let typed = typed::controller(shared, definition_queue);
+    let previews = preview::controller(shared);
     let sweeper = shared.runners.pods.as_ref().map(|pods| sweep::controller(&shell, &pods.cache));
 
     // A pass reads more caches than wake it.
@@ -34,6 +35,7 @@ pub async fn control(shell: Shell, flags: Flags) -> Result<(), BoxError> {
             definitions.run(),
             composites.run(),
             typed.run(),
+            previews.run(),
             async { if let Some(sweeper) = sweeper { sweeper.run().await } else { Ok(()) } },
             async {
                 Ok(shell.unless_shutdown(resource::queue_leftovers(shared, &resource_queue)).await)

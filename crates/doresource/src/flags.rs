@@ -5,7 +5,10 @@ use std::{path::PathBuf, time::Duration};
 use clap::{Args, ValueEnum};
 use operator_shell::{Operator, flags::duration};
 
-use crate::api;
+use crate::{
+    api::{self, RunnerTemplate},
+    runners::template,
+};
 
 /// Where providers run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -59,6 +62,9 @@ pub struct Flags {
     /// Secrets for pulling it, separated by commas
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     pub runner_image_pull_secrets: Vec<String>,
+    /// Settings for all runner pods, in the form of a profile's spec.runner
+    #[arg(long, value_name = "JSON", default_value = "{}", value_parser = template::parse)]
+    pub runner_template: RunnerTemplate,
     /// The namespace of runners and their Secrets [default: the controller's own]
     #[arg(long, value_name = "NAMESPACE")]
     pub runner_namespace: Option<String>,

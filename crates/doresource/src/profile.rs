@@ -17,7 +17,7 @@ use crate::{
         PackageStatus, PluginStatus, Profile, ProfileStatus, ProviderKind, Specified, count, names,
         status_of,
     },
-    caches,
+    binding, caches,
     changes::{after_start, recount, same_spec, same_spec_and_annotations, unlike_versions},
     conditions::{self, holds},
     provider::Provider,
@@ -177,8 +177,9 @@ impl Profiles {
         pass.status.plugin = Some(PluginStatus { ready: fetched.is_ok(), cache_path });
         let schema = fetched.inspect_err(|stop| {
             let Cause { reason, message } = Cause::of(stop);
-            let is_runners = matches!(reason, Reason::Runner(_));
-            let reason = if is_runners { reason } else { Reason::SchemaUnavailable }.to_string();
+            let is_specific =
+                matches!(reason, Reason::Runner(_) | Reason::InvalidRunner | Reason::InvalidSpec);
+            let reason = if is_specific { reason } else { Reason::SchemaUnavailable }.to_string();
             pass.conditions.set(SCHEMA, Truth::False, &reason, &message);
             pass.conditions.set(PLUGIN, Truth::False, &reason, "see the SchemaFetched condition");
         })?;
@@ -197,10 +198,20 @@ impl Profiles {
         let key = shared.binder.tenant(namespace, Some(self.kind), profile).credentials_key();
         let needs_grant =
             shared.flags.require_secret_grant && self.kind != ProviderKind::DoProvider;
-        let (ready, reason, message) = if profile.credentials_secret_ref.is_none() {
+        let unread = if profile.config_from.is_empty() {
+            None
+        } else {
+            let bound = shared.binder.bind(namespace, Some(self.kind), profile).await;
+            bound
+                .err()
+                .filter(|it| it.is(Reason::CredentialsNotReady) || it.is(Reason::SecretNotAllowed))
+        };
+        let (ready, reason, message) = if let Some(stop) = unread {
+            (false, "CredentialsNotReady", Cause::of(&stop).message)
+        } else if profile.credentials_secret_ref.is_none() {
             (true, "NotRequired", "the default credentials apply".to_owned())
         } else if let Some(secret) = shared.binder.secrets.read(&key).await? {
-            let (data, mut missing) = (secrets::data(&secret), profile.credential_keys.clone());
+            let (data, mut missing) = (secrets::data(&secret), binding::required_keys(profile));
             missing.retain(|key| !data.contains_key(key));
             match (secrets::check_access(&secret, namespace, needs_grant), missing.join(", ")) {
                 (Err(cause), _) => (false, "SecretNotAllowed", cause.message),

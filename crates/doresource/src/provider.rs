@@ -13,7 +13,7 @@ use crate::{
     api::Timeouts,
     binding::{Binding, Tenant},
     reason::{Cause, Reason},
-    runners::Session,
+    runners::{Session, Unavailable},
     shared::Shared,
     values::marks::Echoes,
 };
@@ -100,9 +100,18 @@ impl<'a> Provider<'a> {
         during: Reason,
     ) -> Result<Session, Cause> {
         let home = self.shared.binder.runner_home(&tenant.namespace);
-        Box::pin(self.shared.runners.connect(tenant, home, verb, key))
-            .await
-            .map_err(|error| during.because(error))
+        Box::pin(self.shared.runners.connect(
+            tenant,
+            &self.binding.settings.runner,
+            home,
+            verb,
+            key,
+        ))
+        .await
+        .map_err(|error| match error {
+            Unavailable::Invalid(cause) => Reason::InvalidRunner.because(cause),
+            Unavailable::Failed(cause) => during.because(cause),
+        })
     }
 
     pub async fn send(
@@ -123,6 +132,7 @@ impl<'a> Provider<'a> {
             key: key.map(Into::into),
             package: self.binding.package.clone(),
             credentials: self.binding.credentials.clone(),
+            setup: self.binding.settings.setup(),
             token: self.token.to_owned(),
             name: name.to_owned(),
             timeout_seconds: self.shared.flags.runner_timeout.as_secs(),

@@ -30,6 +30,7 @@ pub enum Reason {
     PackageNotAllowed,
     CredentialsNotReady,
     InvalidSpec,
+    InvalidRunner,
     InvalidProperties,
     CyclicReference,
     InvalidReferences,
@@ -173,9 +174,13 @@ impl StopExt for Stop {
     }
 }
 
-/// One line of bounded length.
+/// One line of bounded length. kubectl prints it as it is, so it must not steer a terminal.
 pub fn compact(text: &str) -> String {
-    shorten(&text.split_whitespace().collect::<Vec<_>>().join(" "), MESSAGE_BYTES)
+    let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let steers = |it: char| {
+        it.is_control() || matches!(it, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    shorten(&line.replace(steers, "\u{fffd}"), MESSAGE_BYTES)
 }
 
 #[cfg(test)]
@@ -188,5 +193,6 @@ mod tests {
             .because(format!("a\n\t b {}: denied", "é".repeat(900)));
         assert!(cause.to_string().starts_with("EngineFailed: a b é"));
         assert!(cause.message.len() <= MESSAGE_BYTES && cause.message.ends_with("é: denied"));
+        assert_eq!(compact("a\u{1b}[2J\u{9b}b"), "a\u{fffd}[2J\u{fffd}b");
     }
 }

@@ -29,6 +29,7 @@ pub struct Shared {
     pub store: Store,
     pub runners: Runners,
     pub schemas: Schemas,
+    pub composite_queue: Handle,
 }
 
 impl Shared {
@@ -57,6 +58,7 @@ impl Shared {
             },
             store: Store::new(shell.client(), shell.namespace()),
             schemas: Schemas::default(),
+            composite_queue: Handle::new(&caches.composites),
             flags,
             caches,
             runners,

@@ -7,6 +7,7 @@
 mod go;
 pub mod languages;
 pub mod loopback;
+pub mod moto;
 pub mod programs;
 pub mod terraform;
 

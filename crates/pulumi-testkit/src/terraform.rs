@@ -24,7 +24,14 @@ pub const RANDOM_SCHEMA: Tool =
     Tool::custom("schema-random", |name, cache| schema(name, RANDOM, &[], cache));
 /// The same for those types of `aws` that tests use. All of them would take minutes to generate.
 pub const AWS_SCHEMA: Tool = Tool::custom("schema-aws", |name, cache| {
-    let types = ["aws_db_instance", "aws_internet_gateway", "aws_ssm_parameter", "aws_vpc"];
+    let types = [
+        "aws_db_instance",
+        "aws_db_subnet_group",
+        "aws_internet_gateway",
+        "aws_ssm_parameter",
+        "aws_subnet",
+        "aws_vpc",
+    ];
     schema(name, AWS, &types, cache)
 });
 /// A folder with the packages `moto` and `boto3`, for `PYTHONPATH`.
@@ -33,11 +40,13 @@ pub const MOTO: Tool = Tool::custom("moto", |name, cache| python_packages(name, 
 /// All of the above. A schema brings its provider along.
 pub const ALL: &[Tool] = &[BRIDGE, RANDOM_SCHEMA, AWS_SCHEMA, MOTO];
 
-const RANDOM: Tool = Tool::custom("terraform-provider-random", |name, _| {
+/// Terraform's `random` provider.
+pub const RANDOM: Tool = Tool::custom("terraform-provider-random", |name, _| {
     let sha256 = "d502e018529db6294116ccee3cbae32208364ff47daaa02008ec9b773bfb255b";
     provider(name, "terraform-provider-random-3.9.0-h520bb56_0.conda", sha256)
 });
-const AWS: Tool = Tool::custom("terraform-provider-aws", |name, _| {
+/// Terraform's `aws` provider.
+pub const AWS: Tool = Tool::custom("terraform-provider-aws", |name, _| {
     let sha256 = "63a69da2df254f8d5c4ce76162ad9b1f56f065877875d35cf95828fa5e6af7a7";
     provider(name, "terraform-provider-aws-6.46.0-h520bb56_0.conda", sha256)
 });

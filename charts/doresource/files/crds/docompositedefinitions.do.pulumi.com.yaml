@@ -77,6 +77,31 @@ spec:
                   rule: >-
                     has(self.group) == has(oldSelf.group) && (!has(self.group) || self.group ==
                     oldSelf.group)
+              connectionSecret:
+                description: The Secret that each composite writes in its namespace.
+                properties:
+                  data:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      Its keys. Each value is text with expressions, which give secret outputs their
+                      real values.
+                    type: object
+                  name:
+                    description: Its name. It may use `params` and `self`.
+                    minLength: 1
+                    type: string
+                required:
+                - data
+                - name
+                type: object
+              outputs:
+                additionalProperties:
+                  type: string
+                description: >-
+                  What each composite shows in `status.outputs`. Each value is text with
+                  expressions.
+                type: object
               resources:
                 description: The resources of each composite.
                 items:
@@ -91,6 +116,9 @@ spec:
                     externalName:
                       description: The id of an existing resource to adopt. It may use `params` and `self`.
                       type: string
+                    initProvider:
+                      description: Inputs that only a create sets. They may use `params` and `self`.
+                      x-kubernetes-preserve-unknown-fields: true
                     name:
                       description: "Its name within the composite: a DNS label."
                       pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
@@ -120,6 +148,40 @@ spec:
                       required:
                       - name
                       type: object
+                    references:
+                      description: |-
+                        Inputs taken from other resources. A `from.name` is that of another template, or else of a
+                        `DoResource` in the namespace, and may then use `params` and `self`.
+                      items:
+                        description: An input taken from another resource.
+                        properties:
+                          from:
+                            description: Where the value comes from.
+                            properties:
+                              fieldPath:
+                                description: "`status.id`, `status.outputs` or `status.outputs.<path>`."
+                                minLength: 1
+                                type: string
+                              name:
+                                description: The other resource's name.
+                                minLength: 1
+                                type: string
+                            required:
+                            - fieldPath
+                            - name
+                            type: object
+                          template:
+                            description: Text to write instead, in which `${value}` stands for the value.
+                            type: string
+                          toPath:
+                            description: Where in the properties the value goes, such as `rules[0].tags["a.b"]`.
+                            minLength: 1
+                            type: string
+                        required:
+                        - from
+                        - toPath
+                        type: object
+                      type: array
                     renamedFrom:
                       description: >-
                         The name that it had before. A composite that has a resource of that name keeps
@@ -129,6 +191,35 @@ spec:
                       description: The Pulumi type token. Changing it replaces the resource, once that is approved.
                       minLength: 1
                       type: string
+                    valuesFrom:
+                      description: Inputs taken from Secrets. Their names and keys may use `params` and `self`.
+                      items:
+                        description: An input taken from a Secret.
+                        properties:
+                          secretKeyRef:
+                            description: The Secret, in the namespace where runners run.
+                            properties:
+                              key:
+                                description: The key.
+                                minLength: 1
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                minLength: 1
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          toPath:
+                            description: Where in the properties the value goes.
+                            minLength: 1
+                            type: string
+                        required:
+                        - secretKeyRef
+                        - toPath
+                        type: object
+                      type: array
                   required:
                   - name
                   - type

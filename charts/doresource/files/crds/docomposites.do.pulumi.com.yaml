@@ -118,10 +118,16 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              connectionSecret:
+                description: The name of the connection Secret that was last written.
+                type: string
               observedGeneration:
                 description: The last generation that was rendered and applied.
                 format: int64
                 type: integer
+              outputs:
+                description: The definition's outputs, with `[secret]` in place of secret values.
+                x-kubernetes-preserve-unknown-fields: true
               readyResources:
                 description: Ready and wanted resources, as in `2/3`.
                 type: string

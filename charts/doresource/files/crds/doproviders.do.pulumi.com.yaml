@@ -44,6 +44,62 @@ spec:
                 items:
                   type: string
                 type: array
+              config:
+                description: >-
+                  The provider's configuration, such as `region`. Its keys are those of the
+                  package's schema.
+                x-kubernetes-preserve-unknown-fields: true
+              configFrom:
+                description: >-
+                  Parts of the configuration taken from Secrets, which are in the namespace of
+                  the credentials.
+                items:
+                  description: An input taken from a Secret.
+                  properties:
+                    secretKeyRef:
+                      description: The Secret, in the namespace where runners run.
+                      properties:
+                        key:
+                          description: The key.
+                          minLength: 1
+                          type: string
+                        name:
+                          description: The Secret's name.
+                          minLength: 1
+                          type: string
+                      required:
+                      - key
+                      - name
+                      type: object
+                    toPath:
+                      description: Where in the properties the value goes.
+                      minLength: 1
+                      type: string
+                  required:
+                  - secretKeyRef
+                  - toPath
+                  type: object
+                type: array
+              credentialFiles:
+                description: Keys of that Secret that become files instead of variables.
+                items:
+                  description: A credential that the provider reads from a file.
+                  properties:
+                    key:
+                      description: The key of the credentials Secret whose text the file holds.
+                      minLength: 1
+                      type: string
+                    variable:
+                      description: >-
+                        The variable that holds the file's path, such as
+                        `GOOGLE_APPLICATION_CREDENTIALS`.
+                      pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                      type: string
+                  required:
+                  - key
+                  - variable
+                  type: object
+                type: array
               credentialKeys:
                 description: Keys that the Secret must have for the profile to be ready.
                 items:
@@ -63,6 +119,75 @@ spec:
                 description: The provider's package, such as `aws@7.34.0`.
                 minLength: 1
                 type: string
+              plugin:
+                description: Where the plugin comes from, if not from its publisher on trust.
+                properties:
+                  checksums:
+                    additionalProperties:
+                      type: string
+                    description: The SHA-256 of the archive in hex, for each platform such as `linux-amd64`.
+                    type: object
+                  mirror:
+                    description: |-
+                      The URL of a folder with the plugin's archives. It may hold `${NAME}`, `${VERSION}`, `${OS}`
+                      and `${ARCH}`.
+                    pattern: ^https?://
+                    type: string
+                type: object
+              runner:
+                description: Settings for the pods that run the provider, over those of the chart.
+                properties:
+                  affinity:
+                    description: Further rules of placement.
+                    x-kubernetes-preserve-unknown-fields: true
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations of the pod.
+                    type: object
+                  env:
+                    description: Variables of the runner and its plugins.
+                    items:
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  image:
+                    description: An image that is built on the runner's.
+                    type: string
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Further labels of the pod.
+                    type: object
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: Labels that a node must have.
+                    type: object
+                  priorityClassName:
+                    description: The pod's priority class.
+                    type: string
+                  resources:
+                    description: The container's requests and limits.
+                    x-kubernetes-preserve-unknown-fields: true
+                  serviceAccountName:
+                    description: The service account, in the namespace where the runner runs.
+                    type: string
+                  tolerations:
+                    description: Taints that the pod tolerates.
+                    items:
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  volumeMounts:
+                    description: Where the container mounts them.
+                    items:
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  volumes:
+                    description: Further volumes.
+                    items:
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                type: object
               typedResources:
                 description: Type tokens to serve as kinds of their own. Only a `DoProvider` does so.
                 items:

@@ -295,6 +295,20 @@ spec:
               outputsTruncated:
                 description: Whether the largest outputs were left out. References still see them.
                 type: boolean
+              pendingReplacement:
+                description: The replacement that the present spec needs, while it is held back.
+                properties:
+                  deleteFirst:
+                    description: Whether the deletion would come before the create.
+                    type: boolean
+                  properties:
+                    description: >-
+                      The properties that force it or, of a component, the parts that would be lost.
+                      At most 32.
+                    items:
+                      type: string
+                    type: array
+                type: object
               stateVersion:
                 description: >-
                   The format of the privately stored state. Unset until the controller has stored

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     plugins::{Catalog, Plugin},
-    protocol::{Code, Failure, Operation, Properties, Reply, State},
+    protocol::{Code, Failure, Operation, Preview, Properties, Reply, State},
 };
 
 /// How Terraform's two SDKs say that a type has no importer. They have no code for it.
@@ -53,8 +53,54 @@ impl<'a> Direct<'a> {
             }
             Operation::Read { state } => self.read(state).await,
             Operation::Import { id } => self.import(id).await,
-            Operation::Schema => Err(Failure::new(Code::InvalidSpec, "a schema is no resource")),
+            Operation::Preview { state, inputs, seed } => {
+                self.preview(state.as_ref(), inputs, seed).await.map(Reply::Previewed)
+            }
+            Operation::Schema | Operation::Explain => {
+                Err(Failure::new(Code::InvalidSpec, "a schema is no resource"))
+            }
         }
+    }
+
+    /// The inputs as the provider completes them, with secrets marked.
+    async fn checked(
+        &self,
+        old: &Snapshot,
+        inputs: &Properties,
+        seed: &str,
+    ) -> Result<provider::Properties, Failure> {
+        let marks = self.marks().await?;
+        let desired = marks.inputs(inputs.0.clone(), &inputs.0);
+        let checked = self
+            .provider
+            .check(&self.urn, &old.inputs, &desired, &Sha256::digest(seed).into())
+            .await;
+        let checked = checked.map_err(|error| self.failure(&error))?;
+        let checked =
+            checked.map_err(|faults| Failure::new(Code::ValidationFailed, faults.join("; ")))?;
+        Ok(marks.inputs(checked, &desired))
+    }
+
+    async fn preview(
+        &self,
+        state: Option<&State>,
+        inputs: &Properties,
+        seed: &str,
+    ) -> Result<Preview, Failure> {
+        let old = state.map(recorded).unwrap_or_default();
+        let inputs = Properties(self.checked(&old, inputs, seed).await?);
+        let Some(state) = state else {
+            return Ok(Preview { inputs, differs: true, ..Preview::default() });
+        };
+        let diff = self.provider.diff(&self.urn, &old, &inputs.0).await;
+        let diff = diff.map_err(|error| self.failure(&error))?;
+        Ok(Preview {
+            inputs,
+            differs: diff.change != Change::None || state.incomplete,
+            changed: Vec::from_iter(diff.changed),
+            replaces: Vec::from_iter(diff.replaces),
+            delete_first: diff.change == Change::DeleteThenCreate,
+        })
     }
 
     async fn apply(
@@ -65,16 +111,8 @@ impl<'a> Direct<'a> {
     ) -> Result<Reply, Failure> {
         let marks = self.marks().await?;
         let old = state.map(recorded).unwrap_or_default();
-        let desired = marks.inputs(inputs.0.clone(), &inputs.0);
-        let checked = self
-            .provider
-            .check(&self.urn, &old.inputs, &desired, &Sha256::digest(seed).into())
-            .await;
-        let checked = checked.map_err(|error| self.failure(&error))?;
-        let checked =
-            checked.map_err(|faults| Failure::new(Code::ValidationFailed, faults.join("; ")))?;
-        let reports_partial_state = checked.contains_key(OLDER_SDK_MARK);
-        let news = marks.inputs(checked, &desired);
+        let news = self.checked(&old, inputs, seed).await?;
+        let reports_partial_state = news.contains_key(OLDER_SDK_MARK);
 
         let outcome = if let Some(state) = state {
             let diff =

@@ -1,6 +1,8 @@
 //! Components and source plugins, which need the engine: a throwaway project for each operation.
 
-use std::{convert::Infallible, fs, io, path::Path, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeSet, convert::Infallible, fs, io, path::Path, sync::Arc, time::Duration,
+};
 
 use pulumi_driver::{Cli, Error, Options, Report, Stack, Stop};
 use serde_json::{Value, json};
@@ -16,7 +18,7 @@ use super::{
 };
 use crate::{
     plugins::{Environment, Plugin},
-    protocol::{Code, Failure, Operation, Properties, Reply, State},
+    protocol::{Code, Failure, Operation, Preview, Properties, Reply, State},
 };
 
 /// How long an interrupted CLI gets to record the steps that it has begun.
@@ -27,17 +29,15 @@ const DESTRUCTIVE: [&str; 2] = ["replace", "delete"];
 /// Runs `up`, or `destroy` if the request has no inputs. Only `destroy` works without the plugin.
 pub async fn run(task: &Task<'_>, plugin: Option<&Plugin>) -> Result<Reply, Failure> {
     let (request, settings) = (task.request, &task.pool.settings);
-    let text = request
-        .operation
-        .inputs()
-        .map(|inputs| program::render(&request.token, &inputs.0))
-        .transpose()?;
+    let render =
+        |inputs: &Properties| program::render(&request.token, &inputs.0, &request.setup.config.0);
+    let text = request.operation.inputs().map(render).transpose()?;
     let _turn = task
         .in_time("other runs of the CLI", async { Ok(task.pool.cli_runs.acquire().await) })
         .await?;
     let environment = match plugin {
         Some(plugin) => plugin.environment.clone(),
-        None => Arc::new(Environment::new(settings, &request.credentials)?),
+        None => Arc::new(Environment::new(settings, &request.credentials, &request.setup)?),
     };
     let project =
         project(environment.folder(), text.as_deref()).map_err(|error| failed(&error.into()))?;
@@ -106,12 +106,19 @@ impl Run<'_> {
                     "the resource has no checkpoint, so an update would double it",
                 )
             })?;
-            stack.import(checkpoint).await.map_err(|error| self.failure(&error))?;
+            let renewed = program::with_secrets(checkpoint, &self.task.request.setup.config.0);
+            stack
+                .import(if deploys { checkpoint } else { &renewed })
+                .await
+                .map_err(|error| self.failure(&error))?;
             if matches!(operation, Operation::Update { replace_parts: false, .. })
                 && let Some(reply) = self.loss(stack, checkpoint).await?
             {
                 return Ok(Ran::Refused(reply));
             }
+        }
+        if matches!(operation, Operation::Preview { .. }) {
+            return Ok(Ran::Refused(Reply::Previewed(self.preview(stack).await?)));
         }
         let verb = if deploys {
             pulumi_driver::Operation::Up { plan: None }
@@ -144,6 +151,26 @@ impl Run<'_> {
             Ok(())
         };
         written.map_err(|error| failed(&error.into()))
+    }
+
+    async fn preview(&self, stack: Stack<'_>) -> Result<Preview, Failure> {
+        let preview = pulumi_driver::Operation::Preview { save_plan: None };
+        let (report, verdict) = stack.run(preview, &Options::default()).await;
+        verdict.map_err(|error| self.failure(&error))?;
+        let parts = |only_lost: bool| {
+            let steps = report.changes.iter().filter(|step| !step.urn.contains("::pulumi:"));
+            let steps = steps.filter(|step| !only_lost || DESTRUCTIVE.contains(&step.op.as_str()));
+            let names = steps.filter_map(|step| step.urn.rsplit("::").next());
+            names.map(String::from).collect::<BTreeSet<_>>().into_iter().collect()
+        };
+        let (changed, replaces) = (parts(false), parts(true));
+        Ok(Preview {
+            differs: !is_quiet(&report),
+            changed,
+            replaces,
+            delete_first: true,
+            ..Preview::default()
+        })
     }
 
     /// Previews an update, and says what it would destroy.

@@ -10,6 +10,7 @@ use crate::protocol::{
 const MAX_DEPTH: usize = 80;
 
 pub fn check(request: &Request) -> Result<(), Failure> {
+    fields(&request.setup.config.0, "spec.config", 0)?;
     if matches!(request.operation, Operation::Schema) {
         return Ok(());
     }

@@ -16,7 +16,7 @@ use tokio::time::{Instant, timeout_at};
 
 use self::{direct::Direct, secrets::Secrets};
 use crate::{
-    plugins::{Plugin, Pool},
+    plugins::{Plugin, Pool, explain},
     protocol::{Code, Failure, MAX_MESSAGE_BYTES, Operation, PackageSchema, Reply, Request},
 };
 
@@ -53,13 +53,18 @@ pub async fn run(pool: &Pool, request: &Request) -> Reply {
 
 impl Task<'_> {
     async fn perform(&self) -> Result<Reply, Failure> {
-        let Request { package, credentials, token, operation, .. } = self.request;
+        let Request { package, credentials, setup, token, operation, .. } = self.request;
         inputs::check(self.request)?;
-        let plugin = self.in_time("the plugin to start", self.pool.get(package, credentials)).await;
+        let plugin =
+            self.in_time("the plugin to start", self.pool.get(package, credentials, setup)).await;
         let has_checkpoint = operation.state().is_some_and(|state| state.checkpoint.is_some());
         // Teardown needs no schema. A component's needs only the providers of its parts.
         if let Operation::Delete { .. } = operation {
             return if has_checkpoint {
+                // The CLI would fetch a plugin that is missing, from anywhere and unchecked.
+                if let (Err(failure), false) = (&plugin, setup.origin.is_open()) {
+                    return Err(failure.clone());
+                }
                 engine::run(self, plugin.ok().as_deref()).await
             } else {
                 self.directly(&plugin?).await
@@ -68,6 +73,7 @@ impl Task<'_> {
         let plugin = plugin?;
         let catalog =
             self.in_time("the schema", plugin.catalog()).await.inspect_err(|_| plugin.retire())?;
+        catalog.configuration.check(&setup.config)?;
         let resource = catalog.resources.get(token);
         let needs_engine = has_checkpoint
             || plugin.program().is_none()
@@ -76,6 +82,10 @@ impl Task<'_> {
             Operation::Schema => {
                 let (name, version) = (catalog.name.clone(), catalog.version.clone());
                 Ok(Reply::Schema(PackageSchema { name, version, resource: resource.cloned() }))
+            }
+            Operation::Explain => {
+                let document = self.in_time("the schema", plugin.document()).await?;
+                explain(document, token.clone()).await.map(Reply::Explained)
             }
             Operation::Read { .. } | Operation::Import { .. } if needs_engine => {
                 Ok(Reply::Unreadable)

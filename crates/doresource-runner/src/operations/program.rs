@@ -5,21 +5,35 @@ use std::fmt::Write;
 use serde_json::{Map, Value, json};
 
 use super::{PROJECT, STACK, inputs::invalid};
-use crate::protocol::{Failure, SIGNATURE_KEY, as_secret, secret};
+use crate::protocol::{Failure, SIGNATURE_KEY, as_secret, has_secret, secret};
 
 const RESOURCE: &str = "res";
+const PROVIDERS: &str = "pulumi:providers:";
 
 pub fn urn(token: &str) -> String {
     format!("urn:pulumi:{STACK}::{PROJECT}::{token}::{RESOURCE}")
 }
 
-/// The program's text. Nothing in `inputs` is evaluated.
-pub fn render(token: &str, inputs: &Map<String, Value>) -> Result<String, Failure> {
-    let properties: Result<Map<_, _>, Failure> = inputs
-        .iter()
-        .map(|(name, value)| Ok((key(name, name)?.to_owned(), literal(value, name)?)))
-        .collect();
-    let program = json!({"resources": {RESOURCE: {"type": token, "properties": properties?}}});
+/// The program's text. Nothing in `inputs` or `config` is evaluated.
+pub fn render(
+    token: &str,
+    inputs: &Map<String, Value>,
+    config: &Map<String, Value>,
+) -> Result<String, Failure> {
+    let properties = |values: &Map<String, Value>| -> Result<Map<_, _>, Failure> {
+        (values.iter())
+            .map(|(name, value)| Ok((key(name, name)?.to_owned(), literal(value, name)?)))
+            .collect()
+    };
+    let mut program =
+        json!({"resources": {RESOURCE: {"type": token, "properties": properties(inputs)?}}});
+    if !config.is_empty() {
+        let kind = format!("{PROVIDERS}{}", token.split(':').next().unwrap_or_default());
+        program["resources"]["provider"] = json!({"type": kind, "properties": properties(config)?});
+        // The first serves the resource itself, and the second its parts.
+        program["resources"][RESOURCE]["options"] =
+            json!({"provider": "${provider}", "providers": ["${provider}"]});
+    }
     // JSON is YAML, but for these, which YAML refuses or takes for line breaks.
     let special = |it| {
         matches!(
@@ -61,6 +75,38 @@ fn key<'a>(name: &'a str, property: &str) -> Result<&'a str, Failure> {
         ));
     }
     Ok(name)
+}
+
+/// A checkpoint whose provider has today's secret settings. A destroy runs no program, and would
+/// otherwise sign in with those of the last update.
+pub fn with_secrets(checkpoint: &Value, config: &Map<String, Value>) -> Value {
+    fn exported(value: &Value) -> Value {
+        match value {
+            _ if let Some(inner) = as_secret(value) => {
+                json!({SIGNATURE_KEY: value[SIGNATURE_KEY], "plaintext": inner.to_string()})
+            }
+            Value::Object(fields) => {
+                fields.iter().map(|(name, it)| (name.clone(), exported(it))).collect()
+            }
+            Value::Array(items) => items.iter().map(exported).collect(),
+            scalar => scalar.clone(),
+        }
+    }
+    let mut checkpoint = checkpoint.clone();
+    let all = checkpoint.pointer_mut("/deployment/resources").and_then(Value::as_array_mut);
+    for resource in all.into_iter().flatten() {
+        let kind = resource["type"].as_str().filter(|it| it.starts_with(PROVIDERS));
+        let is_ours = kind.is_some_and(|it| {
+            resource["urn"] == format!("urn:pulumi:{STACK}::{PROJECT}::{it}::provider")
+        });
+        if let Some(inputs) =
+            resource.get_mut("inputs").and_then(Value::as_object_mut).filter(|_| is_ours)
+        {
+            let secrets = config.iter().filter(|(_, value)| has_secret(value));
+            inputs.extend(secrets.map(|(key, value)| (key.clone(), exported(value))));
+        }
+    }
+    checkpoint
 }
 
 pub fn resources(checkpoint: &Value) -> &[Value] {

@@ -27,7 +27,11 @@ impl Secrets {
         let known = states.flat_map(|state| {
             [&state.inputs, &state.outputs].into_iter().chain(&state.observed_inputs)
         });
-        for value in known.chain(request.operation.inputs()).flat_map(|it| it.0.values()) {
+        for value in known
+            .chain(request.operation.inputs())
+            .chain([&request.setup.config])
+            .flat_map(|it| it.0.values())
+        {
             secrets.collect(value, false);
         }
         secrets

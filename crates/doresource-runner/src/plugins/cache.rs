@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File, Permissions, TryLockError},
-    io,
+    io::{self, BufRead, BufReader, Seek},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     time::Duration,
@@ -10,6 +10,7 @@ use std::{
 
 use semver::Version;
 use server_kit::unpack::{self, Entries};
+use sha2::{Digest, Sha256};
 
 use super::{download, environment::entries};
 use crate::{
@@ -50,6 +51,7 @@ pub async fn install(
     name: &str,
     version: &Version,
     urls: &[String],
+    checksum: Option<&str>,
 ) -> Result<PathBuf, Failure> {
     let folder = shelf.join(format!("resource-{name}-v{version}"));
     let unwritable = |error: io::Error| {
@@ -67,6 +69,15 @@ pub async fn install(
     }
     let archive = tempfile::tempfile_in(shelf).map_err(unwritable)?;
     let archive = download::first_of(urls, archive).await.map_err(|cause| failed(&cause))?;
+    if let Some(wanted) = checksum {
+        let copy = archive.try_clone().map_err(|error| failed(&error))?;
+        let found = unblock(move || sha256(&copy)).await.map_err(|error| failed(&error))?;
+        if found != wanted {
+            let message =
+                format!("the archive of {name}@{version} has the SHA-256 {found}, not {wanted}");
+            return Err(Failure::new(Code::ChecksumMismatch, message));
+        }
+    }
     let (target, program) = (folder.clone(), program_name(name));
     let unpacked = unblock(move || {
         let _lock = lock;
@@ -80,6 +91,18 @@ pub async fn install(
     })?;
     tracing::info!(plugin = name, %version, "installed");
     Ok(folder)
+}
+
+fn sha256(mut file: &File) -> io::Result<String> {
+    file.rewind()?;
+    let (mut reader, mut hash) = (BufReader::with_capacity(1 << 16, file), Sha256::new());
+    while let chunk @ [_, ..] = reader.fill_buf()? {
+        hash.update(chunk);
+        let length = chunk.len();
+        reader.consume(length);
+    }
+    file.rewind()?;
+    Ok(hex::encode(hash.finalize()))
 }
 
 fn beside(folder: &Path, extension: &str) -> PathBuf {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::config::{ConfigSchema, type_token};
 use crate::protocol::{
     Code, Failure, PropertySchema, ResourceSchema, SIGNATURE_KEY, as_secret, secret,
 };
@@ -13,7 +13,7 @@ use crate::protocol::{
 /// How the download URL of a plugin in a git repository starts.
 pub const GIT: &str = "git://";
 
-type Fields = BTreeMap<String, PropertySchema>;
+pub type Fields = BTreeMap<String, PropertySchema>;
 
 #[derive(Deserialize)]
 pub struct Catalog {
@@ -31,6 +31,21 @@ pub struct Catalog {
     pub parameterization: Option<Parameterization>,
     #[serde(rename = "pluginDownloadURL")]
     pub download_url: Option<String>,
+    /// Where a registry keeps the whole schema.
+    #[serde(skip)]
+    pub schema_url: Option<String>,
+    #[serde(default)]
+    provider: ResourceSchema,
+    #[serde(default)]
+    config: Variables,
+    #[serde(skip)]
+    pub configuration: ConfigSchema,
+}
+
+#[derive(Default, Deserialize)]
+struct Variables {
+    #[serde(default)]
+    variables: Fields,
 }
 
 #[derive(Deserialize)]
@@ -59,6 +74,10 @@ impl Catalog {
             let text = document.as_ref();
             let mut catalog: Self =
                 serde_json::from_slice(text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text))?;
+            let mut keys = std::mem::take(&mut catalog.config.variables);
+            keys.append(&mut catalog.provider.input_properties);
+            catalog.configuration =
+                ConfigSchema::new(keys, |token| Some(&catalog.types.get(token)?.properties));
             catalog.drop_types_without_secrets();
             Ok(catalog)
         });
@@ -127,8 +146,7 @@ impl Catalog {
     }
 
     fn named(&self, schema: &PropertySchema) -> Option<&ObjectType> {
-        let token = schema.reference.as_ref()?.strip_prefix("#/types/")?;
-        self.types.get(&*percent_decode_str(token).decode_utf8_lossy())
+        self.types.get(&type_token(schema.reference.as_ref()?)?)
     }
 
     fn holds_secret(&self, schema: &PropertySchema) -> bool {

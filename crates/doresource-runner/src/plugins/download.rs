@@ -50,8 +50,7 @@ impl Publisher {
 
     /// The places that may have the archive, best first.
     pub fn archives(&self, version: &Version) -> Result<Vec<String>, String> {
-        let (os, name) = (env::consts::OS, &self.name);
-        let arch = if env::consts::ARCH == "aarch64" { "arm64" } else { "amd64" };
+        let ((os, arch), name) = (platform(), &self.name);
         let archive = format!("{}-v{version}-{os}-{arch}.tar.gz", program_name(name));
         let base = if let Some((host, repository)) = self.github() {
             let site = host.strip_prefix("api.").unwrap_or(host);
@@ -102,6 +101,11 @@ impl Publisher {
             if path.contains('/') { path.into() } else { format!("{path}/pulumi-{}", self.name) },
         ))
     }
+}
+
+/// This machine's system and architecture, as Go names them.
+pub fn platform() -> (&'static str, &'static str) {
+    (env::consts::OS, if env::consts::ARCH == "aarch64" { "arm64" } else { "amd64" })
 }
 
 /// Fills `file` from the first of `urls` that works.

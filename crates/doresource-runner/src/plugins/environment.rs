@@ -10,7 +10,7 @@ use std::{
 use tempfile::TempDir;
 
 use super::Settings;
-use crate::protocol::{Code, Credentials, Failure};
+use crate::protocol::{Code, Credentials, Failure, Setup};
 
 /// Each would change which program runs, or where programs come from.
 const RESERVED: [&str; 12] = [
@@ -38,9 +38,27 @@ pub struct Environment {
 }
 
 impl Environment {
-    pub fn new(settings: &Settings, credentials: &Credentials) -> Result<Self, Failure> {
+    pub fn new(
+        settings: &Settings,
+        credentials: &Credentials,
+        setup: &Setup,
+    ) -> Result<Self, Failure> {
         let mut variables = credentials.0.clone();
-        let kubeconfig = variables.remove("KUBECONFIG_CONTENT");
+        variables.retain(|key, _| !setup.files.values().any(|filed| filed == key));
+        let mut files = BTreeMap::new();
+        files
+            .extend(variables.remove("KUBECONFIG_CONTENT").map(|it| ("KUBECONFIG".to_owned(), it)));
+        for (variable, key) in &setup.files {
+            let invalid = |fault: &str| {
+                Failure::new(Code::InvalidSpec, format!("credentialFiles: {variable:?} {fault}"))
+            };
+            if let Some(fault) = fault(variable, "") {
+                return Err(invalid(fault));
+            }
+            let content = credentials.0.get(key);
+            let content = content.ok_or_else(|| invalid(&format!("needs the key {key}")))?;
+            files.insert(variable.clone(), content.clone());
+        }
         for (name, value) in &variables {
             if let Some(fault) = fault(name, value) {
                 return Err(Failure::new(
@@ -49,7 +67,7 @@ impl Environment {
                 ));
             }
         }
-        Self::write(&settings.scratch, variables, kubeconfig).map_err(|error| {
+        Self::write(&settings.scratch, variables, &files).map_err(|error| {
             Failure::new(Code::PluginFailed, format!("cannot write to the work folder: {error}"))
         })
     }
@@ -57,7 +75,7 @@ impl Environment {
     fn write(
         scratch: &Path,
         mut variables: BTreeMap<String, String>,
-        kubeconfig: Option<String>,
+        files: &BTreeMap<String, String>,
     ) -> io::Result<Self> {
         let folder = TempDir::with_prefix_in("plugin-", scratch)?;
         let mut name = |variable: &str, file: &str| {
@@ -67,8 +85,12 @@ impl Environment {
         };
         // What the CLI downloads or saves with these credentials stays out of the shared cache.
         fs::create_dir(name("PULUMI_HOME", "home"))?;
-        if let Some(content) = kubeconfig {
-            let path = name("KUBECONFIG", "kubeconfig");
+        for (at, (variable, content)) in files.iter().enumerate() {
+            // A variable's name is the user's text, and so no file's.
+            let is_kubeconfig = variable == "KUBECONFIG";
+            let file =
+                if is_kubeconfig { "kubeconfig".into() } else { format!("credentials-{at}") };
+            let path = name(variable, &file);
             let mut file =
                 fs::OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?;
             io::Write::write_all(&mut file, content.as_bytes())?;

@@ -2,8 +2,10 @@
 
 mod cache;
 mod catalog;
+mod config;
 mod download;
 mod environment;
+mod explain;
 mod plugin;
 mod pool;
 mod registry;
@@ -13,6 +15,7 @@ use std::{path::PathBuf, time::Duration};
 
 pub use catalog::Catalog;
 pub use environment::Environment;
+pub use explain::explain;
 pub use plugin::Plugin;
 pub use pool::Pool;
 

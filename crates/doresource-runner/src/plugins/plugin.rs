@@ -10,13 +10,14 @@ use std::{
     time::Duration,
 };
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use pulumi_driver::{Cli, provider::Provider};
 use tokio::{sync::OnceCell, time::Instant};
 use tokio_util::task::TaskTracker;
 
-use super::{Catalog, Environment, Settings, resolve::resolve};
-use crate::protocol::{Code, Credentials, Failure};
+use super::{Catalog, Environment, Settings, registry, resolve::resolve};
+use crate::protocol::{Code, Credentials, Failure, Properties, Setup};
 
 /// How long a call that worked vouches for its process.
 const PROOF_LIFE: Duration = Duration::from_mins(1);
@@ -28,6 +29,7 @@ pub struct Plugin {
     pub source: Option<String>,
     settings: Arc<Settings>,
     name: String,
+    config: Properties,
     program: Option<PathBuf>,
     provider: Option<Provider>,
     catalog: OnceCell<Result<Catalog, Failure>>,
@@ -43,10 +45,11 @@ impl Plugin {
         settings: Arc<Settings>,
         package: &str,
         credentials: &Credentials,
+        setup: Setup,
         stopping: TaskTracker,
     ) -> Result<Self, Failure> {
-        let environment = Arc::new(Environment::new(&settings, credentials)?);
-        let resolved = resolve(&settings, package, credentials).await?;
+        let environment = Arc::new(Environment::new(&settings, credentials, &setup)?);
+        let resolved = resolve(&settings, package, credentials, &setup.origin).await?;
         let failed =
             |error| Failure::new(Code::PluginFailed, format!("{}: {error}", resolved.name));
         let mut provider = None;
@@ -63,6 +66,7 @@ impl Plugin {
             source: resolved.source,
             settings,
             name: resolved.name,
+            config: setup.config,
             program: resolved.program,
             provider,
             catalog: OnceCell::new_with(resolved.catalog.map(Ok)),
@@ -83,18 +87,25 @@ impl Plugin {
         self.settled(self.catalog.get_or_init(|| self.fetch_catalog()).await)
     }
 
+    /// The whole schema, which is too large to keep.
+    pub async fn document(&self) -> Result<Bytes, Failure> {
+        let known = self.catalog.get().and_then(|it| it.as_ref().ok());
+        if let Some(url) = known.and_then(|catalog| catalog.schema_url.as_deref()) {
+            return registry::schema(url).await.map(Into::into).map_err(|it| no_schema(&it));
+        }
+        if let Some(provider) = &self.provider {
+            return provider.schema().await.map_err(|error| no_schema(&error));
+        }
+        let cli = self.environment.cli(&self.settings, self.environment.folder(), None);
+        let schema = cli.package_schema(self.source.as_deref().unwrap_or_default()).await;
+        schema.map(Into::into).map_err(|error| no_schema(&error))
+    }
+
     async fn fetch_catalog(&self) -> Result<Catalog, Failure> {
-        let failed = |cause: &dyn std::fmt::Display| {
-            Failure::new(Code::SchemaFetchFailed, format!("cannot get the schema: {cause}"))
-        };
-        let Some(provider) = &self.provider else {
-            let cli = self.environment.cli(&self.settings, self.environment.folder(), None);
-            let schema = cli.package_schema(self.source.as_deref().unwrap_or_default()).await;
-            return Catalog::parse(schema.map_err(|error| failed(&error))?).await;
-        };
-        let mut catalog = Catalog::parse(provider.schema().await.map_err(|e| failed(&e))?).await?;
+        let mut catalog = Catalog::parse(self.document().await?).await?;
+        let Some(provider) = &self.provider else { return Ok(catalog) };
         if catalog.version.is_empty() {
-            catalog.version = provider.version().await.map_err(|error| failed(&error))?;
+            catalog.version = provider.version().await.map_err(|error| no_schema(&error))?;
         }
         catalog.version = catalog.version.trim_start_matches('v').into();
         Ok(catalog)
@@ -107,15 +118,14 @@ impl Plugin {
             Failure::new(Code::InvalidSpec, message)
         })?;
         let configure = || async {
-            let cause = match provider.configure(&self.name).await {
+            let refused =
+                if self.config.0.is_empty() { Code::PluginFailed } else { Code::InvalidConfig };
+            let (code, cause) = match provider.configure(&self.name, &self.config.0).await {
                 Ok(complaints) if complaints.is_empty() => return Ok(()),
-                Ok(complaints) => complaints.join("; "),
-                Err(error) => error.to_string(),
+                Ok(complaints) => (refused, complaints.join("; ")),
+                Err(error) => (Code::PluginFailed, error.to_string()),
             };
-            Err(Failure::new(
-                Code::PluginFailed,
-                format!("cannot configure {}: {cause}", self.name),
-            ))
+            Err(Failure::new(code, format!("cannot configure {}: {cause}", self.name)))
         };
         self.settled(self.configured.get_or_init(configure).await).map(|()| provider)
     }
@@ -152,6 +162,10 @@ impl Plugin {
         !self.retired.load(Ordering::Relaxed)
             && self.provider.as_ref().is_none_or(Provider::is_alive)
     }
+}
+
+fn no_schema(cause: &dyn std::fmt::Display) -> Failure {
+    Failure::new(Code::SchemaFetchFailed, format!("cannot get the schema: {cause}"))
 }
 
 impl Drop for Plugin {

@@ -1,4 +1,4 @@
-//! Warm plugins, one for each package and set of credentials.
+//! Warm plugins, one for each package, set of credentials and setup.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -18,7 +18,7 @@ use tokio::{
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use super::{Plugin, Settings};
-use crate::protocol::{Code, Credentials, Failure};
+use crate::protocol::{Code, Credentials, Failure, Setup};
 
 /// Beyond this many, the plugin that has waited longest for a call is retired.
 const MAX_WARM: usize = 16;
@@ -29,7 +29,7 @@ const LOAD_TIMEOUT: Duration = Duration::from_mins(30);
 const MAX_CLI_RUNS: usize = 4;
 
 type Loading = Shared<BoxFuture<'static, Result<Arc<Plugin>, Failure>>>;
-type Slots = HashMap<(String, BTreeMap<String, String>), Slot>;
+type Slots = HashMap<(String, BTreeMap<String, String>, String), Slot>;
 
 struct Slot {
     plugin: Loading,
@@ -57,18 +57,23 @@ impl Pool {
         &self,
         package: &str,
         credentials: &Credentials,
+        setup: &Setup,
     ) -> Result<Arc<Plugin>, Failure> {
         let loading = {
             let (mut slots, now) = (self.slots.lock(), Instant::now());
             slots.retain(|_, slot| slot.is_usable());
             let start = |predecessor| Slot {
-                plugin: self.load(package.into(), credentials.clone()),
+                plugin: self.load(package.into(), credentials.clone(), setup.clone()),
                 born: now,
                 used: now,
                 predecessor,
             };
             let slot = slots
-                .entry((package.into(), credentials.0.clone()))
+                .entry((
+                    package.into(),
+                    credentials.0.clone(),
+                    serde_json::json!(setup).to_string(),
+                ))
                 .or_insert_with(|| start(Weak::new()));
             if let Some(predecessor) = slot.give_way() {
                 *slot = start(predecessor);
@@ -84,10 +89,11 @@ impl Pool {
         loading.await
     }
 
-    fn load(&self, package: String, credentials: Credentials) -> Loading {
+    fn load(&self, package: String, credentials: Credentials, setup: Setup) -> Loading {
         let (settings, stopping) = (self.settings.clone(), self.stopping.clone());
         let task = AbortOnDropHandle::new(tokio::spawn(async move {
-            timeout(LOAD_TIMEOUT, Plugin::load(settings, &package, &credentials, stopping)).await
+            timeout(LOAD_TIMEOUT, Plugin::load(settings, &package, &credentials, setup, stopping))
+                .await
         }));
         let unfinished =
             || Failure::new(Code::PluginInstallFailed, "the plugin's installation did not end");

@@ -52,10 +52,12 @@ pub async fn look_up(
         .map_err(|_| unresolved("the registry's answer has no schemaURL".into()))?;
     let schema =
         schema(&entry.schema_url).await.map_err(|cause| failed(Code::SchemaFetchFailed, cause))?;
-    Ok((entry, Catalog::parse(schema).await?))
+    let mut catalog = Catalog::parse(schema).await?;
+    catalog.schema_url = Some(entry.schema_url.clone());
+    Ok((entry, catalog))
 }
 
-async fn schema(url: &str) -> Result<Vec<u8>, String> {
+pub async fn schema(url: &str) -> Result<Vec<u8>, String> {
     let mut body = Vec::new();
     download::get(url, None, MAX_SCHEMA_BYTES, &mut body).await?;
     if !body.starts_with(&[0x1f, 0x8b]) {

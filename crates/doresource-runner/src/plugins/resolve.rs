@@ -14,12 +14,12 @@ use super::{
     Catalog, Settings,
     cache::{self, SOURCE_MANIFEST, program_name},
     catalog::GIT,
-    download::Publisher,
+    download::{Publisher, platform},
     environment::entries,
     registry,
 };
 use crate::protocol::{
-    Code, Credentials, Failure,
+    Code, Credentials, Failure, Origin,
     package::{Package, is_name, parse_version},
 };
 
@@ -41,9 +41,11 @@ pub async fn resolve(
     settings: &Settings,
     package: &str,
     credentials: &Credentials,
+    origin: &Origin,
 ) -> Result<Resolved, Failure> {
     match Package::parse(package)? {
-        Package::Named { name, version } => named(settings, &name, version, None).await,
+        Package::Named { name, version } => named(settings, &name, version, None, origin).await,
+        Package::Git(_) | Package::Path(_) if !origin.is_open() => Err(no_archive(package)),
         Package::Git(source) => Ok(Resolved { source: Some(source), ..Resolved::default() }),
         Package::Path(path) => absolute(&path).ok().and_then(|it| at(&it)).ok_or_else(|| {
             let message = format!(
@@ -54,8 +56,25 @@ pub async fn resolve(
             Failure::new(Code::InvalidSpec, message)
         }),
         Package::Registry { path, version } => {
-            published(settings, &path, version, credentials).await
+            published(settings, &path, version, credentials, origin).await
         }
+    }
+}
+
+fn no_archive(package: &str) -> Failure {
+    let message = format!("spec.plugin is for a plugin in an archive, and {package} is not one");
+    Failure::new(Code::InvalidSpec, message)
+}
+
+/// The checksum for this machine. One for other machines alone must not leave it unchecked.
+fn checksum(origin: &Origin) -> Result<Option<String>, Failure> {
+    let (os, arch) = platform();
+    match origin.checksums.get(&format!("{os}-{arch}")) {
+        None if !origin.checksums.is_empty() => Err(Failure::new(
+            Code::ChecksumMismatch,
+            format!("spec.plugin.checksums has none for {os}-{arch}, which the runner is on"),
+        )),
+        given => Ok(given.map(|it| it.trim().trim_start_matches("sha256:").to_lowercase())),
     }
 }
 
@@ -64,6 +83,7 @@ async fn published(
     path: &str,
     version: Option<Version>,
     credentials: &Credentials,
+    origin: &Origin,
 ) -> Result<Resolved, Failure> {
     let (entry, mut catalog) = registry::look_up(path, version.as_ref(), credentials).await?;
     let unusable = |what| {
@@ -76,6 +96,9 @@ async fn published(
     let url = entry.download_url.as_deref().filter(|url| !url.is_empty());
     (catalog.version, catalog.download_url) = (version.to_string(), url.map(Into::into));
     if url.is_some_and(|url| url.starts_with(GIT)) {
+        if !origin.is_open() {
+            return Err(no_archive(path));
+        }
         return Ok(Resolved { catalog: Some(catalog), ..Resolved::default() });
     }
     let base = catalog.parameterization.as_ref().map(|it| &it.base_provider);
@@ -85,7 +108,8 @@ async fn published(
     }
     let wanted = base.map_or(Some(version.clone()), |base| parse_version(&base.version));
     let mut resolved =
-        named(settings, name, Some(wanted.ok_or_else(|| unusable("version"))?), url).await?;
+        named(settings, name, Some(wanted.ok_or_else(|| unusable("version"))?), url, origin)
+            .await?;
     if let Some(given) = &catalog.parameterization {
         let value = STANDARD.decode(&given.parameter).map_err(|_| unusable("parameter"))?;
         let package = Identity { name: catalog.name.clone(), version: version.to_string() };
@@ -100,16 +124,21 @@ async fn named(
     name: &str,
     version: Option<Version>,
     url: Option<&str>,
+    origin: &Origin,
 ) -> Result<Resolved, Failure> {
     let failed = |cause: String| {
         let pin = version.as_ref().map(|version| format!("@{version}")).unwrap_or_default();
         Failure::new(Code::PluginInstallFailed, format!("cannot install {name}{pin}: {cause}"))
     };
-    // A registry can be anyone's, so what it points to never stands in for the plugin of that name.
-    let apart =
-        url.map(|url| settings.cache.join("sources").join(hex::encode(Sha256::digest(url))));
+    let (url, checksum) = (origin.mirror.as_deref().or(url), checksum(origin)?);
+    // A registry or mirror can be anyone's, so what it has never stands in for the plugin of that
+    // name. And only an archive that was checked is ever unpacked under a checksum.
+    let sourced =
+        |source: &str| settings.cache.join("sources").join(hex::encode(Sha256::digest(source)));
+    let checked = |sum: &str| settings.cache.join("checked").join(hex::encode(Sha256::digest(sum)));
+    let apart = checksum.as_deref().map(checked).or_else(|| url.map(sourced));
     let shelves = apart.clone().map_or_else(|| settings.shelves(), |shelf| vec![shelf]);
-    let ambient = || on_path(name).filter(|_| url.is_none());
+    let ambient = || on_path(name).filter(|_| apart.is_none());
     let path = match cache::find(&shelves, name, version.as_ref()).or_else(ambient) {
         Some(path) => path,
         None if is_set(NO_DOWNLOADS) => return Err(failed(format!("{NO_DOWNLOADS} is set"))),
@@ -120,8 +149,8 @@ async fn named(
                 None => publisher.latest().await.map_err(failed)?,
             };
             let shelf = apart.unwrap_or_else(|| settings.cache.join("plugins"));
-            cache::install(&shelf, name, &version, &publisher.archives(&version).map_err(failed)?)
-                .await?
+            let urls = publisher.archives(&version).map_err(failed)?;
+            cache::install(&shelf, name, &version, &urls, checksum.as_deref()).await?
         }
     };
     let found = at(&path.join(program_name(name))).or_else(|| at(&path));

@@ -11,6 +11,10 @@ pub enum Code {
     InvalidSpec,
     /// The provider's Check rejected the inputs. The message names each property.
     ValidationFailed,
+    /// The provider or its schema rejects its configuration. The message names each key.
+    InvalidConfig,
+    /// The plugin's archive is not the one that was pinned, and was not unpacked.
+    ChecksumMismatch,
     /// A private registry needs `PULUMI_ACCESS_TOKEN`.
     RegistryAuthMissing,
     /// The registry did not resolve the package.
@@ -39,6 +43,8 @@ impl Code {
         match self {
             Self::InvalidSpec => "InvalidSpec",
             Self::ValidationFailed => "ValidationFailed",
+            Self::InvalidConfig => "InvalidConfig",
+            Self::ChecksumMismatch => "ChecksumMismatch",
             Self::RegistryAuthMissing => "RegistryAuthMissing",
             Self::RegistryResolveFailed => "RegistryResolveFailed",
             Self::SchemaFetchFailed => "SchemaFetchFailed",

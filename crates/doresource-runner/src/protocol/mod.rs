@@ -6,6 +6,7 @@ mod failure;
 pub(crate) mod package;
 mod properties;
 mod schema;
+mod setup;
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -17,7 +18,8 @@ pub use properties::Properties;
 pub use pulumi_driver::provider::{
     SIGNATURE_KEY, as_secret, has_secret, is_too_large, is_unknown, secret,
 };
-pub use schema::{PackageSchema, PropertySchema, ResourceSchema};
+pub use schema::{Explanation, Input, PackageSchema, PropertySchema, ResourceSchema};
+pub use setup::{Origin, Setup};
 
 /// The version of these types. A runner refuses calls in another.
 pub const VERSION: u32 = 1;
@@ -42,8 +44,11 @@ pub struct Request {
     /// The package as the user wrote it: `name[@version]`, or a git, path or registry form.
     /// Never empty.
     pub package: String,
-    /// The provider's configuration.
+    /// The provider's variables.
     pub credentials: Credentials,
+    /// Its other settings.
+    #[serde(default)]
+    pub setup: Setup,
     /// The resource's type token. Empty only in [`Operation::Schema`], for the package alone.
     pub token: String,
     /// The last part of the resource's URN, from which providers derive generated names.
@@ -67,9 +72,7 @@ impl Request {
     /// How long the operation may take once it has begun to change something.
     pub(crate) fn change_timeout(&self) -> Duration {
         match (&self.operation, self.change_seconds) {
-            (Operation::Schema | Operation::Read { .. } | Operation::Import { .. }, _) => {
-                self.timeout()
-            }
+            (operation, _) if matches!(operation.verb(), "schema" | "read") => self.timeout(),
             (_, 0) => MAX_TIMEOUT,
             (_, seconds) => {
                 self.timeout().saturating_add(Duration::from_secs(seconds)).min(MAX_TIMEOUT)
@@ -92,7 +95,7 @@ impl std::fmt::Debug for Credentials {
     }
 }
 
-/// What to do. Only `Create` and `Update` can carry the user's inputs.
+/// What to do. Only `Create`, `Update` and `Preview` can carry the user's inputs.
 ///
 /// The runner tells components from the schema, and runs them through the CLI: `Create` and
 /// `Update` are `up`, `Delete` is `destroy`, and `Read` and `Import` answer
@@ -102,6 +105,17 @@ impl std::fmt::Debug for Credentials {
 pub enum Operation {
     /// Installs the plugin if need be. Answers [`Reply::Schema`].
     Schema,
+    /// Fetches the whole schema again, for its descriptions. Answers [`Reply::Explained`].
+    Explain,
+    /// Check and, if there is a state, Diff. Answers [`Reply::Previewed`].
+    Preview {
+        /// The recorded state.
+        state: Option<State>,
+        /// The complete desired inputs.
+        inputs: Properties,
+        /// As in `Create`.
+        seed: String,
+    },
     /// Check without old inputs, then Create. Answers [`Reply::Applied`].
     Create {
         /// The complete desired inputs.
@@ -146,17 +160,19 @@ impl Operation {
     /// Its name, for labels, logs and metrics.
     pub fn verb(&self) -> &'static str {
         match self {
-            Self::Schema => "schema",
+            Self::Schema | Self::Explain => "schema",
             Self::Create { .. } => "create",
             Self::Update { .. } => "patch",
-            Self::Read { .. } | Self::Import { .. } => "read",
+            Self::Read { .. } | Self::Import { .. } | Self::Preview { .. } => "read",
             Self::Delete { .. } => "delete",
         }
     }
 
     pub(crate) fn inputs(&self) -> Option<&Properties> {
         match self {
-            Self::Create { inputs, .. } | Self::Update { inputs, .. } => Some(inputs),
+            Self::Create { inputs, .. }
+            | Self::Update { inputs, .. }
+            | Self::Preview { inputs, .. } => Some(inputs),
             _ => None,
         }
     }
@@ -166,6 +182,7 @@ impl Operation {
             Self::Update { state, .. } | Self::Read { state } | Self::Delete { state } => {
                 Some(state)
             }
+            Self::Preview { state, .. } => state.as_ref(),
             _ => None,
         }
     }
@@ -212,6 +229,10 @@ impl std::fmt::Debug for State {
 pub enum Reply {
     /// The package's identity, and the schema of the one type asked for.
     Schema(PackageSchema),
+    /// The inputs of the type asked for, unless the package has no such type.
+    Explained(Option<Explanation>),
+    /// What a create or update would do. Nothing was changed.
+    Previewed(Preview),
     /// The resource was created or updated.
     Applied(State),
     /// Diff found nothing to do. The state holds the newly checked inputs.
@@ -240,6 +261,22 @@ pub enum Reply {
     Deleted,
     /// It did not work.
     Failed(Failure),
+}
+
+/// What the provider would do with new inputs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Preview {
+    /// The checked inputs, with secrets marked. Empty for a component.
+    pub inputs: Properties,
+    /// Whether anything would change, even if the provider names no property.
+    pub differs: bool,
+    /// The properties that differ or, of a component, the parts that change. Sorted.
+    pub changed: Vec<String>,
+    /// Those of them that force a replacement, or are lost.
+    pub replaces: Vec<String>,
+    /// Whether the deletion would come first.
+    pub delete_first: bool,
 }
 
 /// What a runner says of itself.

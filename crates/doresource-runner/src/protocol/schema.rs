@@ -52,3 +52,27 @@ pub struct PropertySchema {
     #[serde(rename = "const")]
     pub constant: Option<serde_json::Value>,
 }
+
+/// The inputs of a type, for people to read.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Explanation {
+    /// Sorted by path.
+    pub inputs: Vec<Input>,
+    /// How many were left out, the most deeply nested first.
+    pub omitted: usize,
+}
+
+/// One input, or one field inside an input.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Input {
+    /// Such as `rules[].port`.
+    pub path: String,
+    /// Such as `[]string`.
+    pub kind: String,
+    /// Whether it must be given, if what holds it is.
+    pub required: bool,
+    /// Whether its value is always secret.
+    pub secret: bool,
+    /// The start of its description.
+    pub description: String,
+}

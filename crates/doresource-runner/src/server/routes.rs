@@ -107,7 +107,7 @@ impl Runner {
         let path = head.uri.path().strip_prefix(&format!("/v{VERSION}/")).unwrap_or_default();
         match path.split_once('/').unwrap_or((path, "")) {
             ("hello", "") => json(&Hello { version: VERSION, journal: self.journal.name.clone() }),
-            ("call", "") => {
+            ("call", "" | "with-setup") => {
                 // The parser's own words may quote a secret.
                 let request = serde_json::from_slice(&body)
                     .map_err(|_| "the request is malformed, or nests more than 128 deep")?;

@@ -192,6 +192,7 @@ pub fn request(kind: &str, operation: Operation) -> Request {
         key: None,
         package: "fixture@1.0.0".into(),
         credentials: Credentials::default(),
+        setup: doresource_runner::protocol::Setup::default(),
         token: format!("fixture:index:{kind}"),
         name: "demo".into(),
         timeout_seconds: DEADLINE.as_secs(),

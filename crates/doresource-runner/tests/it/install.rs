@@ -4,10 +4,11 @@ use std::{collections::BTreeMap, fs, io::Write, sync::Arc};
 
 use axum::http::{HeaderMap, StatusCode, Uri};
 use bytes::Bytes;
-use doresource_runner::protocol::{Code, Reply, Request};
+use doresource_runner::protocol::{Code, Origin, Reply, Request};
 use flate2::{Compression, write::GzEncoder};
 use parking_lot::Mutex;
 use serde_json::json;
+use sha2::{Digest, Sha256};
 use tokio::net::TcpListener;
 
 use crate::harness::{CANARY, World, create, credentials, delete, schema};
@@ -211,4 +212,38 @@ async fn the_runners_token_does_not_go_to_a_registry_that_a_request_names() {
     };
     assert_eq!(world.start(&[]).await.failed(&request).await.code, Code::RegistryResolveFailed);
     assert_eq!(server.seen.lock()[0].1, "");
+}
+
+#[tokio::test]
+async fn a_pinned_plugin_comes_from_its_mirror_and_a_wrong_checksum_runs_nothing() {
+    let mut world = World::new();
+    let server = Server::start(&mut world).await;
+    world.env.remove("PULUMI_IGNORE_AMBIENT_PLUGINS");
+    let (runner, good) = (world.start(&[]).await, plugin(&world, "good"));
+    let from_mirror = |pinned: Option<&[u8]>, mut request: Request| {
+        let sum = pinned.map(|archive| hex::encode_upper(Sha256::digest(archive)));
+        let checksums = ["linux-amd64", "linux-arm64"]
+            .into_iter()
+            .filter_map(|it| Some((it.into(), sum.clone()?)));
+        let mirror = Some(format!("{}/ours/${{VERSION}}", server.url));
+        request.setup.origin = Origin { mirror, checksums: checksums.collect() };
+        request
+    };
+    let (item, pinned) = (|| created_by("fixture@1.0.0"), Some(&good[..]));
+
+    // Neither the one on PATH, nor one that was taken from the mirror unchecked, stands in for it.
+    server.publish("ours/1.0.0", "1.0.0", plugin(&world, "swapped"));
+    runner.applied(&from_mirror(None, item())).await;
+    let pair = runner.applied(&create("Pair", json!({"name": "p"}))).await;
+    let calls = world.calls("configure").len();
+    for request in [item(), delete("Pair", &pair)] {
+        assert_eq!(runner.failed(&from_mirror(pinned, request)).await.code, Code::ChecksumMismatch);
+    }
+    assert_eq!(world.calls("configure").len(), calls);
+
+    server.publish("ours/1.0.0", "1.0.0", good.clone());
+    runner.applied(&from_mirror(pinned, item())).await;
+    assert_eq!(accounts(&world), ["swapped", "", "", "good"]);
+    let by_path = from_mirror(pinned, schema(&world.fixture_program().to_string_lossy()));
+    assert_eq!(runner.failed(&by_path).await.code, Code::InvalidSpec);
 }

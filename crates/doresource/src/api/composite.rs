@@ -1,14 +1,17 @@
 //! `DoCompositeDefinition`, its revisions, and `DoComposite`.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{DeletionPolicy, Json, NameRef, ProviderRef, is_default};
+use super::{DeletionPolicy, Json, NameRef, ProviderRef, Reference, ValueFrom, is_default};
 
 /// A group of resources, as a template.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 #[kube(group = "do.pulumi.com", version = "v1alpha1", kind = "DoCompositeDefinition")]
 #[kube(shortname = "docd", status = "DefinitionStatus")]
 #[kube(doc = "A template for a group of DoResources.")]
@@ -28,9 +31,26 @@ pub struct DoCompositeDefinitionSpec {
     /// The resources of each composite.
     #[schemars(length(min = 1))]
     pub resources: Vec<ResourceTemplate>,
+    /// What each composite shows in `status.outputs`. Each value is text with expressions.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub outputs: BTreeMap<String, String>,
+    /// The Secret that each composite writes in its namespace.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub connection_secret: Option<SecretTemplate>,
     /// A kind of its own under which to serve the template.
     #[serde(default, skip_serializing_if = "is_default")]
     pub api: Option<CompositeApi>,
+}
+
+/// A Secret made from the outputs of a composite's resources.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SecretTemplate {
+    /// Its name. It may use `params` and `self`.
+    #[schemars(length(min = 1))]
+    pub name: String,
+    /// Its keys. Each value is text with expressions, which give secret outputs their real values.
+    pub data: BTreeMap<String, String>,
 }
 
 /// One resource of a composite.
@@ -60,6 +80,16 @@ pub struct ResourceTemplate {
     /// `${resources.<name>.id}` and `${resources.<name>.outputs.<path>}`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub properties: Option<Json>,
+    /// Inputs that only a create sets. They may use `params` and `self`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub init_provider: Option<Json>,
+    /// Inputs taken from other resources. A `from.name` is that of another template, or else of a
+    /// `DoResource` in the namespace, and may then use `params` and `self`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub references: Vec<Reference>,
+    /// Inputs taken from Secrets. Their names and keys may use `params` and `self`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub values_from: Vec<ValueFrom>,
     /// The id of an existing resource to adopt. It may use `params` and `self`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub external_name: String,
@@ -202,6 +232,12 @@ pub struct CompositeStatus {
     /// One entry for each template.
     #[serde(default, skip_serializing_if = "is_default")]
     pub resources: Vec<ChildStatus>,
+    /// The definition's outputs, with `[secret]` in place of secret values.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub outputs: Option<Json>,
+    /// The name of the connection Secret that was last written.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub connection_secret: String,
     /// Ready and wanted resources, as in `2/3`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ready_resources: String,

@@ -2,6 +2,7 @@
 
 mod composite;
 pub(crate) mod names;
+mod preview;
 mod provider;
 mod resource;
 mod views;
@@ -17,16 +18,18 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use composite::*;
+pub use preview::*;
 pub use provider::*;
 pub use resource::*;
 pub(crate) use views::*;
 
-/// The CRDs of all seven kinds.
+/// The CRDs of all kinds.
 pub fn crds() -> Vec<CustomResourceDefinition> {
     let mut crds = vec![
         DoCompositeDefinitionRevision::crd(),
         DoCompositeDefinition::crd(),
         DoComposite::crd(),
+        DoPreview::crd(),
         DoProviderConfig::crd(),
         DoProvider::crd(),
         DoResource::crd(),

@@ -22,6 +22,8 @@ pub const CRD_OWNER: &str = "do.pulumi.com/owner";
 pub const FORWARDED: &str = "fixpoint.dev/forwarded";
 /// On a child: the external name that it last received from its parent.
 pub const FORWARDED_NAME: &str = "fixpoint.dev/forwarded-name";
+/// On a child: the optional spec fields that its parent has set, separated by commas.
+pub const RENDERED_FIELDS: &str = "fixpoint.dev/rendered-fields";
 /// On a child that has no controller: the `Kind/name` of the parent that may take it back.
 pub const CHILD_OF: &str = "fixpoint.dev/child-of";
 /// On a composite: its approval of a revision, and a digest of what that revision held.

@@ -203,6 +203,9 @@ pub struct DoResourceStatus {
     /// Whether the largest outputs were left out. References still see them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub outputs_truncated: bool,
+    /// The replacement that the present spec needs, while it is held back.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pending_replacement: Option<PendingReplacement>,
     /// A digest of the inputs last applied, without their secret values.
     #[serde(default, skip_serializing_if = "is_default")]
     pub applied_hash: String,
@@ -222,6 +225,18 @@ pub struct DoResourceStatus {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
+}
+
+/// A replacement that has not been carried out.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PendingReplacement {
+    /// The properties that force it or, of a component, the parts that would be lost. At most 32.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub properties: Vec<String>,
+    /// Whether the deletion would come before the create.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub delete_first: bool,
 }
 
 /// A use of a resource that references do not show.

@@ -79,6 +79,7 @@ pub struct StatusView<'a> {
     pub state_version: Option<i64>,
     pub last_handled_reconcile_at: Option<&'a str>,
     pub revision: Option<&'a str>,
+    pub connection_secret: Option<&'a str>,
 }
 
 impl<'a> StatusView<'a> {

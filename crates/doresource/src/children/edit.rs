@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::{
-    api::{CompositeView, StatusView, names, view},
+    api::{CompositeView, ResourceView, StatusView, names, view},
     conditions::holds,
     reason::compact,
     resource::annotations,
@@ -27,6 +27,8 @@ pub struct Child {
     pub labels: Map<String, Value>,
     /// The fields that the parent owns. `null` removes one.
     pub spec: Map<String, Value>,
+    /// The fields that it owns only while it sets them. `null` removes one that it has set.
+    pub optional: Map<String, Value>,
     pub external_name: Option<String>,
     /// The revision that a composite has rendered it from.
     pub revision: Option<String>,
@@ -36,6 +38,17 @@ impl Child {
     pub fn new<'a>(name: &str, spec: impl IntoIterator<Item = (&'a str, Value)>) -> Self {
         let spec = spec.into_iter().map(|(field, value)| (field.to_owned(), value)).collect();
         Self { name: name.to_owned(), spec, ..Self::default() }
+    }
+
+    pub fn view(&self) -> ResourceView<'_> {
+        ResourceView::deserialize(&self.spec).unwrap_or_default()
+    }
+
+    /// An empty list counts as not set.
+    pub fn with_optional<'a>(self, fields: impl IntoIterator<Item = (&'a str, Value)>) -> Self {
+        let set = |value: Value| if value == json!([]) { Value::Null } else { value };
+        let optional = fields.into_iter().map(|(field, value)| (field.to_owned(), set(value)));
+        Self { optional: optional.collect(), ..self }
     }
 }
 
@@ -84,7 +97,10 @@ pub fn with_controller(child: &Object, parent: &Object) -> Value {
 /// still hear that it is no longer paused.
 pub fn edited(live: &Object, parent: &Object, child: &Child) -> Value {
     let (mut draft, mut is_changed) = (live.parse::<Draft>().unwrap_or_default(), false);
-    for (field, value) in child.spec.iter().filter(|_| !live.is_terminating()) {
+    let rendered = live.annotation(names::RENDERED_FIELDS).unwrap_or_default();
+    let optional = (child.optional.iter())
+        .filter(|(field, value)| !value.is_null() || rendered.split(',').any(|it| it == *field));
+    for (field, value) in child.spec.iter().chain(optional).filter(|_| !live.is_terminating()) {
         let present = draft.spec.as_ref().and_then(|spec| spec.get(field)).unwrap_or(&Value::Null);
         // As Go writes them, 1.0 and 1 are alike.
         if go_json::to_string(present) != go_json::to_string(value) {
@@ -99,6 +115,11 @@ pub fn edited(live: &Object, parent: &Object, child: &Child) -> Value {
     let mut annotate = |key: &str, value| put(&mut draft.metadata.annotations, key, value);
     for (key, value) in forwarded(live, parent, generation, child.revision.as_deref()) {
         annotate(&key, value);
+    }
+    if !child.optional.is_empty() && !live.is_terminating() {
+        let set = child.optional.iter().filter(|(_, value)| !value.is_null());
+        let set = set.map(|(field, _)| field.as_str()).collect::<Vec<_>>().join(",");
+        annotate(names::RENDERED_FIELDS, Some(set).filter(|it| !it.is_empty()).into());
     }
     if let Some(name) = external_name(live, parent, child) {
         annotate(names::EXTERNAL_NAME, name.clone());
@@ -225,6 +246,20 @@ mod tests {
         let changed = tell(json!({"package": null, "properties": {"a": null}}));
         assert_eq!(changed["spec"], json!({"protect": false, "properties": {"a": null}}));
         assert_eq!(annotations_of(&changed), annotations);
+    }
+
+    #[test]
+    fn an_optional_field_is_removed_only_if_the_parent_had_set_it() {
+        let tell = |live: &Object, value: Value| {
+            let child = Child::default()
+                .with_optional([("initProvider", value), ("valuesFrom", json!([]))]);
+            Object::new(edited(live, &plain(1), &child))
+        };
+        let by_hand = object(1, &json!({}), &json!({"valuesFrom": [1]}));
+        let set = tell(&by_hand, json!({"a": 1}));
+        assert_eq!(set["spec"], json!({"valuesFrom": [1], "initProvider": {"a": 1}}));
+        assert_eq!(edited(&set, &plain(1), &Child::default()), *set);
+        assert_eq!(*tell(&set, Value::Null), *by_hand);
     }
 
     #[test]

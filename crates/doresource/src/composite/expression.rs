@@ -86,15 +86,40 @@ pub fn evaluate<'a>(text: &'a str, scope: &Scope<'_>) -> Result<Evaluated<'a>, S
         .map(|text| text.replace("${value}", "$${value}"))
         .collect::<Vec<_>>()
         .join("${value}");
+    let (sibling, field_path) = sibling_field(source)?;
+    let template = if template == "${value}" { String::new() } else { template };
+    Ok(Evaluated::Reference { sibling, field_path, template })
+}
+
+/// A string that may use `params` and `self` only.
+pub fn constant(text: &str, scope: &Scope<'_>) -> Result<Value, String> {
+    match evaluate(text, scope)? {
+        Evaluated::Value(value) => Ok(value),
+        Evaluated::Reference { .. } => Err("it may use only params and self".into()),
+    }
+}
+
+/// The pieces of a string that may use any number of siblings, each worked out alone.
+pub fn evaluate_each<'a>(text: &'a str, scope: &Scope<'_>) -> Result<Vec<Evaluated<'a>>, String> {
+    let evaluate = |piece| match piece {
+        Piece::Text(text) => Ok(Evaluated::Value(text.into())),
+        Piece::Expression("self.name") => Ok(Evaluated::Value(scope.name.into())),
+        Piece::Expression("self.namespace") => Ok(Evaluated::Value(scope.namespace.into())),
+        Piece::Expression(source) if source.starts_with("resources.") => {
+            let (sibling, field_path) = sibling_field(source)?;
+            Ok(Evaluated::Reference { sibling, field_path, template: String::new() })
+        }
+        Piece::Expression(other) => parameter(other, scope.params).map(Evaluated::Value),
+    };
+    pieces(text)?.into_iter().map(evaluate).collect()
+}
+
+fn sibling_field(source: &str) -> Result<(&str, String), String> {
     match source["resources.".len()..].split_once('.') {
         Some((sibling, field))
             if ["id", "outputs"].contains(&field) || field.starts_with("outputs.") =>
         {
-            Ok(Evaluated::Reference {
-                sibling,
-                field_path: format!("status.{field}"),
-                template: if template == "${value}" { String::new() } else { template },
-            })
+            Ok((sibling, format!("status.{field}")))
         }
         _ => Err(format!("${{{source}}} must end in .id, .outputs or .outputs.<path>")),
     }

@@ -1,7 +1,6 @@
 //! The children that a revision would cost, and whether that has been approved.
 
 use reconcile_core::object::Object;
-use serde::Deserialize;
 
 use super::content;
 use crate::{
@@ -15,13 +14,9 @@ use crate::{
     values::{self, Path},
 };
 
-fn view_of(child: &Child) -> ResourceView<'_> {
-    ResourceView::deserialize(&child.spec).unwrap_or_default()
-}
-
 /// Whether the child's type differs from the one wanted, so that it must go and be made anew.
 pub fn is_retyped(live: &Object, wanted: &Child) -> bool {
-    live.name() == wanted.name && view::<ResourceView<'_>>(live).token != view_of(wanted).token
+    live.name() == wanted.name && view::<ResourceView<'_>>(live).token != wanted.view().token
 }
 
 /// Whether deleting the child could delete a resource. Its status may not say, as after a restore.
@@ -65,7 +60,7 @@ pub async fn require_approval(
 /// Fails if a sibling refers to a child whose type changes. The old child would wait for the
 /// sibling to move, and the sibling for a new child of the same name.
 pub fn require_unreferenced(retyped: &Child, wanted: &[Child]) -> Result<(), Cause> {
-    let refers = |sibling: &&Child| view_of(sibling).sources().any(|it| it == retyped.name);
+    let refers = |sibling: &&Child| sibling.view().sources().any(|it| it == retyped.name);
     let Some(sibling) = wanted.iter().find(refers) else { return Ok(()) };
     Err(Reason::RevisionInvalid.because(format!(
         "the revision is not applied, as the type of {} cannot change while {} refers to it. Give the template with the new type a new name, without renamedFrom",
@@ -76,15 +71,18 @@ pub fn require_unreferenced(retyped: &Child, wanted: &[Child]) -> Result<(), Cau
 /// Fails if the new form of a child could not be created, as far as its schema tells.
 pub async fn validate(shared: &Shared, namespace: &str, child: &Child) -> Result {
     let check = async {
-        let fields = child.spec.iter().filter(|(_, value)| !value.is_null());
+        let fields = child.spec.iter().chain(&child.optional).filter(|(_, value)| !value.is_null());
         let spec: DoResourceSpec =
             serde_json::from_value(fields.map(|(key, value)| (key, value.clone())).collect())
                 .map_err(|error| Reason::InvalidSpec.because(error))?;
         let binding = shared.binder.bind_resource(namespace, &spec).await?;
         let mut schema = Provider::new(shared, binding, &spec.token).resource_schema().await?;
         // The values of references are not known yet.
-        let mut inputs = values::object_of(spec.properties.as_ref()).unwrap_or_default();
-        for path in spec.references.iter().filter_map(|it| it.to_path.parse::<Path>().ok()) {
+        let mut inputs = values::object_of(spec.init_provider.as_ref()).unwrap_or_default();
+        inputs.extend(values::object_of(spec.properties.as_ref()).unwrap_or_default());
+        let secrets = spec.values_from.iter().map(|it| &it.to_path);
+        let paths = spec.references.iter().map(|it| &it.to_path).chain(secrets);
+        for path in paths.filter_map(|it| it.parse::<Path>().ok()) {
             let name = path.first_key().unwrap_or_default();
             schema.required_inputs.retain(|required| required != name);
             inputs.insert(name.to_owned(), serde_json::Value::Null);

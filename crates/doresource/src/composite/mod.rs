@@ -3,6 +3,7 @@
 mod content;
 pub mod expression;
 mod loss;
+mod publish;
 mod render;
 pub mod revision;
 
@@ -10,18 +11,20 @@ use std::{cmp::Reverse, collections::BTreeMap, sync::Arc, time::Duration};
 
 use operator_shell::Scope;
 use reconcile_core::{
-    driver::{self, Controller, Handle, Next, Reconciler},
+    driver::{self, Controller, Next, Reconciler},
     object::{DecodeError, Key, Object},
     status::Truth,
     watch::Change,
 };
 use serde_json::{Value, json};
 
+use self::publish::Publication;
 use crate::{
     api::{
         ChildStatus, CompositeStatus, DoComposite, DoCompositeDefinitionSpec, DoCompositeSpec,
-        RevisionView, StatusView, UpdatePolicy, names, status_of, view,
+        RevisionView, StatusView, UpdatePolicy, names, spec_of, status_of, view,
     },
+    caches::naming_secret,
     changes::{after_start, same_spec, same_spec_and_annotations},
     children::{
         self,
@@ -42,15 +45,16 @@ type Pass = driver::Pass<Composites>;
 pub struct Composites(Arc<Shared>);
 
 pub fn controller(shared: &Arc<Shared>) -> Controller<Composites> {
-    let (caches, handle) = (&shared.caches, Handle::new(&shared.caches.composites));
+    let (caches, handle) = (&shared.caches, &shared.composite_queue);
     let is_same = |old: &Object, new: &Object| {
         same_spec_and_annotations(old, new) && old.finalizers().eq(new.finalizers())
     };
     shared
-        .controller("docomposite", Composites(Arc::clone(shared)), &handle, Scope::Shard)
+        .controller("docomposite", Composites(Arc::clone(shared)), handle, Scope::Shard)
         .finalizer(names::CHILDREN_FINALIZER)
         .trigger(move |change| change.differs(is_same))
         .watches(&caches.resources, after_start(shared, parents))
+        .watches(&caches.secrets, after_start(shared, writers_of_secret))
         .watches(&caches.definitions, after_start(shared, users_of_definition))
         .watches(&caches.revisions, after_start(shared, users_of_revision))
 }
@@ -61,6 +65,12 @@ fn parents(shared: &Shared, child: &Change<'_>) -> Vec<Key> {
     let ours = owners
         .filter(|(kind, key)| *kind == composites.kind().group_kind() && composites.contains(key));
     ours.map(|(_, key)| key).collect()
+}
+
+fn writers_of_secret(shared: &Shared, secret: &Change<'_>) -> Vec<Key> {
+    let mut writers = naming_secret(&shared.caches.composites, secret.object());
+    writers.retain(|it| it.namespace() == secret.object().namespace());
+    writers
 }
 
 fn users_of_definition(shared: &Shared, change: &Change<'_>) -> Vec<Key> {
@@ -94,7 +104,7 @@ impl Reconciler for Composites {
         }
         let live = self.children_of(composite);
         let existing = self.existing_names(composite, &definition, &live).await?;
-        let mut wanted = plan(composite, spec, &definition, &existing)
+        let (mut wanted, publication) = plan(composite, spec, &definition, &existing)
             .map_err(|problem| Reason::RenderFailed.stop(problem))?;
         for child in &mut wanted {
             child.revision = Some(revision.to_owned());
@@ -109,7 +119,9 @@ impl Reconciler for Composites {
 
         let progress = self.converge(pass, &definition, &live, &wanted).await?;
         revision.clone_into(&mut pass.status.revision);
-        describe(pass, progress)
+        let next = describe(pass, progress)?;
+        Box::pin(publication.publish(shared, pass)).await?;
+        Ok(next)
     }
 
     async fn clean_up(&self, pass: &mut Pass) -> Result {
@@ -140,6 +152,23 @@ struct Progress {
 }
 
 impl Composites {
+    /// The children that a composite has, and those that it would have. It writes nothing.
+    pub async fn foresee(
+        shared: &Arc<Shared>,
+        composite: &Object,
+    ) -> Result<(Vec<Object>, Vec<Child>)> {
+        let (this, spec) = (Self(Arc::clone(shared)), spec_of::<DoCompositeSpec>(composite)?);
+        let definition = revision::peek(&shared.caches, composite).ok_or_else(|| {
+            let message =
+                format!("the definition {} or its pinned revision does not exist", spec.definition);
+            Reason::DefinitionNotFound.stop(message)
+        })?;
+        let live = this.children_of(composite);
+        let existing = this.existing_names(composite, &definition, &live).await?;
+        let planned = plan(composite, &spec, &definition, &existing);
+        Ok((live, planned.map_err(|problem| Reason::RenderFailed.stop(problem))?.0))
+    }
+
     /// The label alone proves nothing: the composite must also be their controller.
     fn children_of(&self, composite: &Object) -> Vec<Object> {
         let label = render::label_value(composite.name());
@@ -238,7 +267,7 @@ fn plan(
     spec: &DoCompositeSpec,
     definition: &DoCompositeDefinitionSpec,
     existing: &BTreeMap<String, String>,
-) -> Result<Vec<Child>, String> {
+) -> Result<(Vec<Child>, Publication), String> {
     let params: Value = values::object_of(spec.parameters.as_ref())
         .ok_or("spec.parameters is not an object")?
         .into();
@@ -247,7 +276,9 @@ fn plan(
     }
     let (name, namespace) = (composite.name(), composite.namespace().unwrap_or_default());
     let scope = expression::Scope { name, namespace, params: &params };
-    render::render(&definition.resources, &scope, existing)
+    let children = render::render(&definition.resources, &scope, existing)?;
+    let publication = Publication::of(definition, &scope, &children)?;
+    Ok((children, publication))
 }
 
 fn describe(pass: &mut Pass, progress: Progress) -> Result<Next> {

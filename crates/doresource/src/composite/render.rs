@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::expression::{Evaluated, Scope, evaluate};
+use super::expression::{Evaluated, Scope, constant, evaluate};
 use crate::{
     api::{Reference, ReferenceSource, ResourceTemplate, names},
     children::edit::Child,
@@ -59,6 +59,22 @@ impl Renderer<'_> {
             .ok_or("its properties are not an object")?;
         let properties = self.value(&properties.into(), &Path::default())?;
         self.references.sort_by(|a, b| a.to_path.cmp(&b.to_path));
+        for (at, reference) in template.references.iter().enumerate() {
+            let mut reference = reference.clone();
+            reference.from.name = match self.names.get(reference.from.name.as_str()) {
+                Some(sibling) => sibling.clone(),
+                None => self.name(&reference.from.name, &format!("references[{at}].from.name"))?,
+            };
+            self.references.push(reference);
+        }
+        let mut values_from = template.values_from.clone();
+        for (at, source) in values_from.iter_mut().map(|it| &mut it.secret_key_ref).enumerate() {
+            source.name =
+                self.name(&source.name, &format!("valuesFrom[{at}].secretKeyRef.name"))?;
+            source.key = self.name(&source.key, &format!("valuesFrom[{at}].secretKeyRef.key"))?;
+        }
+        let initial = template.init_provider.as_ref().map(|it| self.initial(&it.0)).transpose()?;
+        let optional = [("initProvider", json!(initial)), ("valuesFrom", json!(values_from))];
         let external_name = match evaluate(&template.external_name, self.scope)
             .map_err(|e| format!("externalName: {e}"))?
         {
@@ -82,7 +98,24 @@ impl Renderer<'_> {
         ];
         let labels = labels.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
         let name = self.names.get(template.name.as_str()).map_or("", String::as_str);
-        Ok(Child { labels, external_name, ..Child::new(name, spec) })
+        Ok(Child { labels, external_name, ..Child::new(name, spec).with_optional(optional) })
+    }
+
+    fn name(&self, text: &str, field: &str) -> Result<String, String> {
+        match constant(text, self.scope).map(|name| values::text(&name)) {
+            Ok(name) if name.is_empty() => Err(format!("{field} is empty")),
+            name => name.map_err(|problem| format!("{field}: {problem}")),
+        }
+    }
+
+    fn initial(&self, given: &Value) -> Result<Option<Value>, String> {
+        let mut apart = Renderer { references: Vec::new(), ..*self };
+        let rendered =
+            apart.value(given, &Path::default()).map_err(|it| format!("initProvider: {it}"))?;
+        if apart.references.is_empty() {
+            return Ok(rendered);
+        }
+        Err("initProvider may use only params and self".into())
     }
 
     /// `None` for a string that has become a reference.
@@ -191,6 +224,27 @@ mod tests {
         assert_eq!(children[1].spec["references"][0]["from"]["name"], "shop-old");
         let clash = rendered("shop", json!([renamed, {"name": "old", "type": "t"}]));
         assert_eq!(clash.unwrap_err(), "the resources new and old would both be shop-old");
+    }
+
+    #[test]
+    fn references_secrets_and_initial_values_take_parameters() {
+        let from = |name| json!({"toPath": "a", "from": {"name": name, "fieldPath": "status.id"}});
+        let login = |name| json!([{"toPath": "p", "secretKeyRef": {"name": name, "key": "k"}}]);
+        let app = json!({
+            "name": "app", "type": "t", "references": [from("db"), from("vpc-${params.id}")],
+            "valuesFrom": login("${self.name}-login"), "initProvider": {"size": "${params.id}"},
+        });
+        let child = rendered("shop", json!([app, {"name": "db", "type": "t"}])).unwrap().remove(0);
+        assert_eq!(child.spec["references"], json!([from("shop-db"), from("vpc-7")]));
+        assert_eq!(
+            json!(child.optional),
+            json!({"valuesFrom": login("shop-login"), "initProvider": {"size": 7}})
+        );
+        let late = json!([{"name": "a", "type": "t", "initProvider": {"b": "${resources.a.id}"}}]);
+        assert_eq!(
+            rendered("shop", late).unwrap_err(),
+            "resource a: initProvider may use only params and self"
+        );
     }
 
     #[test]

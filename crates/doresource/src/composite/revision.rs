@@ -53,7 +53,7 @@ fn pinned<'a>(composite: &'a Object, spec: &'a DoCompositeSpec) -> Option<&'a st
 }
 
 /// What the composite would render, if that can be read. It makes no revision.
-fn peek(caches: &Caches, composite: &Object) -> Option<DoCompositeDefinitionSpec> {
+pub fn peek(caches: &Caches, composite: &Object) -> Option<DoCompositeDefinitionSpec> {
     let spec: DoCompositeSpec = spec_of(composite).ok()?;
     match pinned(composite, &spec) {
         Some(pinned) => definition_in(&caches.revisions.get(&Key::new(None, pinned))?).ok(),

@@ -1,9 +1,4 @@
-//! The connection Secret.
-
-use std::collections::BTreeMap;
-
-use base64::{Engine, engine::general_purpose::STANDARD};
-use serde_json::{Value, json};
+//! What a resource's connection Secret holds.
 
 use super::{
     managed::{Managed, warn},
@@ -11,60 +6,26 @@ use super::{
 };
 use crate::{
     api::ConnectionDetail,
-    children::edit::with_controller,
+    connection::{Data, write},
     reason::{Reason, Result},
     secrets,
     values::{self, FieldPath, marks},
 };
 
-type Data = BTreeMap<String, Vec<u8>>;
-
 pub async fn publish(managed: &Managed<'_>, resource: &Resource) -> Result {
     let Managed { resources, pass, spec, ledger, .. } = managed;
     let Some(named) = &spec.write_connection_secret_to_ref else { return Ok(()) };
-    let (object, objects) = (pass.object(), resources.shared.caches.secrets.objects());
-    let (key, failed) = (object.sibling(&named.name), |it| Reason::ConnectionSecretFailed.stop(it));
-    let existing = resources.shared.binder.secrets.read(&key).await?;
+    let (shared, key) = (&resources.shared, pass.object().sibling(&named.name));
+    let existing = shared.binder.secrets.read(&key).await?;
     let previous = existing.as_ref().map(secrets::data);
-    let (data, unresolved) =
-        details(&spec.connection_details, resource, previous.as_ref()).map_err(failed)?;
-    let is_current = previous.as_ref() == Some(&data);
-    match existing.as_ref().filter(|secret| !secret.is_controlled_by(object)) {
-        // A restore may drop owner references. The content shows whose the Secret is.
-        Some(stray) if ledger.is_restored() && is_current && stray.controller().is_none() => {
-            return Ok(objects.replace(&with_controller(stray, object)).await.map(drop)?);
-        }
-        Some(_) => {
-            return Err(failed(format!(
-                "Secret {key} exists, and is not controlled by this resource; delete it or name another"
-            )));
-        }
-        None if is_current => return Ok(()),
-        None => {}
+    let (data, unresolved) = details(&spec.connection_details, resource, previous.as_ref())
+        .map_err(|it| Reason::ConnectionSecretFailed.stop(it))?;
+    if !write(shared, pass, &key, existing, &data, ledger.is_restored()).await? {
+        return Ok(());
     }
-    let subject = format!("Secret {key}");
-    let encoded: Value =
-        data.iter().map(|(key, value)| (key.as_str(), STANDARD.encode(value))).collect();
-    let reason =
-        if existing.is_some() { "ConnectionSecretUpdated" } else { "ConnectionSecretCreated" };
-    let write = async {
-        if let Some(existing) = existing {
-            let mut edited = existing.into_value();
-            edited["data"] = encoded;
-            return objects.replace(&edited).await;
-        }
-        let owners = [object.controller_reference()];
-        let metadata =
-            json!({"namespace": key.namespace(), "name": key.name(), "ownerReferences": owners});
-        let secret =
-            json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": encoded});
-        objects.create(&secret).await
-    };
-    pass.guarded(&subject, &data, Vec::new, write).await?;
-    pass.events().note(object, reason, &format!("wrote {subject}")).await;
     if !unresolved.is_empty() {
         let keys = unresolved.join(", ");
-        let message = format!("{subject} lacks {keys}, for which there is no value yet");
+        let message = format!("Secret {key} lacks {keys}, for which there is no value yet");
         warn(pass, "ConnectionDetailUnresolved", &message).await;
     }
     Ok(())
@@ -103,6 +64,7 @@ fn details<'a>(
 #[cfg(test)]
 mod tests {
     use doresource_runner::protocol::secret;
+    use serde_json::json;
 
     use super::*;
 

@@ -22,6 +22,7 @@ use crate::{
     api::{DriftPolicy, names},
     conditions::reason_of,
     reason::{Cause, Reason, Result, Stop, StopExt},
+    values::marks,
 };
 
 /// More than the longest run, which changes credentials, adopts, replaces and reads.
@@ -126,12 +127,13 @@ async fn observe(managed: &mut Managed<'_>, run: &mut Run<'_>) -> Result {
     let is_idle = current.is_some_and(|it| !it.unverified)
         && !(outdated || seen.due || run.fresh || retiring.is_some());
     let recorded = managed.ledger.binding().filter(|recorded| {
-        let is_same_secret = recorded.tenant.credentials_key() == binding.tenant.credentials_key();
-        !(binding.has_identity_of(recorded) || (is_idle && is_same_secret))
+        !(binding.has_identity_of(recorded) || (is_idle && binding.has_sources_of(recorded)))
     });
-    seen.rebound = recorded.map(|recorded| {
-        let (before, now) = (recorded.identity(), binding.identity());
-        format!("the credentials have changed from {before} to {now}")
+    seen.rebound = recorded.map(|recorded| binding.change_since(recorded));
+    seen.moved = recorded.zip(current).and_then(|(recorded, current)| {
+        let moves =
+            binding.settings.moves_since(&recorded.settings, &marks::revealed(&current.outputs()));
+        (!moves.is_empty()).then(|| moves.join(" and "))
     });
     seen.outdated = outdated && run.refused.is_none();
     managed.pass.state.findings.is_complete = !(outdated && decide::manages(run.wanted.policy));
@@ -186,6 +188,7 @@ async fn take(managed: &mut Managed<'_>, step: Step, run: &mut Run<'_>) -> Resul
             leave_retired(managed, |_| (), "it was replaced under deletionPolicy Orphan").await?;
         }
         Step::Refuse(cause) => {
+            managed.ledger.hold_back(run.seen.pending.take());
             managed.ledger.refuse(attempt(managed, &Step::Update, run), cause.clone()).await?;
             run.refused = Some(cause.into());
         }
@@ -197,7 +200,8 @@ async fn take(managed: &mut Managed<'_>, step: Step, run: &mut Run<'_>) -> Resul
 
 async fn rebind(managed: &mut Managed<'_>, run: &Run<'_>) -> Result {
     managed.ledger.bind(&managed.provider.binding);
-    let approval = run.wanted.approval.filter(|_| run.seen.reading != Some(Reading::Present));
+    let was_needed = run.seen.reading != Some(Reading::Present) || run.seen.moved.is_some();
+    let approval = run.wanted.approval.filter(|_| was_needed);
     let edit = managed.ledger.edit(|record| match (&mut record.current, approval) {
         (Some(current), Some(approval)) => current.approval = Some(approval.to_owned()),
         (Some(_), None) => {}

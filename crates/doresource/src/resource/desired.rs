@@ -2,7 +2,7 @@
 
 use doresource_runner::protocol::{Properties, State, as_secret, has_secret, secret};
 use reconcile_core::fingerprint::Fingerprint;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{initial::Initial, record::Applied};
 use crate::{
@@ -83,6 +83,17 @@ impl Desired {
         }
         desired.digest.fingerprint = fingerprint.with("properties", &desired.public).to_string();
         Ok(desired)
+    }
+
+    /// Makes a change to what the provider adds to every resource a change of inputs.
+    pub fn with_defaults(mut self, defaults: Map<String, Value>) -> Self {
+        if let Ok(fingerprint) = self.digest.fingerprint.parse::<Fingerprint>()
+            && !defaults.is_empty()
+        {
+            self.digest.fingerprint =
+                fingerprint.with("config", &Value::Object(defaults)).to_string();
+        }
+        self
     }
 
     /// The inputs for a create, or for an update of `existing`.

@@ -14,7 +14,7 @@ use crate::{
     api::{DoResourceSpec, DoResourceStatus, ReferenceSource, SecretKeyRef, spec_of, status_of},
     provider::Provider,
     reason::{Reason, Result},
-    secrets,
+    secrets, settings,
     shared::Shared,
     values::{FieldPath, marks},
 };
@@ -54,7 +54,9 @@ pub async fn gather(shared: &Shared, object: &Object, spec: &DoResourceSpec) -> 
     for source in &spec.values_from {
         secrets.push(secret_input(shared, object, &source.secret_key_ref).await?);
     }
-    Ok(Desired::assemble(spec, values, secrets)?)
+    let profile = shared.binder.profile(object.namespace().unwrap_or_default(), spec);
+    let defaults = profile.map(|it| settings::resource_defaults(&it)).unwrap_or_default();
+    Ok(Desired::assemble(spec, values, secrets)?.with_defaults(defaults))
 }
 
 /// What doplane mixes into its hash: the versions of namesakes beside the object.
@@ -69,7 +71,7 @@ pub fn secret_versions(shared: &Shared, object: &Object, spec: &DoResourceSpec) 
 }
 
 /// The value from the source's status, or from its stored state where status holds back.
-async fn referenced(
+pub async fn referenced(
     shared: &Shared,
     source: &Object,
     from: &ReferenceSource,

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::annotations;
 use super::record::{Intent, Ownership, Record, Resource, managed, random_name};
 use crate::{
-    api::{ResourceView, StatusView, names, view},
+    api::{PendingReplacement, ResourceView, StatusView, names, view},
     binding::Binding,
     reason::{Cause, Reason, Result, Stop},
     store::{self, Head, Store},
@@ -28,6 +28,9 @@ struct Document {
     record: Record,
     /// The last attempt that cannot succeed until something changes, and why.
     refusal: Option<(String, Cause)>,
+    /// The replacement that was last refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pending: Option<PendingReplacement>,
     /// The `Kind/name` of the object's last controller.
     parent: Option<String>,
     /// Whether the object has come back from a backup.
@@ -216,6 +219,15 @@ impl Ledger {
         (refused == attempt).then_some(cause)
     }
 
+    pub fn pending(&self) -> Option<&PendingReplacement> {
+        self.document.pending.as_ref()
+    }
+
+    /// Sets the refused replacement that the next save records.
+    pub fn hold_back(&mut self, replacement: Option<PendingReplacement>) {
+        self.document.pending = replacement;
+    }
+
     pub async fn refuse(&mut self, attempt: String, cause: Cause) -> Result {
         self.document.refusal = Some((attempt, cause));
         self.edit(|_| ()).await
@@ -246,6 +258,11 @@ impl external::Ledger for Ledger {
         let mut next = Document { record, ..self.document.clone() };
         if next.record.current != self.record().current {
             next.refusal = None;
+        }
+        let applied =
+            |record: &Record| record.current.as_ref().map(|it| (it.stamp, it.applied.clone()));
+        if applied(&next.record) != applied(self.record()) {
+            next.pending = None;
         }
         if self.stored.as_ref() == Some(&next) {
             return Ok(());

@@ -66,7 +66,11 @@ impl<'a> Managed<'a> {
         Resource {
             name: self.pass.object().name().to_owned(),
             applied: Some(desired.digest.clone()),
-            sensitive: desired.sensitive(),
+            sensitive: desired
+                .sensitive()
+                .into_iter()
+                .chain(self.provider.binding.settings.secret_texts())
+                .collect(),
             secret_paths: desired.secret_paths.clone(),
             create_only: desired.create_only(),
             declared: schema.properties.keys().cloned().collect(),

@@ -13,10 +13,11 @@ mod decide;
 mod desired;
 pub mod graph;
 mod initial;
-mod inputs;
+pub mod inputs;
 pub mod ledger;
 mod managed;
 mod owner;
+pub mod plan;
 mod priority;
 mod record;
 mod report;
@@ -110,6 +111,7 @@ impl Reconciler for Resources {
         let (spec, namespace) = (&resource.spec, resource.metadata.namespace.unwrap_or_default());
         pass.state.poll.note(annotations::of_others(pass.context.object()));
         pass.state.findings.is_complete = true;
+        pass.status.pending_replacement = None;
         self.require_free(pass, spec).await?;
         let binding = self.shared.binder.bind_resource(&namespace, spec).await?;
         pass.add_finalizer().await?;
@@ -118,6 +120,9 @@ impl Reconciler for Resources {
         let mut ledger = Rivals::of(&self.shared, pass.object(), spec).load_ledger().await?;
         let synced = Box::pin(self.sync(pass, spec, &mut ledger, binding)).await;
         self.show(pass, spec, &ledger, synced.is_ok());
+        if synced.as_ref().is_err_and(|stop| stop.is(Reason::ReplacementRequired)) {
+            pass.status.pending_replacement = ledger.pending().cloned();
+        }
         if let Some(hash) = synced? {
             pass.status.applied_hash = hash;
         }
@@ -249,6 +254,11 @@ impl Resources {
         if ledger.outputs_changed {
             for referrer in self.shared.caches.referrer_keys(&pass.target().key) {
                 self.handle.wake(referrer, Priority::Fresh);
+            }
+            if let Some((parent, _)) =
+                pass.object().owner_of_kind(self.shared.caches.composites.kind())
+            {
+                self.shared.composite_queue.wake(parent, Priority::Fresh);
             }
         }
     }

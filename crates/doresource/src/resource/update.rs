@@ -1,6 +1,6 @@
 //! Changing a resource in place, or learning that it cannot be.
 
-use doresource_runner::protocol::{Operation, Reply, State};
+use doresource_runner::protocol::{Operation, Reply, State, shorten};
 use reconcile_core::external::{Identified, Presence, System};
 use serde_json::json;
 
@@ -11,10 +11,15 @@ use super::{
     record::{Ownership, Resource},
 };
 use crate::{
+    api::PendingReplacement,
     provider::cause_of,
     reason::{Reason, Result},
     values::{marks::Echoes, short_hash},
 };
+
+/// Of the properties that force a replacement.
+const MAX_SHOWN: usize = 32;
+const PATH_BYTES: usize = 200;
 
 /// `wanted` is the resource as `desired` would leave it. That it needs a replacement, or has
 /// vanished, is noted in `seen`.
@@ -67,6 +72,10 @@ pub async fn update(
     let mut needs = |order, names: &[String]| {
         let cause = wanted.echoes().redact(&names.join(", "));
         seen.replacement = Some(Replacement { order, cause });
+        let shown = |name: &String| shorten(&wanted.echoes().redact(name), PATH_BYTES);
+        let properties = names.iter().take(MAX_SHOWN).map(shown).collect();
+        seen.pending =
+            Some(PendingReplacement { properties, delete_first: order != Order::CreateFirst });
         Ok(())
     };
     let partial = match &mut reply {

@@ -14,9 +14,10 @@ pub async fn start(flags: &Flags, name: &str) -> Result<(Session, Option<Child>)
     // Journals are kept here across restarts, which is how a create's result survives a crash.
     let default = || env::home_dir().map(|home| home.join(".local/state/doresource"));
     let root = flags.runner_work_dir.clone().or_else(default);
-    let root = root.ok_or(Unavailable("there is no home folder; set --runner-work-dir".into()))?;
+    let root =
+        root.ok_or(Unavailable::Failed("there is no home folder; set --runner-work-dir".into()))?;
     let (client, child) = spawn(flags, &root, name).await.map_err(|error| {
-        Unavailable(format!("cannot start a runner in {}: {error}", root.display()))
+        Unavailable::Failed(format!("cannot start a runner in {}: {error}", root.display()))
     })?;
     Ok((greet(&client).await?, Some(child)))
 }

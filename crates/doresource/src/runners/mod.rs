@@ -4,6 +4,7 @@ mod local;
 mod manifests;
 mod pods;
 pub mod sweep;
+pub mod template;
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -19,6 +20,7 @@ use tokio::time::Instant;
 
 use self::pods::Pods;
 use crate::{
+    api::RunnerTemplate,
     binding::Tenant,
     flags::{Flags, RunnerMode},
     values::short_hash,
@@ -26,12 +28,17 @@ use crate::{
 
 /// A runner that could not be started or reached.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Unavailable(String);
+pub enum Unavailable {
+    #[error("{0}")]
+    Failed(String),
+    /// Its template must change.
+    #[error("{0}")]
+    Invalid(String),
+}
 
 impl From<ApiError> for Unavailable {
     fn from(error: ApiError) -> Self {
-        Self(error.to_string())
+        Self::Failed(error.to_string())
     }
 }
 
@@ -87,7 +94,7 @@ struct Slot {
     failure: Option<(Instant, Unavailable)>,
 }
 
-type Slots = HashMap<Tenant, (Instant, Arc<tokio::sync::Mutex<Slot>>)>;
+type Slots = HashMap<String, (Instant, Arc<tokio::sync::Mutex<Slot>>)>;
 
 pub struct Runners {
     flags: Flags,
@@ -123,17 +130,23 @@ impl Runners {
     pub async fn connect(
         &self,
         tenant: &Tenant,
+        template: &RunnerTemplate,
         home: &str,
         verb: &str,
         key: &str,
     ) -> Result<Session, Unavailable> {
         let chooser = if tenant.own_plugins { " own plugins" } else { "" };
-        let identity = format!("{} {}{chooser}", tenant.namespace, tenant.credentials_key());
+        let mut identity = format!("{} {}{chooser}", tenant.namespace, tenant.credentials_key());
+        for template in [&self.flags.runner_template, template] {
+            if self.pods.is_some() && *template != RunnerTemplate::default() {
+                identity = format!("{identity} {}", serde_json::json!(template));
+            }
+        }
         if let (Some(pods), RunnerMode::Job) = (&self.pods, self.flags.mode()) {
             let name = format!("do-{verb}-{}", short_hash(format!("{identity} {key}"), 16));
-            return pods.reach(Key::new(Some(home), &name), tenant, Some(verb)).await;
+            return pods.reach(Key::new(Some(home), &name), tenant, template, Some(verb)).await;
         }
-        let (asked, slot) = (Instant::now(), self.slot(tenant));
+        let (asked, slot) = (Instant::now(), self.slot(&identity));
         let known = slot.lock().await.link.as_ref().map(|link| link.session.clone());
         if let Some(known) = known
             && let Ok(session) = known.renew().await
@@ -156,7 +169,9 @@ impl Runners {
             Some(pods) => {
                 // An upgrade that changes the pod starts new runners, and lets the old idle out.
                 let name = format!("{name}-{}", manifests::revision(&self.flags));
-                pods.reach(Key::new(Some(home), &name), tenant, None).await.map(|it| (it, None))
+                pods.reach(Key::new(Some(home), &name), tenant, template, None)
+                    .await
+                    .map(|it| (it, None))
             }
             None => local::start(&self.flags, &name).await,
         };
@@ -188,12 +203,12 @@ impl Runners {
         }
     }
 
-    fn slot(&self, tenant: &Tenant) -> Arc<tokio::sync::Mutex<Slot>> {
+    fn slot(&self, identity: &str) -> Arc<tokio::sync::Mutex<Slot>> {
         let mut slots = self.slots.lock();
         let idle = self.flags.runner_idle_timeout + self.flags.runner_timeout;
         slots.retain(|_, (used, slot)| used.elapsed() < idle || Arc::strong_count(slot) > 1);
         let (used, slot) =
-            slots.entry(tenant.clone()).or_insert_with(|| (Instant::now(), Arc::default()));
+            slots.entry(identity.to_owned()).or_insert_with(|| (Instant::now(), Arc::default()));
         *used = Instant::now();
         Arc::clone(slot)
     }
@@ -201,6 +216,6 @@ impl Runners {
 
 async fn greet(client: &Client) -> Result<Session, Unavailable> {
     let client = client.for_one_operation();
-    let hello = client.hello().await.map_err(|error| Unavailable(error.to_string()))?;
+    let hello = client.hello().await.map_err(|error| Unavailable::Failed(error.to_string()))?;
     Ok(Session { client, journal: hello.journal, address: None })
 }

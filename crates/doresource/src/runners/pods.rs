@@ -22,8 +22,13 @@ use tokio::time::{Instant, sleep};
 use super::{
     Address, Session, Unavailable, greet,
     manifests::{self, CacheAccess},
+    template,
 };
-use crate::{api::names, binding::Tenant, flags::Flags};
+use crate::{
+    api::{RunnerTemplate, names},
+    binding::Tenant,
+    flags::Flags,
+};
 
 /// Between looks at the pod cache, which cost no request.
 const GLANCE: Duration = Duration::from_millis(50);
@@ -85,6 +90,25 @@ impl Pods {
         }
     }
 
+    /// A template was admitted for the tenant's namespace. It comes to the runner namespace once
+    /// that one is being deleted, or from a record after the namespace mode has changed.
+    fn allowed(
+        &self,
+        template: &RunnerTemplate,
+        tenant: &Tenant,
+        in_runner_namespace: bool,
+    ) -> Result<RunnerTemplate, Unavailable> {
+        if !(tenant.own_plugins && in_runner_namespace) {
+            return Ok(template.clone());
+        }
+        let lent = Some(self.flags.runner_template.service_account_name.as_str())
+            .filter(|_| !self.flags.require_secret_grant);
+        template::away_from_home(template, lent).ok_or_else(|| {
+            let stuck = "no runner can start in the object's namespace, and only a DoProvider's spec.runner may choose an identity outside it";
+            Unavailable::Failed(stuck.into())
+        })
+    }
+
     async fn has_claim(&self, runner: &Key, claim: &str) -> Result<bool, Unavailable> {
         Ok(self.claims.get_live(&Key::new(runner.namespace(), claim)).await?.is_some())
     }
@@ -100,7 +124,7 @@ impl Pods {
             return Ok(None);
         };
         let answer = self.await_answer(&runner, Instant::now() + self.flags.runner_timeout).await;
-        answer.map_err(|error| Unavailable(format!("the runner {runner} {error}")))
+        answer.map_err(|error| Unavailable::Failed(format!("the runner {runner} {error}")))
     }
 
     /// Deletes a Job whatever its status has become. One that is missed expires.
@@ -116,6 +140,7 @@ impl Pods {
         &self,
         key: Key,
         tenant: &Tenant,
+        template: &RunnerTemplate,
         job: Option<&str>,
     ) -> Result<Session, Unavailable> {
         let objects = self.objects(job.is_some());
@@ -123,8 +148,8 @@ impl Pods {
         let deadline = Instant::now() + self.flags.runner_timeout;
         let mut replaced = false;
         loop {
-            let runner = self.ensure(key.clone(), tenant, job).await?;
-            let late = |why: &str| Unavailable(format!("the runner {runner} {why}"));
+            let runner = self.ensure(key.clone(), tenant, template, job).await?;
+            let late = |why: &str| Unavailable::Failed(format!("the runner {runner} {why}"));
             if runner.is_terminating() {
                 if Instant::now() > deadline {
                     return Err(late("is still being deleted"));
@@ -134,7 +159,7 @@ impl Pods {
             }
             if !has_ended(&runner)
                 && let Some(session) =
-                    self.await_answer(&runner, deadline).await.map_err(|e| late(&e.0))?
+                    self.await_answer(&runner, deadline).await.map_err(|e| late(&e.to_string()))?
             {
                 return Ok(session);
             }
@@ -153,9 +178,12 @@ impl Pods {
         &self,
         mut key: Key,
         tenant: &Tenant,
+        template: &RunnerTemplate,
         job: Option<&str>,
     ) -> Result<Object, Unavailable> {
         let (objects, mut displaced) = (self.objects(job.is_some()), false);
+        let shared = &self.flags.runner_template;
+        let is_templated = [shared, template].iter().any(|it| **it != RunnerTemplate::default());
         loop {
             if let Some(runner) = objects.get_live(&key).await? {
                 return Ok(runner);
@@ -168,14 +196,24 @@ impl Pods {
                 }
                 _ => CacheAccess::None,
             };
-            let manifest = match job {
+            let mut manifest = match job {
                 Some(verb) => manifests::job(&self.flags, &key, cache, verb),
                 None => manifests::pool_pod(&self.flags, &key, cache),
             };
+            let pod = if job.is_some() { &mut manifest["spec"]["template"] } else { &mut manifest };
+            template::apply(pod, shared, &self.allowed(template, tenant, at_home)?);
             match objects.create(&manifest).await {
                 Err(error) if error.is_conflict() => sleep(GLANCE).await,
                 Err(error) if !at_home && error.is_namespace_terminating() => {
                     (key, displaced) = (Key::new(Some(&self.namespace), key.name()), true);
+                }
+                Err(error) if is_templated && matches!(error.code(), Some(400 | 422)) => {
+                    // The runner's name says nothing, and would differ in each message about a Job.
+                    let text = error.to_string();
+                    let cause = text.split_once(" is invalid: ").map_or(&*text, |(_, cause)| cause);
+                    return Err(Unavailable::Invalid(format!(
+                        "spec.runner makes an invalid pod: {cause}"
+                    )));
                 }
                 created => return Ok(created?),
             }
@@ -210,12 +248,13 @@ impl Pods {
             }
             sleep(GLANCE).await;
         }
-        Err(Unavailable(format!("did not start in time: {why}")))
+        Err(Unavailable::Failed(format!("did not start in time: {why}")))
     }
 
     async fn keys(&self, runner: &Object) -> Result<Keys, Unavailable> {
-        let unusable =
-            |error: &dyn std::error::Error| Unavailable(format!("cannot be given keys: {error}"));
+        let unusable = |error: &dyn std::error::Error| {
+            Unavailable::Failed(format!("cannot be given keys: {error}"))
+        };
         let fresh = Keys::generate().map_err(|error| unusable(&error))?;
         match self.secrets.create(&manifests::keys_secret(runner, &fresh)).await {
             Ok(_) => return Ok(fresh),
@@ -240,14 +279,14 @@ async fn try_pod(pod: &Object, keys: &Keys) -> Result<Result<Session, String>, U
     let status = Status::of(pod);
     let failure = status.containers.first().and_then(Container::start_failure);
     if let Some(failure) = failure.filter(|failure| failure.is_lasting) {
-        return Err(Unavailable(format!("cannot start: {}", failure.reason)));
+        return Err(Unavailable::Failed(format!("cannot start: {}", failure.reason)));
     }
     let Some(ip) = status.ip.as_ref().and_then(|ip| ip.parse::<IpAddr>().ok()) else {
         return Ok(Err(status.unschedulable().unwrap_or("its pod has no address").to_owned()));
     };
-    let client =
-        Client::new(SocketAddr::new(ip, PORT), keys).map_err(|e| Unavailable(e.to_string()))?;
-    Ok(greet(&client).await.map_err(|error| error.0))
+    let client = Client::new(SocketAddr::new(ip, PORT), keys)
+        .map_err(|e| Unavailable::Failed(e.to_string()))?;
+    Ok(greet(&client).await.map_err(|error| error.to_string()))
 }
 
 pub fn has_ended(runner: &Object) -> bool {

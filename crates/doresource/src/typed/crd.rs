@@ -4,13 +4,16 @@ use doresource_runner::protocol::{PropertySchema, ResourceSchema};
 use serde_json::{Value, json};
 
 use crate::{
-    api::{CompositeApi, DoCompositeDefinitionSpec, names},
+    api::{self, CompositeApi, DoCompositeDefinitionSpec, names},
     composite::expression,
     values,
 };
 
 /// The spec field of a typed composite that is not a parameter.
 pub const RESERVED: &str = "doplane";
+/// The spec fields that a typed resource has as a `DoResource` does.
+pub const PASSED_ON: [&str; 5] =
+    ["connectionDetails", "initProvider", "references", "valuesFrom", "writeConnectionSecretToRef"];
 const OPEN: &str = "x-kubernetes-preserve-unknown-fields";
 
 /// The kinds under which a type may be served, in order: `Instance`, `RdsInstance` and
@@ -39,14 +42,27 @@ pub fn for_resource(token: &str, kind: &str, schema: &ResourceSchema) -> Value {
         .iter()
         .map(|(name, input)| (name.as_str(), property(input)))
         .collect();
-    let spec = json!({"type": "object", "required": ["forProvider"], "properties": {
-        "forProvider": {"type": "object", "properties": inputs, "required": schema.required_inputs},
+    let mut spec = json!({"type": "object", "required": ["forProvider"], "properties": {
+        "forProvider": {"type": "object", "properties": inputs},
         "providerRef": {"type": "object", "required": ["name"], "properties": {
             "name": {"type": "string", "minLength": 1},
             "kind": {"type": "string", "enum": ["DoProvider", "DoProviderConfig"]},
         }},
         "deletionPolicy": {"type": "string", "enum": ["Delete", "Orphan"]},
     }});
+    let generic = json!(api::crds().into_iter().find(|crd| crd.spec.names.kind == "DoResource"));
+    let generic =
+        &generic["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
+    for field in PASSED_ON {
+        spec["properties"][field] = generic["properties"][field].clone();
+    }
+    // A required input may come from elsewhere, and then the controller checks for it.
+    if !schema.required_inputs.is_empty() {
+        spec["anyOf"] = json!([
+            {"properties": {"forProvider": {"required": schema.required_inputs}}},
+            {"required": ["initProvider"]}, {"required": ["references"]}, {"required": ["valuesFrom"]},
+        ]);
+    }
     let api = CompositeApi { kind: kind.to_owned(), ..CompositeApi::default() };
     crd(&api, &format!("resource:{token}"), &spec, &format!("The Pulumi type {token}."))
 }
@@ -131,16 +147,25 @@ fn check_declared(definition: &DoCompositeDefinitionSpec, schema: &Value) -> Res
     else {
         return Ok(());
     };
-    for template in &definition.resources {
-        let texts = values::marks::texts(&json!([template.properties, template.external_name]));
+    let templates = definition.resources.iter().map(|it| {
+        let sources: Vec<_> = it.references.iter().map(|reference| &reference.from.name).collect();
+        let parts =
+            json!([it.properties, it.external_name, it.init_provider, it.values_from, sources]);
+        (format!("resource {}", it.name), parts)
+    });
+    let published = [
+        ("outputs".to_owned(), json!(definition.outputs)),
+        ("connectionSecret".to_owned(), json!(definition.connection_secret)),
+    ];
+    for (subject, parts) in templates.chain(published) {
+        let texts = values::marks::texts(&parts);
         if let Some(missing) = texts
             .iter()
             .flat_map(|text| expression::parameters(text))
             .find(|used| !declared.contains_key(used))
         {
             return Err(format!(
-                "resource {} uses the parameter {missing}, which parametersSchema does not declare",
-                template.name
+                "{subject} uses the parameter {missing}, which parametersSchema does not declare"
             ));
         }
     }

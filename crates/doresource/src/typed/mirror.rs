@@ -5,10 +5,11 @@ use reconcile_core::object::{Key, Object};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::crd::PASSED_ON;
 use crate::{
     api::{
-        ChildStatus, DeletionPolicy, NameRef, ProviderKind, ProviderRef, ResourceView,
-        UpdatePolicy, status_of, view,
+        ChildStatus, DeletionPolicy, NameRef, PendingReplacement, ProviderKind, ProviderRef,
+        ResourceView, UpdatePolicy, status_of, view,
     },
     children::edit::Child,
     reason::{Reason, Result},
@@ -23,6 +24,10 @@ pub struct Status {
     id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     outputs: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pending_replacement: Option<PendingReplacement>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    connection_secret: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     ready_resources: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -39,6 +44,8 @@ struct ResourceSpec {
     for_provider: Option<Value>,
     provider_ref: Option<ProviderRef>,
     deletion_policy: DeletionPolicy,
+    #[serde(flatten)]
+    rest: Map<String, Value>,
 }
 
 #[derive(Default, Deserialize)]
@@ -82,7 +89,9 @@ pub fn resource(
         ("properties", spec.for_provider.unwrap_or_else(|| json!({}))),
     ];
     let external_name = annotations::external_name(object).map(Into::into);
-    Ok(Child { external_name, ..Child::new(object.name(), fields) })
+    let optional =
+        PASSED_ON.map(|field| (field, spec.rest.get(field).cloned().unwrap_or_default()));
+    Ok(Child { external_name, ..Child::new(object.name(), fields).with_optional(optional) })
 }
 
 pub fn composite(object: &Object, definition: &str) -> Result<Child> {

@@ -19,7 +19,7 @@ use self::registry::Source;
 use crate::{
     api::{Profile, names, status_of, view},
     changes::{after_start, same_spec_and_annotations, unlike_versions},
-    children,
+    children::{self, edit::Child},
     reason::{Reason, Result, Stop},
     shared::Shared,
 };
@@ -57,6 +57,17 @@ fn parents(shared: &Shared, mirror: &Change<'_>) -> Vec<Target> {
     mirror.versions().filter_map(parent).collect()
 }
 
+/// What a typed object wants of its mirror.
+pub fn mirror_of(shared: &Shared, source: &Source, object: &Object) -> Result<Child> {
+    match source {
+        Source::Composite(definition) => mirror::composite(object, definition),
+        Source::Resource(token) => {
+            let live = children::find(&shared.caches.resources, object, object.name())?;
+            mirror::resource(object, token, live.as_ref(), &shared.caches.providers_serving(token))
+        }
+    }
+}
+
 impl TypedObjects {
     /// What the pass's kind stands for, and the cache of its mirrors.
     fn source(&self, pass: &Pass) -> Result<(Source, &Cache)> {
@@ -82,14 +93,7 @@ impl Reconciler for TypedObjects {
         if let Some(mirror) = mirrors.get(&object.key()) {
             children::reclaim(&self.0, pass, mirrors, &mirror).await?;
         }
-        let wanted = match &source {
-            Source::Composite(definition) => mirror::composite(&object, definition)?,
-            Source::Resource(token) => {
-                let live = children::find(mirrors, &object, object.name())?;
-                let serving = self.0.caches.providers_serving(token);
-                mirror::resource(&object, token, live.as_ref(), &serving)?
-            }
-        };
+        let wanted = mirror_of(&self.0, &source, &object)?;
         pass.status = mirror::status(&object, &children::apply(pass, mirrors, &wanted).await?);
         if pass.status == mirror::Status::default() {
             pass.keep_status();

@@ -38,6 +38,12 @@ impl Path {
         self.0.len()
     }
 
+    /// The shortest start of this path that `is_last` accepts, or else all of it.
+    pub fn up_to(self, is_last: impl Fn(&Self) -> bool) -> Self {
+        let mut starts = (1..self.0.len()).map(|length| Self(self.0[..length].to_vec()));
+        starts.find(is_last).unwrap_or(self)
+    }
+
     pub fn first_key(&self) -> Option<&str> {
         match self.0.first()? {
             Segment::Key(key) => Some(key),

@@ -36,6 +36,7 @@ fn doplanes_values_keep_its_names_and_give_flags_that_the_controller_accepts() {
         "manager": {"command": ["/manager"], "args": ["--leader-elect", "--enable-http2", "--runner-mode=job"]},
         "metrics": {"service": {"targetPort": 8443}, "serviceMonitor": {"scheme": "https"}},
         "pluginCache": {"enabled": true},
+        "runner": {"template": {"env": [{"name": "A", "value": "$(B), \"c\""}]}},
         "compositeApiGroups": ["example.com"],
     }))
     .unwrap();
@@ -54,6 +55,9 @@ fn doplanes_values_keep_its_names_and_give_flags_that_the_controller_accepts() {
     let arguments: Vec<_> =
         container["args"].as_array().unwrap().iter().filter_map(Value::as_str).collect();
     assert!(arguments.contains(&format!("--runner-image=localhost/runner@{digest}").as_str()));
+    let template = arguments.iter().find_map(|it| it.strip_prefix("--runner-template=")).unwrap();
+    let read: Value = serde_json::from_str(template).unwrap();
+    assert!(!template.contains("$(") && read["env"][0]["value"] == "$(B), \"c\"", "{template}");
     assert_eq!(arguments.last(), Some(&"--runner-mode=job"));
     let parsed = Command::new(env!("CARGO_BIN_EXE_doresource-controller"))
         .args(arguments)

@@ -5,9 +5,9 @@ use std::process::Command;
 use reconcile_testkit::{Cluster, Controller, Scope, eventually};
 use serde_json::json;
 
-use crate::world::{PACKAGE, install_crds, object};
+use crate::world::{API, PACKAGE, install_crds, object, reason_of};
 
-async fn start(cluster: &Cluster, mode: &str) -> (Scope, Controller) {
+async fn start(cluster: &Cluster, mode: &str, flags: &[&str]) -> (Scope, Controller) {
     let (home, user) = (cluster.namespace("system").await, cluster.admin_user(mode).await);
     let mut command = Command::new(env!("CARGO_BIN_EXE_doresource-controller"));
     command.args([
@@ -17,7 +17,7 @@ async fn start(cluster: &Cluster, mode: &str) -> (Scope, Controller) {
         "--plugin-cache-pvc=plugins",
     ]);
     command.args(["--watch-namespaces", home.name(), "--pod-namespace", home.name()]);
-    command.arg("--metrics-secure=false");
+    command.arg("--metrics-secure=false").args(flags);
     let mut controller = Controller::spawn(command, &user);
     controller.wait_until_ready().await;
     (home, controller)
@@ -31,7 +31,7 @@ async fn a_call_starts_a_pool_pod_or_a_job_with_the_plugin_cache() {
         ("pool", "v1", "Pod", "do-runner-", "/spec"),
         ("job", "batch/v1", "Job", "do-schema-", "/spec/template/spec"),
     ] {
-        let (home, _controller) = start(&cluster, mode).await;
+        let (home, _controller) = start(&cluster, mode, &[]).await;
         home.apply(object("DoProviderConfig", "cloud", &json!({"package": PACKAGE}))).await;
         let runner = eventually("a runner", || async {
             home.list(api, kind).await.pop().ok_or("there is none")
@@ -48,7 +48,7 @@ async fn a_call_starts_a_pool_pod_or_a_job_with_the_plugin_cache() {
 async fn only_our_own_pool_pods_are_removed_and_only_once_they_have_ended() {
     let cluster = Cluster::start().await;
     install_crds(&cluster).await;
-    let (home, _controller) = start(&cluster, "pool").await;
+    let (home, _controller) = start(&cluster, "pool", &[]).await;
 
     // One pod is looked at at a time, so the last goes only after the others have been spared.
     for (name, keys, phase) in [
@@ -67,4 +67,54 @@ async fn only_our_own_pool_pods_are_removed_and_only_once_they_have_ended() {
     }
     home.wait_until_gone("v1", "Pod", "do-runner-ended").await;
     assert_eq!(home.list("v1", "Pod").await.len(), 2);
+}
+
+#[tokio::test]
+async fn templates_shape_the_pod_and_only_an_administrator_chooses_its_identity() {
+    let cluster = Cluster::start().await;
+    install_crds(&cluster).await;
+    let proxy = json!({"name": "HTTPS_PROXY", "value": "http://127.0.0.1:1"});
+    let chart =
+        format!("--runner-template={}", json!({"serviceAccountName": "cloud", "env": [proxy]}));
+    let (home, _controller) = start(&cluster, "job", &[&chart]).await;
+    let profile =
+        |kind, name, runner| object(kind, name, &json!({"package": PACKAGE, "runner": runner}));
+    let pod_of = async |memory: &str| {
+        eventually("a runner", || async {
+            let pods = home
+                .list("batch/v1", "Job")
+                .await
+                .into_iter()
+                .map(|mut it| it["spec"]["template"]["spec"].take());
+            { pods }
+                .find(|pod| pod["containers"][0]["resources"]["limits"]["memory"] == memory)
+                .ok_or("there is none")
+        })
+        .await
+    };
+    let sized = |memory| json!({"resources": {"limits": {"memory": memory}}});
+    cluster.apply(profile("DoProvider", "shared", sized("3Gi"))).await;
+    home.apply(profile("DoProviderConfig", "own", sized("4Gi"))).await;
+    let (shared, own) = (pod_of("3Gi").await, pod_of("4Gi").await);
+    assert!(shared["serviceAccountName"] == "cloud" && own["serviceAccountName"].is_null());
+    assert!([shared, own].iter().all(|pod| pod["containers"][0]["env"][2] == proxy));
+
+    let mount = json!({"volumeMounts": [{"name": "absent", "mountPath": "/a"}]});
+    let typo = json!({"env": [{"name": "A", "vaule": "b"}]});
+    for (scope, kind, name, runner, words) in [
+        (
+            &home,
+            "DoProviderConfig",
+            "sly",
+            json!({"serviceAccountName": "cloud"}),
+            "spec.runner.serviceAccountName may be set only by a DoProvider",
+        ),
+        (&*cluster, "DoProvider", "typo", typo, "spec.runner.env[0].vaule is not a known field"),
+        (&*cluster, "DoProvider", "mount", mount, "volumeMounts[3].name: Not found"),
+    ] {
+        scope.apply(profile(kind, name, runner)).await;
+        let message = reason_of(scope, API, kind, name, "SchemaFetched", "InvalidRunner").await;
+        assert!(message.contains(words), "{message}");
+    }
+    assert_eq!(home.list("batch/v1", "Job").await.len(), 2);
 }

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use serde_json::Value;
 
 use super::{
-    Error, Properties, Provider, as_secret, value,
+    Error, Properties, Provider, value,
     wire::{self, diff_response::Changes, property_diff::Kind},
 };
 
@@ -130,17 +130,21 @@ impl Provider {
         Ok(self.call::<wire::GetSchemaResponse>("GetSchema", &request).await?.schema)
     }
 
-    /// Configures the provider of `package` from its environment and its defaults. Call it once,
-    /// before any resource call. The result is what is wrong with that configuration, if anything.
-    pub async fn configure(&self, package: &str) -> Result<Vec<String>, Error> {
+    /// Configures the provider of `package` from `config`, its environment and its defaults. Call
+    /// it once, before any resource call. The result is what is wrong with that, if anything.
+    pub async fn configure(
+        &self,
+        package: &str,
+        config: &Properties,
+    ) -> Result<Vec<String>, Error> {
         let urn = Urn::new("dev", "default", &format!("pulumi:providers:{package}"), "default");
         let none = Properties::new();
-        let config = match self.checked("CheckConfig", &urn, &none, &none, &[]).await? {
+        let config = match self.checked("CheckConfig", &urn, &none, config, &[]).await? {
             Ok(config) => config,
             Err(complaints) => return Ok(complaints),
         };
-        let variables = config.iter().map(|(key, value)| {
-            let value = as_secret(value).unwrap_or(value);
+        let plain = value::decode(value::encode(&config, false))?;
+        let variables = plain.iter().map(|(key, value)| {
             let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
             (format!("{package}:config:{key}"), text)
         });

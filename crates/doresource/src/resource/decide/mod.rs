@@ -6,7 +6,10 @@ use reconcile_core::external::{self, Facts, Identified, Policy};
 
 use super::record::{Ownership, Record, Resource};
 use crate::{
-    api::names::{APPROVE_REPLACEMENT, EXTERNAL_NAME, NOT_MANAGED_BY},
+    api::{
+        PendingReplacement,
+        names::{APPROVE_REPLACEMENT, EXTERNAL_NAME, NOT_MANAGED_BY},
+    },
     reason::{Cause, Reason},
 };
 
@@ -34,8 +37,12 @@ pub struct Observed {
     pub outdated: bool,
     /// The change of credentials since the resource was last seen, in words.
     pub rebound: Option<String>,
+    /// What the profile now names another of, such as `region`.
+    pub moved: Option<String>,
     pub reading: Option<Reading>,
     pub replacement: Option<Replacement>,
+    /// The same, as a status would show it.
+    pub pending: Option<PendingReplacement>,
     /// The properties in which a comparison found the resource unlike the spec.
     pub differences: Option<String>,
     /// Another object that manages the resource.
@@ -275,7 +282,15 @@ fn follow(wanted: &Wanted<'_>, current: &Resource, seen: &Observed, change: &str
     match seen.reading {
         _ if current.is_foreign() => Step::Unlink,
         None if wanted.policy.observe => Step::Read,
-        Some(Reading::Present) => Step::Rebind,
+        Some(Reading::Present) => match &seen.moved {
+            // A provider may find it by its recorded region, or find a namesake.
+            Some(what) if !wanted.approves(current) => Step::Hold(Reason::CredentialsChanged.because(format!(
+                "{change}, and name another {what}. Change them back or, to manage {} through them, {}",
+                current.public_id().unwrap_or("the resource"),
+                wanted.how_to_approve()
+            ))),
+            _ => Step::Rebind,
+        },
         Some(Reading::Absent) => start_over(wanted, current, change, "do not show"),
         _ if wanted.approves(current) => Step::Rebind,
         _ => Step::Hold(Reason::CredentialsChanged.because(format!(

@@ -2,11 +2,12 @@
 
 use pulumi_testkit::{
     loopback,
+    moto::Moto,
     terraform::{AWS_SCHEMA, MOTO},
 };
 use serde_json::{Value, json};
 
-use super::{assert_quiet_polls, install, moto::Moto, rebuild, resource, start};
+use super::{assert_quiet_polls, install, rebuild, resource, start};
 use crate::world::{
     API, APPROVE, EXTERNAL_NAME, RESOURCE, World, annotated, id, password_from, secret,
 };
@@ -16,7 +17,7 @@ async fn nothing_is_lost_doubled_or_leaked() {
     let pulumi = install(&[AWS_SCHEMA, MOTO]);
     let body = Box::pin(async {
         let moto = Moto::start(pulumi.path_of(MOTO)).await;
-        let mut world = start(pulumi, AWS_SCHEMA, moto.credentials()).await;
+        let mut world = start(pulumi, AWS_SCHEMA, json!(moto.env())).await;
         // The provider waits over a minute for it, and the rest runs meanwhile.
         order_database(&world).await;
         create_update_and_replace(&world, &moto).await;
@@ -42,8 +43,8 @@ async fn order_database(world: &World) {
 }
 
 /// The id, range and tag of each VPC but the default one.
-async fn vpcs(moto: &Moto) -> Value {
-    let all = moto.list("ec2", "describe_vpcs", "Vpcs").await;
+fn vpcs(moto: &Moto) -> Value {
+    let all = moto.list("ec2", "describe_vpcs", "Vpcs");
     let ours = all.iter().filter(|vpc| vpc["IsDefault"] != true);
     ours.map(|vpc| json!([vpc["VpcId"], vpc["CidrBlock"], vpc["Tags"][0]["Value"]])).collect()
 }
@@ -59,15 +60,15 @@ async fn create_update_and_replace(world: &World, moto: &Moto) {
 
     world.apply(vpc("10.2.0.0/16", "blue")).await;
     assert!(world.reason("vpc", "Ready", "ReplacementRequired").await.contains("cidrBlock"));
-    assert_eq!(vpcs(moto).await, json!([[id(&made), "10.1.0.0/16", "blue"]]));
+    assert_eq!(vpcs(moto), json!([[id(&made), "10.1.0.0/16", "blue"]]));
     world.annotate("vpc", APPROVE, "3").await;
     let replaced = world.synced("vpc").await;
-    assert_eq!(vpcs(moto).await, json!([[id(&replaced), "10.2.0.0/16", "blue"]]));
+    assert_eq!(vpcs(moto), json!([[id(&replaced), "10.2.0.0/16", "blue"]]));
 }
 
 async fn adopt(world: &World, moto: &Moto) {
     let theirs = json!({"Name": "colour", "Type": "String", "Value": "red"});
-    moto.call("ssm", "put_parameter", theirs).await;
+    moto.call("ssm", "put_parameter", &theirs);
     let naming = |name, properties| {
         let spec = json!({"properties": properties});
         let manifest = resource("aws:index/ssmParameter:SsmParameter", name, spec);
@@ -82,7 +83,7 @@ async fn adopt(world: &World, moto: &Moto) {
     world.apply(naming("copy", wanted("black"))).await;
     world.reason("copy", "Ready", "AlreadyManaged").await;
     world.destroy("copy").await;
-    let found = &moto.call("ssm", "get_parameter", json!({"Name": "colour"})).await["Parameter"];
+    let found = &moto.call("ssm", "get_parameter", &json!({"Name": "colour"}))["Parameter"];
     assert_eq!([&found["Value"], &found["Version"]], [&json!("green"), &json!(2)]);
 }
 
@@ -94,14 +95,13 @@ async fn fail_half_way(world: &World, moto: &Moto) {
     let message = world.reason("gateway", "Ready", "CreatePending").await;
     assert!(message.contains("vpc-00000000000000000"), "{message}");
 
-    let gateways =
-        async || moto.list("ec2", "describe_internet_gateways", "InternetGateways").await;
-    let [left] = &gateways().await[..] else { panic!("the create was repeated") };
+    let gateways = || moto.list("ec2", "describe_internet_gateways", "InternetGateways");
+    let [left] = &gateways()[..] else { panic!("the create was repeated") };
     world.respecify("gateway", json!({"properties": {"vpcId": null}})).await;
     world.annotate("gateway", EXTERNAL_NAME, left["InternetGatewayId"].clone()).await;
     assert_eq!(world.synced("gateway").await["status"]["id"], left["InternetGatewayId"]);
     world.destroy("gateway").await;
-    assert_eq!(gateways().await, [] as [Value; 0]);
+    assert_eq!(gateways(), [] as [Value; 0]);
 }
 
 async fn delete(world: &World, moto: &Moto) {
@@ -111,12 +111,12 @@ async fn delete(world: &World, moto: &Moto) {
     for name in ["vpc", "parameter"] {
         world.destroy(name).await;
     }
-    assert_eq!(vpcs(moto).await, json!([]));
-    assert_eq!(moto.list("ssm", "describe_parameters", "Parameters").await, [] as [Value; 0]);
+    assert_eq!(vpcs(moto), json!([]));
+    assert_eq!(moto.list("ssm", "describe_parameters", "Parameters"), [] as [Value; 0]);
 
     world.wait_until_gone(API, RESOURCE, "db").await;
-    assert_eq!(moto.list("rds", "describe_db_instances", "DBInstances").await, [] as [Value; 0]);
-    let snapshots = moto.list("rds", "describe_db_snapshots", "DBSnapshots").await;
+    assert_eq!(moto.list("rds", "describe_db_instances", "DBInstances"), [] as [Value; 0]);
+    let snapshots = moto.list("rds", "describe_db_snapshots", "DBSnapshots");
     assert!(
         snapshots.iter().any(|it| it["DBSnapshotIdentifier"] == "orders-last"),
         "{snapshots:?}"

@@ -1,7 +1,7 @@
 //! Terraform's real providers behind Pulumi's dynamic bridge, found through a registry on loopback.
 
 mod aws;
-mod moto;
+mod database;
 mod random;
 
 use std::fs;
@@ -23,20 +23,29 @@ fn install(wanted: &[Tool]) -> Pulumi {
     Pulumi::install_with_terraform(wanted)
 }
 
-/// A world whose profile `terraform` has the package of this schema.
-async fn start(pulumi: Pulumi, schema: Tool, mut credentials: Value) -> World {
-    let schema: Value = serde_json::from_slice(&fs::read(pulumi.path_of(schema)).unwrap()).unwrap();
-    let [name, version] = ["name", "version"].map(|field| schema[field].as_str().unwrap());
-    let package = format!("opentofu/hashicorp/{name}");
-    let profile = json!({"package": format!("{package}@{version}"), "credentialsSecretRef": {"name": "terraform"}});
-
+/// Serves these schemas as a registry. Returns its URL, and the package of each.
+async fn registry(pulumi: &Pulumi, schemas: &[Tool]) -> (String, Vec<String>) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let registry = format!("http://{}", listener.local_addr().unwrap());
-    let entry = json!({"version": version, "schemaURL": format!("{registry}/schema")});
-    let path = format!("/api/preview/registry/packages/{package}/versions/{version}");
-    let routes = Router::new().route(&path, get(Json(entry))).route("/schema", get(Json(schema)));
+    let (mut routes, mut packages) = (Router::new(), Vec::new());
+    for &schema in schemas {
+        let schema: Value =
+            serde_json::from_slice(&fs::read(pulumi.path_of(schema)).unwrap()).unwrap();
+        let [name, version] = ["name", "version"].map(|field| schema[field].as_str().unwrap());
+        let (package, document) = (format!("opentofu/hashicorp/{name}"), format!("/{name}.json"));
+        packages.push(format!("{package}@{version}"));
+        let entry = json!({"version": version, "schemaURL": format!("{registry}{document}")});
+        let path = format!("/api/preview/registry/packages/{package}/versions/{version}");
+        routes = routes.route(&path, get(Json(entry))).route(&document, get(Json(schema)));
+    }
     tokio::spawn(axum::serve(listener, routes).into_future());
+    (registry, packages)
+}
 
+/// A world whose profile `terraform` has the package of this schema.
+async fn start(pulumi: Pulumi, schema: Tool, mut credentials: Value) -> World {
+    let (registry, packages) = registry(&pulumi, &[schema]).await;
+    let profile = json!({"package": packages[0], "credentialsSecretRef": {"name": "terraform"}});
     let world = World::with_tools(pulumi, &[], &[]).await;
     credentials["PULUMI_API"] = registry.into();
     world.apply(secret("terraform", &credentials)).await;
