@@ -28,7 +28,7 @@
   verbs: [get, list, watch, patch]
 - apiGroups: [""]
   resources: [configmaps]
-  verbs: [get, list, watch]
+  verbs: [get, list, watch, create, patch]
 - apiGroups: [""]
   resources: [events]
   verbs: [create, patch]
@@ -57,7 +57,7 @@ fingerprintKey: true
 ports: {{ toJson $values.extraPorts }}
 {{- /* git needs a scratch folder. A mount of the user's own takes its place. */}}
 {{- if not (regexMatch `"mountPath":"/tmp/?"` (toJson $values.extraVolumeMounts)) }}
-volumes: [{name: git-scratch, emptyDir: {medium: Memory, sizeLimit: 16Mi}}]
+volumes: [{name: git-scratch, emptyDir: {medium: Memory, sizeLimit: 64Mi}}]
 volumeMounts: [{name: git-scratch, mountPath: /tmp}]
 {{- end }}
 metrics:

@@ -9,6 +9,8 @@ mod graph;
 mod input;
 mod output;
 mod report;
+mod resource;
+mod stack;
 
 use std::process::ExitCode;
 
@@ -40,6 +42,12 @@ enum Command {
     /// Check, render and draw resource graph definitions
     #[command(subcommand, after_help = EXIT_CODES)]
     Graph(Box<graph::Command>),
+    /// See and approve a Stack's plan, and read the logs of its runs
+    #[command(subcommand, after_help = stack::EXIT_CODES)]
+    Stack(stack::Command),
+    /// Ask the providers that doresource runs what an edit would do, or which inputs a type has
+    #[command(subcommand, after_help = EXIT_CODES)]
+    Resource(resource::Command),
     /// Print a script that completes this command in a shell
     Completions {
         /// The shell that will read it
@@ -53,6 +61,8 @@ fn main() -> ExitCode {
     let result = match cli.command {
         Command::Doctor(command) => command.run(&mut report),
         Command::Graph(command) => command.run(&mut report),
+        Command::Stack(command) => command.run(&mut report),
+        Command::Resource(command) => command.run(&mut report),
         Command::Completions { shell } => {
             // `generate` panics if its writer fails, so it does not get standard output.
             let mut script = Vec::new();

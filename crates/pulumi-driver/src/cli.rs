@@ -35,6 +35,7 @@ pub struct Cli {
     stop: watch::Receiver<Stop>,
     pub(crate) log_level: Option<u32>,
     pub(crate) on_line: Box<dyn Fn(&str) + Send + Sync>,
+    pub(crate) on_message: Option<Box<dyn Fn() + Send + Sync>>,
 }
 
 impl Cli {
@@ -42,7 +43,8 @@ impl Cli {
     pub fn new(dir: impl Into<PathBuf>, env: BTreeMap<String, String>) -> Self {
         let stop = watch::channel(Stop::No).1;
         let program = "pulumi".into();
-        Self { program, dir: dir.into(), env, stop, log_level: None, on_line: Box::new(|_| {}) }
+        let on_line = Box::new(|_: &str| {});
+        Self { program, dir: dir.into(), env, stop, log_level: None, on_line, on_message: None }
     }
 
     /// Runs `program` as the CLI.
@@ -67,6 +69,13 @@ impl Cli {
     #[must_use]
     pub fn with_output(self, on_line: impl Fn(&str) + Send + Sync + 'static) -> Self {
         Self { on_line: Box::new(on_line), ..self }
+    }
+
+    /// Calls `on_message` before an operation's output may show something that a program or a
+    /// provider said. That is free text, which may quote a secret.
+    #[must_use]
+    pub fn with_message_notice(self, on_message: impl Fn() + Send + Sync + 'static) -> Self {
+        Self { on_message: Some(Box::new(on_message)), ..self }
     }
 
     /// The CLI's version.
@@ -103,7 +112,7 @@ impl Cli {
 
     /// A handle on the stack `name`, which need not exist yet.
     pub fn stack<'a>(&'a self, name: &'a str) -> Stack<'a> {
-        Stack { cli: self, name, settings: None, inline: None }
+        Stack { cli: self, name, settings: None, inline: None, event_log: None }
     }
 
     /// If [`Stop::Kill`] has been asked for, the same CLI without that, to clear up with.

@@ -58,9 +58,10 @@ pub enum Operation<'a> {
 impl Operation<'_> {
     /// The subcommand and its flags. Each value is joined to its flag, so none can pass for one.
     pub(crate) fn arguments(self, options: &Options) -> Vec<OsString> {
+        // Without values: the CLI would print any secret that a provider or a program left unmarked.
         let words: &[&str] = match self {
-            Self::Up { .. } => &["up", "--yes", "--skip-preview", "--diff", "--suppress-progress"],
-            Self::Preview { .. } => &["preview", "--diff"],
+            Self::Up { .. } => &["up", "--yes", "--skip-preview", "--suppress-progress"],
+            Self::Preview { .. } => &["preview", "--suppress-progress"],
             Self::Refresh { .. } => &["refresh", "--yes", "--skip-preview"],
             Self::PreviewRefresh => &["refresh", "--preview-only"],
             Self::Destroy => &["destroy", "--yes", "--skip-preview"],
@@ -69,6 +70,7 @@ impl Operation<'_> {
         let deploys = up || matches!(self, Self::Preview { .. });
         let destroys = self == Self::Destroy;
         let switches = [
+            ("--suppress-outputs", true),
             ("--target-dependents", options.target_dependents && (deploys || destroys)),
             ("--refresh", options.refresh && (deploys || destroys)),
             ("--expect-no-changes", options.expect_no_changes && !destroys),
@@ -121,21 +123,22 @@ mod tests {
         assert_eq!(
             line(Operation::Preview { save_plan: None }),
             *format!(
-                "preview --diff --target-dependents --refresh --expect-no-changes {common} \
-                 --replace=-r"
+                "preview --suppress-progress --suppress-outputs --target-dependents --refresh \
+                 --expect-no-changes {common} --replace=-r"
             )
         );
         assert_eq!(
             line(Operation::Refresh { clear_pending_creates: false }),
             *format!(
-                "refresh --yes --skip-preview --expect-no-changes --run-program=true {common}"
+                "refresh --yes --skip-preview --suppress-outputs --expect-no-changes \
+                 --run-program=true {common}"
             )
         );
         assert_eq!(
             line(Operation::Destroy),
             *format!(
-                "destroy --yes --skip-preview --target-dependents --refresh --continue-on-error \
-                 --run-program=true {common}"
+                "destroy --yes --skip-preview --suppress-outputs --target-dependents --refresh \
+                 --continue-on-error --run-program=true {common}"
             )
         );
     }

@@ -5,6 +5,7 @@ use std::{fs, io};
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::{Value, json};
 
 const EXTENSIONS: [&str; 3] = ["json", "yaml", "yml"];
 
@@ -17,6 +18,10 @@ pub struct Project {
     pub runtime: String,
     /// The URL of the backend that it names.
     pub backend: Option<String>,
+    /// Where its program is, if not in its own folder.
+    pub main: Option<PathBuf>,
+    /// The sections that bear on an install: `runtime`, `packages` and `plugins`.
+    pub install_settings: Value,
     has_packages: bool,
     settings_dir: PathBuf,
     extension: &'static str,
@@ -40,7 +45,9 @@ pub enum ProjectError {
 struct File {
     name: String,
     runtime: Runtime,
-    packages: Option<IgnoredAny>,
+    main: Option<PathBuf>,
+    packages: Option<Value>,
+    plugins: Option<Value>,
     stack_config_dir: Option<PathBuf>,
     config: Option<Config>,
     backend: Option<Backend>,
@@ -87,7 +94,7 @@ pub fn imported_environments(settings: &[u8]) -> Vec<String> {
 #[serde(untagged)]
 enum Runtime {
     Name(String),
-    WithOptions { name: String },
+    WithOptions { name: String, options: Option<Value> },
 }
 
 impl Project {
@@ -111,13 +118,18 @@ impl Project {
                 let detail = error.to_string().lines().next().unwrap_or_default().to_owned();
                 ProjectError::Invalid { path, detail }
             })?;
-        let (Runtime::Name(runtime) | Runtime::WithOptions { name: runtime }) = file.runtime;
+        let (runtime, options) = match file.runtime {
+            Runtime::Name(name) => (name, None),
+            Runtime::WithOptions { name, options } => (name, options),
+        };
         let folder = match file.config {
             Some(Config::Folder(folder)) => Some(folder),
             _ => file.stack_config_dir,
         };
         Ok(Self {
             name: file.name,
+            main: file.main,
+            install_settings: json!([runtime, options, file.packages, file.plugins]),
             runtime,
             backend: file.backend.and_then(|backend| backend.url).filter(|url| !url.is_empty()),
             has_packages: file.packages.is_some(),

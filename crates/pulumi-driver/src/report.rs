@@ -11,17 +11,6 @@ const MAX_CHANGES: usize = 100;
 const MAX_UNFINISHED: usize = 1000;
 const MAX_ERRORS: usize = 5;
 const MAX_WARNINGS: usize = 5;
-/// Each is half of a replacement, which is listed itself, or changes nothing.
-const UNLISTED: [&str; 8] = [
-    "same",
-    "read",
-    "refresh",
-    "discard",
-    "create-replacement",
-    "delete-replaced",
-    "read-replacement",
-    "discard-replaced",
-];
 
 /// What an operation did, or would do.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -52,8 +41,10 @@ impl Report {
         match event {
             Event::StepFinished(step) => {
                 self.end(&step);
-                let listed = !UNLISTED.contains(&step.op.as_str()) && !is_default_provider(&step);
-                if listed && self.changes.len() < MAX_CHANGES && !self.changes.contains(&step) {
+                if step.is_change()
+                    && self.changes.len() < MAX_CHANGES
+                    && !self.changes.contains(&step)
+                {
                     self.changes.push(step);
                 }
             }
@@ -130,12 +121,6 @@ impl Report {
 
 fn creates(step: &Step) -> bool {
     matches!(step.op.as_str(), "create" | "create-replacement")
-}
-
-/// The engine leaves these out of its own counts.
-fn is_default_provider(step: &Step) -> bool {
-    let name = step.urn.rsplit("::").next().unwrap_or_default();
-    step.kind.starts_with("pulumi:providers:") && name.starts_with("default")
 }
 
 pub(crate) fn permalink(line: &str) -> Option<&str> {

@@ -9,11 +9,13 @@ use std::process::Stdio;
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use tokio::time::timeout;
 
+use crate::events::Follower;
 use crate::options::flag;
 use crate::{Cli, Error, InlineConfig, Operation, Options, Report, Unsettled};
 use crate::{events, outputs, report, state};
@@ -29,6 +31,7 @@ pub struct Stack<'a> {
     pub(crate) name: &'a str,
     pub(crate) settings: Option<&'a Path>,
     pub(crate) inline: Option<&'a InlineConfig>,
+    pub(crate) event_log: Option<&'a Path>,
 }
 
 #[expect(clippy::missing_errors_doc, reason = "the type's documentation says it once")]
@@ -43,6 +46,12 @@ impl<'a> Stack<'a> {
     #[must_use]
     pub fn with_inline(self, config: &'a InlineConfig) -> Self {
         Self { inline: Some(config), ..self }
+    }
+
+    /// Leaves the events of the last operation in `file`, for [`events`] to read.
+    #[must_use]
+    pub fn with_event_log(self, file: &'a Path) -> Self {
+        Self { event_log: Some(file), ..self }
     }
 
     /// The stack's name with its organization and project, as far as the CLI and the backend know
@@ -72,32 +81,42 @@ impl<'a> Stack<'a> {
         operation: Operation<'_>,
         options: &Options,
     ) -> (Report, Result<(), Error>) {
-        let log = match tempfile::NamedTempFile::with_prefix("pulumi-events-") {
-            Ok(log) => log,
+        let opened = tempfile::NamedTempFile::with_prefix("pulumi-events-").and_then(|scratch| {
+            let log = self.event_log.unwrap_or(scratch.path()).to_owned();
+            File::create(&log)?;
+            Ok((Follower::new(BufReader::new(File::open(&log)?)), log, scratch))
+        });
+        let (follower, log, _scratch) = match opened {
+            Ok(opened) => opened,
             Err(error) => return (Report::default(), Err(error.into())),
         };
         let mut arguments = operation.arguments(options);
         arguments.extend(self.configured(&["--exec-kind=auto.local"]));
-        arguments.extend([flag("exec-agent", EXEC_AGENT), flag("event-log", log.path())]);
+        arguments.extend([flag("exec-agent", EXEC_AGENT), flag("event-log", &log)]);
         let up = matches!(operation, Operation::Up { .. });
         if up || matches!(operation, Operation::Preview { .. }) {
             arguments.extend(self.inline.into_iter().flat_map(InlineConfig::flags));
         }
-        if let Some(level) = self.cli.log_level.filter(|&level| level > 0) {
+        let verbosity = self.cli.log_level.filter(|&level| level > 0);
+        if let Some(level) = verbosity {
             arguments.extend(["--logtostderr".into(), flag("verbose", level.to_string())]);
         }
-        let permalink = OnceLock::new();
+        let (permalink, follower) = (OnceLock::new(), Mutex::new(follower));
         let on_line = |line: &str| {
+            if let Some(notice) = &self.cli.on_message
+                && (verbosity.is_some() || follower.lock().has_new_message())
+            {
+                notice();
+            }
             (self.cli.on_line)(line);
             if let Some(link) = report::permalink(line) {
                 permalink.get_or_init(|| link.to_owned());
             }
         };
-        let update_log = up.then(|| log.path());
+        let update_log = up.then_some(log.as_path());
         let verdict = self.cli.execute(arguments, b"", Stdio::piped(), update_log, &on_line).await;
         let read = unblock(move || {
-            let (mut report, open) =
-                (Report::default(), || File::open(log.path()).map(BufReader::new));
+            let (mut report, open) = (Report::default(), || File::open(&log).map(BufReader::new));
             for event in events::read(open()?) {
                 report.record(event?);
             }

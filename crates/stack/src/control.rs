@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use operator_shell::{Scope, Shell};
 use reconcile_core::{
     driver::{BoxError, Controller, Reconciler},
@@ -121,6 +121,7 @@ async fn start(shell: &Shell, flags: Flags) -> Result<Shared, BoxError> {
         workspaces,
         updates,
         secrets: Objects::of::<Secret>(shell.client()).managed_by(MANAGER),
+        config_maps: Objects::of::<ConfigMap>(shell.client()).managed_by(MANAGER),
         host,
         key,
         flags,

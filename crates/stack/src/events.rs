@@ -11,6 +11,7 @@ pub enum Event {
     StackConfigInvalid,
     StackUpdateFailure,
     DriftDetected,
+    PathsIgnored,
     DestroySkipped,
     DestroyWithoutSource,
     Initialized,

@@ -22,6 +22,8 @@ pub struct Shared {
     pub updates: Store,
     /// Never cached.
     pub secrets: Objects,
+    /// Never cached.
+    pub config_maps: Objects,
     pub host: Host,
     pub key: fingerprint::Key,
     pub flags: Flags,

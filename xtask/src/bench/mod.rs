@@ -16,6 +16,7 @@ pub mod run;
 mod scenarios;
 mod soak;
 mod stack;
+mod stack_commit;
 
 use std::cell::RefCell;
 use std::io::{BufRead, BufReader};

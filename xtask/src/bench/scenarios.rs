@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use futures::future::LocalBoxFuture;
 
-use super::{Bench, authproxy, doctor, doresource, graph_instance, soak, stack};
+use super::{Bench, authproxy, doctor, doresource, graph_instance, soak, stack, stack_commit};
 use crate::peer::Peer;
 
 type Play = for<'a> fn(&'a Bench) -> LocalBoxFuture<'a, Result<()>>;
@@ -30,6 +30,7 @@ const ALL: &[Scenario] = &[
     new("authproxy-churn", |it| Box::pin(authproxy::churn(it))).with_peer(),
     new("authproxy-soak", |it| Box::pin(soak::authproxy(it))).long(),
     new("stack-latency", |it| Box::pin(stack::latency(it))),
+    new("stack-commit", |it| Box::pin(stack_commit::typescript(it))),
     new("stack-idle", |it| Box::pin(stack::idle(it))),
     new("stack-soak", |it| Box::pin(soak::stack(it))).long(),
     new("doresource-fleet", |it| Box::pin(doresource::fleet(it))).with_peer(),

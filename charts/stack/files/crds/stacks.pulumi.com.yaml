@@ -104,9 +104,15 @@ spec:
                 type: boolean
               driftDetection:
                 description: >-
-                  Compare the state with the real resources from time to time, and report without
-                  changing either.
+                  Compare the state with the real resources from time to time, without changing
+                  either.
                 properties:
+                  action:
+                    description: "`Report` only reports drift, and is the default. `Plan` also plans its repair, which runs once it is approved, whatever `requireApproval` says."
+                    enum:
+                    - Report
+                    - Plan
+                    type: string
                   intervalSeconds:
                     description: The time between checks. The default is an hour.
                     format: int32
@@ -668,6 +674,16 @@ spec:
                 maximum: 2147483647.0
                 minimum: 0.0
                 type: integer
+              paths:
+                description: >-
+                  Files and folders, from the repository's root. A commit on `branch` that
+                  changes none of them causes no run. `*`, `?`, `[a-z]` and `**` are wildcards, and a
+                  leading `!` excludes.
+                items:
+                  maxLength: 1024
+                  type: string
+                maxItems: 100
+                type: array
               prerequisites:
                 description: >-
                   Stacks in this namespace that must be up to date before this one runs. It runs
@@ -823,6 +839,11 @@ spec:
               stack:
                 description: The Pulumi stack's name, such as `dev` or `acme/shop/dev`.
                 type: string
+              suspend:
+                description: >-
+                  Start no run, not even a destroy, and do not poll the source. A run in progress
+                  goes on.
+                type: boolean
               targetDependents:
                 description: Include whatever depends on `targets`.
                 type: boolean
@@ -1189,6 +1210,46 @@ spec:
                       type: integer
                     description: How many resources each kind of operation would touch.
                     type: object
+                  commit:
+                    description: The source revision that it was made from.
+                    type: string
+                  diff:
+                    description: The properties that would change.
+                    properties:
+                      configMap:
+                        description: The ConfigMap that has all of them, for `fixpoint stack plan`.
+                        type: string
+                      digest:
+                        description: The checksum of what that holds, as `sha256:<hex>`.
+                        type: string
+                      properties:
+                        description: "At most 20: those that force a replacement, then other edits, then those of new resources."
+                        items:
+                          properties:
+                            forcesReplacement:
+                              description: Whether the resource is replaced because of it.
+                              type: boolean
+                            new:
+                              description: >-
+                                Its value afterwards, which may be `[unknown]` until then. Unset if it is
+                                removed.
+                              type: string
+                            old:
+                              description: "Its value now: the start of its JSON, or `[secret]`. Unset if it is added."
+                              type: string
+                            path:
+                              description: The property, such as `rules[0].port`.
+                              type: string
+                            resource:
+                              description: The resource's URN.
+                              type: string
+                          type: object
+                        type: array
+                      total:
+                        description: How many there are in all.
+                        format: int64
+                        type: integer
+                    type: object
                   fingerprint:
                     description: >-
                       Digests of the inputs that it was made from. If any changes, a new plan
@@ -1231,6 +1292,18 @@ spec:
                 description: How many runs have finished. The next Update's name is derived from it.
                 format: int64
                 type: integer
+              skipped:
+                description: >-
+                  The branch's newest commit, if it caused no run because it changed none of
+                  `paths`.
+                properties:
+                  commit:
+                    description: The commit.
+                    type: string
+                  since:
+                    description: "The commit that it was compared with: that of the waiting plan, or of the last run."
+                    type: string
+                type: object
               sourceFreeDestroy:
                 description: The last destroy that had to do without the source.
                 properties:
@@ -1338,9 +1411,15 @@ spec:
                 type: boolean
               driftDetection:
                 description: >-
-                  Compare the state with the real resources from time to time, and report without
-                  changing either.
+                  Compare the state with the real resources from time to time, without changing
+                  either.
                 properties:
+                  action:
+                    description: "`Report` only reports drift, and is the default. `Plan` also plans its repair, which runs once it is approved, whatever `requireApproval` says."
+                    enum:
+                    - Report
+                    - Plan
+                    type: string
                   intervalSeconds:
                     description: The time between checks. The default is an hour.
                     format: int32
@@ -1902,6 +1981,16 @@ spec:
                 maximum: 2147483647.0
                 minimum: 0.0
                 type: integer
+              paths:
+                description: >-
+                  Files and folders, from the repository's root. A commit on `branch` that
+                  changes none of them causes no run. `*`, `?`, `[a-z]` and `**` are wildcards, and a
+                  leading `!` excludes.
+                items:
+                  maxLength: 1024
+                  type: string
+                maxItems: 100
+                type: array
               prerequisites:
                 description: >-
                   Stacks in this namespace that must be up to date before this one runs. It runs
@@ -2057,6 +2146,11 @@ spec:
               stack:
                 description: The Pulumi stack's name, such as `dev` or `acme/shop/dev`.
                 type: string
+              suspend:
+                description: >-
+                  Start no run, not even a destroy, and do not poll the source. A run in progress
+                  goes on.
+                type: boolean
               targetDependents:
                 description: Include whatever depends on `targets`.
                 type: boolean
@@ -2423,6 +2517,46 @@ spec:
                       type: integer
                     description: How many resources each kind of operation would touch.
                     type: object
+                  commit:
+                    description: The source revision that it was made from.
+                    type: string
+                  diff:
+                    description: The properties that would change.
+                    properties:
+                      configMap:
+                        description: The ConfigMap that has all of them, for `fixpoint stack plan`.
+                        type: string
+                      digest:
+                        description: The checksum of what that holds, as `sha256:<hex>`.
+                        type: string
+                      properties:
+                        description: "At most 20: those that force a replacement, then other edits, then those of new resources."
+                        items:
+                          properties:
+                            forcesReplacement:
+                              description: Whether the resource is replaced because of it.
+                              type: boolean
+                            new:
+                              description: >-
+                                Its value afterwards, which may be `[unknown]` until then. Unset if it is
+                                removed.
+                              type: string
+                            old:
+                              description: "Its value now: the start of its JSON, or `[secret]`. Unset if it is added."
+                              type: string
+                            path:
+                              description: The property, such as `rules[0].port`.
+                              type: string
+                            resource:
+                              description: The resource's URN.
+                              type: string
+                          type: object
+                        type: array
+                      total:
+                        description: How many there are in all.
+                        format: int64
+                        type: integer
+                    type: object
                   fingerprint:
                     description: >-
                       Digests of the inputs that it was made from. If any changes, a new plan
@@ -2465,6 +2599,18 @@ spec:
                 description: How many runs have finished. The next Update's name is derived from it.
                 format: int64
                 type: integer
+              skipped:
+                description: >-
+                  The branch's newest commit, if it caused no run because it changed none of
+                  `paths`.
+                properties:
+                  commit:
+                    description: The commit.
+                    type: string
+                  since:
+                    description: "The commit that it was compared with: that of the waiting plan, or of the last run."
+                    type: string
+                type: object
               sourceFreeDestroy:
                 description: The last destroy that had to do without the source.
                 properties:

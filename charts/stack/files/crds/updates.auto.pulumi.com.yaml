@@ -221,6 +221,43 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              diff:
+                description: The properties that a preview would change.
+                properties:
+                  configMap:
+                    description: The ConfigMap that has all of them, for `fixpoint stack plan`.
+                    type: string
+                  digest:
+                    description: The checksum of what that holds, as `sha256:<hex>`.
+                    type: string
+                  properties:
+                    description: "At most 20: those that force a replacement, then other edits, then those of new resources."
+                    items:
+                      properties:
+                        forcesReplacement:
+                          description: Whether the resource is replaced because of it.
+                          type: boolean
+                        new:
+                          description: >-
+                            Its value afterwards, which may be `[unknown]` until then. Unset if it is
+                            removed.
+                          type: string
+                        old:
+                          description: "Its value now: the start of its JSON, or `[secret]`. Unset if it is added."
+                          type: string
+                        path:
+                          description: The property, such as `rules[0].port`.
+                          type: string
+                        resource:
+                          description: The resource's URN.
+                          type: string
+                      type: object
+                    type: array
+                  total:
+                    description: How many there are in all.
+                    format: int64
+                    type: integer
+                type: object
               endTime:
                 description: When it ended.
                 format: date-time

@@ -7,6 +7,7 @@ mod diagram;
 mod doctor;
 mod files;
 mod render;
+mod resource;
 mod support;
 mod upstream;
 mod validate;

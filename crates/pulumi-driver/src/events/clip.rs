@@ -14,7 +14,7 @@ const MAX_DEPTH: usize = 3;
 const MAX_LINE_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
-struct Clipper {
+pub(super) struct Clipper {
     line: Vec<u8>,
     depth: usize,
     text: Option<Text>,
@@ -69,6 +69,25 @@ impl Text {
 }
 
 impl Clipper {
+    /// The next line, or `None` if `log` ends first. A later call goes on with the same line.
+    pub fn finish_line(&mut self, log: &mut impl BufRead) -> io::Result<Option<Vec<u8>>> {
+        loop {
+            let buffer = log.fill_buf()?;
+            if buffer.is_empty() {
+                return Ok(None);
+            }
+            let end = buffer.iter().position(|&byte| byte == b'\n');
+            let length = end.unwrap_or(buffer.len());
+            for &byte in &buffer[..length] {
+                self.push(byte);
+            }
+            log.consume(length + usize::from(end.is_some()));
+            if end.is_some() {
+                return Ok(Some(std::mem::take(self).line));
+            }
+        }
+    }
+
     fn push(&mut self, byte: u8) {
         let outer = self.depth;
         let mut keep = true;
@@ -94,25 +113,8 @@ impl Clipper {
 
 pub(super) fn next_line(log: &mut impl BufRead) -> io::Result<Option<Vec<u8>>> {
     let mut clipper = Clipper::default();
-    loop {
-        let buffer = log.fill_buf()?;
-        if buffer.is_empty() {
-            return Ok(Some(clipper.line).filter(|line| !line.is_empty()));
-        }
-        let (mut used, mut ended) = (0, false);
-        for &byte in buffer {
-            used += 1;
-            ended = byte == b'\n';
-            if ended {
-                break;
-            }
-            clipper.push(byte);
-        }
-        log.consume(used);
-        if ended {
-            return Ok(Some(clipper.line));
-        }
-    }
+    let whole = clipper.finish_line(log)?;
+    Ok(whole.or(Some(clipper.line).filter(|line| !line.is_empty())))
 }
 
 #[cfg(test)]

@@ -1,11 +1,14 @@
 //! The engine's event log: one JSON object per line, of any length.
 
 mod clip;
+pub mod diff;
+mod follow;
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead};
 
 pub use clip::MAX_TEXT_BYTES;
+pub(crate) use follow::Follower;
 use serde::Deserialize;
 
 /// One entry of an event log.
@@ -38,6 +41,27 @@ pub struct Step {
     /// Its provider. Empty for what exists only in the state, such as a component.
     #[serde(default)]
     pub provider: String,
+}
+
+impl Step {
+    /// Whether it changes something, and is not merely half of a replacement.
+    pub(crate) fn is_change(&self) -> bool {
+        const UNLISTED: [&str; 8] = [
+            "same",
+            "read",
+            "refresh",
+            "discard",
+            "create-replacement",
+            "delete-replaced",
+            "read-replacement",
+            "discard-replaced",
+        ];
+        // The engine leaves these out of its own counts.
+        let name = self.urn.rsplit("::").next().unwrap_or_default();
+        let is_default_provider =
+            self.kind.starts_with("pulumi:providers:") && name.starts_with("default");
+        !UNLISTED.contains(&self.op.as_str()) && !is_default_provider
+    }
 }
 
 /// A message for the user.

@@ -34,7 +34,7 @@ pub(super) async fn run(args: Args) -> Outcome {
     let files = std::path::absolute(&args.target_dir)?;
     let layout = Layout { workspace: files.with_file_name("workspace"), files };
     let fetched = match source() {
-        Ok(Some(source)) => layout.provide(&source).await,
+        Ok(Some(source)) => layout.provide(&source, |_| {}).await,
         other => other.map(drop),
     };
     if let Err(failure) = &fetched

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::MAX_MESSAGE_BYTES;
+use super::bounded;
 
 /// Why a run, or the fetching of a source, failed. Redacted and bounded, so fit for a status.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -70,28 +70,13 @@ impl Reason {
 }
 
 impl Failure {
-    /// A failure whose message is cut to [`MAX_MESSAGE_BYTES`]. Redact it first.
+    /// A failure whose message is cut to [`MAX_MESSAGE_BYTES`](super::MAX_MESSAGE_BYTES). Redact it first.
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: bounded(message.into()), resource: None }
+        Self { reason, message: bounded(&message.into()), resource: None }
     }
 
     /// For `map_err`: the agent failed to `action`.
     pub(crate) fn internal<E: std::fmt::Display>(action: &str) -> impl FnOnce(E) -> Self {
         move |error| Self::new(Reason::Internal, format!("cannot {action}: {error}"))
     }
-}
-
-/// `text`, cut to [`MAX_MESSAGE_BYTES`]. The middle goes: a provider gives the cause first, and a
-/// traceback or a package manager gives it last.
-pub(crate) fn bounded(mut text: String) -> String {
-    const GAP: &str = "…";
-    const HEAD_BYTES: usize = MAX_MESSAGE_BYTES / 3;
-    if text.len() > MAX_MESSAGE_BYTES {
-        let tail = text.len() - (MAX_MESSAGE_BYTES - HEAD_BYTES - GAP.len());
-        text.replace_range(
-            text.floor_char_boundary(HEAD_BYTES)..text.ceil_char_boundary(tail),
-            GAP,
-        );
-    }
-    text
 }

@@ -8,13 +8,16 @@
 //! | `GET /v1/runs/ID/result` | | [`Run`], once it has finished or half a minute has passed |
 //! | `POST /v1/runs/ID/cancel` | | [`Run`] |
 
+mod diff;
 mod failure;
 mod request;
 mod run;
 mod secret;
 mod source;
+mod text;
+mod transcript;
 
-pub(crate) use failure::bounded;
+pub use diff::{Diff, PropertyChange};
 pub use failure::{Failure, Reason};
 pub use pulumi_driver::Options;
 pub use request::{
@@ -23,6 +26,8 @@ pub use request::{
 pub use run::{Change, Info, Location, Outcome, Output, Phase, ProjectInfo, Run};
 pub use secret::Secret;
 pub use source::{Artifact, GitAuth, GitRemote, GitSource, Source};
+pub(crate) use text::{bounded, printable};
+pub use transcript::Transcript;
 
 /// The largest request or answer, in bytes.
 pub const MAX_BODY_BYTES: usize = 16 << 20;

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Failure, Secret};
+use super::{Diff, Failure, Secret, Transcript};
 
 /// An agent's description of itself.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,6 +31,9 @@ pub struct Run {
     pub started: Timestamp,
     /// How far it has come.
     pub phase: Phase,
+    /// What it has printed so far.
+    #[serde(default)]
+    pub log: Transcript,
     /// Present once it has finished. It never changes afterwards.
     pub outcome: Option<Outcome>,
 }
@@ -75,6 +78,8 @@ pub struct Outcome {
     pub plan: Option<String>,
     /// That plan in base64, unless it is too large. With it, another workspace can run the plan.
     pub plan_copy: Option<Secret>,
+    /// What a preview would change, if anything.
+    pub diff: Option<Diff>,
     /// After a successful up, all outputs. `None` if they are too large or deep, as `warnings` says.
     pub outputs: Option<BTreeMap<String, Output>>,
     /// URNs whose creation was cut short. They may exist without being in the state.

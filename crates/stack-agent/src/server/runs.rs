@@ -1,6 +1,7 @@
 //! The agent's runs: at most one active, and a record of each on disk.
 
 use std::collections::VecDeque;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +13,9 @@ use pulumi_driver::Stop;
 use tokio::sync::{mpsc, watch};
 use tokio::time::sleep;
 
-use crate::protocol::{DeadRun, Failure, MAX_RUNS, Outcome, Phase, Reason, Run, RunRequest};
+use crate::protocol::{
+    DeadRun, Failure, MAX_RUNS, Outcome, Phase, Reason, Run, RunRequest, Transcript,
+};
 use crate::workspace::{Job, Workspace};
 
 /// How long an interrupted CLI has to finish its creates, save its state and unlock the stack.
@@ -91,12 +94,7 @@ impl Runs {
         } else if state.closed {
             return Err(Refusal::Closed);
         }
-        let run = Run {
-            id: id.to_owned(),
-            started: Timestamp::now(),
-            phase: Phase::Fetching,
-            outcome: None,
-        };
+        let run = begun(id.to_owned(), Timestamp::now());
         // Recorded first, so that no later agent can start it again.
         record(&self.dir, &run).map_err(Refusal::Unrecorded)?;
         let mut dead_runs = request.recovery.dead_runs.clone();
@@ -146,7 +144,12 @@ impl Runs {
         let (stopper, stop) = watch::channel(Stop::No);
         let (timeout, phases) = (request.timeout_seconds, progress.clone());
         let enter = Box::new(move |phase| phases.send_modify(|run| run.phase = phase));
-        let job = Job { request, dead_runs, stop, enter };
+        let lines = progress.clone();
+        let print = Arc::new(move |line: &str| {
+            let _ = writeln!(io::stdout(), "{line}");
+            lines.send_modify(|run| run.log.push(line));
+        });
+        let job = Job { request, dead_runs, stop, enter, print };
         let (mut outcome, mut halted) = (Outcome::default(), None);
         let mut workspace = self.workspace.lock().await;
         let verdict = tokio::select! {
@@ -218,6 +221,10 @@ impl Halt {
     }
 }
 
+fn begun(id: String, started: Timestamp) -> Run {
+    Run { id, started, phase: Phase::Fetching, log: Transcript::default(), outcome: None }
+}
+
 /// The run, if its CLI may have died holding a lock.
 fn as_dead(run: &Run) -> Option<DeadRun> {
     let outcome = run.outcome.as_ref()?;
@@ -238,7 +245,7 @@ fn read_record(path: &Path) -> io::Result<Run> {
     serde_json::from_slice(&fs::read(path)?).or_else(|_| {
         let id = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let started = fs::metadata(path)?.modified()?.try_into().map_err(io::Error::other)?;
-        Ok(Run { id, started, phase: Phase::Fetching, outcome: None })
+        Ok(begun(id, started))
     })
 }
 

@@ -47,7 +47,14 @@ impl Layout {
     }
 
     /// Puts `source` in place, unless it is there. If it cannot be had, the old one stays.
-    pub async fn provide(&self, source: &Source) -> Result<(), Failure> {
+    ///
+    /// While both exist, `before_swap` gets the new files' folder, and the project's within that. A
+    /// local source has none.
+    pub async fn provide(
+        &self,
+        source: &Source,
+        before_swap: impl FnOnce(Option<(&Path, &Path)>),
+    ) -> Result<(), Failure> {
         if self.holds(source) {
             return Ok(());
         }
@@ -57,6 +64,9 @@ impl Layout {
         stage().map_err(Failure::internal("make a folder for the source"))?;
         let project = self.fetch(source, &staging).await;
         let swapped = project.and_then(|project| {
+            let dir = project.strip_prefix(&self.files).ok();
+            let dir = dir.filter(|_| !matches!(source, Source::Local(_)));
+            before_swap(dir.map(|dir| (staging.as_path(), dir)));
             self.swap(&staging, &project, &identity).map_err(Failure::internal("store the source"))
         });
         let _ = remove(&staging);

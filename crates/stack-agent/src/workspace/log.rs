@@ -1,41 +1,98 @@
 //! A run's log, and the secrets that are kept out of it and out of its outcome.
 
+use std::convert::Infallible;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Seek, Write};
+use std::io::{self, BufRead, BufReader, Write};
+use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
-use pulumi_driver::Stack;
+use pulumi_driver::{Error, Stack};
 use secret_redactor::Redactor;
 use serde_json::Value;
+use tokio::time::{Instant, sleep};
 
-/// Errors may quote secrets that only the state knows, and reading those costs runs of the CLI. So
-/// from the first error on, lines are held back until the log is dropped.
+use crate::protocol::printable;
+
+const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
+
+/// Takes each line of a log, once it is redacted.
+pub(crate) type Print = Arc<dyn Fn(&str) + Send + Sync>;
+
+/// A program or a provider may quote secrets that only the state knows, and reading those costs runs
+/// of the CLI. So from an error or a message of theirs on, lines are held back until the state has
+/// been read.
 pub(super) struct Log {
     redactor: Mutex<Redactor>,
-    held: Mutex<Option<io::Result<File>>>,
+    held: Mutex<Held>,
+    print: Print,
+}
+
+#[derive(Default)]
+struct Held {
+    /// Both ends of a nameless file, so that any amount costs no memory.
+    spool: Option<(File, BufReader<File>)>,
+    lines: usize,
+    /// Those that came after the state was last read.
+    messages: usize,
 }
 
 impl Log {
-    pub fn new(redactor: Redactor) -> Self {
-        Self { redactor: redactor.into(), held: Mutex::default() }
+    pub fn new(redactor: Redactor, print: Print) -> Self {
+        Self { redactor: redactor.into(), held: Mutex::default(), print }
     }
 
     pub fn write(&self, line: &str) {
         let mut held = self.held.lock();
-        if held.is_none() && !line.contains("error:") {
+        held.messages += usize::from(line.contains("error:"));
+        if held.messages == 0 {
             self.print(line);
-        } else if let Ok(file) = held.get_or_insert_with(tempfile::tempfile) {
-            let _ = writeln!(file, "{line}");
+        } else if held.push(line).is_ok() {
+            held.lines += 1;
         }
     }
 
-    /// Adds the secrets of the stack's state and config. What cannot be read, the failed operation
-    /// could not read either.
-    pub async fn learn_secrets(&self, stack: Stack<'_>) {
+    /// Notes that the next lines may show a message of a program or a provider.
+    pub fn expect_message(&self) {
+        self.held.lock().messages += 1;
+    }
+
+    pub fn has_messages(&self) -> bool {
+        self.held.lock().messages > 0
+    }
+
+    /// Adds the secrets of the stack's state and config. Its CLI must not write to this log.
+    pub async fn learn_secrets(&self, stack: Stack<'_>) -> Result<(), Error> {
         let (state, config) = tokio::join!(stack.secrets_in_state(), stack.secrets_in_config());
-        let mut redactor = self.redactor.lock();
-        for secret in [state, config].into_iter().flatten().flatten() {
-            conceal(&secret, &mut redactor);
+        // Config that cannot be read has not reached a program either.
+        for secret in state.iter().chain(&config).flatten() {
+            conceal(secret, &mut self.redactor.lock());
+        }
+        state.map(drop)
+    }
+
+    /// Lets out what is held, from time to time, while an operation runs. The engine stores a secret
+    /// before it hands it to the program or to another resource.
+    pub async fn keep_flowing(&self, stack: Stack<'_>) -> Infallible {
+        let mut pause = SHORTEST_PAUSE;
+        loop {
+            let backlog = self.backlog();
+            // Afterwards, since what a failed create returned is stored only after its error is shown.
+            sleep(pause).await;
+            let (started, Some(covered)) = (Instant::now(), backlog) else { continue };
+            if self.learn_secrets(stack).await.is_ok() {
+                self.release(covered);
+            }
+            // Reading a large state must not crowd out the operation.
+            pause = SHORTEST_PAUSE.max(started.elapsed() * 4);
+        }
+    }
+
+    /// Drops what is held, for when the state cannot be read.
+    pub fn withhold(&self) {
+        let lines = std::mem::take(&mut *self.held.lock()).lines;
+        if lines > 0 {
+            self.print(&format!("[{lines} lines withheld: they could not be checked for secrets]"));
         }
     }
 
@@ -43,18 +100,43 @@ impl Log {
         self.redactor.lock().redact(text)
     }
 
+    /// How many lines and messages wait for the state to be read.
+    fn backlog(&self) -> Option<(usize, usize)> {
+        let held = self.held.lock();
+        (held.messages > 0).then_some((held.lines, held.messages))
+    }
+
+    fn release(&self, (lines, messages): (usize, usize)) {
+        let mut held = self.held.lock();
+        held.messages -= messages;
+        let count = if held.messages == 0 { held.lines } else { lines };
+        held.lines -= count;
+        let spooled = held.spool.iter_mut().flat_map(|(_, reader)| reader.lines());
+        spooled.take(count).map_while(Result::ok).for_each(|line| self.print(&line));
+    }
+
     fn print(&self, line: &str) {
-        let _ = writeln!(io::stdout(), "{}", self.redact(line));
+        (self.print)(&printable(&self.redact(line)));
+    }
+}
+
+impl Held {
+    fn push(&mut self, line: &str) -> io::Result<()> {
+        let (writer, _) = if let Some(spool) = &mut self.spool {
+            spool
+        } else {
+            let file = tempfile::NamedTempFile::new()?;
+            let reader = BufReader::new(file.reopen()?);
+            self.spool.insert((file.into_file(), reader))
+        };
+        writer.write_all([line, "\n"].concat().as_bytes())
     }
 }
 
 impl Drop for Log {
     fn drop(&mut self) {
-        if let Some(Ok(mut held)) = self.held.get_mut().take()
-            && held.rewind().is_ok()
-        {
-            BufReader::new(held).lines().map_while(Result::ok).for_each(|line| self.print(&line));
-        }
+        let lines = self.held.get_mut().lines;
+        self.release((lines, 0));
     }
 }
 
@@ -88,6 +170,38 @@ pub(super) fn conceal_password(text: &str, redactor: &mut Redactor) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_line_waits_for_a_reading_of_the_state_that_began_after_its_message() {
+        let printed = Arc::new(Mutex::new(String::new()));
+        let sink = printed.clone();
+        let log =
+            Log::new(Redactor::default(), Arc::new(move |line| sink.lock().extend([line, ";"])));
+        let say = |line| {
+            log.expect_message();
+            log.write(line);
+        };
+        let learn = |secret, covered: Option<_>| {
+            log.redactor.lock().add(secret);
+            log.release(covered.unwrap());
+            std::mem::take(&mut *printed.lock())
+        };
+        log.write("start");
+        say("a plum");
+        let covered = log.backlog();
+        say("a lime");
+        assert_eq!(learn("plum", covered), "start;a [secret];");
+        let covered = log.backlog();
+        log.write("step");
+        assert_eq!(learn("lime", covered), "a [secret];step;");
+        say("a pear");
+        log.withhold();
+        log.write("error: end");
+        assert_eq!(log.backlog(), Some((1, 1)));
+        drop(log);
+        let rest = "[1 lines withheld: they could not be checked for secrets];error: end;";
+        assert_eq!(*printed.lock(), rest);
+    }
 
     #[test]
     fn the_parts_of_a_secret_are_masked_on_their_own() {

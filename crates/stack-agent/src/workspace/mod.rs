@@ -1,5 +1,7 @@
 //! Carries out one run: source, dependencies, config, then the operation.
 
+mod dependencies;
+mod diff;
 mod dotenv;
 mod inputs;
 mod location;
@@ -10,15 +12,18 @@ mod recovery;
 mod settings;
 
 use std::collections::BTreeMap;
+use std::io::BufReader;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
-use log::Log;
+use dependencies::Dependencies;
+use log::{Log, Print};
 use plans::{Basis, Plans};
 use pulumi_driver::{Cli, Error, Project, Report, Stack, Stop, Version};
 use secret_redactor::Redactor;
 use settings::{Applied, Configured, Wanted};
+use tempfile::NamedTempFile;
 use tokio::sync::watch;
 use tokio::task::block_in_place;
 
@@ -38,6 +43,7 @@ pub(crate) struct Job {
     pub dead_runs: Vec<DeadRun>,
     pub stop: watch::Receiver<Stop>,
     pub enter: Box<dyn Fn(Phase) + Send + Sync>,
+    pub print: Print,
 }
 
 /// A workspace, and what has been done to it so far.
@@ -49,6 +55,7 @@ pub(crate) struct Workspace {
     version: Option<Version>,
     /// The project's folder and source when its dependencies were installed.
     installed: Option<(PathBuf, Option<String>)>,
+    dependencies: Dependencies,
     applied: BTreeMap<String, Applied>,
     /// The identity of the stack whose last write was an up that succeeded here. It has no pending
     /// creates, so the next up need not look for any.
@@ -60,6 +67,8 @@ pub(crate) struct Workspace {
 struct Session<'a> {
     job: &'a Job,
     cli: Cli,
+    /// The same, with no output.
+    quiet: Cli,
     log: Arc<Log>,
 }
 
@@ -76,6 +85,7 @@ impl Workspace {
             settings_backup: state_dir.join("checked-in.v1"),
             version: None,
             installed: None,
+            dependencies: Dependencies::default(),
             applied: BTreeMap::new(),
             settled: None,
             plans: Plans::open(state_dir.join("plans.v1"))?,
@@ -125,7 +135,7 @@ impl Workspace {
             let backup = backup.as_deref();
             wanted.push(Wanted { stack, config, variables: &variables, may_defer, backup });
         }
-        let session = Session::new(job, &dir, variables.clone(), redactor);
+        let session = Session::new(job, &dir, &variables, redactor);
 
         (job.enter)(Phase::Installing);
         let version = self.install(&session, dir, &project).await;
@@ -161,13 +171,21 @@ impl Workspace {
     }
 
     async fn fetch(&mut self, job: &Job) -> Result<(PathBuf, Project), Failure> {
+        let mut is_installed = false;
         if let Some(source) = job.request.setup.source.as_ref().filter(|it| !self.layout.holds(it))
         {
-            // The dependencies go with the old files, even if the same source comes back later.
-            self.installed = None;
+            let carry_over = |fetched: Option<(&Path, &Path)>| {
+                self.installed = None;
+                let Some((new, dir)) = fetched else {
+                    self.dependencies = Dependencies::Unknown;
+                    return;
+                };
+                let old = &self.layout.files;
+                is_installed = block_in_place(|| self.dependencies.carry_over(old, new, dir));
+            };
             let mut stop = job.stop.clone();
             tokio::select! {
-                provided = self.layout.provide(source) => provided?,
+                provided = self.layout.provide(source, carry_over) => provided?,
                 _ = stop.wait_for(|stop| *stop != Stop::No) => {
                     return Err(Failure::new(Reason::Interrupted, "the fetch was stopped"));
                 }
@@ -181,6 +199,10 @@ impl Workspace {
                 format!("cannot open {}: {error}", dir.display()),
             )
         })?;
+        if is_installed {
+            tracing::info!("kept the dependencies, since their manifests are unchanged");
+            self.installed = Some((dir.clone(), self.layout.current()));
+        }
         let project = Project::load(&dir);
         Ok((dir, project.map_err(|error| Failure::new(Reason::SourceInvalid, error.to_string()))?))
     }
@@ -198,6 +220,7 @@ impl Workspace {
         let current = Some((dir, self.layout.current()));
         if self.installed != current && project.needs_install() && !self.layout.is_bare() {
             session.cli.install().await?;
+            block_in_place(|| self.dependencies.note_install(&self.layout.files));
         }
         self.installed = current;
         Ok(version)
@@ -212,7 +235,11 @@ impl Workspace {
         use pulumi_driver::Operation as Engine;
 
         let (request, settings) = (&session.job.request, &configured.applied);
-        let stack = configured.bind(session.cli.stack(&request.stack));
+        let events = NamedTempFile::with_prefix("pulumi-events-");
+        let events = events.map_err(Failure::internal("make a file"))?;
+        let stack =
+            configured.bind(session.cli.stack(&request.stack)).with_event_log(events.path());
+        let quiet = configured.bind(session.quiet.stack(&request.stack));
         let blame = session.blame(Reason::UpdateFailed);
         let basis = Basis { source: self.layout.current(), config: settings.config() };
         let plan = match &request.operation {
@@ -239,6 +266,9 @@ impl Workspace {
                 Engine::Destroy
             }
         };
+        // A diff's plain property may hold what is a secret elsewhere, and a destroy empties the state.
+        let learns_first = matches!(operation, Engine::Preview { .. } | Engine::Destroy);
+        let learned = if learns_first { session.log.learn_secrets(quiet).await } else { Ok(()) };
         (session.job.enter)(Phase::Running);
         let identity = outcome.locations.get(&request.stack).map(|it| it.identity.clone());
         let settled = self.settled == identity && request.recovery.dead_runs.is_empty();
@@ -252,10 +282,7 @@ impl Workspace {
             }
             recovery::operate(session.job, stack, operation, outcome).await.map(Some)
         };
-        let verdict = verdict.await;
-        if matches!(verdict, Err(Error::Failed { .. })) {
-            session.log.learn_secrets(stack).await;
-        }
+        let verdict = session.guard_secrets(quiet, Box::pin(verdict)).await;
         session.scrub(outcome);
         if matches!(verdict, Err(Error::StackNotFound(_))) {
             self.applied.remove(&request.stack);
@@ -268,9 +295,15 @@ impl Workspace {
                 self.applied.insert(request.stack.clone(), settings.clone());
                 read_outputs(stack, &report, outcome).await.map_err(blame)?;
             }
-            Operation::Preview { save_plan: true } => {
-                block_in_place(|| self.plans.keep_draft(&basis, outcome))
-                    .map_err(Failure::internal("keep the plan"))?;
+            Operation::Preview { save_plan } => {
+                if outcome.changed() > 0 {
+                    learned.map_err(blame)?;
+                    session.write_diff(events.as_file(), outcome)?;
+                }
+                if *save_plan {
+                    block_in_place(|| self.plans.keep_draft(&basis, outcome))
+                        .map_err(Failure::internal("keep the plan"))?;
+                }
             }
             Operation::Destroy { remove: true } => {
                 self.applied.remove(&request.stack);
@@ -319,16 +352,43 @@ impl<'a> Session<'a> {
     fn new(
         job: &'a Job,
         dir: &Path,
-        variables: BTreeMap<String, String>,
+        variables: &BTreeMap<String, String>,
         redactor: Redactor,
     ) -> Self {
-        let log = Arc::new(Log::new(redactor));
-        let output = log.clone();
-        let cli = Cli::new(dir, variables)
-            .with_stop(job.stop.clone())
+        let log = Arc::new(Log::new(redactor, job.print.clone()));
+        let (output, messages) = (log.clone(), log.clone());
+        let quiet = || Cli::new(dir, variables.clone()).with_stop(job.stop.clone());
+        let cli = quiet()
             .with_log_level(job.request.setup.log_level)
-            .with_output(move |line| output.write(line));
-        Self { job, cli, log }
+            .with_output(move |line| output.write(line))
+            .with_message_notice(move || messages.expect_message());
+        Self { job, cli, quiet: quiet(), log }
+    }
+
+    /// Awaits an operation on `stack`, and learns the secrets that its output or its error may quote.
+    async fn guard_secrets<T>(
+        &self,
+        stack: Stack<'_>,
+        operation: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let verdict = tokio::select! {
+            verdict = operation => verdict,
+            never = self.log.keep_flowing(stack) => match never {},
+        };
+        let has_failed = matches!(verdict, Err(Error::Failed { .. }));
+        let is_unchecked =
+            (has_failed || self.log.has_messages()) && self.log.learn_secrets(stack).await.is_err();
+        // What cannot be read, an operation that failed could not read either.
+        if is_unchecked && matches!(verdict, Ok(_) | Err(Error::Stopped | Error::Killed(_))) {
+            self.log.withhold();
+        }
+        verdict
+    }
+
+    fn write_diff(&self, events: &fs::File, outcome: &mut Outcome) -> Result<(), Failure> {
+        let (redact, print) = (|it: &str| self.log.redact(it), |it: &str| self.log.write(it));
+        block_in_place(|| diff::record(BufReader::new(events), &redact, &print, outcome))
+            .map_err(Failure::internal("read the preview's changes"))
     }
 
     fn locate(
@@ -348,7 +408,7 @@ impl<'a> Session<'a> {
         let urns = outcome.changes.iter_mut().map(|change| &mut change.urn);
         let texts = urns.chain(&mut outcome.permalink).chain(&mut outcome.pending_creates);
         for text in texts.chain(&mut outcome.warnings) {
-            *text = bounded(self.log.redact(text));
+            *text = bounded(&self.log.redact(text));
         }
     }
 
@@ -365,7 +425,7 @@ impl<'a> Session<'a> {
                 Error::Failed { resource, .. } => (otherwise, resource.as_deref()),
                 _ => (otherwise, None),
             };
-            let resource = resource.map(|urn| bounded(self.log.redact(urn)));
+            let resource = resource.map(|urn| bounded(&self.log.redact(urn)));
             Failure { resource, ..Failure::new(reason, self.log.redact(&error.to_string())) }
         }
     }

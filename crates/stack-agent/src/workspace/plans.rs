@@ -142,7 +142,7 @@ impl Plans {
     }
 }
 
-fn digest(mut content: impl Read) -> io::Result<String> {
+pub(super) fn digest(mut content: impl Read) -> io::Result<String> {
     let (mut hasher, mut piece) = (Context::new(&SHA256), [0; 8192]);
     loop {
         match content.read(&mut piece)? {

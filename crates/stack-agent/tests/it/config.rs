@@ -64,8 +64,10 @@ async fn preparing_leaves_a_simple_edit_to_whichever_run_comes_next() {
     assert_eq!(outputs(outcome)["size"], "large");
 
     run(Operation::Prepare, "huge").await;
-    let (_, verbs) = run(Operation::Preview { save_plan: false }, "huge").await;
-    assert_eq!(verbs, ["config set-all", "preview"]);
+    let (_, mut verbs) = run(Operation::Preview { save_plan: false }, "huge").await;
+    // These two read the secrets to mask, at the same time.
+    verbs[1..3].sort();
+    assert_eq!(verbs, ["config set-all", "config", "stack export", "preview"]);
     assert_eq!(outputs(run(UP, "huge").await.0)["size"], "huge");
 }
 

@@ -54,6 +54,10 @@ pub struct StackSpec {
     pub repo_dir: String,
     /// Fetch one commit, without history or tags.
     pub shallow: bool,
+    /// Files and folders, from the repository's root. A commit on `branch` that changes none of them
+    /// causes no run. `*`, `?`, `[a-z]` and `**` are wildcards, and a leading `!` excludes.
+    #[schemars(length(max = 100), inner(length(max = 1024)))]
+    pub paths: Vec<String>,
     /// Git credentials, each of type `Secret`.
     pub git_auth: Option<GitAuth>,
     /// A Secret with git credentials, which outranks `gitAuth`: `sshPrivateKey` with an optional
@@ -64,6 +68,8 @@ pub struct StackSpec {
     /// A Program to deploy, unless another source is set.
     pub program_ref: Option<Named>,
 
+    /// Start no run, not even a destroy, and do not poll the source. A run in progress goes on.
+    pub suspend: bool,
     /// Limit updates and previews to these URNs.
     pub targets: Vec<String>,
     /// Include whatever depends on `targets`.
@@ -104,8 +110,7 @@ pub struct StackSpec {
 
     /// Keep the outputs in a Secret of this name too, with strings unquoted.
     pub write_outputs_to_secret: Option<OutputsSecret>,
-    /// Compare the state with the real resources from time to time, and report without changing
-    /// either.
+    /// Compare the state with the real resources from time to time, without changing either.
     pub drift_detection: Option<DriftDetection>,
     /// Preview first, and update only when the annotation `fixpoint.dev/approved-plan` names
     /// `status.plan.id`. A plan that changes no resource needs no approval.
@@ -189,4 +194,13 @@ pub struct DriftDetection {
     /// The time between checks. The default is an hour.
     #[schemars(range(min = 1))]
     pub interval_seconds: Option<u32>,
+    /// `Report` only reports drift, and is the default. `Plan` also plans its repair, which runs once
+    /// it is approved, whatever `requireApproval` says.
+    pub action: Option<DriftAction>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+pub enum DriftAction {
+    Report,
+    Plan,
 }

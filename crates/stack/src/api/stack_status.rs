@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Changes, DeadRun, Failure, Location, ProjectInfo, UpdateType, schema};
+use super::{Changes, DeadRun, Diff, Failure, Location, ProjectInfo, UpdateType, schema};
 
 /// What has run, what is running, and what came of it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -57,6 +57,17 @@ pub struct StackStatus {
     pub plan: Option<Plan>,
     /// The last drift check.
     pub drift: Option<Drift>,
+    /// The branch's newest commit, if it caused no run because it changed none of `paths`.
+    pub skipped: Option<Skipped>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Skipped {
+    /// The commit.
+    pub commit: String,
+    /// The commit that it was compared with: that of the waiting plan, or of the last run.
+    pub since: String,
 }
 
 /// What others must know of a Stack, even if the rest of its status cannot be read.
@@ -213,6 +224,9 @@ pub struct Plan {
     pub saved_as: String,
     /// Digests of the inputs that it was made from. If any changes, a new plan replaces it.
     pub fingerprint: String,
+    /// The source revision that it was made from.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub commit: String,
     /// Whether it was made with a refresh, as the update then is.
     pub refresh: bool,
     /// How many resources each kind of operation would touch.
@@ -220,6 +234,8 @@ pub struct Plan {
     /// The first of the resources that would change, each with its operation.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub resources: Vec<String>,
+    /// The properties that would change.
+    pub diff: Option<Diff>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -147,11 +147,43 @@ pub struct UpdateStatus {
     pub resources: Vec<String>,
     /// The name of the plan that it saved.
     pub plan: Option<String>,
+    /// The properties that a preview would change.
+    pub diff: Option<Diff>,
     /// What did not fail the run, but should be known.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
     /// What is known of its failure.
     pub failure: Option<Failure>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Diff {
+    /// At most 20: those that force a replacement, then other edits, then those of new resources.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub properties: Vec<PropertyChange>,
+    /// How many there are in all.
+    pub total: i64,
+    /// The ConfigMap that has all of them, for `fixpoint stack plan`.
+    pub config_map: Option<String>,
+    /// The checksum of what that holds, as `sha256:<hex>`.
+    pub digest: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PropertyChange {
+    /// The resource's URN.
+    pub resource: String,
+    /// The property, such as `rules[0].port`.
+    pub path: String,
+    /// Its value now: the start of its JSON, or `[secret]`. Unset if it is added.
+    pub old: Option<String>,
+    /// Its value afterwards, which may be `[unknown]` until then. Unset if it is removed.
+    pub new: Option<String>,
+    /// Whether the resource is replaced because of it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub forces_replacement: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

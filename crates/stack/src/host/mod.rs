@@ -8,6 +8,7 @@ mod tokens;
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use operator_shell::Shell;
 use reconcile_core::{
     driver::{Context, Error, Stop},
@@ -28,6 +29,8 @@ use crate::{
 
 /// Keeps an agent that breaks every wait from being called in a tight loop.
 const AFTER_ERROR: Duration = Duration::from_secs(1);
+const SHORTEST_LOG_PAUSE: Duration = Duration::from_secs(2);
+const LONGEST_LOG_PAUSE: Duration = Duration::from_secs(10);
 
 pub enum Host {
     Pods(Box<pods::Pods>),
@@ -176,6 +179,20 @@ pub fn wake_after_run(pass: &Context, agent: Client, run: String) {
     pass.wake_when(async move {
         if agent.wait(&run).await.is_err() {
             tokio::time::sleep(AFTER_ERROR).await;
+        }
+    });
+}
+
+/// Asks for a pass once the run has printed more than `lines`. The longer it has run, the less often.
+pub fn wake_on_output(pass: &Context, agent: Client, run: String, lines: u64, started: Timestamp) {
+    pass.wake_when(async move {
+        loop {
+            let age =
+                Duration::try_from(Timestamp::now().duration_since(started)).unwrap_or_default();
+            tokio::time::sleep((age / 30).clamp(SHORTEST_LOG_PAUSE, LONGEST_LOG_PAUSE)).await;
+            if !matches!(agent.get(&run).await, Ok(Some(run)) if run.log.lines == lines) {
+                return;
+            }
         }
     });
 }

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use reconcile_core::fingerprint::Fingerprint;
 use serde_json::json;
+use stack_agent::protocol::MAX_LISTED;
 
 use crate::{
     api::{
@@ -75,8 +76,16 @@ pub fn absorb(status: &mut StackStatus, run: CurrentUpdate, finished: Finished, 
     let failed = finished.status.failure.is_some();
     match run.purpose {
         Purpose::DriftCheck => {
-            let UpdateStatus { changes, resources, message, .. } = finished.status;
+            let UpdateStatus { changes, mut resources, message, .. } = finished.status;
+            // They are read in no fixed order.
+            resources.sort();
             let error = message.filter(|_| failed);
+            // A waiting repair is for the drift that was found before. Of a long list, any part shows.
+            let is_same = |old: &Drift| {
+                old.changes == changes
+                    && (old.resources == resources || resources.len() >= MAX_LISTED)
+            };
+            status.plan.take_if(|_| !status.drift.as_ref().is_some_and(is_same));
             status.drift = Some(Drift {
                 update: run.name,
                 last_check_time: Some(now),
@@ -95,9 +104,11 @@ pub fn absorb(status: &mut StackStatus, run: CurrentUpdate, finished: Finished, 
                 update: run.name,
                 saved_as: finished.status.plan.unwrap_or_default(),
                 fingerprint,
+                commit: run.commit,
                 refresh: finished.refreshed,
                 changes: finished.status.changes,
                 resources: finished.status.resources,
+                diff: finished.status.diff,
             });
         }
         Purpose::Plan | Purpose::Sync => {
@@ -138,6 +149,12 @@ fn take_outputs(status: &mut StackStatus, finished: &Finished) {
     status.outputs_secret.clone_from(secret);
 }
 
+/// A run of ours lists a changed revision, and so not a commit that `paths` passes over.
+pub fn is_same_revision(last: &LastUpdate, run: &CurrentUpdate) -> bool {
+    last.last_attempted_commit == run.commit
+        || run.fingerprint.is_some() && run.changed_inputs.is_empty()
+}
+
 fn record(
     earlier: Option<&LastUpdate>,
     run: CurrentUpdate,
@@ -147,8 +164,8 @@ fn record(
     let UpdateStatus { permalink, message, changes, failure, .. } = finished.status;
     let repeated = earlier.filter(|earlier| {
         let referenced_alike = earlier.fingerprint.is_none() || run.changed_inputs.is_empty();
-        (earlier.generation, &earlier.reconcile_request, &earlier.last_attempted_commit)
-            == (run.generation, &run.reconcile_request, &run.commit)
+        (earlier.generation, &earlier.reconcile_request) == (run.generation, &run.reconcile_request)
+            && is_same_revision(earlier, &run)
             && referenced_alike
     });
     let failures = repeated.map_or(0, |earlier| earlier.failures.saturating_add(1));

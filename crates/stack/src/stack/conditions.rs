@@ -20,6 +20,7 @@ pub enum Reason {
     PrerequisiteNotSatisfied,
     AwaitingApproval,
     AwaitingDependents,
+    Suspended,
 
     // Those below are for stalls.
     SpecInvalid,
@@ -42,8 +43,15 @@ pub fn invalid(message: impl Into<String>) -> Stop<Reason> {
     Stop::Stalled(Reason::SpecInvalid, message.into())
 }
 
+pub fn suspended(message: &str) -> Stop<Reason> {
+    Stop::Waiting(Reason::Suspended, message.to_owned())
+}
+
 pub fn write(stop: Option<&Stop<Reason>>, status: &StackStatus, conditions: &mut Conditions) {
-    if let Some(stop) = stop {
+    if let Some(Stop::Waiting(Reason::Suspended, message)) = stop {
+        // It is neither at work nor at fault.
+        conditions.set("Ready", Truth::False, "Suspended", message);
+    } else if let Some(stop) = stop {
         let (kind, summary) = if stop.is_stalled() {
             ("Stalled", "NotReadyStalled")
         } else {

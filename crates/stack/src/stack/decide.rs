@@ -6,12 +6,14 @@ use jiff::Timestamp;
 use reconcile_core::{driver::Stop, object::Object};
 
 use super::{
+    absorb::is_same_revision,
     conditions::{Reason, summary},
-    due::{Cause, Due, Inputs, due, has_pending_creates, is_stalled},
+    due::{Cause, Due, Inputs, due, has_pending_creates, is_stalled, until_drift_check},
 };
 use crate::{
     api::{
-        CurrentUpdate, Purpose, StackSpec, StackStatus, UpdateType, has_changes, names, request_of,
+        CurrentUpdate, DriftAction, LastUpdate, Purpose, StackSpec, StackStatus, UpdateType,
+        has_changes, names, request_of,
     },
     workspace::state::{self, Unready},
 };
@@ -20,7 +22,8 @@ use crate::{
 pub enum Step {
     /// Nothing is due, until this has passed.
     Rest(Option<Duration>),
-    AwaitApproval(String),
+    /// With the time until the next drift check, if checks go on meanwhile.
+    AwaitApproval(String, Option<Duration>),
     Run(Order),
 }
 
@@ -51,8 +54,22 @@ pub fn decide(
     now: Timestamp,
 ) -> Step {
     let last = status.last_update.as_ref();
-    let (cause, changed) = match due(spec, status, inputs, stack.is_terminating(), now) {
-        Due::Now(cause, changed) => (cause, changed),
+    let fingerprint = inputs.fingerprint().to_string();
+    let plan = status.plan.as_ref().filter(|plan| plan.fingerprint == fingerprint);
+    let unapproved = plan.filter(|plan| {
+        has_changes(&plan.changes) && stack.annotation(names::APPROVAL_ANNOTATION) != Some(&plan.id)
+    });
+    let has_drift = has_drift_to_repair(spec, status);
+    let repairs = has_drift && last.is_some_and(LastUpdate::succeeded);
+    let (cause, changed, next_check) = match due(spec, status, inputs, stack.is_terminating(), now)
+    {
+        Due::Now(Cause::Resync(_) | Cause::DriftCheck, _) | Due::After(_) if repairs => {
+            // Checks go on while a repair waits, since the drift may grow or be undone by hand.
+            let left = until_drift_check(spec, status, now);
+            let checks = left == Some(Duration::ZERO) && unapproved.is_some_and(|it| it.refresh);
+            (if checks { Cause::DriftCheck } else { Cause::Drift }, Vec::new(), left)
+        }
+        Due::Now(cause, changed) => (cause, changed, None),
         Due::After(wait) => return Step::Rest(Some(wait)),
         Due::Never => return Step::Rest(None),
     };
@@ -63,8 +80,10 @@ pub fn decide(
         last.and_then(|last| last.failure.as_ref()).is_some_and(|f| f.refresh_failed);
     let interrupted = last.is_some_and(|last| !last.succeeded()) && !status.dead_runs.is_empty();
     let recovers = matches!(cause, Cause::Retry(_)) || interrupted;
-    let refresh = spec.refresh || (!spec.preview && recovers && !refresh_failed);
-    let checks_drift = cause == Cause::DriftCheck;
+    let (checks_drift, is_repair) = (cause == Cause::DriftCheck, cause == Cause::Drift);
+    let refresh = spec.refresh || is_repair || (!spec.preview && recovers && !refresh_failed);
+    // A recovery refreshes, and so would repair the drift too.
+    let needs_approval = spec.require_approval || is_repair || has_drift && recovers;
     let order =
         |purpose, kind, refresh| Order { cause, changed, purpose, kind, refresh, plan: None };
     if stack.is_terminating() {
@@ -73,25 +92,33 @@ pub fn decide(
     if checks_drift {
         return Step::Run(order(Purpose::DriftCheck, UpdateType::Refresh, false));
     }
-    if spec.preview || !spec.require_approval {
+    if spec.preview || !needs_approval {
         let kind = if spec.preview { UpdateType::Preview } else { UpdateType::Up };
         return Step::Run(order(Purpose::Sync, kind, refresh));
     }
-    let fingerprint = inputs.fingerprint().to_string();
-    let Some(plan) = status.plan.as_ref().filter(|plan| plan.fingerprint == fingerprint) else {
+    let Some(plan) = plan.filter(|plan| plan.refresh || !is_repair) else {
         return Step::Run(order(Purpose::Plan, UpdateType::Preview, refresh));
     };
-    if has_changes(&plan.changes) && stack.annotation(names::APPROVAL_ANNOTATION) != Some(&plan.id)
-    {
+    if unapproved.is_some() {
         let (effect, annotation) = (summary(&plan.changes), names::APPROVAL_ANNOTATION);
-        let message =
-            format!("the plan would {effect}; to run it, annotate {annotation}={}", plan.id);
-        return Step::AwaitApproval(message);
+        let message = format!(
+            "the plan would {effect}; see it with `fixpoint stack plan`. To run it, use `fixpoint \
+             stack approve`, or annotate {annotation}={}",
+            plan.id
+        );
+        return Step::AwaitApproval(message, next_check);
     }
     Step::Run(Order {
         plan: Some(plan.saved_as.clone()),
         ..order(Purpose::Sync, UpdateType::Up, plan.refresh)
     })
+}
+
+/// Whether the last check found drift, and the spec asks for a plan to repair it.
+fn has_drift_to_repair(spec: &StackSpec, status: &StackStatus) -> bool {
+    let action = spec.drift_detection.as_ref().and_then(|detection| detection.action);
+    let has_drifted = status.drift.as_ref().is_some_and(|drift| has_changes(&drift.changes));
+    action == Some(DriftAction::Plan) && !spec.preview && has_drifted
 }
 
 /// Whether `run` only repeats what has succeeded, so that a Ready Stack stays Ready meanwhile.
@@ -100,7 +127,7 @@ pub fn is_routine(stack: &Object, status: &StackStatus, run: &CurrentUpdate) -> 
         last.succeeded()
             && (Some(last.generation), last.reconcile_request.as_str())
                 == (stack.generation(), request_of(stack))
-            && last.last_attempted_commit == run.commit
+            && is_same_revision(last, run)
     });
     repeats && run.changed_inputs.is_empty() && stack.is_true("Ready")
 }
@@ -155,7 +182,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::api::{Failure, LastUpdate, Plan, RunState};
+    use crate::api::{Drift, Failure, Plan, RunState};
 
     fn step(metadata: &Value, spec: Value, status: &StackStatus) -> Step {
         let (stack, spec) =
@@ -208,9 +235,44 @@ mod tests {
             Purpose::Plan
         );
         let creating = planned(present.clone(), "create");
-        assert!(matches!(step(&approving("p0"), spec(), &creating), Step::AwaitApproval(_)));
+        assert!(matches!(step(&approving("p0"), spec(), &creating), Step::AwaitApproval(..)));
         assert_eq!(run(step(&approving("p1"), spec(), &creating)), held);
         assert_eq!(run(step(&json!({}), spec(), &planned(present, "same"))), held);
+    }
+
+    #[test]
+    fn drift_is_repaired_only_by_an_approved_plan_even_on_a_retry() {
+        let spec = |action| {
+            let detection = json!({"intervalSeconds": 600, "action": action});
+            json!({"driftDetection": detection, "continueResyncOnCommitMatch": action == "Plan"})
+        };
+        let approving = json!({"annotations": {names::APPROVAL_ANNOTATION: "p1"}});
+        let drifted = |state, checked, mut status: StackStatus| {
+            let changes = [("update".to_owned(), 1)].into();
+            status.drift = Some(Drift { changes, last_check_time: checked, ..Drift::default() });
+            status.last_update =
+                Some(LastUpdate { kind: UpdateType::Up, state, ..LastUpdate::default() });
+            status.plan.iter_mut().for_each(|plan| plan.refresh = true);
+            status
+        };
+        let (just_now, none) = (Some(Timestamp::now()), StackStatus::default);
+        let planning = (Purpose::Plan, UpdateType::Preview, true, None);
+        let found = drifted(RunState::Succeeded, just_now, none());
+        assert!(matches!(step(&json!({}), spec("Report"), &found), Step::Rest(Some(_))));
+        assert_eq!(run(step(&json!({}), spec("Plan"), &found)), planning);
+        let failed = drifted(RunState::Failed, just_now, none());
+        assert_eq!(run(step(&approving, spec("Plan"), &failed)), planning);
+
+        let plan = || planned(Inputs::default().fingerprint().to_string(), "update");
+        let waiting = drifted(RunState::Succeeded, just_now, plan());
+        assert!(matches!(
+            step(&json!({}), spec("Plan"), &waiting),
+            Step::AwaitApproval(_, Some(_))
+        ));
+        let stale = drifted(RunState::Succeeded, None, plan());
+        assert_eq!(run(step(&json!({}), spec("Plan"), &stale)).0, Purpose::DriftCheck);
+        let repair = (Purpose::Sync, UpdateType::Up, true, Some("file".to_owned()));
+        assert_eq!(run(step(&approving, spec("Plan"), &stale)), repair);
     }
 
     #[test]

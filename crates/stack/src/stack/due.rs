@@ -94,6 +94,7 @@ pub enum Cause {
     Resync(Duration),
     Retry(Duration),
     DriftCheck,
+    Drift,
 }
 
 impl fmt::Display for Cause {
@@ -110,6 +111,7 @@ impl fmt::Display for Cause {
             Self::Resync(period) => write!(f, "Resync time elapsed: {}", GoDuration(*period)),
             Self::Retry(delay) => write!(f, "Backoff time elapsed: {}", GoDuration(*delay)),
             Self::DriftCheck => f.write_str("Drift check"),
+            Self::Drift => f.write_str("Drift detected"),
         }
     }
 }
@@ -183,16 +185,28 @@ fn timers(
             .collect();
     }
     let resync = period(spec).filter(|_| spec.continue_resync_on_commit_match);
-    let drift = spec.drift_detection.as_ref().map(|detection| {
-        let checked = status.drift.as_ref().and_then(|drift| drift.last_check_time);
-        let seconds = detection.interval_seconds.map(|seconds| Duration::from_secs(seconds.into()));
-        (checked.max(finished), seconds.unwrap_or(DRIFT_INTERVAL), Cause::DriftCheck)
-    });
+    let drift = drift_timer(spec, status).map(|(since, wait)| (since, wait, Cause::DriftCheck));
     resync
         .map(|period| (finished, period, Cause::Resync(period)))
         .into_iter()
         .chain(drift)
         .collect()
+}
+
+fn drift_timer(spec: &StackSpec, status: &StackStatus) -> Option<(Option<Timestamp>, Duration)> {
+    let seconds = spec.drift_detection.as_ref()?.interval_seconds;
+    let finished = status.last_update.as_ref().and_then(|last| last.last_resync_time);
+    let checked = status.drift.as_ref().and_then(|drift| drift.last_check_time);
+    let interval = seconds.map_or(DRIFT_INTERVAL, |seconds| Duration::from_secs(seconds.into()));
+    Some((checked.max(finished), interval))
+}
+
+pub fn until_drift_check(
+    spec: &StackSpec,
+    status: &StackStatus,
+    now: Timestamp,
+) -> Option<Duration> {
+    drift_timer(spec, status).map(|(since, interval)| until(since, interval, now))
 }
 
 /// The time between branch polls and between resyncs, unless they are turned off.

@@ -66,6 +66,13 @@ pub async fn read(
     Ok((inputs, source))
 }
 
+/// The repository of a Stack that has one, with its credentials read.
+pub async fn remote(cx: Scope<'_>) -> Result<GitRemote, Stop<Reason>> {
+    let credentials = credentials(cx).await.stall_as(Reason::SpecInvalid)?;
+    let auth = git_auth(cx.pass, credentials.as_ref()).await.stall_as(Reason::SpecInvalid)?;
+    Ok(GitRemote { url: cx.stack.spec.project_repo.clone(), auth })
+}
+
 /// The source as it was at `commit`. Only git keeps earlier revisions.
 pub async fn source_at(cx: Scope<'_>, commit: &str) -> Result<Value, Stop<Reason>> {
     check_depth(cx.stack).map_err(invalid)?;

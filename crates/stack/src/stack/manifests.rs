@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use reconcile_core::{fingerprint::Fingerprint, object::Object};
 use serde_json::{Value, json};
 
-use super::decide::Order;
+use super::{decide::Order, due::Cause};
 use crate::{
     api::{
         CurrentUpdate, KeySelector, Location, Purpose, Recovery, Ref, StackSpec, StackStatus,
@@ -157,6 +157,10 @@ pub fn update(
     // The Stack goes once its destroy succeeds, so a partial one would leave the rest to no one.
     if destroys {
         merge::strategic(&mut update, &json!({"spec": {"target": null, "targetDependents": null}}));
+    }
+    // Without a refresh, a repair would see no drift, and be planned again without end.
+    if order.cause == Cause::Drift {
+        merge::strategic(&mut update, &json!({"spec": {"refresh": true}}));
     }
     let mut finalizers = update["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
     finalizers.push(names::FINALIZER.into());
@@ -366,7 +370,7 @@ mod tests {
         let (object, run) = (Object::new(json!({"metadata": {}})), CurrentUpdate::default());
         let spec = serde_json::from_value(json!({"runProgram": true})).unwrap();
         let check = Order {
-            cause: crate::stack::due::Cause::DriftCheck,
+            cause: Cause::DriftCheck,
             changed: Vec::new(),
             purpose: Purpose::DriftCheck,
             kind: UpdateType::Refresh,
@@ -385,7 +389,7 @@ mod tests {
         let spec = serde_json::from_value(json!({"updateTemplate": template})).unwrap();
         let made = |kind| {
             let order = Order {
-                cause: crate::stack::due::Cause::Initial,
+                cause: Cause::Initial,
                 changed: Vec::new(),
                 purpose: Purpose::Sync,
                 kind,

@@ -1,6 +1,6 @@
 //! Stacks: each decides when a run is due, and has it done through a Workspace and an Update.
 //!
-//! A pass observes (`runs`, `inputs`), decides (`due`, `decide`, `prerequisites`, `claims`, `holds`),
+//! A pass observes (`runs`, `inputs`, `paths`), decides (`due`, `decide`, `prerequisites`, `claims`, `holds`),
 //! acts (`runs`, `destroy`, `restore`, `mirror`), reports (`conditions`), and then trims the `history`.
 
 mod absorb;
@@ -14,6 +14,7 @@ mod holds;
 mod inputs;
 mod manifests;
 mod mirror;
+mod paths;
 mod prerequisites;
 mod restore;
 mod runs;
@@ -22,7 +23,7 @@ mod takeover;
 
 use std::sync::Arc;
 
-use conditions::{RECHECK, Reason, invalid};
+use conditions::{RECHECK, Reason, invalid, suspended};
 use decide::{Order, Step};
 use due::Inputs;
 use reconcile_core::{
@@ -33,7 +34,10 @@ use reconcile_core::{
 use scope::Scope;
 
 use crate::{
-    api::{CurrentUpdate, ReclaimPolicy, Stack, StackStatus, UpdateType, request_of},
+    api::{
+        CurrentUpdate, LastUpdate, Purpose, ReclaimPolicy, Stack, StackStatus, UpdateType,
+        request_of,
+    },
     clock,
     events::Event,
     shared::Shared,
@@ -52,6 +56,7 @@ pub struct Stacks(pub Arc<Shared>);
 #[derive(Default)]
 pub struct State {
     poll: Option<inputs::Poll>,
+    comparisons: paths::Comparisons,
     judged: prerequisites::Judged,
     pause: history::Pause,
     restore: restore::LastFailure,
@@ -122,8 +127,18 @@ async fn sync(
         let is_routine = decide::is_routine(stack, status, &run);
         return if is_routine { Ok(()) } else { Err(runs::in_progress(cx, &run)) };
     }
+    if spec.suspend {
+        // It was made for another generation, and so can never run.
+        status.plan = None;
+        if status.last_update.as_ref().is_some_and(LastUpdate::succeeded) {
+            reclaim_workspace(cx).await?;
+        }
+        return Err(suspended("no run starts until suspend is set to false"));
+    }
     let found = prerequisites::find(cx).await?;
-    let (inputs, source) = inputs::read(cx, status, &found, &mut state.poll).await?;
+    let (mut inputs, mut source) = inputs::read(cx, status, &found, &mut state.poll).await?;
+    let newest = inputs.revision.clone();
+    paths::pass_over(cx, status, &mut inputs, &mut state.comparisons).await?;
     let mut order = due_order(cx, status, state, &inputs)?;
     if order.is_none() {
         let project = status.project_info.as_ref().map(|project| project.name.clone());
@@ -131,12 +146,19 @@ async fn sync(
         order = restore::order(cx, status, &state.restore).await?;
     }
     let Some(order) = order else { return Ok(reclaim_workspace(cx).await?) };
+    if paths::takes_newest(&order) {
+        inputs.revision.clone_from(&newest);
+    } else if inputs.revision != newest {
+        source["git"]["ref"] = inputs.revision.as_str().into();
+    }
     let run = runs::describe(stack, status, &order, &inputs);
     let is_routine = decide::is_routine(stack, status, &run);
     let started = async {
         let manifest = manifests::workspace(stack, spec, &source).map_err(invalid)?;
         if order.kind != UpdateType::Refresh {
-            prerequisites::wait(cx, &found, &run, &mut state.judged).await?;
+            let unaffected = paths::unaffected(cx, &found, &newest, &mut state.comparisons).await?;
+            prerequisites::wait(cx, &found, &run, (&newest, &unaffected), &mut state.judged)
+                .await?;
         }
         let (workspace, prepared) = runs::ready_workspace(cx, status, manifest).await?;
         status.location = prepared.location_of(&spec.stack).or(status.location.take());
@@ -164,6 +186,12 @@ async fn tear_down(
     }
     if destroy::is_released(cx, status).await? {
         return Ok(());
+    }
+    if cx.stack.spec.suspend {
+        return Err(suspended(
+            "its destroy waits until suspend is set to false. To delete this Stack without a \
+             destroy, set destroyOnFinalize to false",
+        ));
     }
     // Until this goes, the garbage collector would delete any Workspace made for the destroy.
     if cx.stack.has_finalizer(FOREGROUND) {
@@ -217,9 +245,14 @@ fn due_order(
             }
             decide::check_last_run(&cx.stack.spec, status).map(|()| None)
         }
-        Step::AwaitApproval(message) => Err(Stop::Waiting(Reason::AwaitingApproval, message)),
+        Step::AwaitApproval(message, wait) => {
+            if let Some(wait) = wait {
+                cx.pass.requeue_after(wait);
+            }
+            Err(Stop::Waiting(Reason::AwaitingApproval, message))
+        }
         Step::Run(order) => {
-            status.plan.take_if(|_| order.plan.is_none());
+            status.plan.take_if(|_| order.plan.is_none() && order.purpose != Purpose::DriftCheck);
             Ok(Some(order))
         }
     }

@@ -48,11 +48,15 @@ pub async fn find(cx: Scope<'_>) -> Result<Found, Error> {
     Ok(found)
 }
 
+/// The source's newest revision, and the prerequisites that need no run to be at it.
+pub type Newest<'a> = (&'a str, &'a BTreeSet<String>);
+
 /// Stops until the prerequisites let `run` start, and asks those that are behind to run.
 pub async fn wait(
     cx: Scope<'_>,
     found: &Found,
     run: &CurrentUpdate,
+    newest: Newest<'_>,
     (judged_for, aged): &mut Judged,
 ) -> Result<(), Stop<Reason>> {
     // A prerequisite that is asked to run may change its outputs, and must not be asked again.
@@ -63,7 +67,7 @@ pub async fn wait(
         *aged = run.changed_inputs.iter().map(just_ran).collect::<Option<_>>().unwrap_or_default();
     }
     let (stack, stacks) = (cx.stack, cx.shared.stacks.cache.objects());
-    let gate = gate((stack, &run.commit), &stack.spec.prerequisites, found, aged, clock::now());
+    let gate = gate((stack, newest), &stack.spec.prerequisites, found, aged, clock::now());
     let gate = gate.map_err(invalid)?;
     for (name, request) in gate.requests {
         let annotation = json!({"metadata": {"annotations": {REQUEST_ANNOTATION: request}}});
@@ -98,7 +102,7 @@ struct Gate {
 /// # Errors
 /// If a duration cannot be read.
 fn gate(
-    (stack, revision): (&Object, &str),
+    (stack, (revision, unaffected)): (&Object, Newest<'_>),
     wanted: &[Prerequisite],
     found: &Found,
     aged: &BTreeSet<String>,
@@ -118,7 +122,9 @@ fn gate(
             }
         };
         let too_old = within.is_some_and(|age| until(last.last_resync_time, age, now).is_zero());
-        let behind = follows_same(stack, &found[name]) && last.last_attempted_commit != revision;
+        let behind = follows_same(stack, &found[name])
+            && last.last_attempted_commit != revision
+            && !unaffected.contains(name);
         if behind && spec_of(stack).branch.is_empty() {
             // It watches the same source, so it is about to run.
             gate.unmet.push(format!("prerequisite {name:?} {BEHIND}"));
@@ -137,6 +143,8 @@ fn success(stack: &Object) -> Result<LastUpdate, &'static str> {
     let (last, request) = (last_update.ok_or("has not finished a run")?, request_of(stack));
     if stack.is_terminating() {
         Err("is being deleted")
+    } else if spec_of(stack).suspend {
+        Err("is suspended")
     } else if Some(last.generation) != stack.generation() || last.reconcile_request != request {
         Err(BEHIND)
     } else if !last.succeeded() {
@@ -244,7 +252,7 @@ mod tests {
         let aged = aged.iter().map(|name| (*name).to_owned()).collect();
         let now = "2030-01-01T00:10:00Z".parse().unwrap();
         let own = stack("app", &["db"], &Value::Null).1;
-        gate((&own, ""), &wanted, &[stack("db", &[], last)].into(), &aged, now)
+        gate((&own, ("", &BTreeSet::new())), &wanted, &[stack("db", &[], last)].into(), &aged, now)
     }
 
     #[test]
@@ -303,7 +311,14 @@ mod tests {
             let (own, found) =
                 (Object::new(json!({"spec": own})), [("db".into(), Object::new(db))]);
             let now = Timestamp::UNIX_EPOCH;
-            let gate = gate((&own, "new"), &wanted, &found.into(), &BTreeSet::new(), now).unwrap();
+            let gate = gate(
+                (&own, ("new", &BTreeSet::new())),
+                &wanted,
+                &found.into(),
+                &BTreeSet::new(),
+                now,
+            )
+            .unwrap();
             (gate.unmet.len(), gate.requests.len())
         };
         let git = json!({"projectRepo": "u", "branch": "main"});

@@ -7,7 +7,10 @@ use stack_agent::protocol::{self, Operation, Options, Outcome, RunRequest, Secre
 
 use super::conditions::{Reason, abandon};
 use crate::{
-    api::{DeadRun, Failure, FailureReason, ProjectInfo, UpdateSpec, UpdateStatus, UpdateType},
+    api::{
+        DeadRun, Diff, Failure, FailureReason, ProjectInfo, PropertyChange, UpdateSpec,
+        UpdateStatus, UpdateType,
+    },
     workspace::state::{self, readiness},
 };
 
@@ -150,6 +153,25 @@ pub fn record(status: &mut UpdateStatus, outcome: Outcome, now: Timestamp) {
         dead_runs: dead_run(host, status.start_time, now),
     });
     status.message = Some(failure.message);
+}
+
+/// `stored` is the name and the digest of the whole diff, if that was stored.
+pub fn summarize(diff: protocol::Diff, stored: Option<(String, String)>) -> Diff {
+    let change = |it: protocol::PropertyChange| PropertyChange {
+        resource: it.urn,
+        path: it.path,
+        old: it.old,
+        new: it.new,
+        forces_replacement: it.forces_replacement,
+    };
+    let (config_map, digest) = stored.unzip();
+    let total = diff.total.try_into().unwrap_or(i64::MAX);
+    Diff {
+        properties: diff.properties.into_iter().map(change).collect(),
+        total,
+        config_map,
+        digest,
+    }
 }
 
 /// The record of a run that died on `host`, whose lock a later run may therefore release.

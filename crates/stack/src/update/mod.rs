@@ -1,5 +1,6 @@
 //! Updates: each hands one run to an agent, and records what came of it.
 
+mod attachments;
 mod conditions;
 mod decide;
 pub mod facts;

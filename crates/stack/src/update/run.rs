@@ -13,10 +13,11 @@ use reconcile_core::{
 };
 use stack_agent::{
     Client, ClientError,
-    protocol::{self, Outcome},
+    protocol::{self, Outcome, Transcript},
 };
 
 use super::{
+    attachments,
     conditions::{Reason, abandon},
     decide,
     facts::{self, is_started, run_of},
@@ -28,7 +29,7 @@ use crate::{
     },
     clock,
     events::Event,
-    host::{Agent, Presence, refusal, wake_after_run},
+    host::{Agent, Presence, refusal, wake_after_run, wake_on_output},
     outputs::Outputs,
     shared::Shared,
     stop::{Explain, restate},
@@ -36,6 +37,8 @@ use crate::{
 };
 
 const CALL_RETRY: Duration = Duration::from_secs(5);
+/// For this long after a run, a log or a diff that cannot be stored for now holds up its result.
+const ATTACHMENT_PATIENCE: Duration = Duration::from_secs(30);
 
 struct Run<'a> {
     shared: &'a Shared,
@@ -129,16 +132,26 @@ impl Run<'_> {
         } else {
             client.get(self.update.uid()).await
         };
-        let awaited = match known.map_err(|error| self.out_of_reach(refusal(&error)))? {
-            Some(run) => match run.outcome {
-                Some(outcome) => return Ok(self.finish(outcome).await?),
-                None => run.id,
-            },
-            None => self.hand_over(&client).await.inspect_err(|stop| {
+        let known = known.map_err(|error| self.out_of_reach(refusal(&error)))?;
+        let (awaited, lines) = if let Some(run) = known {
+            if let Some(outcome) = run.outcome {
+                return Ok(self.finish(outcome, &run.log).await?);
+            }
+            if let Err(why) = self.keep_log(&run.log).await {
+                tracing::debug!(%why, "cannot store the log so far");
+            }
+            (run.id, run.log.lines)
+        } else {
+            let handed_over = self.hand_over(&client).await.inspect_err(|stop| {
                 // It ends without having run.
                 self.status.agent.take_if(|_| matches!(stop, Stop::Stalled(..)));
-            })?,
+            });
+            (handed_over?, 0)
         };
+        if awaited == self.update.uid() {
+            let started = self.status.start_time.unwrap_or_default();
+            wake_on_output(self.pass, client.clone(), awaited.clone(), lines, started);
+        }
         wake_after_run(self.pass, client, awaited);
         Err(Stop::Waiting(Reason::Progressing, String::new()))
     }
@@ -214,7 +227,7 @@ impl Run<'_> {
         })
     }
 
-    async fn finish(&mut self, mut outcome: Outcome) -> Result<(), Error> {
+    async fn finish(&mut self, mut outcome: Outcome, log: &Transcript) -> Result<(), Error> {
         let (shared, update, spec) = (self.shared, self.update, &self.update.spec);
         if let Some(workspace) = &self.workspace
             && let Some(found) = outcome.locations.remove_entry(&spec.stack_name)
@@ -232,12 +245,46 @@ impl Run<'_> {
         {
             outcome.warnings.push(format!("the plan will not outlive its pod: {why}"));
         }
+        self.keep_attachments(&mut outcome, log).await?;
         if let Some(failure) = &mut outcome.failure
             && failure.reason == protocol::Reason::UpdateFailed
         {
             failure.message = shared.host.with_log(&self.workspace_key, &failure.message);
         }
         decide::record(self.status, outcome, clock::now());
+        Ok(())
+    }
+
+    async fn keep_log(&self, log: &Transcript) -> Result<(), Stop<()>> {
+        // The garbage collector may already have taken it.
+        if log.lines == 0 || self.update.is_terminating() {
+            return Ok(());
+        }
+        attachments::keep_log(&self.shared.config_maps, self.update, log).await
+    }
+
+    async fn keep_attachments(
+        &mut self,
+        outcome: &mut Outcome,
+        log: &Transcript,
+    ) -> Result<(), Error> {
+        let may_wait =
+            !clock::until(Some(outcome.ended), ATTACHMENT_PATIENCE, clock::now()).is_zero();
+        let mut note = |what: &str, stop: Stop<()>| match stop {
+            Stop::Failed(error) if may_wait => Err(error),
+            Stop::Superseded if may_wait => Err(Error::Superseded),
+            why => {
+                outcome.warnings.push(format!("{what} could not be stored: {why}"));
+                Ok(())
+            }
+        };
+        self.keep_log(log).await.or_else(|stop| note("the log", stop))?;
+        if let Some(diff) = outcome.diff.take() {
+            let kept = attachments::keep_diff(&self.shared.config_maps, self.update, &diff.packed);
+            let kept =
+                kept.await.map(Some).or_else(|stop| note("the diff", stop).map(|()| None))?;
+            self.status.diff = Some(decide::summarize(diff, kept));
+        }
         Ok(())
     }
 

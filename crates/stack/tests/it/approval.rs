@@ -3,12 +3,12 @@
 use reconcile_testkit::condition;
 use serde_json::{Value, json};
 
-use crate::rig::{Rig, assert_mentions, count, is_ready, last};
+use crate::rig::{Rig, V1, assert_mentions, count, is_ready, last};
 
 const APPROVAL: &str = "fixpoint.dev/approved-plan";
 
 /// Waits for a plan other than `earlier`, and returns its id.
-async fn next_plan(rig: &Rig, earlier: &str) -> String {
+pub async fn next_plan(rig: &Rig, earlier: &str) -> String {
     let id = |stack: &Value| stack["status"]["plan"]["id"].as_str().map(str::to_owned);
     let waits = |stack: &Value| condition(stack, "Reconciling")["reason"] == "AwaitingApproval";
     id(&rig.until(|stack| waits(stack) && id(stack).is_some_and(|id| id != earlier)).await).unwrap()
@@ -84,4 +84,40 @@ async fn drift_is_reported_and_nothing_is_changed() {
     rig.stack("dev", json!({"refresh": true})).await;
     assert!(condition(&rig.until(is_ready).await, "Drifted").is_null());
     assert_eq!(rig.read("thing"), "one");
+}
+
+#[tokio::test]
+async fn drift_leads_to_a_plan_that_lasts_until_it_is_approved_or_needless() {
+    let rig = Rig::start().await;
+    rig.deploy("one", json!({"driftDetection": {"action": "Plan"}})).await;
+    let check_now = async || {
+        let long_ago = "2020-01-01T00:00:00Z";
+        let status = json!({"lastUpdate": {"lastResyncTime": long_ago}, "drift": {"lastCheckTime": long_ago}});
+        rig.patch_status(V1, "Stack", "dev", status).await;
+    };
+    rig.write("thing", "edited");
+    check_now().await;
+    let first = next_plan(&rig, "").await;
+    let change = rig.until(|_| true).await["status"]["plan"]["diff"]["properties"][0].clone();
+    assert_eq!(
+        [&change["path"], &change["old"], &change["new"]],
+        ["value", "\"edited\"", "\"one\""]
+    );
+
+    check_now().await;
+    let checked = rig.until(|stack| count(stack) == 4).await;
+    assert_eq!(checked["status"]["plan"]["id"], first, "the same drift keeps its plan");
+    assert_eq!(rig.read("thing"), "edited");
+    rig.write("thing", "one");
+    check_now().await;
+    assert!(rig.ready_after(5).await["status"]["plan"].is_null());
+
+    rig.remove("thing");
+    check_now().await;
+    let second = next_plan(&rig, &first).await;
+    assert!(!rig.path("thing").exists());
+    rig.annotate(APPROVAL, &second).await;
+    let repaired = rig.ready_after(8).await;
+    assert_eq!(rig.update(&repaired, "lastUpdate").await["spec"]["message"], "Drift detected");
+    assert!(condition(&repaired, "Drifted").is_null() && rig.read("thing") == "one");
 }

@@ -65,4 +65,6 @@ fn a_single_namespace_install_has_no_rights_elsewhere() {
     assert_mentions(deployment(&objects), "--watch-namespaces=team");
     let roles: Value = objects.iter().filter(|object| object["kind"] == "Role").cloned().collect();
     assert_mentions(&roles, "workspaces/rpc");
+    // For logs and diffs.
+    assert_mentions(&roles, r#"["configmaps"],"verbs":["get","list","watch","create","patch"]"#);
 }

@@ -26,6 +26,8 @@ async fn a_stack_survives_faults() {
     Scenario::new("stack", controller)
         // Each agent has its own port and id, and each program's text holds its run's folder.
         .generated(r"^(127\.0\.0\.1:[0-9]+|[0-9a-f]{32}|sha256:[0-9a-f]{64})$")
+        // A log has times, and interleaves the CLI's two outputs.
+        .ignore("ConfigMap", "/data")
         .outside(outside)
         .step("create", async |run| {
             program(run, "one").await;
@@ -46,6 +48,9 @@ async fn a_stack_survives_faults() {
             run.wait_until_gone(V1, "Stack", "dev").await;
             run.wait_until_gone(AUTO, "Workspace", "dev").await;
             run.wait_until_gone("v1", "Secret", "outputs").await;
+            for log in run.list_labelled("v1", "ConfigMap", "auto.pulumi.com/component=log").await {
+                run.wait_until_gone("v1", "ConfigMap", log["metadata"]["name"].as_str().unwrap()).await;
+            }
         })
         // One wait may span several runs of the CLI.
         .deadline(2 * DEADLINE)

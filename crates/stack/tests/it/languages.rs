@@ -70,23 +70,37 @@ impl Project {
     }
 
     /// `depend` commits the dependency with this greeting. There is no package for `missing`.
-    async fn live(&self, depend: impl Fn(&str) -> String, install_error: &str) {
+    /// `code` is the program's file and text, and `installed` the folder that an install makes.
+    async fn live(
+        &self,
+        depend: impl Fn(&str) -> String,
+        (code, installed): ((&str, &str), &str),
+        install_error: &str,
+    ) {
         let rig = &self.rig;
         self.run(&depend("hello")).await;
         rig.ready_after(1).await;
         assert_eq!(rig.read("thing"), "hello world");
 
+        // Only an install would make the folder of dependencies afresh.
+        let mark = rig.folder("dev").join("workspace").join(installed).join(".mark");
+        std::fs::write(&mark, "").unwrap();
+        let edited = code.1.replace("greeting\")} ", "greeting\")}, ").replace("TEXT} ", "TEXT}, ");
+        self.run(&self.repository.commit_files(&[(code.0, &edited)])).await;
+        rig.ready_after(2).await;
+        assert_eq!((rig.read("thing"), mark.exists()), ("hello, world".into(), true));
+
         let good = depend("goodbye");
         self.run(&good).await;
-        rig.ready_after(2).await;
-        assert_eq!(rig.read("thing"), "goodbye world");
+        rig.ready_after(3).await;
+        assert_eq!((rig.read("thing"), mark.exists()), ("goodbye world".into(), false));
 
         self.run(&depend("missing")).await;
         let failed = rig.says("dev", "Stalled", "WorkspaceFailed", install_error).await;
         crate::rig::assert_mentions(&failed["status"]["conditions"], "dev/agent.log");
 
         self.run(&good).await;
-        rig.ready_after(3).await;
+        rig.ready_after(4).await;
     }
 
     async fn destroy(&self) {
@@ -120,7 +134,9 @@ async fn a_typescript_program_is_deployed_changed_rolled_back_and_destroyed() {
             (&format!("libs/{greeting}/index.js"), &format!("module.exports = {greeting:?};")),
         ])
     };
-    project.live(depend, "libs/missing.tgz").await;
+    project
+        .live(depend, (("infra/app/index.ts", TYPESCRIPT), "node_modules"), "libs/missing.tgz")
+        .await;
     project.destroy().await;
 }
 
@@ -143,7 +159,13 @@ async fn a_python_program_is_deployed_changed_rolled_back_and_destroyed() {
             ),
         ])
     };
-    project.live(depend, "No matching distribution found for missing").await;
+    project
+        .live(
+            depend,
+            (("infra/app/__main__.py", PYTHON), "venv"),
+            "No matching distribution found for missing",
+        )
+        .await;
 
     // Distinct frames, since Python folds a recursion. Together they exceed every limit on the way.
     let frames = (0..200).map(|level| format!("def layer_{level}():\n    layer_{}()\n", level + 1));

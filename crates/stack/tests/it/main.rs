@@ -4,6 +4,7 @@
 
 mod approval;
 mod chart;
+mod command;
 mod conflicts;
 mod crashes;
 mod deletion;
@@ -16,12 +17,17 @@ mod git_servers;
 mod inputs;
 mod languages;
 mod laws;
+mod logs;
 mod outputs;
+mod paths;
+mod plans;
 mod pods;
 mod prerequisites;
 mod restores;
 mod rig;
+mod s3;
 mod settling;
 mod sources;
+mod suspension;
 mod take_over;
 mod upstream;

@@ -1,11 +1,13 @@
 //! Git repositories, through the programs `git` and `ssh`.
 
 mod github;
+mod paths;
 mod session;
 
 use std::path::Path;
 use std::time::Duration;
 
+pub use paths::{Paths, PathsError};
 use session::Session;
 
 use crate::protocol::{Failure, GitRemote, GitSource, Reason};
@@ -58,9 +60,7 @@ async fn check_out(source: &GitSource, into: &Path) -> Result<(), Failure> {
     } else {
         look_up(&session, &source.revision).await?.commit
     };
-    let format = if commit.len() == 64 { "--object-format=sha256" } else { "--object-format=sha1" };
-    session.git(into, &["init", "--quiet", "--template=", format]).await?;
-    session.git(into, &["remote", "add", "--", "origin", session.url()]).await?;
+    init(&session, into, &commit).await?;
     let extent: &[_] = if source.shallow { &["--depth=1", "--no-tags"] } else { &["--tags"] };
     let by_hash = [&["fetch", "--quiet"], extent, &["origin", &commit]].concat();
     if let Err(failure) = session.git(into, &by_hash).await {
@@ -76,6 +76,13 @@ async fn check_out(source: &GitSource, into: &Path) -> Result<(), Failure> {
         return Err(Failure::new(Reason::SourceUnavailable, message));
     }
     session.git(into, &["checkout", "--quiet", "--force", "--detach", &revision]).await.map(drop)
+}
+
+/// Makes an empty repository that can hold `commit`, with the remote as `origin`.
+async fn init(session: &Session, dir: &Path, commit: &str) -> Result<(), Failure> {
+    let format = if commit.len() == 64 { "--object-format=sha256" } else { "--object-format=sha1" };
+    session.git(dir, &["init", "--quiet", "--template=", format]).await?;
+    session.git(dir, &["remote", "add", "--", "origin", session.url()]).await.map(drop)
 }
 
 async fn look_up(session: &Session, reference: &str) -> Result<Resolved, Failure> {
