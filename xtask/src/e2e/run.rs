@@ -63,7 +63,7 @@ impl Run {
         }
         // A copy, so that a build during the run does not change it.
         fs::copy(suite, run.inputs().join("e2e-suite")).context("cannot copy the suite")?;
-        if has_doctor {
+        if has_doctor || suites.contains(&"doresource") {
             let fixpoint = workspace::build("fixpoint-cli", "fixpoint", profile)?;
             fs::copy(fixpoint, run.inputs().join("fixpoint")).context("cannot copy fixpoint")?;
         }

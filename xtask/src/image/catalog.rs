@@ -1,7 +1,7 @@
 //! Every image that the project builds.
 
 use anyhow::{Result, bail};
-use pulumi_testkit::{languages, programs};
+use pulumi_testkit::{languages, programs, terraform};
 use reconcile_testkit::tools::Tool;
 
 pub struct Image {
@@ -25,6 +25,8 @@ pub enum System {
     None,
     Git,
     GitAndNode,
+    /// Python, moto and the schemas of Terraform's providers.
+    Moto,
 }
 
 /// Paths within an image, and their content.
@@ -119,6 +121,25 @@ pub const IMAGES: &[Image] = &[
         helpers: &[],
         companions: &[programs::PULUMI, programs::PULUMI_YAML, programs::PULUMI_FIXTURE],
         system: System::None,
+    },
+    Image {
+        name: "doresource-terraform-runner",
+        role: Role::Fixture(Some("doresource")),
+        package: "doresource-runner",
+        program: "doresource-runner",
+        helpers: &[],
+        companions: &[terraform::BRIDGE, terraform::AWS, terraform::RANDOM],
+        // For its loader, which these builds of the providers need.
+        system: System::Git,
+    },
+    Image {
+        name: "moto",
+        role: Role::Fixture(Some("doresource")),
+        package: "e2e",
+        program: "e2e-fixture",
+        helpers: &[],
+        companions: &[],
+        system: System::Moto,
     },
     Image {
         name: "doresource-kubernetes-runner",

@@ -3,6 +3,7 @@
 pub mod archive;
 pub mod catalog;
 pub mod git;
+mod moto;
 mod nodejs;
 pub mod program;
 pub mod push;
@@ -113,7 +114,9 @@ pub fn assemble(image: &Image, source: &impl Source, profile: &str) -> Result<Ar
     for &tool in image.companions {
         files.insert(tool.name().to_owned(), read(source.companion(tool)?)?);
     }
-    if image.system != System::None {
+    if image.system == System::Moto {
+        files.extend(moto::files()?);
+    } else if image.system != System::None {
         files.extend(source.git()?);
     }
     if image.system == System::GitAndNode {

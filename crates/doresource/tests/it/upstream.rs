@@ -40,7 +40,10 @@ fn assert_within(theirs: &Value, ours: &Value, ignored: &[&str], at: &str) {
 #[ignore = "needs FIXPOINT_UPSTREAM_DIR"]
 fn our_crds_have_every_field_column_default_and_rule_of_theirs() {
     let (theirs, ours) = (documents("crds"), doresource::api::crds());
-    assert_eq!(theirs.len(), ours.len());
+    let is_shared =
+        |name: &Option<String>| theirs.iter().any(|it| it["metadata"]["name"] == json!(name));
+    let added = ours.iter().filter(|crd| !is_shared(&crd.metadata.name));
+    assert_eq!(added.map(|crd| &crd.spec.names.kind).collect::<Vec<_>>(), ["DoPreview"]);
     for crd in theirs {
         let name = crd["metadata"]["name"].as_str().unwrap();
         let mut ours = json!(ours.iter().find(|ours| ours.metadata.name.as_deref() == Some(name)));

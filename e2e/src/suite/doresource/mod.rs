@@ -1,11 +1,13 @@
 //! doresource, installed by its chart, with the fixture provider in runner pods.
 
 pub mod benchmark;
+mod database;
 
 use reconcile_testkit::{Scope, condition};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use self::database::the_database_example_works_with_workload_identity;
 use crate::harness::{
     Bed, PLATFORM_GROUP, Release, Scenario, eventually, log_of, name_of, scenario,
 };
@@ -19,6 +21,7 @@ const CANARY: &str = "canary-e2e-4b1d";
 const CHAIN: usize = 13;
 
 pub const SCENARIOS: &[Scenario] = &[
+    scenario!(the_database_example_works_with_workload_identity),
     scenario!(a_platform_api_works_in_pool_mode, needs_node),
     scenario!(a_platform_api_works_in_job_mode, needs_node),
 ];

@@ -105,7 +105,7 @@ impl Bed {
         assert!(pod["status"]["phase"] == "Succeeded" && log.contains(body), "{log}");
     }
 
-    /// The `fixpoint` command, as the administrator. Only the `doctor` suite has it.
+    /// The `fixpoint` command, as the administrator. Only the suites `doctor` and `doresource` have it.
     pub fn fixpoint(&self) -> Command {
         let mut command = Command::new(&self.settings.fixpoint);
         command.env("KUBECONFIG", &self.settings.kubeconfig);
