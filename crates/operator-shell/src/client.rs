@@ -14,7 +14,7 @@ use std::{sync::Arc, time::Duration};
 
 use body::TimedBody;
 use bytes::Bytes;
-use http::{Method, Request, Response, request::Parts};
+use http::{HeaderValue, Method, Request, Response, request::Parts};
 use hyper::body::Incoming;
 use kube::{Client, client::Body};
 use limit::RateLimit;
@@ -57,6 +57,9 @@ pub(crate) struct Stack {
     limit: Option<Arc<RateLimit>>,
     fence: Option<Leadership>,
     metrics: Arc<ClientMetrics>,
+    /// Whether the kubeconfig itself impersonates, with groups that any other user would inherit.
+    impersonates: bool,
+    user: Option<HeaderValue>,
 }
 
 impl Stack {
@@ -71,6 +74,8 @@ impl Stack {
         Ok(Self {
             metrics: Arc::new(ClientMetrics::new(registry, host)?),
             namespace: config.default_namespace.clone(),
+            impersonates: config.auth_info.impersonate.is_some(),
+            user: None,
             transport: transport::connect(config, user_agent).map_err(Error::Client)?,
             timeout: flags.kube_api_timeout,
             limit: RateLimit::new(flags.client_qps, flags.client_burst).map(Arc::new),
@@ -84,6 +89,14 @@ impl Stack {
 
     pub fn fenced(&self, leadership: &Leadership) -> Client {
         Self { fence: Some(leadership.clone()), ..self.clone() }.into_client()
+    }
+
+    pub fn impersonating(&self, user: &str) -> Result<Self, Error> {
+        if self.impersonates {
+            return Err(Error::Client("the kubeconfig already impersonates a user".into()));
+        }
+        let user = HeaderValue::from_str(user).map_err(|error| Error::Client(error.into()))?;
+        Ok(Self { user: Some(user), ..self.clone() })
     }
 
     pub fn unlimited(&self) -> Client {
@@ -122,7 +135,10 @@ impl Stack {
     }
 
     async fn send(&self, request: Request<Body>) -> Result<Response<TimedBody>, BoxError> {
-        let (head, body) = request.into_parts();
+        let (mut head, body) = request.into_parts();
+        if let Some(user) = &self.user {
+            head.headers.insert("impersonate-user", user.clone());
+        }
         let body = body.collect_bytes().await?;
         let kind = Kind::of(&head);
         self.throttle(&head.method, kind).await;

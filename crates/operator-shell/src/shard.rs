@@ -35,8 +35,8 @@ impl Shard {
         Ok(Self { namespaces, selector, name })
     }
 
-    /// Whether neither flag narrows the work.
-    pub(crate) fn is_everything(&self) -> bool {
+    /// Whether the shard is the whole cluster.
+    pub fn is_everything(&self) -> bool {
         self.namespaces.is_empty() && self.selector.is_none()
     }
 

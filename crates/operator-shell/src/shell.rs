@@ -34,6 +34,7 @@ struct Inner {
     shard_client: Client,
     cluster_client: Client,
     unfenced_client: Client,
+    stack: Stack,
     shard_watches: Watches,
     cluster_watches: Watches,
     elections: Elections,
@@ -81,6 +82,7 @@ impl Shell {
             shard_client,
             cluster_client,
             unfenced_client: stack.unfenced(),
+            stack,
             worker_metrics: WorkerMetrics::new(&registry)?,
             law_metrics: Arc::new(LawMetrics::new(&registry)?),
             fingerprint_key: OnceCell::new(),
@@ -113,6 +115,14 @@ impl Shell {
             Scope::Shard => self.0.shard_client.clone(),
             Scope::Cluster => self.0.cluster_client.clone(),
         }
+    }
+
+    /// Like [`client`](Self::client), but it impersonates `user`.
+    ///
+    /// # Errors
+    /// If the name cannot be sent in a header, or the kubeconfig itself impersonates.
+    pub fn client_as(&self, user: &str) -> Result<Client, Error> {
+        Ok(self.0.stack.impersonating(user)?.fenced(self.0.elections.leadership(Scope::Shard)))
     }
 
     /// A client that writes whether or not this replica leads, for what every replica does and can safely race on.

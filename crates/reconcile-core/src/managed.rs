@@ -12,8 +12,21 @@ use crate::{
     object::Object,
 };
 
+impl Object {
+    /// Whether the annotation `key` is as `manager` last applied it, and not from a copy or an edit.
+    pub fn is_annotated_by(&self, manager: &str, key: &str) -> bool {
+        owns_annotation(applied_by(self, manager), key)
+    }
+}
+
 fn is_apply_of(entry: &Value, manager: &str) -> bool {
-    entry["manager"] == manager && entry["operation"] == "Apply" && entry["subresource"].is_null()
+    is_apply_through(entry, manager, false)
+}
+
+fn is_apply_through(entry: &Value, manager: &str, status: bool) -> bool {
+    entry["manager"] == manager
+        && entry["operation"] == "Apply"
+        && entry["subresource"].as_str() == status.then_some("status")
 }
 
 fn entries(object: &Object) -> &[Value] {
@@ -22,8 +35,18 @@ fn entries(object: &Object) -> &[Value] {
 
 /// The fields that `manager` owns by apply; `null` if there are none.
 pub(crate) fn applied_by<'a>(object: &'a Object, manager: &str) -> &'a Value {
-    let ours = entries(object).iter().find(|entry| is_apply_of(entry, manager));
+    applied_through(object, manager, false)
+}
+
+/// Like [`applied_by`], through the status subresource or not.
+pub(crate) fn applied_through<'a>(object: &'a Object, manager: &str, status: bool) -> &'a Value {
+    let ours = entries(object).iter().find(|entry| is_apply_through(entry, manager, status));
     ours.map_or(&Value::Null, |entry| &entry["fieldsV1"])
+}
+
+/// The fields of each manager.
+pub(crate) fn sets(object: &Object) -> impl Iterator<Item = &Value> {
+    entries(object).iter().map(|entry| &entry["fieldsV1"])
 }
 
 /// When `manager` last changed the object by apply; `null` if it never did.
@@ -54,12 +77,12 @@ fn steps(set: &Value) -> impl Iterator<Item = (&String, &Value)> {
     set.as_object().map(json::sorted).into_iter().flatten()
 }
 
-fn is_leaf(set: &Value) -> bool {
+pub(crate) fn is_leaf(set: &Value) -> bool {
     set.as_object().is_none_or(serde_json::Map::is_empty)
 }
 
 /// The part of `value` that one step of a field set names.
-fn follow<'a>(value: &'a Value, step: &str) -> Option<&'a Value> {
+pub(crate) fn follow<'a>(value: &'a Value, step: &str) -> Option<&'a Value> {
     let (tag, rest) = step.split_once(':')?;
     if tag == "f" {
         return value.get(rest);
@@ -82,10 +105,10 @@ fn follow<'a>(value: &'a Value, step: &str) -> Option<&'a Value> {
 
 /// Feeds `sink` the fields that `manager` has applied, and their live values. Times play no part:
 /// a field can leave an entry without its time changing.
-pub(crate) fn feed_owned(sink: &mut dyn Update, object: &Object, manager: &str) {
-    let others = entries(object).iter().filter(|entry| !is_apply_of(entry, manager));
+pub(crate) fn feed_owned(sink: &mut dyn Update, object: &Object, manager: &str, status: bool) {
+    let others = entries(object).iter().filter(|entry| !is_apply_through(entry, manager, status));
     let others: Vec<&Value> = others.map(|entry| &entry["fieldsV1"]).collect();
-    feed_set(sink, applied_by(object, manager), object, &others);
+    feed_set(sink, applied_through(object, manager, status), object, &others);
 }
 
 fn feed_set(sink: &mut dyn Update, set: &Value, value: &Value, others: &[&Value]) {

@@ -144,6 +144,7 @@ impl Apply<'_> {
             self.receipts.is_some_and(|all| all.mention(self.objects.kind(), &live.key()));
         let lost_its_label = applied && has_receipt && released.is_none();
         if self.owner.is_some_and(|owner| live.is_controlled_by(owner))
+            || (self.recorded_uid == Some(live.uid()) && released.is_none())
             || (applied && (names_us || released == Some(set.id())))
             || (lost_its_label && set.has_annotated(live))
             || managed::is_managed_by_any(live, &self.applier.predecessors)

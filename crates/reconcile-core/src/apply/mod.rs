@@ -26,6 +26,8 @@
 //! ```
 
 mod claim;
+mod contribute;
+mod initial;
 mod join;
 mod receipts;
 mod secrets;
@@ -33,6 +35,8 @@ mod send;
 
 use serde_json::Value;
 
+pub use contribute::Contribution;
+pub use initial::Step;
 pub use receipts::{Receipt, Receipts};
 pub use send::prepare;
 
@@ -116,7 +120,8 @@ pub enum Outcome {
 pub struct Applied {
     /// What it did.
     pub outcome: Outcome,
-    /// The object as it now is. Missing only if its creation was slowed.
+    /// The object as it now is. Missing only if its creation was slowed, or
+    /// [not asked for](Apply::creating).
     pub object: Option<Object>,
     /// Present if the object is as requested.
     pub receipt: Option<Receipt>,
@@ -183,6 +188,9 @@ impl Applier {
             salt: "",
             confidential: false,
             looks_first: false,
+            creates: true,
+            initial: &[],
+            recorded_uid: None,
         }
     }
 }
@@ -203,6 +211,9 @@ pub struct Apply<'a> {
     salt: &'a str,
     confidential: bool,
     looks_first: bool,
+    creates: bool,
+    initial: &'a [Vec<Step>],
+    recorded_uid: Option<&'a str>,
 }
 
 impl<'a> Apply<'a> {
@@ -240,6 +251,26 @@ impl<'a> Apply<'a> {
     /// taken, as after a conflict, so that each retry costs a read and not a refused write.
     pub fn looking_first(mut self, looks: bool) -> Self {
         self.looks_first = looks;
+        self
+    }
+
+    /// Says whether a missing object is created. If not, the apply is [skipped](Outcome::Skipped).
+    pub fn creating(mut self, creates: bool) -> Self {
+        self.creates = creates;
+        self
+    }
+
+    /// Sets the fields at these paths only when the object, or the list item that holds them, is
+    /// created. From then on they keep whatever value they have.
+    pub fn initially(mut self, paths: &'a [Vec<Step>]) -> Self {
+        self.initial = paths;
+        self
+    }
+
+    /// Gives the UID that the parent recorded when it, or a predecessor, created the object. That
+    /// object is a [member](Self::member_of) even without the set's label.
+    pub fn recorded_as(mut self, uid: Option<&'a str>) -> Self {
+        self.recorded_uid = uid;
         self
     }
 

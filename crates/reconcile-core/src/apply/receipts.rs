@@ -29,6 +29,16 @@ impl Receipt {
     pub(super) fn new(kind: &Kind, key: &Key, digest: &[u8; 32]) -> Self {
         Self { subject: subject(kind, key), digest: std::array::from_fn(|index| digest[index]) }
     }
+
+    /// Several managers may contribute to one object, which may also be a child.
+    pub(super) fn of_contribution(
+        kind: &Kind,
+        key: &Key,
+        manager: &str,
+        digest: &[u8; 32],
+    ) -> Self {
+        Self::new(kind, &Key::new(key.namespace(), &format!("{}/{manager}", key.name())), digest)
+    }
 }
 
 fn subject(kind: &Kind, key: &Key) -> Subject {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Applied, Apply, Error, Outcome, Receipt, claim::Claim, secrets};
+use super::{Applied, Apply, Error, Outcome, Receipt, claim::Claim, initial, secrets};
 use crate::{
     fingerprint::{feed, feed_text},
     json, managed,
@@ -67,7 +67,7 @@ pub fn prepare(manifest: &mut Value, kind: &Kind, set: Option<&ApplySet>) -> Res
     Ok(key)
 }
 
-fn is_secret(kind: &Kind) -> bool {
+pub(super) fn is_secret(kind: &Kind) -> bool {
     kind.group().is_empty() && kind.name() == "Secret"
 }
 
@@ -144,7 +144,7 @@ impl Apply<'_> {
             fight: self.guard.and_then(|guard| guard.unsettled(subject)),
         };
         let mut request = self.manifest.clone();
-        let mut claim = Claim::Member;
+        let (mut claim, mut repeats_live_values) = (Claim::Member, false);
         if let Some(live) = live {
             let checked = self.check_owner(subject, live).await;
             // Whoever it belongs to, the name is about to be free.
@@ -155,6 +155,10 @@ impl Apply<'_> {
             if let Some(adapt) = self.adapt {
                 adapt(&mut request, live);
             }
+            repeats_live_values =
+                initial::keep(&mut request, live, &self.applier.manager, self.initial);
+        } else if !self.creates {
+            return Ok(settled(Outcome::Skipped, None, None));
         }
         self.respect_policy(&mut request, live, claim);
         let intent = self.applier.key.digest(|sink| {
@@ -174,7 +178,7 @@ impl Apply<'_> {
                 return Ok(Applied { fight: Some(fight), ..settled(Outcome::Slowed, live, None) });
             }
         }
-        let written = self.write(key, request, live, claim).await?;
+        let written = self.write(key, request, live, claim, repeats_live_values).await?;
         let outcome = match live {
             None => Outcome::Created,
             Some(live) if live.resource_version() == written.resource_version() => {
@@ -201,6 +205,7 @@ impl Apply<'_> {
         mut request: Value,
         live: Option<&Object>,
         claim: Claim,
+        repeats_live_values: bool,
     ) -> Result<Object, ApiError> {
         let manager = &self.applier.manager;
         let live = match live {
@@ -212,8 +217,8 @@ impl Apply<'_> {
         };
         if let Some(live) = live {
             demand("uid", live.uid());
-            // Someone else may be adopting it at this very moment.
-            if claim != Claim::Member {
+            // Someone else may be adopting it, or changing those values, at this very moment.
+            if claim != Claim::Member || repeats_live_values {
                 demand("resourceVersion", live.resource_version());
             }
         } else {
@@ -226,7 +231,7 @@ impl Apply<'_> {
         let digest = self.applier.key.digest(|sink| {
             sink.update(intent);
             feed_text(sink, object.uid());
-            managed::feed_owned(sink, object, &self.applier.manager);
+            managed::feed_owned(sink, object, &self.applier.manager, false);
         });
         Receipt::new(self.objects.kind(), &object.key(), &digest)
     }

@@ -22,6 +22,7 @@ use super::{
 use crate::{
     apply::{self, Receipts},
     events::Events,
+    fingerprint,
     object::{ApiError, Key, Kind, Object, Objects},
     pace::{LoopGuard, Priority},
     watch::Cache,
@@ -128,6 +129,14 @@ impl Context {
             Some(namespace) => Api::namespaced(self.client(), namespace),
             None => Api::default_namespaced(self.client()),
         }
+    }
+
+    /// The key of receipts, for a digest of your own that covers a secret.
+    ///
+    /// # Errors
+    /// If it cannot be loaded.
+    pub async fn fingerprint_key(&self) -> Result<fingerprint::Key, Error> {
+        self.settings.runtime.fingerprint_key().await.map_err(Error::Other)
     }
 
     /// The watches that this pass reads through.

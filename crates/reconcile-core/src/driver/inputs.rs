@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kube::Resource;
 use serde::de::DeserializeOwned;
 
-use super::{Context, Error, Query, Reference};
+use super::{Context, Error, Query, Reader, Reference};
 use crate::{
     object::{Key, Kind, Object, Scope},
     watch::Cache,
@@ -91,7 +91,13 @@ impl Context {
     /// memory until it changes, and [`confirm`](Self::confirm) checks it, so
     /// [read](Reference::read) it. The watch of the kind stops when nothing refers to it.
     pub fn refer(&self, kind: &Kind, query: Query) -> Arc<Reference> {
-        let reference = self.watch(kind, query);
+        self.refer_as(None, kind, query)
+    }
+
+    /// Like [`refer`](Self::refer), but `reader` reads it, and so sees only what it may. The
+    /// controller still watches the kind.
+    pub fn refer_as(&self, reader: Option<&Reader>, kind: &Kind, query: Query) -> Arc<Reference> {
+        let reference = self.watch_as(reader, kind, query);
         self.progress.lock().inputs.push(Arc::clone(&reference));
         reference
     }
@@ -99,7 +105,12 @@ impl Context {
     /// Like [`refer`](Self::refer), for something that is only waited for. No decision rests on it,
     /// so it need not be read.
     pub fn watch(&self, kind: &Kind, query: Query) -> Arc<Reference> {
-        let reference = Arc::new(Reference::new(self.watches().input(kind), query));
+        self.watch_as(None, kind, query)
+    }
+
+    /// Like [`watch`](Self::watch), for `reader` to read.
+    pub fn watch_as(&self, reader: Option<&Reader>, kind: &Kind, query: Query) -> Arc<Reference> {
+        let reference = Arc::new(Reference::new(self.watches().input(kind), query, reader));
         self.subscribe(reference.topic());
         self.progress.lock().held.references.push(Arc::clone(&reference));
         reference

@@ -67,7 +67,7 @@ pub use external::External;
 pub use handle::{Handle, Target};
 pub use kinds::{Kinds, Served};
 pub use reconciler::{Pass, Reconciler, Status};
-pub use references::{Query, Reference};
+pub use references::{Query, Reader, Reference};
 pub use runtime::{BoxError, Metrics, Reconcile, Runtime};
 pub use stop::{Error, Next, Reason, Stop};
 pub use watches::Watches;

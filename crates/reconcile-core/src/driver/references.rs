@@ -39,12 +39,53 @@ struct QueryId {
     name: String,
     namespace: String,
     selector: String,
+    /// Empty for the controller. An answer is never shown to anyone but who got it from the server.
+    reader: String,
+}
+
+/// Another identity than the controller's, to [read as](super::Context::refer_as).
+#[derive(Clone)]
+pub struct Reader {
+    name: String,
+    client: Client,
+}
+
+impl Reader {
+    /// `client` must act as the user `name`.
+    pub fn new(name: String, client: Client) -> Self {
+        Self { name, client }
+    }
+
+    /// The user's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The client that acts as the user.
+    pub fn client(&self) -> Client {
+        self.client.clone()
+    }
+}
+
+impl std::fmt::Debug for Reader {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Reader").field(&self.name).finish()
+    }
 }
 
 impl QueryId {
+    fn names_same(&self, other: &Self) -> bool {
+        (&self.name, &self.namespace) == (&other.name, &other.namespace)
+    }
+
     fn named(key: &Key) -> Self {
         let namespace = key.namespace().unwrap_or_default().to_owned();
-        Self { name: key.name().to_owned(), namespace, selector: String::new() }
+        Self {
+            name: key.name().to_owned(),
+            namespace,
+            selector: String::new(),
+            reader: String::new(),
+        }
     }
 }
 
@@ -98,9 +139,10 @@ impl Answers {
             return self.topics.publish_family(&self.kind, Priority::Background);
         };
         let named = QueryId::named(&object.key());
-        if let Some(entry) = entries.get_mut(&named) {
-            entry.answer = Answer::Stale;
+        for (id, entry) in entries.range_mut(&named..).take_while(|(id, _)| id.names_same(&named)) {
+            self.expire(id, entry);
         }
+        // For those who read it without a reference.
         self.topics.publish(Topic::new(&self.kind, &named), Priority::Fresh);
         for (id, entry) in entries.iter_mut().take_while(|(id, _)| id.name.is_empty()) {
             let is_near = id.namespace.is_empty() || id.namespace == named.namespace;
@@ -150,26 +192,31 @@ impl Input {
 /// [`Context::refer`](super::Context::refer).
 pub struct Reference {
     input: Arc<Input>,
+    /// Unless the controller reads it.
+    reader: Option<Box<Objects>>,
     id: QueryId,
     turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Reference {
-    pub(super) fn new(input: Arc<Input>, query: Query) -> Self {
-        let (id, selector) = match query {
+    pub(super) fn new(input: Arc<Input>, query: Query, reader: Option<&Reader>) -> Self {
+        let (mut id, selector) = match query {
             Query::Named(key) => (QueryId::named(&key), None),
             Query::Selected(namespace, selector) => {
                 let (name, namespace) = (String::new(), namespace.unwrap_or_default());
-                (QueryId { name, namespace, selector: selector.to_string() }, Some(selector))
+                let (text, reader) = (selector.to_string(), String::new());
+                (QueryId { name, namespace, selector: text, reader }, Some(selector))
             }
         };
+        id.reader.extend(reader.map(Reader::name));
+        let reader = reader.map(|it| Box::new(input.objects.clone().with_client(it.client())));
         let fresh = || Entry { selector, answer: Answer::Stale, readers: 0, turn: Arc::default() };
         let mut entries = input.answers.entries.lock();
         let entry = entries.entry(id.clone()).or_insert_with(fresh);
         entry.readers += 1;
         let turn = Arc::clone(&entry.turn);
         drop(entries);
-        Self { input, id, turn }
+        Self { input, reader, id, turn }
     }
 
     pub(super) fn topic(&self) -> Topic {
@@ -178,7 +225,7 @@ impl Reference {
 
     /// Whether it refers to `object` by name.
     pub fn names(&self, object: &Object) -> bool {
-        self.id == QueryId::named(&object.key())
+        self.id.names_same(&QueryId::named(&object.key()))
             && object.group_kind() == self.input.objects.kind().group_kind()
     }
 
@@ -222,7 +269,8 @@ impl Reference {
     }
 
     async fn read_live(&self) -> Result<Vec<Object>, ApiError> {
-        let (QueryId { name, namespace, selector }, objects) = (&self.id, &self.input.objects);
+        let QueryId { name, namespace, selector, .. } = &self.id;
+        let objects = self.reader.as_deref().unwrap_or(&self.input.objects);
         let namespace = Some(namespace.as_str()).filter(|namespace| !namespace.is_empty());
         if name.is_empty() {
             objects.list_live(namespace, selector).await

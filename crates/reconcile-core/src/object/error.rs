@@ -89,6 +89,21 @@ impl ApiError {
         self.has_cause("NamespaceTerminating")
     }
 
+    /// The fields for whose immutability an update was refused. The server has no code for that,
+    /// so this goes by the words that its kinds use.
+    pub fn immutable_fields(&self) -> Vec<&str> {
+        const WORDS: [&str; 5] = [
+            "immutable",
+            "may not change",
+            "cannot change",
+            "updates to statefulset spec",
+            "are forbidden",
+        ];
+        let is_immutable = |it: &&Refusal| WORDS.iter().any(|words| it.cause.contains(words));
+        let refusals = self.refusals.iter().filter(|it| !it.field.is_empty());
+        refusals.filter(is_immutable).map(|it| it.field.as_str()).collect()
+    }
+
     /// Whether the same request is likely to be refused again, so that a person should hear of it.
     pub fn is_refusal(&self) -> bool {
         // An apply of a field that the kind lacks gets a 500 with no reason.

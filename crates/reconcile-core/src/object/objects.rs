@@ -19,6 +19,10 @@ type Request = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 pub(crate) enum Patch<'a> {
     /// Forced server-side apply under this manager.
     Apply(&'a str, &'a Value),
+    /// The same, but a field that another manager has set differently is a conflict.
+    ApplyUnforced(&'a str, &'a Value),
+    /// Forced server-side apply to the status subresource.
+    ApplyStatus(&'a str, &'a Value),
     Merge(&'a Value),
     /// JSON patch of the status subresource.
     Status(&'a Value),
@@ -39,12 +43,13 @@ pub struct Objects {
     kind: Kind,
     cache: Option<Cache>,
     manager: Option<&'static str>,
+    dry_run: bool,
 }
 
 impl Objects {
     /// Objects that are always read from the server.
     pub fn new(client: Client, kind: Kind) -> Self {
-        Self { client, kind, cache: None, manager: None }
+        Self { client, kind, cache: None, manager: None, dry_run: false }
     }
 
     /// Objects that are read from `cache`, and written with `client`.
@@ -68,6 +73,12 @@ impl Objects {
     pub fn managed_by(mut self, manager: &'static str) -> Self {
         self.manager = Some(manager);
         self
+    }
+
+    /// The same objects, but the server only rehearses each write, and no cache is used.
+    #[must_use]
+    pub fn dry_run(self) -> Self {
+        Self { cache: None, dry_run: true, ..self }
     }
 
     /// Their kind.
@@ -184,7 +195,7 @@ impl Objects {
     /// If the request fails; a conflict if the name is taken.
     pub async fn create(&self, manifest: &Value) -> Result<Object, ApiError> {
         let key = Key::of(manifest);
-        let params = PostParams { field_manager: self.manager.map(Into::into), dry_run: false };
+        let params = self.post_params();
         let body = manifest.to_string().into_bytes();
         self.write("create", &key, self.kind.requests(key.namespace()).create(&params, body)).await
     }
@@ -208,7 +219,7 @@ impl Objects {
     /// If the request fails; a conflict if the object has changed or been replaced.
     pub async fn replace(&self, edited: &Value) -> Result<Object, ApiError> {
         let key = Key::of(edited);
-        let params = PostParams { field_manager: self.manager.map(Into::into), dry_run: false };
+        let params = self.post_params();
         let body = edited.to_string().into_bytes();
         let request = self.kind.requests(key.namespace()).replace(key.name(), &params, body);
         self.write("update", &key, request).await
@@ -225,7 +236,8 @@ impl Objects {
     }
 
     pub(crate) async fn delete_unchanged(&self, object: &Object) -> Result<Deletion, ApiError> {
-        let params = DeleteParams::background().preconditions(Preconditions {
+        let params = DeleteParams { dry_run: self.dry_run, ..DeleteParams::background() };
+        let params = params.preconditions(Preconditions {
             uid: Some(object.uid().to_owned()),
             resource_version: Some(object.resource_version().to_owned()).filter(|v| !v.is_empty()),
         });
@@ -244,14 +256,25 @@ impl Objects {
         use kube::api::Patch::{Apply, Merge};
 
         let requests = self.kind.requests(key.namespace());
-        let params =
-            PatchParams { field_manager: self.manager.map(Into::into), ..PatchParams::default() };
+        let common = PatchParams { dry_run: self.dry_run, ..PatchParams::default() };
+        let params = PatchParams { field_manager: self.manager.map(Into::into), ..common.clone() };
+        // An apply refuses unknown fields anyway. Validation would parse it a second time, only to
+        // look for repeated keys, which a `Value` cannot have.
+        let applying = |manager: &str| {
+            PatchParams { field_manager: Some(manager.into()), ..common }.validation_ignore()
+        };
         let (verb, request) = match patch {
             Patch::Apply(manager, body) => {
-                // An apply refuses unknown fields anyway. Validation would parse it a second time,
-                // only to look for repeated keys, which a `Value` cannot have.
-                let params = PatchParams::apply(manager).force().validation_ignore();
-                ("apply", requests.patch(key.name(), &params, &Apply(body)))
+                ("apply", requests.patch(key.name(), &applying(manager).force(), &Apply(body)))
+            }
+            Patch::ApplyUnforced(manager, body) => {
+                ("patch", requests.patch(key.name(), &applying(manager), &Apply(body)))
+            }
+            Patch::ApplyStatus(manager, body) => {
+                let params = applying(manager).force();
+                let request =
+                    requests.patch_subresource("status", key.name(), &params, &Apply(body));
+                ("patch the status of", request)
             }
             Patch::Merge(body) => ("patch", requests.patch(key.name(), &params, &Merge(body))),
             Patch::Status(operations) => {
@@ -326,6 +349,10 @@ impl Objects {
     async fn send(&self, action: &str, request: Request) -> Result<String, ApiError> {
         let request = request.map_err(|error| ApiError::other(action, &error))?;
         self.client.request_text(request).await.map_err(|error| ApiError::from_kube(action, error))
+    }
+
+    fn post_params(&self) -> PostParams {
+        PostParams { field_manager: self.manager.map(Into::into), dry_run: self.dry_run }
     }
 
     fn action(&self, verb: &str, key: &Key) -> String {
