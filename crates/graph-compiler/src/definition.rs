@@ -3,18 +3,23 @@
 //! Doc comments here become the descriptions in the CRD. Fields are declared in the order in which
 //! [`DefinitionSpec::hash`] digests them. As in kro, an empty list and an absent one are the same.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use schemars::{JsonSchema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use crate::Gvk;
+use crate::{Gvk, Rollout, compile::entry, diagnostic::Report};
 
 const DEFAULT_GROUP: &str = "kro.run";
+const VERSION: &str = "^v[0-9]+(alpha[0-9]+|beta[0-9]+)?$";
+const NAMESPACE: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
+pub(crate) const ACCOUNT_NAME: &str =
+    r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$";
 
 /// A new kind, and the resources that each of its instances stands for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct DefinitionSpec {
     /// The kind to create: its names, its `spec` fields and its `status` fields.
@@ -22,20 +27,32 @@ pub struct DefinitionSpec {
     /// What each instance creates or reads. Expressions decide the order; position only breaks ties.
     #[serde(default, deserialize_with = "null_as_empty", skip_serializing_if = "Vec::is_empty")]
     pub resources: Vec<Resource>,
+    /// How a new revision reaches the instances.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Rollout>,
+    /// The ServiceAccount that reads and writes the instances' resources, in place of the controller. It applies at once
+    /// to every revision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern(ACCOUNT_NAME), length(max = 253))]
+    pub service_account_name: Option<String>,
+    /// The namespace of that ServiceAccount. By default, each instance uses the one in its own namespace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern(NAMESPACE), length(max = 63))]
+    pub service_account_namespace: Option<String>,
 }
 
 /// The kind that a definition creates.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = keeps_its_version()))]
 #[non_exhaustive]
 pub struct InstanceSchema {
     /// The kind's name, such as `WebApp`. Cannot be changed.
     #[schemars(pattern("^[A-Z][a-zA-Z0-9]{0,62}$"))]
     #[schemars(extend("x-kubernetes-validations" = immutable("kind")))]
     pub kind: String,
-    /// The kind's version, without a group, such as `v1alpha1`. Cannot be changed.
-    #[schemars(pattern("^v[0-9]+(alpha[0-9]+|beta[0-9]+)?$"))]
-    #[schemars(extend("x-kubernetes-validations" = immutable("apiVersion")))]
+    /// The kind's version, without a group, such as `v1alpha1`. To change it, list the old one in `previousVersions`.
+    #[schemars(pattern(VERSION), length(max = 63))]
     pub api_version: String,
     /// The kind's API group. Cannot be changed.
     #[serde(default = "default_group", deserialize_with = "null_as_default_group")]
@@ -71,6 +88,27 @@ pub struct InstanceSchema {
     /// Labels and annotations for the generated CRD.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub metadata: Option<CrdMetadata>,
+    /// Older versions of the kind that are still served.
+    #[serde(default, deserialize_with = "null_as_empty", skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 10))]
+    pub previous_versions: Vec<PreviousVersion>,
+}
+
+/// An older version of the kind. Nothing is converted, so it must accept all that the newest stores.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct PreviousVersion {
+    /// The version, without a group.
+    #[schemars(pattern(VERSION), length(max = 63))]
+    pub api_version: String,
+    /// Whether the API server warns those who use it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deprecated: Option<bool>,
+    /// The fields of its `spec`, in SimpleSchema. By default, those of the newest version.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "free_form")]
+    pub spec: Option<Value>,
 }
 
 /// Where instances live.
@@ -219,14 +257,10 @@ pub struct LabelRequirement {
 impl DefinitionSpec {
     /// The kinds that [`compile`](crate::compile) will look for in its catalog, sorted, each once.
     ///
-    /// A resource with a malformed `apiVersion` or `kind` adds nothing; compiling reports it.
+    /// A resource with a malformed `apiVersion` or `kind` adds nothing; compiling reports it. Nor does one whose CRD is
+    /// among the resources.
     pub fn required_kinds(&self) -> Vec<Gvk> {
-        self.resources
-            .iter()
-            .filter_map(Resource::gvk)
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .collect()
+        entry::required_kinds(&entry::of_definition(self, &mut Report::default()))
     }
 
     /// The kind of this definition's instances.
@@ -259,7 +293,7 @@ impl Resource {
 }
 
 /// The API server drops a null such as `readyWhen:` with nothing after it; files read offline must agree.
-fn null_as_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+pub(crate) fn null_as_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     input: D,
 ) -> Result<T, D::Error> {
     Ok(Option::deserialize(input)?.unwrap_or_default())
@@ -277,6 +311,14 @@ fn immutable(field: &str) -> Value {
     serde_json::json!([{ "rule": "self == oldSelf", "message": format!("{field} is immutable") }])
 }
 
+fn keeps_its_version() -> Value {
+    serde_json::json!([{
+        "rule": "self.apiVersion == oldSelf.apiVersion || (has(self.previousVersions) && \
+                 self.previousVersions.exists(it, it.apiVersion == oldSelf.apiVersion))",
+        "message": "apiVersion is immutable, unless previousVersions lists the old one",
+    }])
+}
+
 fn exactly_one(first: &str, second: &str) -> Value {
     serde_json::json!([{
         "rule": format!("has(self.{first}) != has(self.{second})"),
@@ -284,7 +326,7 @@ fn exactly_one(first: &str, second: &str) -> Value {
     }])
 }
 
-fn free_form(_: &mut SchemaGenerator) -> schemars::Schema {
+pub(crate) fn free_form(_: &mut SchemaGenerator) -> schemars::Schema {
     json_schema!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true })
 }
 
@@ -301,7 +343,7 @@ fn name_set(_: &mut SchemaGenerator) -> schemars::Schema {
     })
 }
 
-fn dimensions(_: &mut SchemaGenerator) -> schemars::Schema {
+pub(crate) fn dimensions(_: &mut SchemaGenerator) -> schemars::Schema {
     json_schema!({
         "type": "array",
         "items": {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fmt, ops::Range};
 
-use crate::{DefinitionSpec, Gvk, Path, Segment, limits};
+use crate::{Gvk, Path, compile::entry::Entry, limits};
 
 /// The class of a fault.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -126,8 +126,8 @@ impl Report {
     }
 
     /// The warnings, unless there is a fault.
-    pub(crate) fn finish(self, spec: &DefinitionSpec) -> Result<Option<Diagnostics>, Diagnostics> {
-        arrange(self.faults, spec).map_or_else(|| Ok(arrange(self.warnings, spec)), Err)
+    pub(crate) fn finish(self, entries: &[Entry]) -> Result<Option<Diagnostics>, Diagnostics> {
+        arrange(self.faults, entries).map_or_else(|| Ok(arrange(self.warnings, entries)), Err)
     }
 }
 
@@ -145,11 +145,11 @@ fn push<'a>(
     Added(list.last_mut())
 }
 
-fn arrange(mut list: Vec<Diagnostic>, spec: &DefinitionSpec) -> Option<Diagnostics> {
+fn arrange(mut list: Vec<Diagnostic>, entries: &[Entry]) -> Option<Diagnostics> {
     for diagnostic in &mut list {
-        if let Some(Segment::Index(index)) = diagnostic.path.segments().get(2) {
-            diagnostic.resource = spec.resources.get(*index).map(|resource| resource.id.clone());
-        }
+        // A nested node comes before the graph that holds it.
+        let holds = |entry: &&Entry| diagnostic.path.segments().starts_with(entry.path.segments());
+        diagnostic.resource = entries.iter().find(holds).map(Entry::id);
     }
     list.sort_by(|a, b| a.path.cmp(&b.path));
     (!list.is_empty()).then_some(Diagnostics(list))

@@ -1,4 +1,4 @@
-//! A compiled definition.
+//! A compiled definition or Graph.
 
 use graph_cel::Schema;
 use serde_json::{Value, json};
@@ -14,11 +14,12 @@ pub struct Graph {
     pub(crate) gvk: Gvk,
     pub(crate) scope: Scope,
     pub(crate) crd: Value,
-    /// The shape of the variable `schema`.
-    pub(crate) instance: Schema,
+    /// The shape of the variable `schema`, which a Graph lacks.
+    pub(crate) instance: Option<Schema>,
     pub(crate) nodes: Vec<Node>,
     pub(crate) status: Template,
     pub(crate) conditions: Vec<Site>,
+    pub(crate) reports_revisions: bool,
     pub(crate) max_collection_size: usize,
     pub(crate) max_children: usize,
     pub(crate) warnings: Option<Diagnostics>,
@@ -55,6 +56,16 @@ impl Graph {
         !self.conditions.is_empty()
     }
 
+    /// Whether the status has room for `graphRevision` and `targetGraphRevision`: its author has not taken the names.
+    pub fn reports_revisions(&self) -> bool {
+        self.reports_revisions
+    }
+
+    /// Whether it comes from a definition, and not from a Graph.
+    pub fn is_definition(&self) -> bool {
+        self.instance.is_some()
+    }
+
     /// The instances' CRD, with the author's labels and annotations but no ownership labels.
     ///
     /// Pass the plural of a CRD that already exists to keep its name; `None` uses [`plural`](crate::plural()).
@@ -75,7 +86,11 @@ pub struct Node {
     pub(crate) kind: KindInfo,
     pub(crate) index: usize,
     pub(crate) dependencies: Vec<String>,
-    pub(crate) dependency_indexes: Vec<usize>,
+    /// The nodes that its expressions mention: the index of each, and the name that it has here.
+    pub(crate) read: Vec<(usize, String)>,
+    pub(crate) after: Vec<usize>,
+    /// Whether it is the CRD of another node's kind.
+    pub(crate) provides_kind: bool,
     pub(crate) apply_order: u32,
 }
 
@@ -83,14 +98,46 @@ pub struct Node {
 #[derive(Debug)]
 pub(crate) struct Body {
     pub id: String,
+    pub purpose: Purpose,
     pub role: Role,
-    /// Of the `template` or `externalRef`.
+    /// The ids of the nodes that it comes after without reading them.
+    pub after: Vec<String>,
+    /// Of the `template`, or whatever it has instead.
     pub path: Path,
     pub template: Template,
     pub include_when: Vec<Site>,
     pub ready_when: Vec<Site>,
     /// Each iterator's name and list.
     pub for_each: Vec<(String, Site)>,
+}
+
+impl Body {
+    /// Its id within its own scope.
+    pub(crate) fn name(&self) -> &str {
+        self.id.rsplit('.').next().unwrap_or_default()
+    }
+}
+
+/// What a node does. A definition has only the first two.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// A `template` makes objects.
+    Apply,
+    /// An `externalRef` or `ref` reads objects.
+    Read,
+    /// A `def` works out a value.
+    Compute,
+    /// A `patch` sets fields on objects that exist.
+    Patch,
+    /// A `graph` holds other nodes.
+    Group,
+}
+
+impl Purpose {
+    /// Whether such a node has to do with objects. If not, its [kind](Node::kind) is only a name.
+    pub fn has_kind(self) -> bool {
+        !matches!(self, Self::Compute | Self::Group)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,7 +155,7 @@ impl Role {
 }
 
 impl Node {
-    /// The name by which expressions refer to the resource.
+    /// The name by which expressions refer to the resource. Inside a `graph` node, it starts with that one's and a dot.
     pub fn id(&self) -> &str {
         &self.body.id
     }
@@ -123,9 +170,50 @@ impl Node {
         &self.kind
     }
 
-    /// The ids that the template, `includeWhen` and `forEach` mention, in the order of [`Graph::nodes`].
+    /// The ids that the template, `includeWhen` and `forEach` mention, and of those that it comes [after](Self::after),
+    /// in the order of [`Graph::nodes`].
     pub fn dependencies(&self) -> &[String] {
         &self.dependencies
+    }
+
+    /// The indexes of the nodes that its expressions mention.
+    pub fn reads(&self) -> impl Iterator<Item = usize> {
+        self.read.iter().map(|(index, _)| *index)
+    }
+
+    /// The indexes of the nodes that come first, but do not leave it out when they are left out: the CRD of its kind, or
+    /// the nodes inside it.
+    pub fn after(&self) -> &[usize] {
+        &self.after
+    }
+
+    /// What it does.
+    pub fn purpose(&self) -> Purpose {
+        self.body.purpose
+    }
+
+    /// Where the definition has its `template`, or whatever it has instead.
+    pub fn path(&self) -> &Path {
+        &self.body.path
+    }
+
+    /// The source of each expression that can see the node `index`, directly or through an iterator. `None` stands for
+    /// the instance.
+    pub fn expressions_reading(&self, index: Option<usize>) -> Vec<&str> {
+        let body = &self.body;
+        let read = self.read.iter().filter(|(at, _)| Some(*at) == index).map(|(_, name)| &**name);
+        let mut names: Vec<&str> = read.chain(index.is_none().then_some("schema")).collect();
+        let sees = |site: &Site, names: &[&str]| names.iter().any(|name| site.mentions(name));
+        let iterators = body.for_each.iter().filter(|(_, list)| sees(list, &names));
+        names.extend(iterators.map(|(name, _)| &**name).collect::<Vec<_>>());
+        let lists = body.for_each.iter().map(|(_, list)| list);
+        let sites = body.template.sites().into_iter().chain(&body.include_when).chain(lists);
+        sites.filter(|site| sees(site, &names)).map(|site| site.expression.source()).collect()
+    }
+
+    /// The source of each `readyWhen`.
+    pub fn ready_when(&self) -> impl Iterator<Item = &str> {
+        self.body.ready_when.iter().map(|site| site.expression.source())
     }
 
     /// The value of the `internal.kro.run/apply-order` annotation, from 1. Teardown deletes the highest first, and
@@ -160,6 +248,11 @@ impl Node {
 
     /// Whether the resource is an `externalRef`, which is read and never written.
     pub fn is_external(&self) -> bool {
-        matches!(self.body.role, Role::Named | Role::Selected)
+        self.purpose() == Purpose::Read
+    }
+
+    /// Whether the resource is a `template`, whose objects are the instance's children.
+    pub fn makes_objects(&self) -> bool {
+        self.purpose() == Purpose::Apply
     }
 }

@@ -40,6 +40,11 @@ impl Gvk {
         Self::parse(object["apiVersion"].as_str()?, object["kind"].as_str()?)
     }
 
+    /// Whether it is the kind CustomResourceDefinition.
+    pub fn is_crd(&self) -> bool {
+        self.group == "apiextensions.k8s.io" && self.kind == "CustomResourceDefinition"
+    }
+
     /// `group/version`, or the version alone in the core group.
     pub fn api_version(&self) -> String {
         if self.group.is_empty() {

@@ -7,6 +7,8 @@
 //! 3. Install [`Graph::crd`], if [`compare_crds`] finds a change and none that breaks.
 //! 4. For each pass over an instance, drive an [`Evaluation`] through the graph's [`Node`]s.
 //!
+//! A [`GraphSpec`] takes the same way through [`compile_graph`], with no CRD, and the Graph itself as the instance.
+//!
 //! ```
 //! use std::sync::Arc;
 //! use graph_compiler::{Catalog, DefinitionSpec, Evaluation, Options, compile};
@@ -40,13 +42,16 @@ mod definition;
 mod diagnostic;
 mod evaluate;
 mod graph;
+mod graph_spec;
 mod gvk;
 mod identity;
+mod instructions;
 mod json;
 mod limits;
 mod path;
 mod plural;
 mod revision;
+mod rollout;
 mod scan;
 mod selector;
 mod simple_schema;
@@ -55,21 +60,28 @@ mod template;
 pub use catalog::{Catalog, KindError, KindInfo};
 pub use compile::{
     ADOPT_ANNOTATION, DELETION_POLICY_ANNOTATION, KRO_DELETION_POLICY_ANNOTATION, Options, compile,
+    compile_graph,
 };
 pub use crd::{
     BreakingChange, BreakingKind, CrdComparison, compare_crds, compare_crds_conservatively,
 };
 pub use definition::{
     CrdMetadata, DefinitionSpec, ExternalRef, ExternalRefMetadata, InstanceSchema,
-    LabelRequirement, LabelSelector, PrinterColumn, Resource, Scope,
+    LabelRequirement, LabelSelector, PreviousVersion, PrinterColumn, Resource, Scope,
 };
 pub use diagnostic::{Cause, Diagnostic, Diagnostics};
 pub use evaluate::{
     AuthorConditions, Condition, EvalError, EvalErrorKind, Evaluation, Expected, ProjectedStatus,
     Readiness, Reference, Waiting, footprint,
 };
-pub use graph::{Graph, Node};
+pub use graph::{Graph, Node, Purpose};
+pub use graph_spec::{GraphNode, GraphSpec};
 pub use gvk::Gvk;
+pub use instructions::{
+    EVERY_ITEM, INITIAL_FIELDS_ANNOTATION, Instructions, ON_IMMUTABLE_ANNOTATION,
+    RUN_ONCE_ANNOTATION,
+};
 pub use path::{Path, Segment};
 pub use plural::plural;
 pub use revision::revision_name;
+pub use rollout::{Amount, Rollout, Strategy};

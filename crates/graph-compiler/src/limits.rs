@@ -4,6 +4,8 @@
 pub(crate) const FAULTS: usize = 200;
 /// Resources in one definition.
 pub(crate) const RESOURCES: usize = 2000;
+/// Levels of `graph` nodes inside one another.
+pub(crate) const GRAPH_DEPTH: usize = 10;
 /// Expressions in one definition.
 pub(crate) const EXPRESSIONS: usize = 20_000;
 /// `[]` and `map[string]` prefixes in one SimpleSchema type.

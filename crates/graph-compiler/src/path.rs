@@ -53,6 +53,7 @@ impl fmt::Display for Path {
         };
         self.0.iter().enumerate().try_for_each(|(position, segment)| match segment {
             Segment::Index(index) => write!(f, "[{index}]"),
+            Segment::Key(key) if **key == *crate::EVERY_ITEM => f.write_str("[*]"),
             Segment::Key(key) if !is_plain(key) => write!(f, "[{key:?}]"),
             Segment::Key(key) if position == 0 => f.write_str(key),
             Segment::Key(key) => write!(f, ".{key}"),

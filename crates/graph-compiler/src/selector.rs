@@ -64,7 +64,7 @@ impl fmt::Display for LabelSelector {
     }
 }
 
-fn validate_label(key: &str, values: &[String]) -> Result<(), String> {
+pub(crate) fn validate_label(key: &str, values: &[String]) -> Result<(), String> {
     let is_key = match key.split_once('/') {
         Some((prefix, name)) => is_word(prefix, 253) && is_word(name, 63),
         None => is_word(key, 63),

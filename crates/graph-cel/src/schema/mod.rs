@@ -140,6 +140,13 @@ impl Schema {
         &self.0.list_type
     }
 
+    /// A list of values with this schema.
+    #[must_use]
+    pub fn in_list(&self) -> Self {
+        let element = Some(self.clone());
+        Self(Arc::new(Node { kind: SchemaKind::Array, element, ..Node::default() }))
+    }
+
     /// A copy of this object with a property added or replaced.
     #[must_use]
     pub fn with_property(&self, name: &str, schema: Schema) -> Self {

@@ -1,24 +1,27 @@
 //! From a definition to a [`Graph`].
 
+pub(crate) mod entry;
 mod expressions;
 mod metadata;
 mod names;
+mod nodes;
 mod order;
 mod resource;
 mod status;
 mod templates;
+mod versions;
 
-use graph_cel::{Declarations, Schema, Type};
+use graph_cel::{Schema, Type};
 use serde_json::{Value, json};
 
 use self::expressions::Checker;
-pub(crate) use self::metadata::INSTRUCTIONS;
 pub use self::metadata::{
     ADOPT_ANNOTATION, DELETION_POLICY_ANNOTATION, KRO_DELETION_POLICY_ANNOTATION,
 };
+pub(crate) use self::{metadata::INSTRUCTIONS, status::REVISION_FIELDS};
 use crate::{
-    Catalog, Cause, DefinitionSpec, Diagnostics, Graph, Path, Scope, catalog, crd,
-    diagnostic::Report, limits, simple_schema,
+    Catalog, Cause, DefinitionSpec, Diagnostics, Graph, GraphSpec, Gvk, Path, Scope, catalog, crd,
+    diagnostic::Report, simple_schema, template::Template,
 };
 
 /// Gates and limits. Start from [`Options::default`], which has kro's defaults.
@@ -63,48 +66,80 @@ pub fn compile(
     options: &Options,
 ) -> Result<Graph, Diagnostics> {
     let mut report = Report::default();
-    let resources = spec.resources.get(..limits::RESOURCES).unwrap_or(&spec.resources);
-    if resources.len() < spec.resources.len() {
-        let message = format!("there are more resources than the limit of {}", limits::RESOURCES);
-        report.add(Cause::Limit, &Path::of(&["spec", "resources"]), message);
-    }
+    let entries = entry::of_definition(spec, &mut report);
     names::check_kind(spec, &mut report);
-    names::check_ids(resources, options, &mut report);
-    let spec_schema = simple_schema::translate(&spec.schema, &mut report);
-    let instance = instance_schema(&spec_schema, spec.schema.scope);
-
-    let mut declarations = Declarations::new();
-    let heads: Vec<_> = resources
-        .iter()
-        .enumerate()
-        .map(|(index, resource)| resource::Head::read(index, resource, catalog, &mut report))
-        .collect();
-    for head in &heads {
-        declarations.insert(&head.resource.id, head.variable_type());
+    names::check_ids(&entries, names::definition_fault, options, &mut report);
+    check_account(spec, &mut report);
+    if let Some(rollout) = &spec.rollout {
+        rollout.check(&mut report);
     }
-    declarations.insert("schema", Type::from_schema(&instance));
+    let (spec_schema, previous) = simple_schema::translate(&spec.schema, &mut report);
+    versions::check(&spec.schema, &spec_schema, &previous, &mut report);
+    let (scope, instance) = (spec.schema.scope, instance_schema(&spec_schema, spec.schema.scope));
 
     let mut checker = Checker::new(&mut report, options);
-    let bodies: Vec<_> = heads
-        .iter()
-        .map(|head| head.compile(spec.schema.scope, &declarations, &mut checker))
-        .collect();
+    let (nodes, declarations) =
+        nodes::compile(&entries, catalog, scope, Some(Type::from_schema(&instance)), &mut checker);
     let status = status::compile(spec.schema.status.as_ref(), &declarations, &mut checker);
-    let nodes = order::arrange(bodies, heads.iter().map(|head| head.kind), &mut report);
-    let warnings = report.finish(spec)?;
+    let reports_revisions = status.leaves_revision_fields(spec.rollout.is_some(), &mut report);
+    let warnings = report.finish(&entries)?;
 
     Ok(Graph {
         gvk: spec.instance_gvk(),
-        scope: spec.schema.scope,
-        crd: crd::generate(spec, &spec_schema, status.properties),
-        instance,
+        scope,
+        crd: crd::generate(spec, (&spec_schema, &previous), status.properties),
+        instance: Some(instance),
         nodes,
         status: status.fields,
         conditions: status.conditions,
+        reports_revisions,
         max_collection_size: options.max_collection_size,
         max_children: options.max_children,
         warnings,
     })
+}
+
+/// Like [`compile`], for the spec of a Graph. The result has no CRD and no status, and its nodes wait for the fields
+/// that they read, not for readiness.
+///
+/// # Errors
+///
+/// As for [`compile`].
+pub fn compile_graph(
+    spec: &GraphSpec,
+    catalog: &Catalog,
+    options: &Options,
+) -> Result<Graph, Diagnostics> {
+    let mut report = Report::default();
+    let entries = entry::of_graph(spec, &mut report);
+    names::check_ids(&entries, names::graph_fault, options, &mut report);
+    let (scope, mut checker) = (Scope::Namespaced, Checker::new(&mut report, options));
+    let (nodes, _) = nodes::compile(&entries, catalog, scope, None, &mut checker);
+    Ok(Graph {
+        gvk: Gvk::new("kro.run", "v1alpha1", "Graph"),
+        scope,
+        crd: Value::Null,
+        instance: None,
+        nodes,
+        status: Template::Map(Vec::new()),
+        conditions: Vec::new(),
+        reports_revisions: false,
+        max_collection_size: options.max_collection_size,
+        max_children: options.max_children,
+        warnings: report.finish(&entries)?,
+    })
+}
+
+fn check_account(spec: &DefinitionSpec, report: &mut Report) {
+    let (key, message) = match (&spec.service_account_name, &spec.service_account_namespace) {
+        (None, Some(_)) => ("serviceAccountNamespace", "this needs serviceAccountName"),
+        (Some(_), None) if spec.schema.scope == Scope::Cluster => (
+            "serviceAccountName",
+            "this needs serviceAccountNamespace, as instances have no namespace",
+        ),
+        _ => return,
+    };
+    report.add(Cause::Structure, &Path::of(&["spec", key]), message);
 }
 
 /// An instance as expressions see it: no status, and no namespace if it cannot have one.
@@ -117,8 +152,4 @@ fn instance_schema(spec: &Value, scope: Scope) -> Schema {
         }
         _ => schema,
     }
-}
-
-fn resource_path(index: usize) -> Path {
-    Path::of(&["spec", "resources"]).index(index)
 }

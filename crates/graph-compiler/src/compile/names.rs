@@ -2,14 +2,16 @@
 
 use std::collections::HashSet;
 
-use super::{Options, resource_path};
-use crate::{Cause, DefinitionSpec, Path, Resource, diagnostic::Report, identity::is_dns_label};
+use super::{Options, entry::Entry, versions};
+use crate::{Cause, DefinitionSpec, Path, Purpose, diagnostic::Report, identity::is_dns_label};
 
 const RESERVED: &str = "
-    apiVersion as break const context continue dependencies dependency each else externalRef externalReference
-    externalReferences externalRefs false for function graph if import in instance item items kind kro let loop
-    metadata namespace null object package resource resourceGraphDefinition resourcegraphdefinition resources return
-    root runtime schema self serviceAccountName spec status this true var variables vars version void while";
+    apiVersion as break const context continue each else false for function graph if import in item items kind kro let
+    loop metadata namespace null object package return self spec status this true var void while";
+const RESERVED_IN_DEFINITIONS: &str = "
+    dependencies dependency externalRef externalReference externalReferences externalRefs instance resource
+    resourceGraphDefinition resourcegraphdefinition resources root runtime schema serviceAccountName variables vars
+    version";
 
 /// What the API server would refuse in the definition or its CRD, for those who check without one.
 pub(super) fn check_kind(spec: &DefinitionSpec, report: &mut Report) {
@@ -28,7 +30,7 @@ pub(super) fn check_kind(spec: &DefinitionSpec, report: &mut Report) {
         "at most 63 letters and digits, starting with a capital",
     );
     require(
-        is_version(&gvk.version),
+        versions::rank(&gvk.version).is_some(),
         path.key("apiVersion"),
         &gvk.version,
         "a version alone, such as v1 or v1alpha1",
@@ -66,22 +68,24 @@ pub(super) fn check_kind(spec: &DefinitionSpec, report: &mut Report) {
     }
 }
 
-pub(super) fn check_ids(resources: &[Resource], options: &Options, report: &mut Report) {
+/// `name_fault` says what is wrong with an id or an iterator.
+pub(super) fn check_ids(
+    entries: &[Entry],
+    name_fault: fn(&str) -> Option<&'static str>,
+    options: &Options,
+    report: &mut Report,
+) {
     let mut ids = HashSet::new();
-    for (index, resource) in resources.iter().enumerate() {
-        let is_repeated = !ids.insert(resource.id.as_str());
-        let fault = name_fault(&resource.id)
-            .or(is_repeated.then_some("is already the id of another resource"));
+    for entry in entries {
+        let (id, is_repeated) = (&entry.resource.id, !ids.insert(entry.id()));
+        let fault =
+            name_fault(id).or(is_repeated.then_some("is already the id of another resource"));
         if let Some(fault) = fault {
-            report.add(
-                Cause::Structure,
-                &resource_path(index).key("id"),
-                format!("id {:?} {fault}", resource.id),
-            );
+            report.add(Cause::Structure, &entry.path.key("id"), format!("id {id:?} {fault}"));
         }
     }
-    for (index, resource) in resources.iter().enumerate() {
-        let path = resource_path(index).key("forEach");
+    for Entry { resource, scope, path, .. } in entries {
+        let path = path.key("forEach");
         if resource.for_each.len() > options.max_dimensions {
             let message =
                 format!("forEach has more dimensions than the limit of {}", options.max_dimensions);
@@ -99,7 +103,9 @@ pub(super) fn check_ids(resources: &[Resource], options: &Options, report: &mut 
             }
             for name in dimension.keys() {
                 let fault = name_fault(name)
-                    .or(ids.contains(name.as_str()).then_some("is already the id of a resource"))
+                    .or(ids
+                        .contains(&format!("{scope}{name}"))
+                        .then_some("is already the id of a resource"))
                     .or((!iterators.insert(name)).then_some("is declared twice"));
                 if let Some(fault) = fault {
                     report.add(
@@ -113,26 +119,45 @@ pub(super) fn check_ids(resources: &[Resource], options: &Options, report: &mut 
     }
 }
 
-fn name_fault(name: &str) -> Option<&'static str> {
+pub(super) fn check_modifiers(entry: &Entry, report: &mut Report) {
+    let (resource, is_group) = (&entry.resource, entry.purpose == Purpose::Group);
+    for (modifier, is_misplaced) in [
+        ("includeWhen", is_group && !resource.include_when.is_empty()),
+        ("forEach", is_group && !resource.for_each.is_empty()),
+        (
+            "readyWhen",
+            (is_group || entry.purpose == Purpose::Patch) && !resource.ready_when.is_empty(),
+        ),
+    ] {
+        if is_misplaced {
+            let message = format!("a {} node cannot have {modifier}", entry.key);
+            let place = if is_group { "the nodes inside" } else { "a ref to the same object" };
+            report
+                .add(Cause::Structure, &entry.path.key(modifier), message)
+                .suggest(format!("put it on {place}"));
+        }
+    }
+}
+
+pub(super) fn graph_fault(name: &str) -> Option<&'static str> {
+    if !is_camel_case(name, char::is_ascii_alphabetic) {
+        return Some("must be letters and digits, starting with a letter");
+    }
+    RESERVED.split_whitespace().any(|word| word == name).then_some("is a reserved word")
+}
+
+pub(super) fn definition_fault(name: &str) -> Option<&'static str> {
     if !is_camel_case(name, char::is_ascii_lowercase) {
         return Some(
             "must be lower camel case: letters and digits, starting with a lower-case letter",
         );
     }
-    RESERVED.split_whitespace().any(|word| word == name).then_some("is a reserved word")
+    let mut reserved =
+        [RESERVED, RESERVED_IN_DEFINITIONS].into_iter().flat_map(str::split_whitespace);
+    reserved.any(|word| word == name).then_some("is a reserved word")
 }
 
 fn is_camel_case(name: &str, is_first: fn(&char) -> bool) -> bool {
     name.starts_with(|first| is_first(&first))
         && name.chars().all(|character| character.is_ascii_alphanumeric())
-}
-
-fn is_version(version: &str) -> bool {
-    let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-    version.strip_prefix('v').is_some_and(|rest| {
-        match rest.split_once("alpha").or_else(|| rest.split_once("beta")) {
-            Some((major, minor)) => is_number(major) && is_number(minor),
-            None => is_number(rest),
-        }
-    })
 }

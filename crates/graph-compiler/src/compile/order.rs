@@ -5,20 +5,29 @@ use std::{
     ops::Range,
 };
 
-use crate::{Cause, KindInfo, Node, Path, diagnostic::Report, graph::Body};
+use crate::{
+    Cause, KindInfo, Node, Path, Purpose, diagnostic::Report, graph::Body, template::Site,
+};
 
 /// A resource's dependencies, by position in the definition, each with its first mention.
 type Edges = BTreeMap<usize, (Path, Range<usize>)>;
 
+/// Where the definition has each id, and what that is.
+type Positions<'a> = HashMap<&'a str, (usize, Purpose)>;
+
 /// Puts the resources in topological order. The result is complete only if nothing has been reported.
-pub(super) fn arrange<'a>(
+pub(super) fn arrange(
     bodies: Vec<Body>,
-    kinds: impl Iterator<Item = Option<&'a KindInfo>>,
+    kinds: impl Iterator<Item = Option<KindInfo>>,
     report: &mut Report,
 ) -> Vec<Node> {
     let ids: Vec<String> = bodies.iter().map(|body| body.id.clone()).collect();
-    let positions = ids.iter().enumerate().map(|(position, id)| (id.as_str(), position)).collect();
+    let place = |(position, id): (usize, _)| (id, (position, bodies[position].purpose));
+    let positions: Positions = ids.iter().map(String::as_str).enumerate().map(place).collect();
     let edges: Vec<Edges> = bodies.iter().map(|body| edges(body, &positions)).collect();
+    let providers: BTreeSet<usize> = (bodies.iter().filter(|body| body.purpose.has_kind()))
+        .flat_map(|body| awaited(body, &positions))
+        .collect();
     let order = sort(&edges);
     let mut indexes = vec![None; edges.len()];
     for (index, &position) in order.iter().enumerate() {
@@ -35,19 +44,23 @@ pub(super) fn arrange<'a>(
     }
     let layers = heights.iter().max().map_or(0, |highest| highest + 1);
 
-    let node = |(position, (body, kind)): (usize, (Body, Option<&KindInfo>))| {
-        let mut dependency_indexes: Vec<_> =
-            edges[position].keys().filter_map(|&other| indexes[other]).collect();
-        dependency_indexes.sort_unstable();
+    let node = |(position, (body, kind)): (usize, (Body, Option<KindInfo>))| {
+        let sorted = |positions: &mut dyn Iterator<Item = usize>| -> BTreeSet<usize> {
+            positions.filter_map(|position| indexes[position]).collect()
+        };
+        let dependencies = sorted(&mut edges[position].keys().copied());
+        let read: BTreeMap<usize, String> = mentions(&body, &positions)
+            .filter_map(|(position, _, name)| Some((indexes[position]?, name.name.clone())))
+            .collect();
+        let after = sorted(&mut awaited(&body, &positions)).into_iter().collect();
         Some(Node {
             body,
-            kind: kind?.clone(),
+            kind: kind?,
             index: indexes[position]?,
-            dependencies: dependency_indexes
-                .iter()
-                .map(|&index| ids[order[index]].clone())
-                .collect(),
-            dependency_indexes,
+            dependencies: dependencies.iter().map(|&index| ids[order[index]].clone()).collect(),
+            read: read.into_iter().collect(),
+            after,
+            provides_kind: providers.contains(&position),
             apply_order: layers - heights[position],
         })
     };
@@ -56,19 +69,44 @@ pub(super) fn arrange<'a>(
     nodes
 }
 
-fn edges(body: &Body, positions: &HashMap<&str, usize>) -> Edges {
-    let lists = body.for_each.iter().map(|(_, site)| site);
+fn edges(body: &Body, positions: &Positions) -> Edges {
     let mut edges = Edges::new();
-    for site in body.template.sites().into_iter().chain(&body.include_when).chain(lists) {
-        for variable in site.expression.free_variables() {
-            if let Some(&position) = positions.get(variable.name.as_str()) {
-                edges
-                    .entry(position)
-                    .or_insert_with(|| (site.path.clone(), site.locate(&variable.span)));
-            }
-        }
+    for (position, site, name) in mentions(body, positions) {
+        edges.entry(position).or_insert_with(|| (site.path.clone(), site.locate(&name.span)));
+    }
+    for position in awaited(body, positions) {
+        edges.entry(position).or_insert_with(|| (body.path.clone(), 0..0));
     }
     edges
+}
+
+fn awaited(body: &Body, positions: &Positions) -> impl Iterator<Item = usize> {
+    body.after.iter().filter_map(|id| Some(positions.get(id.as_str())?.0))
+}
+
+/// Each mention of another resource. A name means the one in the innermost scope that has it.
+fn mentions<'a>(
+    body: &'a Body,
+    positions: &Positions,
+) -> impl Iterator<Item = (usize, &'a Site, &'a graph_cel::Name)> {
+    let resolve = move |name: &str| {
+        let mut ends = body.id.rmatch_indices('.').map(|(at, _)| at + 1).chain([0]);
+        ends.find_map(|end| {
+            let (position, purpose) =
+                positions.get(format!("{}{name}", &body.id[..end]).as_str())?;
+            (*purpose != Purpose::Patch).then_some(*position)
+        })
+    };
+    let inside = body.template.sites().into_iter().map(|site| (site, true));
+    let lists = body.for_each.iter().map(|(_, site)| site);
+    let outside = body.include_when.iter().chain(lists).map(|site| (site, false));
+    inside.chain(outside).flat_map(move |(site, sees_iterators)| {
+        site.expression.free_variables().iter().filter_map(move |name| {
+            let is_iterator =
+                sees_iterators && body.for_each.iter().any(|(it, _)| *it == name.name);
+            Some((resolve(&name.name).filter(|_| !is_iterator)?, site, name))
+        })
+    })
 }
 
 /// Leaves out whatever is on a cycle or depends on one.

@@ -1,4 +1,4 @@
-//! Compiles one entry of `resources`.
+//! Compiles one of a definition's resources, or one of a Graph's nodes.
 
 use std::{borrow::Cow, sync::LazyLock};
 
@@ -6,11 +6,12 @@ use graph_cel::{Declarations, Schema, Type};
 use serde_json::{Value, json};
 
 use super::{
+    entry::Entry,
     expressions::{Allows, Checker, Place},
-    metadata, resource_path,
+    metadata,
 };
 use crate::{
-    Catalog, Cause, Gvk, KindInfo, Path, Resource, Scope,
+    Catalog, Cause, Gvk, KindInfo, Path, Purpose, Resource, Scope,
     diagnostic::Report,
     graph::{Body, Role},
     template::{Site, Template},
@@ -32,65 +33,72 @@ static EXTERNAL_REF: LazyLock<Schema> = LazyLock::new(|| {
 
 /// What can be known of a resource before any expression is read: enough to give its id a type.
 pub(super) struct Head<'a> {
-    pub resource: &'a Resource,
-    pub kind: Option<&'a KindInfo>,
+    pub entry: &'a Entry<'a>,
+    resource: &'a Resource,
+    pub kind: Option<KindInfo>,
     role: Role,
-    path: Path,
-    /// The `template`, or the `externalRef` as JSON.
+    /// The `template`, `def` or `patch`, or the reference as JSON.
     object: Cow<'a, Value>,
     object_path: Path,
+    /// The ids of the nodes inside it.
+    inner: Vec<String>,
 }
 
 impl<'a> Head<'a> {
-    pub(super) fn read(
-        index: usize,
-        resource: &'a Resource,
-        catalog: &'a Catalog,
-        report: &mut Report,
-    ) -> Self {
-        let path = resource_path(index);
-        if resource.template.is_some() == resource.external_ref.is_some() {
-            report.add(
-                Cause::Structure,
-                &path,
-                "exactly one of template and externalRef is needed",
-            );
-        }
-        let (role, key, object) = match (&resource.template, &resource.external_ref) {
+    pub(super) fn read(entry: &'a Entry<'a>, catalog: &Catalog, report: &mut Report) -> Self {
+        let Entry { resource, path, key, .. } = entry;
+        let object_path = path.key(key);
+        let (role, object) = match (&resource.template, &resource.external_ref) {
             (Some(template), _) if resource.for_each.is_empty() => {
-                (Role::Object, "template", Cow::Borrowed(template))
+                (Role::Object, Cow::Borrowed(template))
             }
-            (Some(template), _) => (Role::ForEach, "template", Cow::Borrowed(template)),
-            (None, None) => (Role::Object, "template", Cow::Owned(Value::Null)),
+            (Some(template), _) => (Role::ForEach, Cow::Borrowed(template)),
+            (None, None) => (Role::Object, Cow::Owned(Value::Null)),
             (None, Some(reference)) => {
                 let metadata = &reference.metadata;
                 if metadata.name.as_ref().is_some_and(|name| !name.is_empty())
                     == metadata.selector.is_some()
                 {
-                    let path = path.key("externalRef").key("metadata");
-                    report.add(
-                        Cause::Structure,
-                        &path,
-                        "exactly one of name and selector is needed",
-                    );
+                    let message = "exactly one of name and selector is needed";
+                    report.add(Cause::Structure, &object_path.key("metadata"), message);
                 }
                 if !resource.for_each.is_empty() {
+                    let message = format!("forEach cannot be combined with {key}");
                     report
-                        .add(
-                            Cause::Structure,
-                            &path.key("forEach"),
-                            "forEach cannot be combined with externalRef",
-                        )
+                        .add(Cause::Structure, &path.key("forEach"), message)
                         .suggest("a selector reads several objects");
                 }
                 let role = if metadata.selector.is_some() { Role::Selected } else { Role::Named };
-                (role, "externalRef", Cow::Owned(json!(reference)))
+                (role, Cow::Owned(json!(reference)))
             }
         };
-        let object_path = path.key(key);
-        let kind =
-            if object.is_null() { None } else { find_kind(&object, &object_path, catalog, report) };
-        Self { resource, kind, role, path, object, object_path }
+        let kind = match entry.purpose {
+            Purpose::Compute => Some(no_kind(key, Schema::any())),
+            _ if object.is_null() => None,
+            _ => find_kind(&object, &object_path, catalog, report).cloned(),
+        };
+        Self { entry, resource, kind, role, object, object_path, inner: Vec::new() }
+    }
+
+    /// A `graph` node, which has a field for each of `earlier` that is directly inside it.
+    pub(super) fn of_group(entry: &'a Entry<'a>, earlier: &[Self]) -> Self {
+        let scope = format!("{}.", entry.id());
+        let inner = || earlier.iter().filter(|head| head.entry.scope == scope);
+        let mut schema = Schema::from_openapi(&json!({ "type": "object" }));
+        for head in inner().filter(|head| head.entry.purpose != Purpose::Patch) {
+            let one = head.kind.as_ref().map_or_else(Schema::any, |kind| kind.schema.clone());
+            let value = if head.role.is_collection() { one.in_list() } else { one };
+            schema = schema.with_property(&head.resource.id, value);
+        }
+        Self {
+            entry,
+            resource: &entry.resource,
+            kind: Some(no_kind(entry.key, schema)),
+            role: Role::Object,
+            object: Cow::Owned(Value::Null),
+            object_path: entry.path.key(entry.key),
+            inner: inner().map(|head| head.entry.id()).collect(),
+        }
     }
 
     /// The type of the resource's id in expressions.
@@ -99,7 +107,7 @@ impl<'a> Head<'a> {
     }
 
     fn object_type(&self) -> Type {
-        self.kind.map_or(Type::Dyn, |kind| Type::from_schema(&kind.schema))
+        self.kind.as_ref().map_or(Type::Dyn, |kind| Type::from_schema(&kind.schema))
     }
 
     pub(super) fn compile(
@@ -108,34 +116,49 @@ impl<'a> Head<'a> {
         declarations: &Declarations,
         checker: &mut Checker,
     ) -> Body {
-        let visible = "only schema and resource ids are visible here";
+        let in_definition = self.entry.is_in_definition();
+        let names = if in_definition {
+            "schema and resource ids"
+        } else {
+            "the ids of nodes other than patches"
+        };
+        let visible = &format!("only {names} are visible here");
         let outside = Place { declarations, allows: Allows::Neither, visible };
         let (for_each, declarations) = self.for_each(outside, checker);
-        let visible = "a template sees schema, resource ids and its own iterators; \
-                       for a literal ${NAME}, write ${\"${NAME}\"}";
+        let visible = &format!(
+            "a template sees {} and its own iterators; for a literal ${{NAME}}, write ${{\"${{NAME}}\"}}",
+            names.replace(" and", ",")
+        );
         let inside = Place { declarations: &declarations, allows: Allows::Omit, visible };
 
-        let is_crd = self.kind.is_some_and(|kind| {
-            kind.gvk.group == "apiextensions.k8s.io" && kind.gvk.kind == "CustomResourceDefinition"
-        });
-        let schema = match self.role {
-            Role::Named | Role::Selected => Some(&*EXTERNAL_REF),
-            Role::Object | Role::ForEach => self.kind.filter(|_| !is_crd).map(|kind| &kind.schema),
+        let (kind, purpose) = (self.kind.as_ref(), self.entry.purpose);
+        let is_crd = kind.is_some_and(|kind| kind.gvk.is_crd());
+        let schema = match purpose {
+            Purpose::Read => Some(&*EXTERNAL_REF),
+            Purpose::Apply | Purpose::Patch => kind.filter(|_| !is_crd).map(|kind| &kind.schema),
+            Purpose::Compute | Purpose::Group => None,
         };
         let unparsed = checker.unparsed;
         let mut template = checker.template(&self.object, schema, &self.object_path, inside);
         template.write_to(schema);
-        if is_crd {
+        if is_crd && in_definition {
             self.check_crd(&template, checker.report);
         }
-        if checker.unparsed == unparsed {
-            self.check_iterators_are_used(&template, &for_each, checker.report);
+        if purpose.has_kind() {
+            if checker.unparsed == unparsed {
+                self.check_iterators_are_used(&template, &for_each, checker.report);
+            }
+            self.check_identity(&template, scope, checker.report);
+            metadata::check(&template, kind, &self.object_path, checker.report);
         }
-        self.check_identity(&template, scope, checker.report);
-        metadata::check(&template, &self.object_path, checker.report);
+        if purpose == Purpose::Patch {
+            self.check_patch(checker.report);
+        }
 
         Body {
-            id: self.resource.id.clone(),
+            id: self.entry.id(),
+            purpose,
+            after: self.inner.clone(),
             role: self.role,
             path: self.object_path.clone(),
             template,
@@ -160,7 +183,7 @@ impl<'a> Head<'a> {
         let mut declarations = Cow::Borrowed(place.declarations);
         for (index, dimension) in self.resource.for_each.iter().enumerate() {
             for (name, text) in dimension {
-                let path = self.path.key("forEach").index(index).key(name);
+                let path = self.entry.path.key("forEach").index(index).key(name);
                 let mut element = None;
                 if let Some((site, result)) = checker.single(text, &path, place) {
                     element = result.element();
@@ -205,7 +228,8 @@ impl<'a> Head<'a> {
         checker: &mut Checker,
     ) -> Vec<Site> {
         let predicate = |(index, text): (usize, &String)| {
-            let (site, result) = checker.single(text, &self.path.key(key).index(index), place)?;
+            let (site, result) =
+                checker.single(text, &self.entry.path.key(key).index(index), place)?;
             if !result.can_be_bool() {
                 let message = format!("{key} needs a bool, found {result}");
                 checker.report.add(Cause::TypeMismatch, &site.path, message).span(site.span());
@@ -228,13 +252,30 @@ impl<'a> Head<'a> {
         }
     }
 
+    /// One request cannot reach both an object and its status.
+    fn check_patch(&self, report: &mut Report) {
+        let others = |value: &Value, known: &[&str]| {
+            crate::json::entries(value).any(|(key, _)| !known.contains(&key.as_str()))
+        };
+        let metadata = &self.object["metadata"];
+        let sets_object = others(&self.object, &["apiVersion", "kind", "metadata", "status"])
+            || others(metadata, &["name", "namespace"]);
+        let message = match (sets_object, self.object.get("status").is_some()) {
+            _ if metadata["name"].is_null() => "a patch needs metadata.name",
+            (true, true) => "a patch sets either status or other fields; use two nodes",
+            (false, false) => "a patch must set at least one field",
+            _ => return,
+        };
+        report.add(Cause::Structure, &self.object_path, message);
+    }
+
     fn check_iterators_are_used(
         &self,
         template: &Template,
         for_each: &[(String, Site)],
         report: &mut Report,
     ) {
-        let is_namespaced = self.kind.is_none_or(|kind| kind.namespaced);
+        let is_namespaced = self.kind.as_ref().is_none_or(|kind| kind.namespaced);
         let fields =
             [template.metadata("name"), template.metadata("namespace").filter(|_| is_namespaced)];
         let identity: Vec<_> = fields.into_iter().flatten().flat_map(Template::sites).collect();
@@ -254,7 +295,7 @@ impl<'a> Head<'a> {
     }
 
     fn check_identity(&self, template: &Template, scope: Scope, report: &mut Report) {
-        let Some(kind) = self.kind else { return };
+        let Some(kind) = &self.kind else { return };
         let path = self.object_path.key("metadata");
         let has_namespace = self.object["metadata"]["namespace"]
             .as_str()
@@ -282,6 +323,11 @@ impl<'a> Head<'a> {
             }
         }
     }
+}
+
+/// For a node that stands for a value of this shape, and for no object.
+fn no_kind(name: &str, schema: Schema) -> KindInfo {
+    KindInfo { gvk: Gvk::new("", "", name), plural: String::new(), namespaced: false, schema }
 }
 
 fn find_kind<'a>(

@@ -7,12 +7,16 @@ use serde_json::{Map, Value, json};
 
 use super::expressions::{Allows, Checker, Place};
 use crate::{
-    Cause, Path, json, limits,
+    Cause, Path,
+    diagnostic::Report,
+    json, limits,
     template::{Site, Template},
 };
 
 const BUILT_IN_CONDITIONS: [&str; 4] =
     ["InstanceManaged", "GraphResolved", "ResourcesReady", "Ready"];
+/// The fields in which the controller reports an instance's revision.
+pub(crate) const REVISION_FIELDS: [&str; 2] = ["graphRevision", "targetGraphRevision"];
 const PRESERVES_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
 
 pub(super) struct Status {
@@ -20,6 +24,22 @@ pub(super) struct Status {
     /// The OpenAPI schema of each field.
     pub properties: Map<String, Value>,
     pub conditions: Vec<Site>,
+}
+
+impl Status {
+    /// Whether the author leaves those fields to the controller, as a definition with a rollout must.
+    pub(super) fn leaves_revision_fields(&self, has_rollout: bool, report: &mut Report) -> bool {
+        let taken = REVISION_FIELDS.iter().find(|name| self.properties.contains_key(**name));
+        let Some(name) = taken else { return true };
+        let path = Path::of(&["spec", "schema", "status", name]);
+        let mut added = if has_rollout {
+            report.add(Cause::Structure, &path, "a rollout needs this field for the controller")
+        } else {
+            report.warn(&path, "instances cannot report their revision beside a field of this name")
+        };
+        added.suggest("rename it");
+        false
+    }
 }
 
 pub(super) fn compile(

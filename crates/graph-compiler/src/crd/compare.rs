@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::{
     Path,
+    compile::REVISION_FIELDS,
     json::{entries, equivalent, items},
 };
 
@@ -19,6 +20,8 @@ pub struct CrdComparison {
     pub changed: bool,
     /// The changes that could invalidate or lose stored data, in a fixed order.
     pub breaking: Vec<BreakingChange>,
+    /// The fields that exist already, and get another default. The server gives it to instances of any revision.
+    pub changed_defaults: Vec<String>,
 }
 
 /// A change that could invalidate or lose stored data. It displays as `spec.size: the field is removed`.
@@ -133,18 +136,38 @@ fn compare(live: &Value, desired: &Value, mut breaking: Changes) -> CrdCompariso
             ),
         }
     }
-    CrdComparison { changed, breaking: breaking.found }
+    // Stored objects are rewritten in a new storage version.
+    let [before, after] = [old, new].map(|spec| {
+        items(&spec["versions"]).iter().find(|it| it["storage"] == true).unwrap_or(&Value::Null)
+    });
+    if before["name"] != after["name"] {
+        let [before, after] = [before, after].map(|version| &version["schema"]["openAPIV3Schema"]);
+        breaking.schema(&root, before, after);
+    }
+    CrdComparison { changed, breaking: breaking.found, changed_defaults: breaking.defaults }
+}
+
+/// What an instance's `spec` of the schema `old` could lose under `new`.
+pub(crate) fn breaking_changes(old: &Value, new: &Value) -> Vec<BreakingChange> {
+    let mut changes = Changes::default();
+    changes.schema(&Path::of(&["spec"]), old, new);
+    changes.found
 }
 
 #[derive(Default)]
 struct Changes {
     found: Vec<BreakingChange>,
+    defaults: Vec<String>,
     is_conservative: bool,
 }
 
 impl Changes {
     fn add(&mut self, path: &Path, kind: BreakingKind) {
-        self.found.push(BreakingChange { field: path.to_string().replace("[\"*\"]", "[*]"), kind });
+        // Each version of the kind may have the same change.
+        let change = BreakingChange { field: path.to_string(), kind };
+        if !self.found.contains(&change) {
+            self.found.push(change);
+        }
     }
 
     fn schema(&mut self, path: &Path, old: &Value, new: &Value) {
@@ -162,6 +185,14 @@ impl Changes {
             }
             _ => {}
         }
+        // A struct defaults to `{}` as soon as any field in it has a default.
+        let is_empty = new["default"].as_object().is_some_and(serde_json::Map::is_empty);
+        if !is_empty
+            && !equivalent(&old["default"], &new["default"])
+            && !self.defaults.contains(&path.to_string())
+        {
+            self.defaults.push(path.to_string());
+        }
         self.constraints(path, old, new);
         if self.is_conservative && !in_status {
             self.unanalysed(path, old, new);
@@ -175,10 +206,13 @@ impl Changes {
     fn fields(&mut self, path: &Path, old: &Value, new: &Value) {
         let keeps_unknown = new[PRESERVES_UNKNOWN] == true;
         let map_value = Some(&new["additionalProperties"]).filter(|schema| schema.is_object());
+        // The status keeps unknown fields for our sake, but one that its author drops is no longer written.
+        let is_status = *path == Path::of(&["status"]);
         for (name, before) in entries(&old["properties"]) {
             match new["properties"].get(name).or(map_value) {
                 Some(after) => self.schema(&path.key(name), before, after),
-                None if keeps_unknown => {}
+                None if keeps_unknown
+                    && (!is_status || REVISION_FIELDS.contains(&name.as_str())) => {}
                 None => self.add(&path.key(name), BreakingKind::FieldRemoved),
             }
         }

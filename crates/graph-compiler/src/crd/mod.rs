@@ -4,6 +4,7 @@ mod compare;
 
 use serde_json::{Map, Value, json};
 
+pub(crate) use self::compare::breaking_changes;
 pub use self::compare::{
     BreakingChange, BreakingKind, CrdComparison, compare_crds, compare_crds_conservatively,
 };
@@ -12,7 +13,7 @@ use crate::{DefinitionSpec, Gvk, PrinterColumn, json::entries};
 /// Builds the CRD in the form in which the API server returns it, so that an unchanged one compares equal.
 pub(crate) fn generate(
     definition: &DefinitionSpec,
-    spec: &Value,
+    (spec, previous): (&Value, &[Value]),
     mut status: Map<String, Value>,
 ) -> Value {
     let schema = &definition.schema;
@@ -33,32 +34,39 @@ pub(crate) fn generate(
             names[key] = json!(values);
         }
     }
+    let served = |name: &str, spec: &Value| {
+        json!({
+            "name": name,
+            "served": true,
+            "storage": name == version,
+            "subresources": { "status": {} },
+            "additionalPrinterColumns": columns(&schema.additional_printer_columns),
+            "schema": { "openAPIV3Schema": {
+                "type": "object",
+                "properties": {
+                    "apiVersion": { "type": "string" },
+                    "kind": { "type": "string" },
+                    "metadata": { "type": "object" },
+                    "spec": spec,
+                    // Our own fields are not declared: kro refuses to take back a CRD from which it must drop one.
+                    "status": { "type": "object", "properties": status, "x-kubernetes-preserve-unknown-fields": true },
+                },
+            } },
+        })
+    };
+    let mut versions = vec![served(&version, spec)];
+    for (older, spec) in schema.previous_versions.iter().zip(previous) {
+        let mut entry = served(&older.api_version, spec);
+        if older.deprecated == Some(true) {
+            entry["deprecated"] = true.into();
+        }
+        versions.push(entry);
+    }
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
         "metadata": metadata,
-        "spec": {
-            "group": group,
-            "names": names,
-            "scope": schema.scope,
-            "versions": [{
-                "name": version,
-                "served": true,
-                "storage": true,
-                "subresources": { "status": {} },
-                "additionalPrinterColumns": columns(&schema.additional_printer_columns),
-                "schema": { "openAPIV3Schema": {
-                    "type": "object",
-                    "properties": {
-                        "apiVersion": { "type": "string" },
-                        "kind": { "type": "string" },
-                        "metadata": { "type": "object" },
-                        "spec": spec,
-                        "status": { "type": "object", "properties": status },
-                    },
-                } },
-            }],
-        },
+        "spec": { "group": group, "names": names, "scope": schema.scope, "versions": versions },
     })
 }
 

@@ -8,6 +8,7 @@ mod outlook;
 mod readiness;
 mod render;
 mod status;
+mod values;
 
 use std::{collections::HashMap, fmt, sync::Arc};
 
@@ -29,7 +30,8 @@ use crate::{Graph, Node, graph::Role, identity::Identity, json, template::Site};
 /// The caller does the I/O between the steps. For each node, once its dependencies have been through them:
 ///
 /// 1. [`included`](Self::included);
-/// 2. [`render`](Self::render) and apply, or [`reference`](Self::reference) and read;
+/// 2. [`render`](Self::render) and apply, or [`reference`](Self::reference) and read, or
+///    [`compute`](Self::compute);
 /// 3. [`observe`](Self::observe) the live objects;
 /// 4. [`readiness`](Self::readiness).
 ///
@@ -76,8 +78,9 @@ impl Evaluation {
             instance
         };
         let mut variables = Variables::new();
-        variables
-            .insert("schema", Variable::json(Arc::clone(&instance), Some(graph.instance.clone())));
+        if let Some(schema) = &graph.instance {
+            variables.insert("schema", Variable::json(Arc::clone(&instance), Some(schema.clone())));
+        }
         let nodes = graph.nodes.iter().map(|_| Progress::default()).collect();
         Self {
             graph,
@@ -110,25 +113,20 @@ impl Evaluation {
     }
 
     fn decide_inclusion(&mut self, node: &Node) -> Result<bool, EvalError> {
-        let dependencies = || node.dependency_indexes.iter().copied().zip(&node.dependencies);
-        if dependencies().any(|(index, _)| self.nodes[index].included == Some(false)) {
+        if node.reads().any(|index| self.nodes[index].included == Some(false)) {
             return Ok(false);
         }
-        if let Some((_, id)) =
-            dependencies().find(|(index, _)| self.nodes[*index].included.is_none())
-        {
+        if let Some((_, id)) = node.read.iter().find(|(at, _)| self.nodes[*at].included.is_none()) {
             return Err(EvalError::pending(
                 &node.body.path,
                 format!("waiting to learn whether {id:?} is included"),
             ));
         }
         for site in &node.body.include_when {
-            let read: Vec<_> = dependencies()
-                .filter(|(_, id)| site.mentions(id))
-                .map(|(index, _)| index)
-                .collect();
-            self.require_ready(&read, &site.path)?;
-            match self.holds(site, &self.variables) {
+            let read = node.read.iter().filter(|(_, name)| site.mentions(name));
+            let read: Vec<usize> = read.map(|(index, _)| *index).collect();
+            self.require_usable(read.iter().copied(), &site.path)?;
+            match self.holds(site, &self.seen_by(node, &self.variables)) {
                 Ok(true) => {}
                 // No resource will ever supply what the instance lacks.
                 Err(error) if read.is_empty() => {
@@ -164,6 +162,20 @@ impl Evaluation {
         };
         progress.observed = Some(objects);
         progress.readiness = None;
+    }
+
+    /// Those of `all` that the node reads, under the names that they have in its scope.
+    fn seen_by(&self, node: &Node, all: &Variables) -> Variables {
+        let read = node.read.iter().map(|(index, name)| (&**name, self.graph.nodes[*index].id()));
+        let mut seen = Variables::new();
+        for (name, id) in
+            self.graph.is_definition().then_some(("schema", "schema")).into_iter().chain(read)
+        {
+            if let Some(variable) = all.get(id) {
+                seen.insert(name, variable.clone());
+            }
+        }
+        seen
     }
 
     fn holds(&self, site: &Site, variables: &Variables) -> Result<bool, EvalError> {

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{EvalError, Evaluation, live_order, render::Renderer};
 use crate::{
-    LabelSelector, Node,
+    LabelSelector, Node, Purpose,
     compile::INSTRUCTIONS,
     graph::Role,
     identity::{self, Identity},
@@ -52,7 +52,8 @@ impl Dimensions<'_> {
 }
 
 impl Evaluation {
-    /// The objects to apply: one, or a collection's in order. None if the node is left out or is an `externalRef`.
+    /// The objects to apply: one, or a collection's in order. None if the node is left out, or is neither a
+    /// `template` nor a `patch`.
     ///
     /// Each has `apiVersion`, `kind`, a name that is safe in a URL path and, for a namespaced kind, a namespace, by
     /// default the instance's. Its `labels` and `annotations` are absent, null or maps.
@@ -62,7 +63,7 @@ impl Evaluation {
     /// Pending until every dependency is observed and ready, and while a field that is read does not exist. Fatal if
     /// an expression fails, a limit is reached, or two objects rendered in this pass have one identity.
     pub fn render(&mut self, node: &Node) -> Result<Vec<Value>, EvalError> {
-        if node.is_external() || !self.included(node)? {
+        if !matches!(node.purpose(), Purpose::Apply | Purpose::Patch) || !self.included(node)? {
             return Ok(Vec::new());
         }
         self.render_included(node).map_err(|error| error.of_resource(node.id()))
@@ -76,6 +77,7 @@ impl Evaluation {
                 object["metadata"]["namespace"] = namespace.into();
             }
             check_labels_and_annotations(node, &object["metadata"])?;
+            node.read_instructions(object).map_err(|it| metadata_fault(node, "annotations", it))?;
         }
         let identities: Vec<_> = objects.iter().map(Identity::of).collect();
         self.claim(node, &identities)?;
@@ -132,7 +134,7 @@ impl Evaluation {
                 return None;
             }
             Some(template) => Renderer::new(&self.budget, &node.body.path, Vec::new(), 0)
-                .object(template, &self.variables)
+                .object(template, &self.seen_by(node, &self.variables))
                 .ok()?,
         };
         self.namespace(node, &rendered).ok()?
@@ -161,10 +163,11 @@ impl Evaluation {
     }
 
     /// Renders the template for each combination of the iterators.
-    fn expand(&mut self, node: &Node) -> Result<Vec<Value>, EvalError> {
+    pub(super) fn expand(&mut self, node: &Node) -> Result<Vec<Value>, EvalError> {
         let body = &node.body;
-        self.require_ready(&node.dependency_indexes, &body.path)?;
-        let Some(dimensions) = self.dimensions(node, &self.variables)? else {
+        self.require_usable(node.reads(), &body.path)?;
+        let mut variables = self.seen_by(node, &self.variables);
+        let Some(dimensions) = self.dimensions(node, &variables)? else {
             return Ok(Vec::new());
         };
         let count = dimensions.count();
@@ -176,28 +179,24 @@ impl Evaluation {
             return Err(EvalError::at(site, message));
         }
         let again = self.nodes[node.index].rendered.as_ref().map_or(0, Vec::len);
-        let (children, limit) = (self.claims.len() - again + count, self.graph.max_children);
-        if children > limit && !node.is_external() {
+        let limit = self.graph.max_children;
+        if node.makes_objects() && self.claims.len() - again + count > limit {
             let message =
                 format!("the instance would have more children than the limit of {limit}");
             return Err(EvalError::fatal(&body.path, message));
         }
 
         let iterators: Vec<_> = body.for_each.iter().map(|(name, _)| name.as_str()).collect();
-        let mut renderer =
-            Renderer::new(&self.budget, &body.path, iterators.clone(), self.rendered_bytes);
+        let mut renderer = Renderer::new(&self.budget, &body.path, iterators, self.rendered_bytes);
         let mut unordered = Vec::new();
         let item = |number: usize| {
-            dimensions.bind(number, &mut self.variables);
-            let object = renderer.object(&body.template, &self.variables)?;
+            dimensions.bind(number, &mut variables);
+            let object = renderer.object(&body.template, &variables)?;
             unordered.push(std::mem::take(&mut renderer.unordered));
             self.memory.charge(&object, count - number - 1, &body.path)?;
             Ok(object)
         };
         let objects = (0..count).map(item).collect();
-        for name in iterators {
-            self.variables.remove(name);
-        }
         self.rendered_bytes = renderer.pass_bytes;
         self.nodes[node.index].unordered = unordered;
         objects
@@ -240,14 +239,16 @@ impl Evaluation {
     fn claim(&mut self, node: &Node, identities: &[Identity]) -> Result<(), EvalError> {
         let gvk = &node.kind.gvk;
         let key = |identity: &Identity| (gvk.group.clone(), gvk.kind.clone(), identity.clone());
-        for earlier in self.nodes[node.index].rendered.take().iter().flatten() {
+        // Any number of patches may share an object, also with the template that makes it.
+        let owns = node.makes_objects();
+        for earlier in self.nodes[node.index].rendered.take().iter().flatten().filter(|_| owns) {
             self.claims.remove(&key(earlier));
         }
         let mut items = HashMap::new();
         for (item, identity) in identities.iter().enumerate() {
             let rival = match (items.insert(identity, item), self.claims.get(&key(identity))) {
                 (Some(first), _) => format!("items {first} and {item}"),
-                (_, Some(&other)) => {
+                (_, Some(&other)) if owns => {
                     format!("this resource and {:?}", self.graph.nodes[other].id())
                 }
                 _ => continue,
@@ -258,7 +259,8 @@ impl Evaluation {
                 format!("duplicate identity: {rival} are both {} {identity}", gvk.kind),
             ));
         }
-        self.claims.extend(identities.iter().map(|identity| (key(identity), node.index)));
+        self.claims
+            .extend(identities.iter().filter(|_| owns).map(|identity| (key(identity), node.index)));
         Ok(())
     }
 }

@@ -46,7 +46,7 @@ impl Evaluation {
     /// worked out yet.
     pub fn expected(&self, node: &Node) -> Option<Expected> {
         let progress = &self.nodes[node.index];
-        if node.is_external() || progress.included == Some(false) {
+        if !node.makes_objects() || progress.included == Some(false) {
             return Some(Expected { objects: Vec::new(), is_certain: true });
         }
         let (identities, is_certain) = match &progress.rendered {
@@ -62,23 +62,24 @@ impl Evaluation {
     pub fn annotation(&self, node: &Node, key: &str) -> Option<String> {
         let annotations = node.body.template.metadata("annotations")?;
         let mut renderer = Renderer::new(&self.budget, &node.body.path, Vec::new(), 0);
+        let variables = self.seen_by(node, self.known());
         let value = match annotations.entry(key) {
-            Some(entry) => renderer.object(entry, self.known()).ok()?,
-            None => renderer.object(annotations, self.known()).ok()?.get(key)?.clone(),
+            Some(entry) => renderer.object(entry, &variables).ok()?,
+            None => renderer.object(annotations, &variables).ok()?.get(key)?.clone(),
         };
         value.as_str().map(str::to_owned)
     }
 
     fn predict(&self, node: &Node) -> Option<Vec<Identity>> {
         let body = &node.body;
-        let Some(dimensions) = self.dimensions(node, self.known()).ok()? else {
+        let mut variables = self.seen_by(node, self.known());
+        let Some(dimensions) = self.dimensions(node, &variables).ok()? else {
             return Some(Vec::new());
         };
         let count = dimensions.count();
         if count > self.graph.max_collection_size {
             return None;
         }
-        let mut variables = self.known().clone();
         let mut renderer = Renderer::new(&self.budget, &body.path, Vec::new(), 0);
         let item = |number: usize| {
             dimensions.bind(number, &mut variables);
@@ -98,5 +99,5 @@ fn is_named_by_the_instance(node: &Node) -> bool {
     let fields = ["name", "namespace"].into_iter().filter_map(|key| body.template.metadata(key));
     let mut sites =
         fields.flat_map(|field| field.sites()).chain(body.for_each.iter().map(|(_, site)| site));
-    sites.all(|site| node.dependencies.iter().all(|id| !site.mentions(id)))
+    sites.all(|site| node.read.iter().all(|(_, name)| !site.mentions(name)))
 }

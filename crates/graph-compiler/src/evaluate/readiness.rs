@@ -5,7 +5,7 @@ use std::{collections::HashSet, fmt, sync::Arc};
 use graph_cel::{Variable, Variables};
 
 use super::{EvalError, Evaluation, bind, error::one_line};
-use crate::{Node, Path, graph::Role, identity::Identity, template::Site};
+use crate::{Node, Path, Purpose, graph::Role, identity::Identity, json, template::Site};
 
 /// Whether a node's dependents may go ahead.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,15 +64,26 @@ impl Evaluation {
         self.nodes[node.index].readiness = Some(Ok(Readiness::Ready));
     }
 
-    /// Pending unless all of these nodes are ready. A dependency's fatal error is its own, not its dependents'.
-    pub(super) fn require_ready(
+    /// Whether the nodes that read this one may go ahead: in a definition once it is ready, and in a Graph once its
+    /// objects exist.
+    pub fn is_usable(&mut self, node: &Node) -> bool {
+        self.require_usable([node.index], &node.body.path).is_ok()
+    }
+
+    /// Pending unless all of these nodes are usable. A dependency's fatal error is its own, not its dependents'.
+    pub(super) fn require_usable(
         &mut self,
-        indexes: &[usize],
+        indexes: impl IntoIterator<Item = usize>,
         path: &Path,
     ) -> Result<(), EvalError> {
         let graph = Arc::clone(&self.graph);
-        indexes.iter().map(|&index| &graph.nodes[index]).try_for_each(|dependency| {
+        indexes.into_iter().map(|index| &graph.nodes[index]).try_for_each(|dependency| {
             match self.readiness(dependency) {
+                Ok(Readiness::Waiting(Waiting { expression: Some(_), .. }))
+                    if !graph.is_definition() =>
+                {
+                    Ok(())
+                }
                 Ok(Readiness::Ready) => Ok(()),
                 Ok(Readiness::Waiting(waiting)) => {
                     Err(EvalError::pending(path, waiting.to_string()))
@@ -94,15 +105,24 @@ impl Evaluation {
         let Some(objects) = &progress.observed else { return waiting(None, None) };
         // readyWhen reads raw JSON, as in kro.
         let Some(whole) = bind(node, objects, None) else { return waiting(None, None) };
-        if node.body.role == Role::ForEach {
+        if node.body.role == Role::ForEach && node.purpose() != Purpose::Compute {
             let Some(rendered) = &progress.rendered else { return waiting(None, None) };
             let live: HashSet<_> = objects.iter().map(|object| Identity::of(object)).collect();
             if let Some(missing) = rendered.iter().find(|identity| !live.contains(identity)) {
                 return waiting(Some(missing.name.clone()), None);
             }
         }
+        if node.provides_kind && !objects.iter().all(|crd| is_established(crd)) {
+            let (resource, expression) =
+                (node.id().to_owned(), "the CRD to be established".to_owned());
+            return Ok(Readiness::Waiting(Waiting {
+                resource,
+                item: None,
+                expression: Some(expression),
+            }));
+        }
         let mut variables = Variables::new();
-        variables.insert(node.id(), whole);
+        variables.insert(node.body.name(), whole);
         for site in &node.body.ready_when {
             if node.body.role != Role::ForEach && !site.mentions("each") {
                 if !self.is_met(site, &variables)? {
@@ -124,4 +144,9 @@ impl Evaluation {
         self.holds(site, variables)
             .or_else(|error| if error.is_pending() { Ok(false) } else { Err(error) })
     }
+}
+
+fn is_established(crd: &serde_json::Value) -> bool {
+    let mut conditions = json::items(&crd["status"]["conditions"]).iter();
+    conditions.any(|it| it["type"] == "Established" && it["status"] == "True")
 }

@@ -87,12 +87,14 @@ impl Evaluation {
         previous: &[Condition],
     ) -> AuthorConditions {
         let mut result = AuthorConditions::default();
-        if self.graph.conditions.is_empty() {
+        let Some(schema) =
+            self.graph.instance.as_ref().filter(|_| self.graph.has_author_conditions())
+        else {
             return result;
-        }
+        };
         let mut instance = Value::clone(&self.instance);
         instance["status"] = json!({ "conditions": builtin });
-        let schema = self.graph.instance.with_property("status", Schema::any());
+        let schema = schema.with_property("status", Schema::any());
         let mut variables = self.variables.clone();
         variables.insert("schema", Variable::json(Arc::new(instance), Some(schema)));
 

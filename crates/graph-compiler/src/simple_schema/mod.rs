@@ -16,7 +16,9 @@ use crate::{Cause, InstanceSchema, Path, diagnostic::Report, json, limits};
 const BUILT_IN_TYPES: [&str; 5] = ["string", "integer", "boolean", "float", "object"];
 
 /// The OpenAPI schema of the instance's `spec`. A faulty field is reported and left untyped.
-pub(crate) fn translate(schema: &InstanceSchema, report: &mut Report) -> Value {
+///
+/// The second is that of each previous version.
+pub(crate) fn translate(schema: &InstanceSchema, report: &mut Report) -> (Value, Vec<Value>) {
     let empty = Map::new();
     let [fields, types] =
         [("spec", &schema.spec), ("types", &schema.types)].map(|(name, section)| {
@@ -34,7 +36,16 @@ pub(crate) fn translate(schema: &InstanceSchema, report: &mut Report) -> Value {
         translator.resolve(name, 0);
     }
     let path = Path::of(&["spec", "schema", "spec"]);
-    Value::Object(translator.structure(fields, &path, 0).keywords)
+    let newest = Value::Object(translator.structure(fields, &path, 0).keywords);
+    let mut previous = Vec::new();
+    for (index, version) in schema.previous_versions.iter().enumerate() {
+        let path = Path::of(&["spec", "schema", "previousVersions"]).index(index).key("spec");
+        previous.push(match version.spec.as_ref().and_then(Value::as_object) {
+            Some(fields) => Value::Object(translator.structure(fields, &path, 0).keywords),
+            None => newest.clone(),
+        });
+    }
+    (newest, previous)
 }
 
 enum Named {

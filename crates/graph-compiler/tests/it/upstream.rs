@@ -164,7 +164,7 @@ fn our_schema_of_a_definition_demands_what_that_of_kro_does() {
         .with(|settings| settings.inline_subschemas = true)
         .into_generator();
     let ours = generator.into_root_schema_for::<DefinitionSpec>().to_value();
-    let [mut theirs, ours] =
+    let [mut theirs, mut ours] =
         [&crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"], &ours]
             .map(|schema| {
                 let mut lines = Vec::new();
@@ -174,5 +174,16 @@ fn our_schema_of_a_definition_demands_what_that_of_kro_does() {
             });
     // It has a default, so it is never missing.
     theirs.retain(|line| line != "spec.schema requires \"scope\"");
+    // These are newer than that CRD, or our own.
+    let added = ["spec.rollout", "spec.serviceAccount", "spec.schema.previousVersions"];
+    ours.retain(|line| !added.iter().any(|field| line.starts_with(field)));
+    // The version can move forward, so its rule needs `previousVersions`, and a bound for its cost.
+    theirs.retain(|line| line != "spec.schema.apiVersion checks \"apiVersion is immutable\"");
+    theirs.push("spec.schema.apiVersion maxLength 63".to_owned());
+    theirs.push(
+        "spec.schema checks \"apiVersion is immutable, unless previousVersions lists the old one\""
+            .to_owned(),
+    );
+    theirs.sort();
     assert_eq!(ours, theirs);
 }
