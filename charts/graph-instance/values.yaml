@@ -32,6 +32,8 @@ rbac:
   # unrestricted: the controller may do anything, so a definition may hold any kind.
   # aggregation: it gets what it needs itself, plus ClusterRoles labelled rbac.kro.run/aggregate-to-controller=true.
   mode: unrestricted
+  # In aggregation mode, lets the controller act as the ServiceAccount that a definition names. GraphKind implies it.
+  impersonate: false
 
 deployment:
   # Per shard. One replica leads; the others keep warm caches.

@@ -10,6 +10,7 @@ lease: controller.kro.run
 flags:
   metrics-bind-address: {{ toString (dig "metricsBindAddress" "" $config) | default (printf ":%d" (int .Values.deployment.containerPort)) | toJson }}
   feature-gates: {{ join "," $gates | toJson }}
+  controller-service-account: {{ include "fixpoint.serviceAccountName" . | toJson }}
   watch-namespaces: {{ join "," $config.watchNamespaces | toJson }}
   allow-crd-deletion: {{ toJson $config.allowCRDDeletion }}
   leader-elect: {{ toJson $config.enableLeaderElection }}

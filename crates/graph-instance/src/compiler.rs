@@ -1,4 +1,4 @@
-//! Compiles definitions against the cluster's kinds, and remembers the result until those change.
+//! Compiles definitions and Graphs against the cluster's kinds, and remembers the result until those change.
 
 use std::{
     collections::{BTreeSet, HashMap, VecDeque},
@@ -6,12 +6,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use graph_compiler::{DefinitionSpec, Graph, KindInfo, Options};
+use graph_compiler::{DefinitionSpec, Graph, GraphSpec, Gvk, KindInfo, Options};
 use kube::Resource;
 use parking_lot::Mutex;
-use reconcile_core::object::{Kind, MAX_DEPTH, Object};
-use serde::Deserialize;
+use reconcile_core::object::{Key, Kind, MAX_DEPTH, Object};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::sync::OnceCell;
 
 use crate::{
     api::{GraphRevision, RevisionView},
@@ -22,40 +23,68 @@ use crate::{
 /// The spec as it is now, and the one being served.
 const KEPT_PER_DEFINITION: usize = 2;
 
-/// A definition that compiled, with what each pass needs of it.
+/// On whose behalf something is compiled.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Owner {
+    Definition(String),
+    Graph(Key),
+}
+
+#[derive(Clone, PartialEq)]
+enum Spec {
+    Definition(Box<DefinitionSpec>),
+    Graph(GraphSpec),
+}
+
+impl Spec {
+    fn required_kinds(&self) -> Vec<Gvk> {
+        match self {
+            Self::Definition(spec) => spec.required_kinds(),
+            Self::Graph(spec) => spec.required_kinds(),
+        }
+    }
+}
+
+/// A definition or Graph that compiled, with what each pass needs of it.
 pub struct Program {
-    pub spec: DefinitionSpec,
     pub graph: Arc<Graph>,
     /// By node index.
     pub nodes: Vec<NodeFacts>,
-    schemas: Vec<KindInfo>,
+    /// What it was compiled from, if that was here.
+    inputs: Option<(Spec, Vec<KindInfo>)>,
 }
 
 pub struct NodeFacts {
     pub kind: Kind,
+    /// With those that it reads through a `def` or a nested graph.
     pub dependencies: Vec<usize>,
     /// Whether its objects are Secrets, or may hold values from one.
     pub confidential: bool,
 }
 
 impl Program {
-    fn new(spec: DefinitionSpec, graph: Graph, schemas: Vec<KindInfo>) -> Self {
+    pub fn of(graph: Arc<Graph>) -> Self {
         let mut nodes: Vec<NodeFacts> = Vec::new();
         for node in graph.nodes() {
             let kind = kind_of(node.kind());
-            let ids = node.dependencies().iter();
-            let dependencies: Vec<usize> =
-                ids.filter_map(|id| Some(graph.node(id)?.index())).collect();
+            let mut all: BTreeSet<usize> =
+                node.reads().chain(node.after().iter().copied()).collect();
+            for index in
+                all.clone().into_iter().filter(|&it| !graph.nodes()[it].purpose().has_kind())
+            {
+                all.extend(&nodes[index].dependencies);
+            }
+            let dependencies = Vec::from_iter(all);
             let confidential = (kind.group().is_empty() && kind.name() == "Secret")
                 || dependencies.iter().any(|&index| nodes[index].confidential);
             nodes.push(NodeFacts { kind, dependencies, confidential });
         }
-        Self { spec, graph: Arc::new(graph), nodes, schemas }
+        Self { graph, nodes, inputs: None }
     }
 
     /// The index and kind of each node that makes objects.
     pub fn templates(&self) -> impl Iterator<Item = (usize, &Kind)> {
-        let templates = self.graph.nodes().iter().filter(|node| !node.is_external());
+        let templates = self.graph.nodes().iter().filter(|node| node.makes_objects());
         templates.map(|node| (node.index(), &self.nodes[node.index()].kind))
     }
 }
@@ -63,7 +92,7 @@ impl Program {
 /// Whether the two were compiled from the same inputs.
 impl PartialEq for Program {
     fn eq(&self, other: &Self) -> bool {
-        self.spec == other.spec && self.schemas == other.schemas
+        self.inputs == other.inputs
     }
 }
 
@@ -89,14 +118,16 @@ struct Slot {
     /// The API groups of all kinds that were asked for since it was last cleared.
     groups: BTreeSet<String>,
     epoch: u64,
-    results: VecDeque<(DefinitionSpec, Compiled)>,
+    results: VecDeque<(Spec, Compiled)>,
+    /// The older revisions that instances have asked for, by UID.
+    older: HashMap<String, Arc<OnceCell<Compiled>>>,
 }
 
 pub struct Compiler {
     resolver: KindResolver,
     options: Options,
     metrics: Arc<Metrics>,
-    slots: Mutex<HashMap<String, Slot>>,
+    slots: Mutex<HashMap<Owner, Slot>>,
     kinds_changed: Mutex<Instant>,
 }
 
@@ -106,44 +137,88 @@ impl Compiler {
         Self { resolver, options, metrics, slots: Mutex::default(), kinds_changed }
     }
 
-    /// Compiles a definition or a revision, on behalf of the definition called `name`.
-    pub async fn compile(&self, name: &str, holder: &Object) -> Result<Compiled, ResolveError> {
-        let spec = match parse(holder) {
+    /// Compiles a Graph, a definition or a revision.
+    pub async fn compile(&self, owner: &Owner, holder: &Object) -> Result<Compiled, ResolveError> {
+        let spec = match owner {
+            Owner::Definition(_) => parse(holder).map(Spec::Definition),
+            Owner::Graph(_) => parse(holder).map(Spec::Graph),
+        };
+        let spec = match spec {
             Ok(spec) => spec,
             Err(rejection) => return Ok(Err(rejection)),
         };
-        let kinds = spec.required_kinds();
         let epoch = {
             let mut slots = self.slots.lock();
-            let slot = slots.entry(name.to_owned()).or_default();
+            let slot = slots.entry(owner.clone()).or_default();
             if let Some((_, known)) = slot.results.iter().find(|(known, _)| *known == spec) {
                 return Ok(known.clone());
             }
-            // Noted before the lookup, so that a CRD arriving during it is not missed.
-            slot.groups.extend(kinds.iter().map(|kind| kind.group.clone()));
             slot.epoch
         };
-        let started = Instant::now();
-        let schemas = self.resolver.resolve_all(&kinds).await?;
-        let (options, input) = (self.options.clone(), spec.clone());
-        let compiled = off_runtime(move || build(input, schemas, &options)).await;
-        self.metrics.built(name, started.elapsed(), compiled.is_ok());
-
-        // Discovery lags behind a new CRD, so a missing kind is looked up again each time.
-        let lacks_kind = compiled.as_ref().is_err_and(|rejection| rejection.lacks_kind);
-        if let Some(slot) = self.slots.lock().get_mut(name)
+        let compiled = self.compile_afresh(owner, spec.clone()).await?;
+        if let Some(slot) = self.slots.lock().get_mut(owner)
             && slot.epoch == epoch
-            && !lacks_kind
+            && !lacks_kind(&compiled)
         {
-            slot.results.truncate(KEPT_PER_DEFINITION - 1);
+            let kept = if matches!(owner, Owner::Graph(_)) { 1 } else { KEPT_PER_DEFINITION };
+            slot.results.truncate(kept - 1);
             slot.results.push_front((spec, compiled.clone()));
         }
         Ok(compiled)
     }
 
-    /// Notes that the kinds of a group, or of any group, may have changed. Returns the definitions
-    /// to look at again.
-    pub fn invalidate(&self, group: Option<&str>) -> Vec<String> {
+    /// Compiles a revision that is not the newest, once for all instances that still run it.
+    pub async fn compile_older(
+        &self,
+        name: &str,
+        revision: &Object,
+    ) -> Result<Compiled, ResolveError> {
+        let (owner, uid) = (Owner::Definition(name.to_owned()), revision.uid());
+        let cell = Arc::clone(
+            self.slots
+                .lock()
+                .entry(owner.clone())
+                .or_default()
+                .older
+                .entry(uid.to_owned())
+                .or_default(),
+        );
+        let compile = || async {
+            match parse(revision) {
+                Ok(spec) => self.compile_afresh(&owner, Spec::Definition(spec)).await,
+                Err(rejection) => Ok(Err(rejection)),
+            }
+        };
+        let compiled = cell.get_or_try_init(compile).await?.clone();
+        if lacks_kind(&compiled) {
+            self.retain_older(name, |kept| kept != uid);
+        }
+        Ok(compiled)
+    }
+
+    /// Forgets the older revisions whose UIDs `keep` refuses.
+    pub fn retain_older(&self, name: &str, keep: impl Fn(&str) -> bool) {
+        if let Some(slot) = self.slots.lock().get_mut(&Owner::Definition(name.to_owned())) {
+            slot.older.retain(|uid, _| keep(uid));
+        }
+    }
+
+    async fn compile_afresh(&self, owner: &Owner, spec: Spec) -> Result<Compiled, ResolveError> {
+        let (kinds, started) = (spec.required_kinds(), Instant::now());
+        // Noted before the lookup, so that a CRD arriving during it is not missed.
+        let groups = kinds.iter().map(|kind| kind.group.clone());
+        self.slots.lock().entry(owner.clone()).or_default().groups.extend(groups);
+        let (schemas, options) = (self.resolver.resolve_all(&kinds).await?, self.options.clone());
+        let compiled = off_runtime(move || build(spec, schemas, &options)).await;
+        if let Owner::Definition(name) = owner {
+            self.metrics.built(name, started.elapsed(), compiled.is_ok());
+        }
+        Ok(compiled)
+    }
+
+    /// Notes that the kinds of a group, or of any group, may have changed. Returns whom to look
+    /// at again.
+    pub fn invalidate(&self, group: Option<&str>) -> Vec<Owner> {
         *self.kinds_changed.lock() = Instant::now();
         if group.is_none() {
             // A gap in the watch may have been an upgrade of the server.
@@ -166,14 +241,21 @@ impl Compiler {
         since.clamp(Duration::from_millis(250), Duration::from_mins(5))
     }
 
-    pub fn forget(&self, name: &str) {
-        self.slots.lock().remove(name);
-        self.metrics.forget_definition(name);
+    pub fn forget(&self, owner: &Owner) {
+        self.slots.lock().remove(owner);
+        if let Owner::Definition(name) = owner {
+            self.metrics.forget_definition(name);
+        }
     }
 }
 
-/// The spec of a definition, or the snapshot in a revision.
-pub fn parse(holder: &Object) -> Result<DefinitionSpec, Rejection> {
+/// Discovery lags behind a new CRD, so a missing kind is looked up again each time.
+fn lacks_kind(compiled: &Compiled) -> bool {
+    compiled.as_ref().is_err_and(|rejection| rejection.lacks_kind)
+}
+
+/// The spec of a definition or a Graph, or the snapshot in a revision.
+pub fn parse<S: DeserializeOwned>(holder: &Object) -> Result<S, Rejection> {
     if holder.is_truncated() {
         return Err(Rejection::lasting(format!(
             "it nests deeper than the limit of {MAX_DEPTH} levels"
@@ -187,12 +269,19 @@ pub fn parse(holder: &Object) -> Result<DefinitionSpec, Rejection> {
     if spec.is_null() {
         return Err(Rejection::lasting("spec is missing".to_owned()));
     }
-    DefinitionSpec::deserialize(spec).map_err(|error| Rejection::lasting(format!("spec: {error}")))
+    S::deserialize(spec).map_err(|error| Rejection::lasting(format!("spec: {error}")))
 }
 
-pub fn build(spec: DefinitionSpec, schemas: Vec<KindInfo>, options: &Options) -> Compiled {
-    match graph_compiler::compile(&spec, &schemas.iter().cloned().collect(), options) {
-        Ok(graph) => Ok(Arc::new(Program::new(spec, graph, schemas))),
+fn build(spec: Spec, schemas: Vec<KindInfo>, options: &Options) -> Compiled {
+    let catalog = schemas.iter().cloned().collect();
+    let graph = match &spec {
+        Spec::Definition(spec) => graph_compiler::compile(spec, &catalog, options),
+        Spec::Graph(spec) => graph_compiler::compile_graph(spec, &catalog, options),
+    };
+    match graph {
+        Ok(graph) => {
+            Ok(Arc::new(Program { inputs: Some((spec, schemas)), ..Program::of(Arc::new(graph)) }))
+        }
         Err(faults) => Err(Rejection {
             message: faults.to_string(),
             lacks_kind: !faults.missing_kinds().is_empty(),

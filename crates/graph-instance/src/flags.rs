@@ -56,6 +56,18 @@ pub struct Flags {
     /// GraphRevisions to keep for each definition
     #[arg(long = "rgd-max-graph-revisions", default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
     pub max_revisions: u16,
+
+    /// Graphs to reconcile at once
+    #[arg(long = "graph-concurrent-reconciles", default_value_t = 8)]
+    pub graph_workers: usize,
+
+    /// The controller's own ServiceAccount, which nothing may act as [default: ask the API server]
+    #[arg(long, value_name = "NAME")]
+    pub controller_service_account: Option<String>,
+
+    /// The namespace of that ServiceAccount [default: the controller's]
+    #[arg(long, value_name = "NAMESPACE")]
+    pub controller_namespace: Option<String>,
 }
 
 impl Flags {
@@ -70,23 +82,12 @@ impl Flags {
     }
 }
 
-/// Says so if a gate asks for what this controller lacks. Refusing to start would leave the
-/// definitions unserved too.
-pub fn warn_of_missing_features(shell: &Shell) {
-    if shell.feature_enabled(gate::GRAPH_KIND) {
-        tracing::warn!(
-            "the GraphKind gate is on, but the Graph kind is not implemented: no Graph will be reconciled"
-        );
-    }
-}
-
 /// Describes `graph-instance-controller`, with the defaults of kro.
 pub fn operator() -> Operator {
     const NO_POLLING: &str = "watches wake the controller, so it does not poll";
     const ONE_LIMIT: &str = "retries back off per object, and --client-qps limits the total";
-    const NO_GRAPHS: &str = "the Graph kind is not implemented";
     Operator::new("graph-instance", env!("CARGO_PKG_VERSION"))
-        .about("Reconciles ResourceGraphDefinitions and their instances")
+        .about("Reconciles ResourceGraphDefinitions, their instances, and Graphs")
         .crds(api::crds)
         .default_value("metrics-bind-address", ":8078")
         .default_value("health-probe-bind-address", ":8079")
@@ -101,9 +102,9 @@ pub fn operator() -> Operator {
         // The policy is honoured either way: turning a gate off must not delete data.
         .feature_gate(gate::DELETION_POLICY, false)
         .feature_gate(gate::GRAPH_KIND, false)
-        .ignored_flag("graph-concurrent-reconciles", NO_GRAPHS)
-        .ignored_flag("controller-namespace", NO_GRAPHS)
-        .ignored_flag("controller-service-account", NO_GRAPHS)
+        // Neither is needed here.
+        .feature_gate(gate::PINNING, false)
+        .feature_gate(gate::VERSIONS, false)
         .ignored_flag("watch-sync-timeout", "a watch that cannot sync is reported and retried")
         .ignored_switch("enable-controller-warmup", "standby replicas always warm up")
         .ignored_flag("pprof-bind-address", "there is no Go profiler")

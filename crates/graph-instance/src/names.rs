@@ -3,6 +3,7 @@
 use reconcile_core::object::Object;
 
 pub const FINALIZER: &str = "kro.run/finalizer";
+pub const GRAPH_FINALIZER: &str = "kro.run/graph-finalizer";
 /// The tool's name in the ApplySet tooling annotation.
 pub const TOOL: &str = "kro";
 pub const VERSION: &str = concat!("v", env!("CARGO_PKG_VERSION"), "-fixpoint");
@@ -44,6 +45,12 @@ pub mod annotation {
     pub const DEPENDENCIES: &str = "fixpoint.dev/dependencies";
     pub const NESTING: &str = "fixpoint.dev/nesting";
     pub const REAPPLY: &str = "fixpoint.dev/reapply";
+    pub const PIN: &str = "kro.run/graph-revision";
+    pub const ADMITTED: &str = "fixpoint.dev/admitted-revision";
+    pub const REVISION_HASH: &str = "fixpoint.dev/revision-hash";
+    pub const APPLIED_AS: &str = "fixpoint.dev/applied-as";
+    pub const FINISHED_JOBS: &str = "fixpoint.dev/finished-jobs";
+    pub const PATCHES: &str = "fixpoint.dev/patches";
 }
 
 pub mod gate {
@@ -53,6 +60,8 @@ pub mod gate {
     pub const CONSERVATIVE_CRDS: &str = "ConservativeCRDComparison";
     pub const DELETION_POLICY: &str = "DeletionPolicy";
     pub const GRAPH_KIND: &str = "GraphKind";
+    pub const PINNING: &str = "GraphRevisionPinning";
+    pub const VERSIONS: &str = "MultiVersionSchema";
 }
 
 /// The version label to write. An object keeps the one it has, so that an upgrade writes nothing.

@@ -10,8 +10,8 @@ use reconcile_core::{
 };
 
 use crate::{
-    api::{GraphStatus, RevisionView},
-    compiler::Compiler,
+    api::{CompileStatus, RevisionView},
+    compiler::{Compiler, Owner},
     flags::Flags,
     names::FINALIZER,
     serving::Serving,
@@ -41,7 +41,7 @@ pub fn controller(shell: &Shell, flags: &Flags, serving: &Serving) -> Controller
 
 impl Reconciler for Revisions {
     type Kind = Object;
-    type Status = GraphStatus;
+    type Status = CompileStatus;
     type Reason = &'static str;
     type State = ();
 
@@ -51,8 +51,13 @@ impl Reconciler for Revisions {
         pass: &mut Pass<Self>,
     ) -> Result<Next, Stop<Self::Reason>> {
         let definition = <RevisionView>::of(&revision).snapshot.name;
-        match self.0.compile(definition, &revision).await.map_err(Error::other)? {
-            Ok(program) => pass.status = GraphStatus::of(&program.graph),
+        match self
+            .0
+            .compile(&Owner::Definition(definition.to_owned()), &revision)
+            .await
+            .map_err(Error::other)?
+        {
+            Ok(program) => pass.status = CompileStatus::of(&program.graph),
             Err(rejection) => return Err(Stop::Stalled("InvalidGraph", rejection.message)),
         }
         Ok(Next::Done)
@@ -69,7 +74,7 @@ impl Reconciler for Revisions {
     }
 
     /// All of it follows from the snapshot.
-    fn read_status(_: &Object) -> Result<GraphStatus, DecodeError> {
-        Ok(GraphStatus::default())
+    fn read_status(_: &Object) -> Result<CompileStatus, DecodeError> {
+        Ok(CompileStatus::default())
     }
 }

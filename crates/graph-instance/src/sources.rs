@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use graph_compiler::DefinitionSpec;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::Client;
 use reconcile_core::{
@@ -13,7 +14,7 @@ use reconcile_core::{
 
 use crate::{
     api::{DefinitionStatus, GraphRevision, ResourceGraphDefinition, RevisionView, declared_kind},
-    compiler::{Compiler, parse},
+    compiler::{Compiler, Owner, parse},
     names::{label, label_value, manager},
 };
 
@@ -74,12 +75,21 @@ impl Sources {
     }
 
     /// Starts the watches, and waits until all have synced. Until the result is dropped, a change to
-    /// any CRD has the definitions that it concerns compiled again.
-    pub async fn start(&self, client: Client, compiler: &Arc<Compiler>) -> Feed {
+    /// any CRD has the definitions and `graphs` that it concerns compiled again.
+    pub async fn start(
+        &self,
+        client: Client,
+        compiler: &Arc<Compiler>,
+        graphs: Option<Handle>,
+    ) -> Feed {
         // First, since a CRD's label is looked up among them.
         self.definitions.ready().await;
-        let handler =
-            on_crd_change(Arc::clone(compiler), self.definitions.clone(), self.wake.clone());
+        let handler = on_crd_change(
+            Arc::clone(compiler),
+            self.definitions.clone(),
+            self.wake.clone(),
+            graphs,
+        );
         let crd_changes = Feed::start(client, Kind::of::<CustomResourceDefinition>(), handler);
         tokio::join!(self.revisions.ready(), self.crds.ready());
         // A failure is logged and retried, and its recovery invalidates everything.
@@ -107,7 +117,9 @@ impl Sources {
     /// as a label has it.
     pub fn templated_kinds(&self, labelled: &str) -> BTreeSet<GroupKind> {
         let revisions = self.revisions.indexed(&whole_name(&self.definitions, labelled));
-        let resources = revisions.filter_map(|it| parse(&it).ok()).flat_map(|spec| spec.resources);
+        let resources = revisions
+            .filter_map(|it| parse::<DefinitionSpec>(&it).ok())
+            .flat_map(|spec| spec.resources);
         resources
             .filter_map(|resource| Some(Object::new(resource.template?).group_kind()))
             .collect()
@@ -128,7 +140,7 @@ pub fn revision_number(revision: &Object) -> i64 {
     <RevisionView>::of(revision).revision
 }
 
-/// The revision that instances should run: the newest ever issued, with no fallback to an older
+/// The revision that instances should reach: the newest ever issued, with no fallback to an older
 /// one, which would roll every instance back.
 pub fn newest_revision<'a>(definition: &Object, newest_first: &'a [Object]) -> Option<&'a Object> {
     let last_issued = DefinitionStatus::stored(definition).last_issued_revision.unwrap_or_default();
@@ -166,7 +178,12 @@ fn waking(wake: Wake, name_of: impl Fn(&Object) -> Option<String>) -> impl Fn(&C
     }
 }
 
-fn on_crd_change(compiler: Arc<Compiler>, definitions: Cache, wake: Wake) -> impl Fn(Notice<'_>) {
+fn on_crd_change(
+    compiler: Arc<Compiler>,
+    definitions: Cache,
+    wake: Wake,
+    graphs: Option<Handle>,
+) -> impl Fn(Notice<'_>) {
     move |notice| {
         let mut group = None;
         if let Notice::Changed(crd) = notice {
@@ -176,8 +193,12 @@ fn on_crd_change(compiler: Arc<Compiler>, definitions: Cache, wake: Wake) -> imp
                 wake.handle.wake(key, Priority::Fresh);
             }
         }
-        for name in compiler.invalidate(group) {
-            wake.both(&name, Priority::Background);
+        for owner in compiler.invalidate(group) {
+            match (owner, &graphs) {
+                (Owner::Definition(name), _) => wake.both(&name, Priority::Background),
+                (Owner::Graph(key), Some(graphs)) => graphs.wake(key, Priority::Background),
+                (Owner::Graph(_), None) => {}
+            }
         }
     }
 }

@@ -170,6 +170,50 @@ spec:
                           - message: exactly one of template or externalRef must be provided
                             rule: has(self.template) != has(self.externalRef)
                         type: array
+                      rollout:
+                        description: How a new revision reaches the instances.
+                        nullable: true
+                        properties:
+                          maxUnavailable:
+                            description: |-
+                              Under `Progressive`, how many instances may have the newest revision and not be ready: a number, or a percentage
+                              of all such as `10%`. The default is 1.
+                            nullable: true
+                            x-kubernetes-int-or-string: true
+                          paused:
+                            description: Leaves each instance on its revision for now.
+                            nullable: true
+                            type: boolean
+                          progressDeadlineSeconds:
+                            description: >-
+                              How long a rollout may go without progress before it is reported as halted. The
+                              default is 600.
+                            format: int32
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
+                          strategy:
+                            description: |-
+                              `Latest`, the default, moves all instances at once. `Manual` leaves each on its revision. `Progressive` moves a
+                              few at a time, and halts when they do not get ready.
+                            enum:
+                            - Latest
+                            - Manual
+                            - Progressive
+                            type: string
+                          waveLabel:
+                            description: >-
+                              Under `Progressive`, the label whose value puts an instance into a wave.
+                              Instances without it go last.
+                            nullable: true
+                            type: string
+                          waves:
+                            description: The values of `waveLabel`, in order. A wave starts when all before it are ready.
+                            items:
+                              type: string
+                            maxItems: 100
+                            type: array
+                        type: object
                       schema:
                         description: "The kind to create: its names, its `spec` fields and its `status` fields."
                         properties:
@@ -207,12 +251,12 @@ spec:
                               type: object
                             type: array
                           apiVersion:
-                            description: The kind's version, without a group, such as `v1alpha1`. Cannot be changed.
+                            description: >-
+                              The kind's version, without a group, such as `v1alpha1`. To change it, list the
+                              old one in `previousVersions`.
+                            maxLength: 63
                             pattern: ^v[0-9]+(alpha[0-9]+|beta[0-9]+)?$
                             type: string
-                            x-kubernetes-validations:
-                            - message: apiVersion is immutable
-                              rule: self == oldSelf
                           categories:
                             description: Groups of kinds that this one joins in kubectl, such as `all`.
                             items:
@@ -251,6 +295,33 @@ spec:
                                 description: Labels for the CRD.
                                 type: object
                             type: object
+                          previousVersions:
+                            description: Older versions of the kind that are still served.
+                            items:
+                              description: >-
+                                An older version of the kind. Nothing is converted, so it must accept all that
+                                the newest stores.
+                              properties:
+                                apiVersion:
+                                  description: The version, without a group.
+                                  maxLength: 63
+                                  pattern: ^v[0-9]+(alpha[0-9]+|beta[0-9]+)?$
+                                  type: string
+                                deprecated:
+                                  description: Whether the API server warns those who use it.
+                                  nullable: true
+                                  type: boolean
+                                spec:
+                                  description: >-
+                                    The fields of its `spec`, in SimpleSchema. By default, those of the newest
+                                    version.
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              required:
+                              - apiVersion
+                              type: object
+                            maxItems: 10
+                            type: array
                           scope:
                             default: Namespaced
                             description: Whether instances live in a namespace. Cannot be changed.
@@ -288,6 +359,27 @@ spec:
                         - apiVersion
                         - kind
                         type: object
+                        x-kubernetes-validations:
+                        - message: apiVersion is immutable, unless previousVersions lists the old one
+                          rule: >-
+                            self.apiVersion == oldSelf.apiVersion || (has(self.previousVersions) &&
+                            self.previousVersions.exists(it, it.apiVersion == oldSelf.apiVersion))
+                      serviceAccountName:
+                        description: |-
+                          The ServiceAccount that reads and writes the instances' resources, in place of the controller. It applies at once
+                          to every revision.
+                        maxLength: 253
+                        nullable: true
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                      serviceAccountNamespace:
+                        description: >-
+                          The namespace of that ServiceAccount. By default, each instance uses the one in
+                          its own namespace.
+                        maxLength: 63
+                        nullable: true
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
                     required:
                     - schema
                     type: object

@@ -26,6 +26,10 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: READY
       type: string
+    - jsonPath: .status.conditions[?(@.type=="RolledOut")].reason
+      name: ROLLOUT
+      priority: 1
+      type: string
     - jsonPath: .status.topologicalOrder
       name: TOPOLOGICALORDER
       priority: 1
@@ -154,6 +158,50 @@ spec:
                   - message: exactly one of template or externalRef must be provided
                     rule: has(self.template) != has(self.externalRef)
                 type: array
+              rollout:
+                description: How a new revision reaches the instances.
+                nullable: true
+                properties:
+                  maxUnavailable:
+                    description: |-
+                      Under `Progressive`, how many instances may have the newest revision and not be ready: a number, or a percentage
+                      of all such as `10%`. The default is 1.
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                  paused:
+                    description: Leaves each instance on its revision for now.
+                    nullable: true
+                    type: boolean
+                  progressDeadlineSeconds:
+                    description: >-
+                      How long a rollout may go without progress before it is reported as halted. The
+                      default is 600.
+                    format: int32
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  strategy:
+                    description: |-
+                      `Latest`, the default, moves all instances at once. `Manual` leaves each on its revision. `Progressive` moves a
+                      few at a time, and halts when they do not get ready.
+                    enum:
+                    - Latest
+                    - Manual
+                    - Progressive
+                    type: string
+                  waveLabel:
+                    description: >-
+                      Under `Progressive`, the label whose value puts an instance into a wave.
+                      Instances without it go last.
+                    nullable: true
+                    type: string
+                  waves:
+                    description: The values of `waveLabel`, in order. A wave starts when all before it are ready.
+                    items:
+                      type: string
+                    maxItems: 100
+                    type: array
+                type: object
               schema:
                 description: "The kind to create: its names, its `spec` fields and its `status` fields."
                 properties:
@@ -191,12 +239,12 @@ spec:
                       type: object
                     type: array
                   apiVersion:
-                    description: The kind's version, without a group, such as `v1alpha1`. Cannot be changed.
+                    description: >-
+                      The kind's version, without a group, such as `v1alpha1`. To change it, list the
+                      old one in `previousVersions`.
+                    maxLength: 63
                     pattern: ^v[0-9]+(alpha[0-9]+|beta[0-9]+)?$
                     type: string
-                    x-kubernetes-validations:
-                    - message: apiVersion is immutable
-                      rule: self == oldSelf
                   categories:
                     description: Groups of kinds that this one joins in kubectl, such as `all`.
                     items:
@@ -235,6 +283,33 @@ spec:
                         description: Labels for the CRD.
                         type: object
                     type: object
+                  previousVersions:
+                    description: Older versions of the kind that are still served.
+                    items:
+                      description: >-
+                        An older version of the kind. Nothing is converted, so it must accept all that
+                        the newest stores.
+                      properties:
+                        apiVersion:
+                          description: The version, without a group.
+                          maxLength: 63
+                          pattern: ^v[0-9]+(alpha[0-9]+|beta[0-9]+)?$
+                          type: string
+                        deprecated:
+                          description: Whether the API server warns those who use it.
+                          nullable: true
+                          type: boolean
+                        spec:
+                          description: >-
+                            The fields of its `spec`, in SimpleSchema. By default, those of the newest
+                            version.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - apiVersion
+                      type: object
+                    maxItems: 10
+                    type: array
                   scope:
                     default: Namespaced
                     description: Whether instances live in a namespace. Cannot be changed.
@@ -272,6 +347,27 @@ spec:
                 - apiVersion
                 - kind
                 type: object
+                x-kubernetes-validations:
+                - message: apiVersion is immutable, unless previousVersions lists the old one
+                  rule: >-
+                    self.apiVersion == oldSelf.apiVersion || (has(self.previousVersions) &&
+                    self.previousVersions.exists(it, it.apiVersion == oldSelf.apiVersion))
+              serviceAccountName:
+                description: |-
+                  The ServiceAccount that reads and writes the instances' resources, in place of the controller. It applies at once
+                  to every revision.
+                maxLength: 253
+                nullable: true
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                type: string
+              serviceAccountNamespace:
+                description: >-
+                  The namespace of that ServiceAccount. By default, each instance uses the one in
+                  its own namespace.
+                maxLength: 63
+                nullable: true
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
             required:
             - schema
             type: object
@@ -314,6 +410,11 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              lastRolledOutRevision:
+                description: The newest revision that every instance has been ready on.
+                format: int64
+                nullable: true
+                type: integer
               resources:
                 description: The resources that depend on others.
                 items:
@@ -332,6 +433,52 @@ spec:
                       type: string
                   type: object
                 type: array
+              rollout:
+                description: >-
+                  How far the newest revision has got. Without `spec.rollout`, it is there only
+                  until that is done.
+                nullable: true
+                properties:
+                  failing:
+                    default: 0
+                    description: How many of the updated are in `ERROR`.
+                    format: int64
+                    type: integer
+                  held:
+                    default: 0
+                    description: How many are left out, being pinned to another revision or suspended.
+                    format: int64
+                    type: integer
+                  instances:
+                    default: 0
+                    description: How many instances there are.
+                    format: int64
+                    type: integer
+                  lastProgressTime:
+                    description: When an instance was last updated or got ready, while the rollout is under way.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  ready:
+                    default: 0
+                    description: How many of the updated are ready on it.
+                    format: int64
+                    type: integer
+                  revision:
+                    default: 0
+                    description: The revision that is being rolled out.
+                    format: int64
+                    type: integer
+                  updated:
+                    default: 0
+                    description: How many have that revision as their target.
+                    format: int64
+                    type: integer
+                  wave:
+                    description: The wave whose turn it is.
+                    nullable: true
+                    type: string
+                type: object
               state:
                 description: "`Active` while this version of the definition is being served, else `Inactive`."
                 type: string

@@ -1,6 +1,8 @@
 //! A definition's GraphRevisions.
 
-use graph_compiler::revision_name;
+use std::collections::BTreeSet;
+
+use graph_compiler::{DefinitionSpec, revision_name};
 use kube::Resource;
 use reconcile_core::{
     history::Retention,
@@ -11,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{DefinitionStatus, GraphRevision},
-    compiler::{self, Program},
+    compiler::parse,
     metrics::Metrics,
     names::{FINALIZER, VERSION, label, label_value},
     revision::VERIFIED,
@@ -23,13 +25,12 @@ pub async fn issue(
     sources: &Sources,
     metrics: &Metrics,
     definition: &Object,
-    program: &Program,
 ) -> Result<i64, ApiError> {
     let revisions = sources.revisions_of(definition.name());
-    let hash = program.spec.hash();
+    let hash_of = |holder| parse::<DefinitionSpec>(holder).ok().map(|spec| spec.hash());
+    let hash = hash_of(definition);
     // The snapshot is hashed afresh: its label may come from another release, or be missing.
-    let matches = |it: &&Object| compiler::parse(it).is_ok_and(|spec| spec.hash() == hash);
-    if let Some(newest) = newest_revision(definition, &revisions).filter(matches) {
+    if let Some(newest) = newest_revision(definition, &revisions).filter(|it| hash_of(it) == hash) {
         return Ok(revision_number(newest));
     }
     let last_issued = DefinitionStatus::stored(definition).last_issued_revision.unwrap_or_default();
@@ -75,14 +76,22 @@ pub async fn adopt(sources: &Sources, definition: &Object) -> Result<(), ApiErro
     Ok(())
 }
 
+/// Whether there are more revisions than `retention` keeps, unless they are in use.
+pub fn is_long(sources: &Sources, name: &str, retention: &Retention) -> bool {
+    !retention.expired(&live_revisions(sources, name), |_| None, |_| false).is_empty()
+}
+
 pub async fn trim(
     sources: &Sources,
     metrics: &Metrics,
     name: &str,
     retention: &Retention,
+    in_use: &BTreeSet<i64>,
 ) -> Result<(), ApiError> {
     let revisions = live_revisions(sources, name);
-    for expired in retention.expired(&revisions, |_| None, |_| false) {
+    for expired in
+        retention.expired(&revisions, |_| None, |it| in_use.contains(&revision_number(it)))
+    {
         sources.revisions.objects().delete(expired).await?;
         metrics.revision_collected();
     }

@@ -10,7 +10,11 @@ use reconcile_core::{
     status::{Conditions, Truth},
 };
 
-use crate::serving::Health;
+use crate::{
+    account::Account,
+    rollout::{ROLLED_OUT, Stage},
+    serving::Health,
+};
 
 const ACCEPTED: &str = "GraphAccepted";
 const RESOLVED: &str = "GraphRevisionsResolved";
@@ -23,6 +27,7 @@ pub enum Reason {
     /// The CRD is written, and the server has yet to answer.
     CrdPending,
     CrdRefused,
+    VersionRemovalBlocked,
 }
 
 impl driver::Reason for Reason {}
@@ -49,6 +54,9 @@ pub fn crd(conditions: &mut Conditions, stop: Option<&Stop<Reason>>) -> bool {
         Some(Stop::Waiting(..)) => return false,
         // The server writes to a CRD after each edit, so losing that race is no verdict.
         Some(Stop::Failed(Error::Api(error))) if error.is_conflict() => return false,
+        Some(Stop::Stalled(Reason::VersionRemovalBlocked, why)) => {
+            conditions.set(KIND_READY, Truth::False, "VersionRemovalBlocked", why);
+        }
         Some(stop) => conditions.set(KIND_READY, Truth::False, "Failed", &stop.to_string()),
     }
     true
@@ -81,10 +89,32 @@ pub fn revision(
     }
 }
 
+pub fn no_account(conditions: &mut Conditions, account: &Account) {
+    let message = format!("{account} does not exist");
+    conditions.set(CONTROLLER_READY, Truth::False, "AccountUnavailable", &message);
+}
+
+pub fn migration_failed(conditions: &mut Conditions, error: &Error) {
+    let message = format!("cannot migrate the stored instances: {error}");
+    conditions.set(KIND_READY, Truth::False, "Failed", &message);
+}
+
+/// The reason and message of what needs a person, if anything does.
+pub fn failure(all: &Conditions) -> Option<(&str, String)> {
+    let needs_someone = |kind: &str, reason: &str| {
+        kind != ROLLED_OUT || Stage::FAILURES.map(Stage::as_str).contains(&reason)
+    };
+    let mut failed = all.current().iter().filter(|it| it.status == Truth::False.as_str());
+    let first = failed.find(|it| needs_someone(&it.type_, &it.reason))?;
+    Some((&first.reason, first.message.clone()))
+}
+
 /// All the conditions in kro's order, and the state. `None` if the pass has `found` nothing.
 ///
 /// One whose step was not reached is restated, since tools wait until each has the new generation.
 /// The last good revision is still served, but a failure was about an older spec.
+///
+/// `Ready` is about the kind, as in kro, and leaves the rollout out.
 pub fn complete(definition: &Object, found: &Conditions) -> Option<(Conditions, &'static str)> {
     found.current().first()?;
     let mut all = Conditions::of(definition);
@@ -97,7 +127,15 @@ pub fn complete(definition: &Object, found: &Conditions) -> Option<(Conditions, 
             None => all.set(kind, Truth::Unknown, "AwaitingReconciliation", ""),
         }
     }
-    all.summarize("Ready", "Ready");
+    let mut summed = all.clone();
+    summed.summarize("Ready", "Ready");
+    let ready = summed.into_vec().pop()?;
+    match found.current().iter().find(|new| new.type_ == ROLLED_OUT) {
+        Some(it) => all.set(ROLLED_OUT, Truth::parse(&it.status), &it.reason, &it.message),
+        None if ready.status == Truth::True.as_str() => drop(all.keep(ROLLED_OUT)),
+        None => all.set(ROLLED_OUT, Truth::False, Stage::NotStarted.as_str(), &ready.message),
+    }
+    all.set("Ready", Truth::parse(&ready.status), &ready.reason, &ready.message);
     let is_active = [ACCEPTED, KIND_READY, CONTROLLER_READY].iter().all(|kind| all.holds(kind));
     Some((all, if is_active { "Active" } else { "Inactive" }))
 }
@@ -119,7 +157,7 @@ mod tests {
         rejected(&mut found, "a typo");
         let (all, state) = complete(&definition, &found).unwrap();
         let truths: Vec<_> = all.current().iter().map(|it| it.status.as_str()).collect();
-        assert_eq!(truths, ["False", "True", "Unknown", "Unknown", "False"]);
+        assert_eq!(truths, ["False", "True", "Unknown", "Unknown", "False", "False"]);
         assert_eq!(state, "Inactive");
     }
 

@@ -1,67 +1,38 @@
-//! Reconciles instances.
-//!
-//! A pass labels the instance, walks its graph in waves (decide what can be rendered, then apply it
-//! all at once), prunes what is no longer wanted, records what it applied, and reports.
+//! Reconciles instances: chooses each one's revision, brings its children in line, and reports.
 
-mod act;
-mod demand;
-mod members;
-mod nesting;
-mod order;
-mod outcome;
-mod parent;
-mod plan;
-mod prune;
-mod recall;
-mod record;
 mod report;
-mod stamp;
-mod teardown;
-mod walk;
 
 use std::{sync::Arc, time::Duration};
 
-use graph_compiler::Evaluation;
+use graph_compiler::Strategy;
 use operator_shell::{Scope, Shell};
 use reconcile_core::{
-    driver::{Controller, Error, Next, Pass, Reconciler, Stop, Watches},
-    events::Events,
-    object::{MAX_DEPTH, Object},
-    pace::{MemoryBudget, Share},
-    prune::{Inventory, InventoryError::OtherTool},
+    driver::{self, Context, Controller, Error, Next, Pass, Reconciler, Stop},
+    object::Object,
     status::Budget,
-    watch::Origin,
 };
 
-pub use self::stamp::prepare_children;
-use self::{
-    members::Members,
-    outcome::Reason,
-    report::{Phase, Status},
-    walk::{LastWalk, Walker},
-};
+pub use self::report::Phase;
+use self::report::{Revisions, Status};
 use crate::{
+    account::Account,
+    children::{
+        Access, Alarm, Assignment, Children, Findings, LastWalk, Reason, Removal, Source,
+        is_child_failure, summarize,
+    },
     compiler::off_runtime,
     flags::Flags,
-    names::{FINALIZER, TOOL, gate, label, manager, version_for},
-    serving::{CompiledRevision, DesiredRevision, Served, Serving},
+    names::{FINALIZER, annotation, gate, label, label_value},
+    rollout::{self, Marks},
+    serving::{CompiledRevision, DesiredRevision, Offer, Served, Serving},
 };
 
-/// No watch says when a missing namespace, right or webhook arrives, so a long backoff would be felt.
-const LONGEST_CHILD_RETRY: Duration = Duration::from_secs(30);
-/// What passes over large instances share. The chart gives the controller 1 GiB.
-const SHARED_BYTES: usize = 384 << 20;
-/// A pass that needs no more than this, about a hundred small children, never waits for memory.
-const SMALL_PASS_BYTES: usize = 2 << 20;
 /// The most that an instance's status may take.
 const STATUS_BYTES: usize = 256 * 1024;
 
 pub struct Instances {
     serving: Arc<Serving>,
-    budget: MemoryBudget,
-    /// Requests in flight for one instance.
-    concurrent_requests: usize,
-    resync: Option<Duration>,
+    children: Arc<Children>,
     condition_events: bool,
     condition_metrics: bool,
 }
@@ -73,33 +44,30 @@ pub struct State {
     /// Whether the graph has conditions of its own, if there is a graph.
     has_author_conditions: Option<bool>,
     last_walk: LastWalk,
-    /// What a walk to the graph's end observed, and the memory for it, until that is reported.
-    observed: Option<Box<(Evaluation, Share)>>,
+    alarm: Alarm,
+    /// These two are kept from a walk until it is reported.
+    findings: Option<Box<Findings>>,
+    revisions: Option<Revisions>,
 }
 
-pub fn controller(shell: &Shell, flags: &Flags, serving: &Arc<Serving>) -> Controller<Instances> {
+pub fn controller(
+    shell: &Shell,
+    flags: &Flags,
+    serving: &Arc<Serving>,
+    children: &Arc<Children>,
+) -> Controller<Instances> {
     let instances = Instances {
         serving: Arc::clone(serving),
-        budget: MemoryBudget::new(SHARED_BYTES, SMALL_PASS_BYTES),
-        concurrent_requests: flags.apply_concurrency.get(),
-        resync: (flags.resync_seconds > 0).then(|| Duration::from_secs(flags.resync_seconds)),
+        children: Arc::clone(children),
         condition_events: shell.feature_enabled(gate::CONDITION_EVENTS),
         condition_metrics: shell.feature_enabled(gate::CONDITION_METRICS),
     };
-    shell
-        .controller_for("instance", instances, serving.kinds.handle(), Scope::Shard)
+    let controller =
+        shell.controller_for("instance", instances, serving.kinds.handle(), Scope::Shard);
+    (children.wire(shell, controller))
         .concurrency(flags.instance_workers)
-        .trigger(|change| {
-            let ours = change.origin() == Origin::Echo;
-            change.differs(|old, new| !parent::inputs_differ(old, new, ours))
-        })
-        // Children and references may be outside the shard's namespaces.
-        .with_watches(Watches::new(shell.client(), &[], Some(manager::OTHER)))
         .finalizer_on_demand(FINALIZER)
-        .field_manager(manager::CHILDREN)
-        .own_receipts()
         .status_budget(Budget::new(STATUS_BYTES))
-        .events(Events::new(shell.client(), "graph-instance"))
 }
 
 impl Reconciler for Instances {
@@ -109,21 +77,34 @@ impl Reconciler for Instances {
     type State = State;
 
     async fn apply(&self, instance: Object, pass: &mut Pass<Self>) -> Result<Next, Stop<Reason>> {
-        let (served, desired) = self.look_up(pass)?;
-        let stop = match desired {
-            DesiredRevision::Compiled(revision) => {
-                served.data.metrics.resolution(true);
-                return self.converge(&served, &revision, pass).await;
+        // It is read once, so that a pass does not mix two revisions.
+        let served = self.serving.kinds.of(pass).ok_or(Error::Superseded)?;
+        (pass.state.has_author_conditions, pass.state.findings, pass.state.revisions) =
+            (None, None, None);
+        let stop = match served.data.desired() {
+            DesiredRevision::Offered(offer) => {
+                match self.serving.revision_for(&offer, &instance).await? {
+                    Ok(revision) => {
+                        served.data.metrics.resolution(true);
+                        return self.converge(&served, &offer, &revision, pass).await;
+                    }
+                    Err(rejection) => {
+                        if rejection.lacks_kind {
+                            pass.requeue_after(self.serving.compiler.retry_missing_after());
+                        }
+                        Err(Stop::Stalled(Reason::NoGraph, rejection.message))
+                    }
+                }
             }
-            DesiredRevision::Invalid(why) => {
-                served.data.metrics.resolution(false);
-                Err(Stop::Stalled(Reason::NoGraph, why))
-            }
+            DesiredRevision::Invalid(why) => Err(Stop::Stalled(Reason::NoGraph, why)),
             DesiredRevision::Absent => {
                 pass.keep_status();
                 Ok(Next::Done)
             }
         };
+        if stop.is_err() {
+            served.data.metrics.resolution(false);
+        }
         // A `kubectl replace` may have wiped the finalizer.
         if report::was_walked(&instance) {
             pass.add_finalizer().await?;
@@ -132,27 +113,52 @@ impl Reconciler for Instances {
     }
 
     async fn clean_up(&self, pass: &mut Pass<Self>) -> Result<(), Stop<Reason>> {
-        let (served, desired) = self.look_up(pass)?;
-        let program = desired.compiled().map(|revision| &*revision.program);
-        let templated = || self.serving.sources.templated_kinds(&served.data.owner);
-        teardown::tear_down(pass, program, templated, self.budget.share()).await
+        let served = self.serving.kinds.of(pass).ok_or(Error::Superseded)?;
+        let (instance, mut programs) = (pass.object(), Vec::new());
+        let account = if let DesiredRevision::Offered(offer) = served.data.desired() {
+            if let Ok(Ok(own)) = self.serving.revision_for(&offer, instance).await {
+                programs.push(own.program);
+            }
+            if offer.policy.choose(&Marks::of(instance)) != Ok(offer.policy.newest) {
+                programs.push(Arc::clone(&offer.newest.program));
+            }
+            offer.account.as_ref().map(|account| account.for_instance(instance))
+        } else {
+            instance.annotation(annotation::APPLIED_AS).and_then(Account::of_user)
+        };
+        pass.state.has_author_conditions =
+            programs.first().map(|it| it.graph.has_author_conditions());
+        let access = match account {
+            Some(account) => {
+                Access::of(self.children.accounts.act_as(&account).await.map_err(under_deletion)?)
+            }
+            None => Access::default(),
+        };
+        let templated = &|| self.serving.sources.templated_kinds(&served.data.owner);
+        let removal = Removal { programs: &programs, access, templated, finalizer: FINALIZER };
+        self.children.tear_down(pass, removal).await
     }
 
     async fn report(&self, pass: &mut Pass<Self>, stop: Option<&Stop<Reason>>) {
-        if let Some(resync) = self.resync.filter(|_| !stop.is_some_and(Stop::is_retried)) {
-            pass.requeue_after(resync);
-        }
-        if stop.is_some_and(outcome::is_child_failure) {
-            pass.requeue_after(LONGEST_CHILD_RETRY);
-        }
+        self.children.schedule(pass, stop);
         let (instance, authored) = (pass.object().clone(), pass.state.has_author_conditions);
         let cause = stop.map(|stop| (Reason::of(stop, &instance), stop.to_string()));
-        let (evaluation, _share) = pass.state.observed.take().map(|both| *both).unzip();
+        let reason = cause.as_ref().map(|(reason, _)| driver::Reason::name(reason));
+        pass.state.alarm.sound_for(&pass.context, stop, &reason.unwrap_or_default());
         // The author's fields may be what was too large, or did not fit the CRD.
         let is_refused = matches!(stop, Some(Stop::Failed(Error::Status(_))));
         let stored = if is_refused { Status::default() } else { std::mem::take(&mut pass.status) };
-        pass.status =
-            off_runtime(move || stored.next(&instance, cause, evaluation, authored)).await;
+        let (findings, revisions) = (pass.state.findings.take(), pass.state.revisions);
+        pass.status = off_runtime(move || {
+            let (evaluation, ledger, _share) = match findings {
+                Some(found) => (found.evaluation, Some(found.ledger), Some(found.share)),
+                None => (None, None, None),
+            };
+            stored
+                .next(&instance, cause, evaluation, authored)
+                .with_records(&instance, revisions, ledger)
+        })
+        .await;
         if self.condition_events {
             for (level, reason, message) in pass.status.transitions(pass.object()) {
                 pass.announce(level, reason, message);
@@ -173,12 +179,22 @@ impl Reconciler for Instances {
         if self.condition_metrics {
             pass.keep(metrics.conditions(pass.object().key(), status.conditions));
         }
+        // For a moment after a CRD first makes room for them, the server still drops these fields.
+        if pass.state.revisions.take().is_some()
+            && Marks::of(pass.object()).target.is_none()
+            && served
+                .cache
+                .get(&pass.object().key())
+                .is_some_and(|it| Marks::of(&it).target.is_none())
+        {
+            pass.requeue_after(Duration::from_secs(1));
+        }
         Ok(())
     }
 
     fn finished(&self, pass: &Pass<Self>, stop: Option<&Stop<Reason>>, took: Duration) {
         // As in kro, the error metric does not count children's failures.
-        let failed = stop.is_some_and(|stop| stop.is_retried() && !outcome::is_child_failure(stop));
+        let failed = stop.is_some_and(|stop| stop.is_retried() && !is_child_failure(stop));
         if let Some(served) = self.serving.kinds.of(pass) {
             served.data.metrics.reconciled(took, failed);
         }
@@ -186,72 +202,67 @@ impl Reconciler for Instances {
 }
 
 impl Instances {
-    /// What the instance should run. It is read once, so that a pass does not mix two revisions.
-    fn look_up(&self, pass: &mut Pass<Self>) -> Result<(Served, DesiredRevision), Error> {
-        let served = self.serving.kinds.of(pass).ok_or(Error::Superseded)?;
-        let desired = served.data.desired();
-        pass.state.has_author_conditions =
-            desired.compiled().map(|revision| revision.program.graph.has_author_conditions());
-        Ok((served, desired))
-    }
-
     async fn converge(
         &self,
         served: &Served,
+        offer: &Offer,
         revision: &CompiledRevision,
         pass: &mut Pass<Self>,
     ) -> Result<Next, Stop<Reason>> {
         let (Pass { context, state, .. }, program) = (pass, &revision.program);
+        state.has_author_conditions = Some(program.graph.has_author_conditions());
         // An edit to the definition never waits behind an old loop.
         if std::mem::replace(&mut state.revision, revision.number) != revision.number {
             context.guard().clear();
         }
-        let set = &stamp::set_of(context.object(), Some(&program.graph));
-        context.watch_set(set.id());
-        if let Err(error @ OtherTool(_)) = Inventory::read(context.object(), set, TOOL) {
-            return Err(Stop::Stalled(Reason::Unmanaged, error.to_string()));
-        }
-        let version = version_for(context.object()).to_owned();
-        let labels = [
-            (label::OWNED, "true"),
-            (label::VERSION, &version),
-            (label::DEFINITION_ID, &revision.definition_uid),
-            (label::DEFINITION_NAME, &revision.definition_name),
-        ];
-        context.add_finalizer_with(manager::LABELLER, &labels).await?;
-        if context.object().is_truncated() {
-            let why = format!("the instance nests deeper than the limit of {MAX_DEPTH} levels");
-            return Err(Stop::Stalled(Reason::NoGraph, why));
-        }
-        let receipts = record::receipts(context.object());
-        if !record::is_whole(context.object(), set) && !record::is_new(context.object(), set) {
-            let templated = self.serving.sources.templated_kinds(&served.data.owner);
-            let found = Members { context, set, program: Some(program) }.search(templated).await?;
-            record::write(context, set, &program.graph, &found, &receipts).await?;
-        }
-        if parent::is_suspended(context.object()) {
-            let inventory = Inventory::salvage(context.object());
-            record::write(context, set, &program.graph, &inventory, &receipts).await?;
-            let why = "annotation kro.run/reconcile suspends reconciliation";
-            return Err(Stop::Waiting(Reason::Suspended, why.to_owned()));
-        }
-
-        let mut share = self.budget.share();
-        let walker = Walker {
-            set,
+        let assignment = Assignment {
             program,
-            recursive: &self.serving.recursive_nodes(program, served),
-            concurrent_requests: self.concurrent_requests,
+            access: self.access(offer, context).await?,
+            labels: &[
+                (label::DEFINITION_ID, &offer.definition_uid),
+                (label::DEFINITION_NAME, &label_value(&offer.definition_name)),
+            ],
+            recursive: self.serving.recursive_nodes(program, &served.name),
+            source: Some(Source {
+                revisions: self.serving.sources.revisions.objects(),
+                key: &revision.source.0,
+                uid: &revision.source.1,
+            }),
+            revision_hash: offer.policy.hash_to_record(revision.number),
+            made: &[],
         };
-        let walk = walker.walk(context, receipts, &mut share, &mut state.last_walk).await?;
-        let is_current = self.serving.is_current(revision);
-        let (walk, inventory) = prune::prune(context, set, walk, is_current).await?;
-        if record::write(context, set, &program.graph, &inventory, &walk.receipts).await? {
-            context.requeue_after(Duration::ZERO);
-        }
-        state.last_walk.saved(&walk.receipts);
+        let templated = || self.serving.sources.templated_kinds(&served.data.owner);
+        let (mut findings, mut outcome) =
+            self.children.converge(context, &assignment, templated, &mut state.last_walk).await?;
 
-        state.observed = walk.fatal.is_none().then(|| Box::new((walk.planner.evaluation, share)));
-        outcome::of_walk(walk.planner.states, walk.fatal, walk.prune_failures, walk.fights)
+        let children = std::mem::take(&mut findings.children);
+        let is_moving = Marks::of(context.object()).applied.is_some_and(|it| it != revision.number);
+        let mut lagging = Vec::new();
+        if is_moving && offer.policy.strategy() == Strategy::Progressive {
+            lagging.extend(children.iter().filter_map(rollout::unsettled));
+        }
+        if offer.has_room && program.graph.reports_revisions() {
+            let is_applied = findings.is_complete && lagging.is_empty();
+            state.revisions = Some(Revisions { target: revision.number, is_applied });
+        }
+        if outcome.is_ok() && !lagging.is_empty() {
+            outcome = Err(Stop::Waiting(Reason::NotReady, summarize(lagging)));
+        }
+        state.findings = Some(Box::new(findings));
+        outcome
     }
+
+    async fn access(&self, offer: &Offer, context: &mut Context) -> Result<Access, Stop<Reason>> {
+        let Some(account) = &offer.account else { return Ok(Access::default()) };
+        let reader =
+            self.children.accounts.require(context, &account.for_instance(context.object())).await;
+        if reader.is_err() && report::was_walked(context.object()) {
+            context.add_finalizer().await?;
+        }
+        Ok(Access::of(reader?))
+    }
+}
+
+fn under_deletion(stop: Stop<Reason>) -> Stop<Reason> {
+    stop.map_reason(|_| Reason::UnderDeletion)
 }

@@ -10,7 +10,11 @@ use reconcile_core::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::outcome::{Reason, summarize};
+use crate::{
+    children::{Reason, ledger::Ledger, summarize},
+    names::annotation,
+    rollout::Marks,
+};
 
 const MANAGED: &str = "InstanceManaged";
 const RESOLVED: &str = "GraphResolved";
@@ -44,7 +48,7 @@ impl Phase {
 }
 
 /// The stored `status.state`, or null.
-pub fn state(instance: &Object) -> Value {
+fn state(instance: &Object) -> Value {
     #[derive(Default, Deserialize)]
     struct View {
         state: Value,
@@ -64,6 +68,14 @@ fn previous_conditions(instance: &Object) -> Vec<graph_compiler::Condition> {
 pub fn was_walked(instance: &Object) -> bool {
     instance.find_condition(RESOURCES_READY).is_some()
         || matches!(Phase::of(instance), Some(Phase::Active | Phase::InProgress))
+}
+
+/// The revision that a pass ran.
+#[derive(Clone, Copy)]
+pub struct Revisions {
+    pub target: i64,
+    /// Whether all of it is in place.
+    pub is_applied: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -101,13 +113,14 @@ impl Status {
         }
         self.phase = phase(instance, cause.as_ref().map(|(reason, _)| *reason));
         self.conditions = built_in(instance, cause.as_ref());
+        let is_unresolved = matches!(cause, Some((Reason::NoGraph | Reason::NoAccount, _)));
         self.faults.extend(cause.and_then(|(reason, why)| reason.is_failure().then_some(why)));
         let previous = previous_conditions(instance);
         let authored = authored.unwrap_or_else(|| {
             !previous.is_empty() && previous.iter().all(|c| c.r#type != MANAGED)
         });
         if authored {
-            self.use_authors_conditions(instance, evaluation, &previous);
+            self.use_authors_conditions(instance, evaluation, &previous, is_unresolved);
         }
         let conditions = self.conditions.iter().map(|condition| {
             let mut condition = json!(condition);
@@ -122,11 +135,36 @@ impl Status {
         self
     }
 
+    /// Adds the controller's own fields. Those that the pass says nothing of stay as `instance` has them.
+    pub fn with_records(
+        mut self,
+        instance: &Object,
+        revisions: Option<Revisions>,
+        ledger: Option<Ledger>,
+    ) -> Self {
+        // After a walk that had no such numbers to report, any fields of these names are the author's.
+        if revisions.is_some() || ledger.is_none() {
+            let stored = Marks::of(instance);
+            let target = revisions.map(|it| it.target).or(stored.target);
+            let applied =
+                revisions.filter(|it| it.is_applied).map(|it| it.target).or(stored.applied);
+            for (field, number) in [("targetGraphRevision", target), ("graphRevision", applied)] {
+                self.fields.extend(number.map(|number| (field.to_owned(), number.into())));
+            }
+        }
+        self.fields.remove(annotation::FINISHED_JOBS);
+        let finished = ledger.unwrap_or_else(|| Ledger::of(instance)).finished_text();
+        self.fields
+            .extend(finished.map(|text| (annotation::FINISHED_JOBS.to_owned(), text.into())));
+        self
+    }
+
     fn use_authors_conditions(
         &mut self,
         instance: &Object,
         evaluation: Option<Evaluation>,
         previous: &[graph_compiler::Condition],
+        is_unresolved: bool,
     ) {
         let mut conditions = Conditions::of(instance);
         let built_in: Vec<graph_compiler::Condition> =
@@ -137,8 +175,7 @@ impl Status {
         let mut explains_a_fault = !self.faults.is_empty();
         if let Some(mut evaluation) = evaluation {
             let is_ours = |c: &&graph_compiler::Condition| {
-                c.r#type == RESOURCES_READY
-                    && c.reason == NOT_READY
+                ((c.r#type == RESOURCES_READY && c.reason == NOT_READY) || c.r#type == RESOLVED)
                     && Phase::of(instance) == Some(Phase::Error)
             };
             let theirs: Vec<_> = previous.iter().filter(|c| !is_ours(c)).cloned().collect();
@@ -156,7 +193,7 @@ impl Status {
                 self.faults.extend(authored.errors.iter().map(ToString::to_string));
             }
         } else {
-            for condition in previous {
+            for condition in previous.iter().filter(|c| c.r#type != RESOLVED) {
                 conditions.keep(&condition.r#type);
             }
         }
@@ -165,6 +202,16 @@ impl Status {
             let ours = built_in.iter().filter(|c| c.r#type == RESOURCES_READY);
             ours.for_each(|c| set(&mut conditions, c));
         }
+        // Nor may their last `Ready` stand for an instance that nothing is keeping up to date.
+        let is_shown = |c: &&graph_compiler::Condition| {
+            c.r#type == RESOLVED
+                || (c.r#type == "Ready" && previous.iter().any(|old| old.r#type == "Ready"))
+        };
+        built_in
+            .iter()
+            .filter(is_shown)
+            .filter(|_| is_unresolved)
+            .for_each(|c| set(&mut conditions, c));
         self.conditions = conditions.into_vec();
     }
 
@@ -187,11 +234,17 @@ impl Status {
 fn phase(instance: &Object, reason: Option<Reason>) -> Phase {
     match reason {
         None => Phase::Active,
-        Some(Reason::NotReady | Reason::ResourceDeleting) => Phase::InProgress,
+        Some(Reason::NotReady | Reason::DataPending | Reason::ResourceDeleting) => {
+            Phase::InProgress
+        }
         Some(Reason::Suspended) => Phase::of(instance).unwrap_or(Phase::InProgress),
         Some(Reason::UnderDeletion) => Phase::Deleting,
         Some(
-            Reason::Unmanaged | Reason::NoGraph | Reason::ExpressionFailed | Reason::ResourceFailed,
+            Reason::Unmanaged
+            | Reason::NoGraph
+            | Reason::NoAccount
+            | Reason::ExpressionFailed
+            | Reason::ResourceFailed,
         ) => Phase::Error,
     }
 }
@@ -201,16 +254,20 @@ fn built_in(instance: &Object, cause: Option<&(Reason, String)>) -> Vec<Conditio
 
     let why = cause.map_or("every resource is ready", |(_, why)| why);
     let managed = Some((True, "Managed", "the instance has its finalizer and labels"));
-    let resolved = Some((True, "Resolved", "the newest revision of the definition is in use"));
+    let resolved = Some((True, "Resolved", "a revision of the definition is in use"));
     let resources = |truth, reason| [managed, resolved, Some((truth, reason, why))];
     let verdicts = match cause.map(|(reason, _)| reason) {
         None => resources(True, "AllResourcesReady"),
         Some(Reason::Unmanaged) => [Some((False, "ManagementFailed", why)), None, None],
         Some(Reason::NoGraph) => [None, Some((False, "ResolutionFailed", why)), None],
+        Some(Reason::NoAccount) => [None, Some((False, "AccountUnavailable", why)), None],
         Some(Reason::Suspended) => resources(False, "ReconciliationSuspended"),
-        Some(Reason::ExpressionFailed | Reason::ResourceFailed | Reason::NotReady) => {
-            resources(False, NOT_READY)
-        }
+        Some(
+            Reason::ExpressionFailed
+            | Reason::ResourceFailed
+            | Reason::NotReady
+            | Reason::DataPending,
+        ) => resources(False, NOT_READY),
         Some(Reason::ResourceDeleting) => resources(False, "ResourceDeleting"),
         Some(Reason::UnderDeletion) => [None, None, Some((Unknown, "UnderDeletion", why))],
     };

@@ -14,22 +14,27 @@ use futures::{StreamExt, stream};
 use operator_shell::{Scope, Shell};
 use parking_lot::Mutex;
 use reconcile_core::{
-    driver::{BoxError, Kinds},
+    driver::{BoxError, Error, Kinds},
     object::{ApiError, Key, Kind, Object},
     pace::{Backoff, Priority},
 };
 
-pub use self::served::{CompiledRevision, DesiredRevision, Served};
-use self::served::{GeneratedKind, established_kind, switch};
+pub use self::served::{CompiledRevision, DesiredRevision, Offer, Served};
+use self::served::{GeneratedKind, established_kind, has_room, switch};
 use crate::{
-    compiler::{Compiler, Program},
+    account::NamedAccount,
+    api::RevisionView,
+    compiler::{Compiler, Owner, Program, Rejection},
     flags::Flags,
     kinds::{KindResolver, ResolveError},
     metrics::Metrics,
     names::{label_value, manager},
+    rollout::{Marks, Policy},
     sources::{Sources, declares, newest_revision, revision_number},
 };
 
+/// The name of the CRD of Graphs.
+pub const GRAPHS: &str = "graphs.kro.run";
 const CONCURRENCY: usize = 4;
 const RETRY_WATCH: Duration = Duration::from_secs(1);
 
@@ -67,29 +72,52 @@ impl Serving {
         }
     }
 
-    /// Whether the server still has `revision`, which a restore of etcd can take back.
-    pub async fn is_current(&self, revision: &CompiledRevision) -> Result<bool, ApiError> {
-        let live = self.sources.revisions.objects().get_live(&revision.source.0).await?;
-        Ok(live.is_some_and(|live| live.uid() == revision.source.1))
+    /// The revision that `instance` should run.
+    pub async fn revision_for(
+        &self,
+        offer: &Offer,
+        instance: &Object,
+    ) -> Result<Result<CompiledRevision, Rejection>, Error> {
+        let name = &offer.definition_name;
+        let number = match offer.policy.choose(&Marks::of(instance)) {
+            Ok(number) if number == offer.newest.number => return Ok(Ok(offer.newest.clone())),
+            Ok(number) => number,
+            Err(message) => return Ok(Err(Rejection { message, lacks_kind: false })),
+        };
+        let revisions = &self.sources.revisions;
+        let named = revisions.get(&Key::new(None, &graph_compiler::revision_name(name, number)));
+        let any = || revisions.indexed(name).find(|it| revision_number(it) == number);
+        // Its removal is about to change the offer.
+        let revision = named.or_else(any).ok_or(Error::Superseded)?;
+        Ok(match self.compiler.compile_older(name, &revision).await.map_err(Error::other)? {
+            Ok(program) => Ok(compiled(program, &revision)),
+            Err(rejection) => {
+                let message = format!(
+                    "revision {number} of ResourceGraphDefinition {name} is unusable: {rejection}"
+                );
+                Err(Rejection { message, ..rejection })
+            }
+        })
     }
 
-    /// The nodes of `program` whose objects are, or lead to, instances of `served`.
-    pub fn recursive_nodes(&self, program: &Program, served: &Served) -> Vec<usize> {
-        let recursive = program.templates().filter(|(_, kind)| self.leads_to(kind, served));
+    /// The nodes of `program` whose objects are, or may lead to, objects of the CRD called `own`.
+    pub fn recursive_nodes(&self, program: &Program, own: &str) -> Vec<usize> {
+        let recursive = program.templates().filter(|(_, kind)| self.leads_to(kind, own));
         recursive.map(|(index, _)| index).collect()
     }
 
-    fn leads_to(&self, kind: &Kind, served: &Served) -> bool {
+    fn leads_to(&self, kind: &Kind, own: &str) -> bool {
         let (mut seen, mut next) = (HashSet::new(), vec![kind.clone()]);
         while let Some(kind) = next.pop() {
             let crd = format!("{}.{}", kind.plural(), kind.group());
-            if crd == *served.name {
+            // A Graph can make anything.
+            if crd == own || crd == GRAPHS {
                 return true;
             }
             if let Some(other) = self.kinds.get(&crd).filter(|_| seen.insert(crd))
-                && let DesiredRevision::Compiled(revision) = other.data.desired()
+                && let DesiredRevision::Offered(offer) = other.data.desired()
             {
-                next.extend(revision.program.templates().map(|(_, kind)| kind.clone()));
+                next.extend(offer.newest.program.templates().map(|(_, kind)| kind.clone()));
             }
         }
         false
@@ -135,9 +163,9 @@ impl Serving {
                 let _ = switch(&self.kinds, &served, DesiredRevision::Absent, &crd).await;
                 continue;
             };
-            let (desired, lacks_kind) = self.desired_revision(definition).await?;
+            let (desired, lacks_kind) = self.desired_revision(definition, &crd).await?;
             again = lacks_kind.then(|| self.compiler.retry_missing_after());
-            let revision = desired.compiled().map(|revision| revision.number);
+            let revision = desired.offer().map(|offer| offer.newest.number);
             let switched = switch(&self.kinds, &served, desired, &crd).await;
             health = match switched.and(served.cache.synced().await) {
                 Ok(()) => revision.map(Health::Running),
@@ -151,7 +179,7 @@ impl Serving {
         }
         self.publish(name, health.as_ref());
         if self.sources.definition(name).is_none() {
-            self.compiler.forget(name);
+            self.compiler.forget(&Owner::Definition(name.to_owned()));
         }
         Ok(again)
     }
@@ -185,22 +213,27 @@ impl Serving {
     async fn desired_revision(
         &self,
         definition: &Object,
+        crd: &Object,
     ) -> Result<(DesiredRevision, bool), ResolveError> {
         let name = definition.name();
         let revisions = self.sources.revisions_of(name);
         let newest =
             newest_revision(definition, &revisions).filter(|r| r.is_controlled_by(definition));
-        let compiled = self.compiler.compile(name, newest.unwrap_or(definition)).await?;
-        Ok(match (compiled, newest) {
-            (Ok(program), Some(revision)) => {
-                let compiled = CompiledRevision {
-                    program,
-                    number: revision_number(revision),
-                    source: (revision.key(), revision.uid().to_owned()),
-                    definition_name: label_value(name),
+        self.compiler.retain_older(name, |uid| revisions.iter().any(|kept| kept.uid() == uid));
+        let owner = Owner::Definition(name.to_owned());
+        let result = self.compiler.compile(&owner, newest.unwrap_or(definition)).await?;
+        Ok(match (result, newest.zip(Policy::of(definition, &revisions))) {
+            (Ok(program), Some((revision, policy))) => {
+                let offer = Offer {
+                    newest: compiled(program, revision),
+                    policy,
+                    account: NamedAccount::of(definition)
+                        .or_else(|| unseen_account(definition, revision)),
+                    has_room: has_room(crd),
+                    definition_name: name.to_owned(),
                     definition_uid: definition.uid().to_owned(),
                 };
-                (DesiredRevision::Compiled(Arc::new(compiled)), false)
+                (DesiredRevision::Offered(Arc::new(offer)), false)
             }
             (Ok(_), None) => (DesiredRevision::Absent, false),
             (Err(rejection), _) => {
@@ -220,4 +253,17 @@ impl Serving {
             self.sources.wake.handle.wake(Key::new(None, name), Priority::Fresh);
         }
     }
+}
+
+fn compiled(program: Arc<Program>, revision: &Object) -> CompiledRevision {
+    let source = (revision.key(), revision.uid().to_owned());
+    CompiledRevision { program, number: revision_number(revision), source }
+}
+
+/// The account of a revision that the watch on definitions has yet to catch up with.
+fn unseen_account(definition: &Object, revision: &Object) -> Option<NamedAccount> {
+    let snapshot = RevisionView::<Option<NamedAccount>>::of(revision).snapshot;
+    let is_ahead = Some(snapshot.generation) > definition.generation()
+        && revision.created() >= definition.created();
+    snapshot.spec.filter(|_| is_ahead)
 }

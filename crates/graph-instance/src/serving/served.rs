@@ -8,16 +8,27 @@ use reconcile_core::{
     object::{ApiError, Key, Kind, Object},
 };
 
-use crate::{compiler::Program, metrics::KindMetrics};
+use crate::{account::NamedAccount, compiler::Program, metrics::KindMetrics, rollout::Policy};
 
 pub type Served = driver::Served<GeneratedKind>;
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct CompiledRevision {
     pub program: Arc<Program>,
     pub number: i64,
     /// The GraphRevision's key and UID.
     pub source: (Key, String),
+}
+
+/// A definition's revisions, and the terms on which its instances run them.
+#[derive(Clone, PartialEq)]
+pub struct Offer {
+    pub newest: CompiledRevision,
+    pub policy: Policy,
+    /// It is the definition's and no revision's, so that a pin cannot bring back wider rights.
+    pub account: Option<NamedAccount>,
+    /// Whether the CRD keeps the status fields that name the revision.
+    pub has_room: bool,
     pub definition_name: String,
     pub definition_uid: String,
 }
@@ -25,7 +36,7 @@ pub struct CompiledRevision {
 /// What instances should run. Deletion works in every case.
 #[derive(Clone, PartialEq)]
 pub enum DesiredRevision {
-    Compiled(Arc<CompiledRevision>),
+    Offered(Arc<Offer>),
     /// Instances report why there is no usable revision.
     Invalid(String),
     /// Instances are left as they are: the definition is gone, or its revision is on the way.
@@ -33,8 +44,19 @@ pub enum DesiredRevision {
 }
 
 impl DesiredRevision {
-    pub fn compiled(&self) -> Option<&CompiledRevision> {
-        if let Self::Compiled(revision) = self { Some(revision) } else { None }
+    pub fn offer(&self) -> Option<&Offer> {
+        if let Self::Offered(offer) = self { Some(offer) } else { None }
+    }
+
+    /// Whether the two differ at most in what a new instance gets.
+    fn is_alike(&self, other: &Self) -> bool {
+        match (self.offer(), other.offer()) {
+            (Some(ours), Some(theirs)) => {
+                ours.policy.is_alike(&theirs.policy)
+                    && *ours == Offer { policy: ours.policy.clone(), ..theirs.clone() }
+            }
+            _ => self == other,
+        }
     }
 }
 
@@ -70,10 +92,11 @@ pub async fn switch(
     crd: &Object,
 ) -> Result<(), ApiError> {
     let GeneratedKind { desired, listed_under, .. } = &*served.data;
-    if *desired.lock() == to {
+    if desired.lock().is_alike(&to) {
+        *desired.lock() = to;
         return Ok(());
     }
-    if to.compiled().is_some() && *listed_under.lock() != crd.generation() {
+    if to.offer().is_some() && *listed_under.lock() != crd.generation() {
         // Nor may the old revision see them without the fields that it drops.
         *desired.lock() = DesiredRevision::Absent;
         served.cache.refresh().await?;
@@ -87,4 +110,12 @@ pub async fn switch(
 /// The kind that `crd` serves, once it is established.
 pub fn established_kind(crd: &Object) -> Option<Kind> {
     Kind::stored_by(crd).filter(|_| crd.is_true("Established"))
+}
+
+/// Whether instances of `crd` can hold status fields that it does not declare.
+pub fn has_room(crd: &Object) -> bool {
+    const KEYWORD: &str =
+        "/schema/openAPIV3Schema/properties/status/x-kubernetes-preserve-unknown-fields";
+    let mut versions = crd["spec"]["versions"].as_array().into_iter().flatten();
+    versions.all(|version| version.pointer(KEYWORD) == Some(&true.into()))
 }

@@ -125,7 +125,9 @@ async fn edits_issue_revisions_and_the_newest_five_are_kept() {
         .delete(REVISION.0, REVISION.1, &format!("{}-r00007", world.definition_name("Simple")))
         .await;
     wait_for_revisions(&world, &[3, 4, 5, 6, 8]).await;
-    world.writes(mark).await.in_namespace(world.name()).assert_quiet();
+    let written = world.writes(mark).await.in_namespace(world.name());
+    assert_eq!(written.iter().map(|it| &*it.subresource).collect::<Vec<_>>(), ["status"]);
+    assert_eq!(world.reaches("Simple", "ACTIVE").await["status"]["graphRevision"], 8);
 }
 
 #[tokio::test]
@@ -220,7 +222,6 @@ async fn the_last_good_revision_is_served_while_an_edit_is_refused_or_invalid() 
     let mut world = World::dedicated(&[gates]).await;
     world.define("Simple", ONE_CHILD).await;
     world.converged("Simple", json!({})).await;
-    assert!(world.log().contains("no Graph will be reconciled"));
 
     let ruled = ONE_CHILD.replace("default=one", "default=one immutable=true");
     let refused = world.submit(world.definition("Simple", &ruled)).await;
@@ -310,7 +311,7 @@ async fn every_condition_speaks_of_the_generation_of_a_refused_or_invalid_edit()
         let judged = world.submit(world.definition("Simple", edit)).await;
         let conditions = judged["status"]["conditions"].as_array().unwrap();
         let generations: Vec<_> = conditions.iter().map(|it| &it["observedGeneration"]).collect();
-        assert_eq!(generations, [&judged["metadata"]["generation"]; 5]);
+        assert_eq!(generations, [&judged["metadata"]["generation"]; 6]);
         assert_eq!(condition(&judged, "KindReady")["status"], kind_ready);
         assert!(message(&judged, "Ready").contains(cause), "{}", judged["status"]);
     }

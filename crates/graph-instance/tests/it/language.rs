@@ -69,7 +69,8 @@ async fn bad_input_is_named_and_prunes_nothing() {
     }
     world.instance("Grid", json!({"spaces": [here]})).await;
     world.says("Grid", "names").await;
-    assert_eq!(targets(&world.writes(mark).await), ["patch grids/app"]);
+    let written = world.writes(mark).await.matching(|it| it.resource != "events");
+    assert_eq!(targets(&written), ["patch grids/app"]);
     world.remove("Grid").await;
 }
 

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::too_many_lines, reason = "tests")]
 
 mod accidents;
+mod accounts;
 mod adoption;
 mod basics;
 mod bounds;
@@ -12,12 +13,15 @@ mod etcd;
 mod examples;
 mod explore;
 mod fairness;
+mod graphs;
+mod instructions;
 mod keeping;
 mod language;
 mod laws;
 mod ownership;
 mod quiet;
 mod references;
+mod rollouts;
 mod takeover;
 mod unresolved;
 mod upstream;

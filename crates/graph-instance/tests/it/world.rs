@@ -30,7 +30,7 @@ impl World {
         let cluster = Cluster::shared().await;
         let start = || async {
             install_crds(&cluster).await;
-            let flags = ["--feature-gates=CELOmitFunction=true"];
+            let flags = ["--feature-gates=CELOmitFunction=true,GraphKind=true"];
             let (user, controller) = start_controller(&cluster, &flags).await;
             (user, Mutex::new(controller))
         };

@@ -2,6 +2,7 @@
 
 mod availability;
 mod install;
+mod rollout;
 mod telemetry;
 
 use reconcile_testkit::{Scope, condition};
@@ -14,6 +15,8 @@ pub const SCENARIOS: &[Scenario] = &[
     scenario!(install::serves_with_aggregated_rbac),
     scenario!(install::upgrade_and_uninstall_lose_nothing),
     scenario!(install::a_packaged_chart_installs),
+    scenario!(rollout::an_autoscalers_count_survives_and_a_bad_image_halts),
+    scenario!(rollout::a_graph_works_with_aggregated_rbac),
     scenario!(telemetry::a_collector_gets_a_reconcile_with_its_requests),
     scenario!(telemetry::alerts_and_dashboard_read_real_metrics),
     scenario!(availability::a_standby_finishes_a_crashed_leaders_rollout, needs_node),

@@ -139,6 +139,47 @@ async fn assert_editors_write_only_instances(cluster: &Cluster, namespace: &Scop
     kubectl("create clusterrole author --verb=create --resource=resourcegraphdefinitions").unwrap();
     bind("author", "author");
     wait_until_allowed("author", &definition).await;
+
+    let graph = file(
+        "c",
+        format!(
+            "{{{KRO}, kind: Graph, metadata: {{name: a}}, spec: {{nodes: [{{id: a, def: {{}}}}]}}}}"
+        ),
+    );
+    let refuses = async |user: &str, line: &str, words: &str| {
+        let refused = || attempt(user, line).err().filter(|why| why.contains(words));
+        eventually(&format!("a refusal of {line}"), || async {
+            refused().ok_or(format!("{:?}", attempt(user, line)))
+        })
+        .await;
+    };
+    refuses("admin", &graph, "ClusterRole r-graph-instance-graphs").await;
+    bind("admin", "r-graph-instance-graphs");
+    wait_until_allowed("admin", &graph).await;
+
+    let naming = |account: &str| {
+        let spec = format!(
+            "{{schema: {{apiVersion: v1, kind: Mine}}, serviceAccountName: {account}, serviceAccountNamespace: {}}}",
+            namespace.name()
+        );
+        file(
+            account,
+            format!(
+                "{{{KRO}, kind: ResourceGraphDefinition, metadata: {{name: a}}, spec: {spec}}}"
+            ),
+        )
+    };
+    bind("team", "r-graph-instance-limited-definitions");
+    kubectl(
+        "create role maker --verb=impersonate --resource=serviceaccounts --resource-name=maker",
+    )
+    .unwrap();
+    kubectl("create rolebinding maker --role=maker --user=team").unwrap();
+    wait_until_allowed("team", &naming("maker")).await;
+    for write in [&definition, &naming("other"), "label rgd kept a=b", "delete rgd kept"] {
+        refuses("team", write, "may impersonate").await;
+    }
+    refuses("author", &naming("maker"), "its author may impersonate").await;
 }
 
 #[tokio::test]

@@ -1,28 +1,31 @@
 //! Walks an instance's graph in waves, until nothing more can be done.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
 use reconcile_core::{
     apply::Receipts,
     driver::{Context, Stop},
+    object::Key,
     pace::Share,
     prune::{ApplySet, Inventory},
 };
 
 use super::{
+    Assignment,
     act::Executor,
+    ledger::Ledger,
     outcome::Reason,
-    plan::{Planner, State, Task, Walk},
+    patch::{self, MOST_PATCHES},
+    plan::{State, Task, Walk},
     recall::recall,
-    record,
+    record::{self, Recorder},
+    run_once,
 };
-use crate::compiler::{Program, off_runtime};
+use crate::compiler::off_runtime;
 
 pub struct Walker<'a> {
     pub set: &'a ApplySet,
-    pub program: &'a Arc<Program>,
-    /// The nodes whose objects are, or lead to, instances of this very kind.
-    pub recursive: &'a [usize],
+    pub assignment: &'a Assignment<'a>,
     pub concurrent_requests: usize,
 }
 
@@ -38,7 +41,7 @@ pub struct LastWalk {
 /// What must grow before the walk starts over.
 enum Outgrown {
     /// Expressions can read the inventory, so the walk cannot just go on.
-    Inventory(Inventory),
+    Record(Box<(Inventory, Ledger)>),
     Memory(usize),
 }
 
@@ -71,9 +74,12 @@ impl Walker<'_> {
             match self.walk_within_limits(context, share, last, &mut known).await {
                 Ok(walk) => return Ok(walk),
                 Err(Outgrown::Memory(needed)) => bytes = needed.max(2 * share.bytes()),
-                Err(Outgrown::Inventory(grown)) => {
-                    if !record::write(context, self.set, &self.program.graph, &grown, &known)
-                        .await?
+                Err(Outgrown::Record(grown)) => {
+                    let (recorder, (inventory, ledger)) =
+                        (Recorder { set: self.set, assignment: self.assignment }, *grown);
+                    let has_more_patches = ledger.patches != Ledger::of(context.object()).patches;
+                    if !recorder.write(context, &inventory, &known, &ledger).await?
+                        && !has_more_patches
                     {
                         let why = "a child's kind or namespace cannot be recorded in the inventory";
                         return Err(Stop::Stalled(Reason::Unmanaged, why.to_owned()));
@@ -91,8 +97,9 @@ impl Walker<'_> {
         last: &mut LastWalk,
         known: &mut Receipts,
     ) -> Result<Walk, Outgrown> {
-        let Self { set, program, recursive, concurrent_requests } = *self;
-        let executor = Executor { context, set, recursive, concurrent_requests };
+        let Self { set, assignment, concurrent_requests } = *self;
+        let Assignment { program, access, .. } = assignment;
+        let executor = Executor { context, set, assignment, concurrent_requests };
         let mut recorded = Inventory::salvage(context.object());
         let is_sound = matches!(record::trusted(context.object(), set), Ok(Some(_)));
         let mut walk = Walk::new(program, context.object());
@@ -101,17 +108,22 @@ impl Walker<'_> {
             let wave;
             (wave, walk) = off_runtime(move || (walk.next_wave(), walk)).await;
             last.needs(walk.planner.evaluation.memory(), share)?;
-            let wave = without_unreadable(context, wave, &mut walk.planner, &recorded).await;
+            let wave = without_unrecordable(&executor, wave, &mut walk, &recorded).await;
             walk.planner.note(&wave, &mut walk.inventory);
-            if !is_sound || !recorded.covers(&walk.inventory) {
+            if !is_sound
+                || !recorded.covers(&walk.inventory)
+                || !walk.patches.is_subset(&walk.ledger.patches)
+            {
                 recorded.add_all(&walk.inventory);
+                let mut ledger = std::mem::take(&mut walk.ledger);
+                ledger.patches.append(&mut walk.patches);
                 for (kind, namespace) in off_runtime(move || walk.planner.forecast()).await {
-                    if context.members(&kind).synced().await.is_ok() {
+                    if access.check(context, &kind, namespace.as_deref()).await.is_ok() {
                         recorded.add_kind(kind.group_kind());
                         recorded.add_namespace(&namespace.unwrap_or_default());
                     }
                 }
-                return Err(Outgrown::Inventory(recorded));
+                return Err(Outgrown::Record(Box::new((recorded, ledger))));
             }
             if wave.is_empty() {
                 break;
@@ -120,35 +132,60 @@ impl Walker<'_> {
             known.extend(walk.receipts.iter());
             last.unsaved.clone_from(known);
         }
-        let recalled = recall(context, set, &mut walk, &recorded, share.bytes()).await;
+        let recalled = recall(context, (set, access), &mut walk, &recorded, share.bytes()).await;
         last.needs(walk.planner.evaluation.memory().saturating_add(recalled), share)?;
-        // Children that were not reached keep their receipts, so that reaching them costs nothing.
-        if !walk.is_complete() {
+        if walk.is_complete() {
+            run_once::retain(&mut walk.ledger, &walk.jobs);
+        } else {
+            // Children that were not reached keep their receipts, so that reaching them costs nothing.
             walk.receipts = std::mem::take(known);
         }
         Ok(walk)
     }
 }
 
-/// Fails the nodes that would add a kind to the inventory that cannot be listed. Recording it would
-/// block the instance's deletion, though nothing of that kind was ever applied.
-async fn without_unreadable(
-    context: &Context,
+/// Fails the nodes whose work cannot be recorded, and notes the patches of the rest.
+///
+/// A kind that cannot be listed would block the instance's deletion, though nothing of it was ever
+/// applied. An account's rights are checked here too, once for all that needs them.
+async fn without_unrecordable(
+    executor: &Executor<'_>,
     wave: Vec<(usize, Task)>,
-    planner: &mut Planner,
+    walk: &mut Walk,
     recorded: &Inventory,
 ) -> Vec<(usize, Task)> {
-    let mut kept = Vec::new();
-    for (index, task) in wave {
-        let kind = &planner.program.nodes[index].kind;
-        if matches!(&task, Task::Apply(manifests) if !manifests.is_empty())
-            && !recorded.has_kind(&kind.group_kind())
-            && let Err(error) = context.members(kind).synced().await
-        {
-            planner.states[index] = State::failed(&planner.program.graph.nodes()[index], error);
-        } else {
-            kept.push((index, task));
+    let (Assignment { program, access, .. }, mut kept) = (executor.assignment, Vec::new());
+    'wave: for (index, task) in wave {
+        let (node, kind) = (&program.graph.nodes()[index], &program.nodes[index].kind);
+        match &task {
+            Task::Apply(manifests) => {
+                let keys: Vec<Key> = manifests.iter().map(Key::of).collect();
+                for namespace in keys.iter().map(Key::namespace).collect::<BTreeSet<_>>() {
+                    if let Err(error) = access.check(executor.context, kind, namespace).await
+                        && !recorded.has_kind(&kind.group_kind())
+                    {
+                        walk.planner.states[index] = executor.failure(node, &error, walk);
+                        continue 'wave;
+                    }
+                }
+            }
+            Task::Patch(all) => {
+                let mut wanted = walk.patches.clone();
+                wanted.extend(all.iter().map(|fields| patch::entry(executor.set, node, fields)));
+                if wanted.len() > MOST_PATCHES
+                    || wanted.union(&walk.ledger.patches).count() > 2 * MOST_PATCHES
+                {
+                    let why = format!(
+                        "the Graph would patch more objects than the limit of {MOST_PATCHES}"
+                    );
+                    walk.planner.states[index] = State::failed(node, why);
+                    continue;
+                }
+                walk.patches = wanted;
+            }
+            Task::Read(_) => {}
         }
+        kept.push((index, task));
     }
     kept
 }

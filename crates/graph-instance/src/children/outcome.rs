@@ -15,11 +15,14 @@ pub enum Reason {
     /// Its own metadata cannot be written.
     Unmanaged,
     NoGraph,
+    NoAccount,
     Suspended,
     ExpressionFailed,
     ResourceFailed,
     ResourceDeleting,
     NotReady,
+    /// All that exists is ready, but lacks a field that is read.
+    DataPending,
     UnderDeletion,
 }
 
@@ -56,8 +59,18 @@ pub fn of_walk(
     fights: Vec<String>,
 ) -> Result<Next, Stop<Reason>> {
     let (mut failed, mut deleting, mut waiting) = (Vec::new(), Vec::new(), fights);
+    let is_pending = |state: &State| matches!(state, State::Pending(_));
+    let lacks_only_data = waiting.is_empty()
+        && states.iter().any(is_pending)
+        && !states.iter().any(|state| matches!(state, State::NotReady(_)));
+    let mut immutable = 0;
     for state in states {
         match state {
+            // These lead, since they come with a remedy.
+            State::Immutable(why) => {
+                failed.insert(immutable, why);
+                immutable += 1;
+            }
             State::Failed(why) => failed.push(why),
             State::Deleting(why) => deleting.push(why),
             State::NotReady(why) | State::Pending(why) => waiting.push(why),
@@ -75,6 +88,7 @@ pub fn of_walk(
         None if !deleting.is_empty() => {
             Stop::Waiting(Reason::ResourceDeleting, summarize([deleting, waiting].concat()))
         }
+        None if lacks_only_data => Stop::Waiting(Reason::DataPending, summarize(waiting)),
         None if !waiting.is_empty() => Stop::Waiting(Reason::NotReady, summarize(waiting)),
         None => return Ok(Next::Done),
     })

@@ -9,10 +9,10 @@ use reconcile_core::{
 };
 
 use super::{
+    Assignment,
     demand::{self, Demand},
     members::Members,
     order::Dependencies,
-    parent::inputs_differ,
     plan::Walk,
 };
 use crate::{
@@ -21,12 +21,11 @@ use crate::{
 };
 
 /// Also returns the inventory to record, which shrinks only once all outside it is confirmed gone.
-/// `is_current` asks the server whether the graph still stands. It runs only if something is to go.
 pub async fn prune(
     context: &Context,
     set: &ApplySet,
     mut walk: Walk,
-    is_current: impl Future<Output = Result<bool, ApiError>>,
+    assignment: &Assignment<'_>,
 ) -> Result<(Walk, Inventory), Error> {
     let recorded = Inventory::salvage(context.object());
     // A failed expression ends the walk wherever it is, so little is known of any resource.
@@ -34,7 +33,7 @@ pub async fn prune(
         return Ok((walk, recorded));
     }
     let program = Arc::clone(&walk.planner.program);
-    let members = Members { context, set, program: Some(&program) };
+    let members = Members { context, set, program: Some(&program), access: &assignment.access };
     let labelled = match labelled(&members, &mut walk, &recorded).await {
         Ok(labelled) => labelled,
         Err(error) => {
@@ -49,13 +48,8 @@ pub async fn prune(
     }
     let would_write =
         |it: &Member| matches!(set.judge(&it.object), Verdict::Delete | Verdict::Release);
-    // Deleting cannot be undone, so it is never done on the word of a cache alone: not of the
-    // instance, nor of a reference, nor of the revision.
     if unwanted.iter().any(would_write) {
-        context.confirm_with(|ours, live| !inputs_differ(ours, live, true)).await?;
-        if !is_current.await? {
-            return Err(Error::Superseded);
-        }
+        assignment.confirm(context).await?;
     }
     let fights = walk.fights.len();
     unwanted.retain(|it| !would_write(it) || may_remove(context, &it.object, &mut walk.fights));
@@ -103,7 +97,7 @@ async fn labelled(
 }
 
 /// Also says whether a Namespace was left out, because it holds a child that stays.
-fn select_unwanted(
+pub fn select_unwanted(
     set: &ApplySet,
     labelled: Vec<Member>,
     demands: &[Demand],
@@ -113,6 +107,7 @@ fn select_unwanted(
     let existing: HashSet<(GroupKind, Key)> = others
         .chain(&walk.children)
         .filter(|child| !child.is_terminating() && set.has_member(child))
+        .chain(&walk.stand_ins)
         .map(|child| (child.group_kind(), child.key()))
         .collect();
     let applied: HashSet<&str> = walk.children.iter().map(Object::uid).collect();
@@ -135,7 +130,7 @@ fn select_unwanted(
 }
 
 /// Whether the resource that made the child now reads its kind instead.
-fn became_reference(program: &Program, child: &Object) -> bool {
+pub fn became_reference(program: &Program, child: &Object) -> bool {
     let node = child.label(label::NODE_ID).and_then(|id| program.graph.node(id));
     node.is_some_and(|node| {
         node.is_external() && program.nodes[node.index()].kind.group_kind() == child.group_kind()

@@ -2,9 +2,9 @@
 
 use std::{cell::LazyCell, sync::Arc};
 
-use graph_compiler::{Evaluation, Graph, Node};
+use graph_compiler::{EVERY_ITEM, Evaluation, Graph, Instructions, Node, Path, Segment};
 use reconcile_core::{
-    apply,
+    apply::{self, Step},
     object::{GroupKind, Key, Kind, Object},
     prune::{ADOPT_ANNOTATION, ApplySet, DELETION_POLICY_ANNOTATION, Parent},
 };
@@ -35,10 +35,10 @@ const MEMBER_LABELS: [&str; 12] = [
     label::MANAGED_BY,
 ];
 
-/// The set of an instance's children. `graph` adds the policies in its templates, which a child may
+/// The set of an instance's children. `graphs` add the policies in their templates, which a child may
 /// not have been given yet.
-pub fn set_of(instance: &Object, graph: Option<&Arc<Graph>>) -> ApplySet {
-    let kept = graph.map(|graph| kept_nodes(instance, graph)).unwrap_or_default();
+pub fn set_of<'a>(instance: &Object, graphs: impl IntoIterator<Item = &'a Arc<Graph>>) -> ApplySet {
+    let kept = graphs.into_iter().flat_map(|graph| kept_nodes(instance, graph)).collect();
     ApplySet::of(instance, manager::CHILDREN)
         .with_member_labels(MEMBER_LABELS)
         .with_member_annotations([annotation::APPLY_ORDER, annotation::NESTING])
@@ -57,7 +57,13 @@ fn kept_nodes(instance: &Object, graph: &Arc<Graph>) -> Vec<String> {
             .filter_map(|key| evaluation.annotation(node, key));
         policies.any(|policy| policy != "Delete")
     };
-    graph.nodes().iter().filter(is_kept).map(|node| label_value(node.id())).collect()
+    graph
+        .nodes()
+        .iter()
+        .filter(|node| node.makes_objects())
+        .filter(is_kept)
+        .map(|node| label_value(node.id()))
+        .collect()
 }
 
 /// The instance that a child's labels name.
@@ -121,6 +127,21 @@ pub fn prepare_children(
     manifests
         .iter_mut()
         .try_for_each(|manifest| apply::prepare(manifest, &child, Some(&set)).map(drop))
+}
+
+/// The paths that only a create sets, in the form in which the object is sent.
+pub fn initial_fields(instructions: &Instructions, kind: &Kind) -> Vec<Vec<Step>> {
+    let is_secret = kind.group().is_empty() && kind.name() == "Secret";
+    let step = |(depth, segment): (usize, &Segment)| match segment {
+        Segment::Index(at) => Step::Item(*at),
+        Segment::Key(key) if **key == *EVERY_ITEM => Step::Items,
+        Segment::Key(key) if is_secret && depth == 0 && **key == *"stringData" => {
+            Step::Field("data".into())
+        }
+        Segment::Key(key) => Step::Field(key.to_string()),
+    };
+    let steps = |path: &Path| path.segments().iter().enumerate().map(step).collect();
+    instructions.initial_fields.iter().map(steps).collect()
 }
 
 /// Keeps the version label that a child already has, so that an upgrade rewrites nothing.

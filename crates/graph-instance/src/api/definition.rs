@@ -1,11 +1,12 @@
-//! The two kinds that the controller installs.
+//! ResourceGraphDefinition and GraphRevision.
 
 use graph_compiler::DefinitionSpec;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::{CustomResource, CustomResourceExt};
+use kube::CustomResource;
 use reconcile_core::object::{GroupKind, Object};
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
+
+use super::{RolloutStatus, conditions_schema};
 
 /// A new kind, and the resources that each of its instances stands for.
 #[derive(Clone, Debug, CustomResource, Serialize, Deserialize, JsonSchema)]
@@ -20,6 +21,7 @@ use serde::{Deserialize, Serialize, de::IgnoredAny};
     printcolumn = r#"{"name":"KIND","type":"string","jsonPath":".spec.schema.kind"}"#,
     printcolumn = r#"{"name":"STATE","type":"string","jsonPath":".status.state"}"#,
     printcolumn = r#"{"name":"READY","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name":"ROLLOUT","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type==\"RolledOut\")].reason"}"#,
     printcolumn = r#"{"name":"TOPOLOGICALORDER","type":"string","priority":1,"jsonPath":".status.topologicalOrder"}"#,
     printcolumn = r#"{"name":"AGE","type":"date","jsonPath":".metadata.creationTimestamp"}"#
 )]
@@ -38,8 +40,14 @@ pub struct DefinitionStatus {
     /// The number of the newest GraphRevision ever issued.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_issued_revision: Option<i64>,
+    /// The newest revision that every instance has been ready on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_rolled_out_revision: Option<i64>,
+    /// How far the newest revision has got. Without `spec.rollout`, it is there only until that is done.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<RolloutStatus>,
     #[serde(flatten)]
-    pub graph: GraphStatus,
+    pub graph: CompileStatus,
 }
 
 /// One accepted version of a definition. It cannot be changed.
@@ -49,7 +57,7 @@ pub struct DefinitionStatus {
     version = "v1alpha1",
     kind = "GraphRevision",
     shortname = "gr",
-    status = "GraphStatus",
+    status = "CompileStatus",
     doc = "One accepted version of a ResourceGraphDefinition. The controller writes these.",
     selectable = ".spec.snapshot.name",
     printcolumn = r#"{"name":"RGD","type":"string","priority":1,"jsonPath":".spec.snapshot.name"}"#,
@@ -80,7 +88,7 @@ struct Snapshot {
 /// The outcome of compiling a definition.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct GraphStatus {
+pub struct CompileStatus {
     /// What holds and what does not. `Ready` comes last, and sums up the others.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "conditions_schema")]
@@ -123,6 +131,7 @@ pub struct RevisionView<'a, S = IgnoredAny> {
 #[serde(default, bound(deserialize = "S: Default + Deserialize<'de>"))]
 pub struct SnapshotView<'a, S> {
     pub name: &'a str,
+    pub generation: i64,
     pub spec: S,
 }
 
@@ -155,13 +164,22 @@ impl DefinitionStatus {
         struct View {
             state: String,
             last_issued_revision: Option<i64>,
+            last_rolled_out_revision: Option<i64>,
+            rollout: Option<RolloutStatus>,
         }
-        let View { state, last_issued_revision } = definition.status().unwrap_or_default();
-        Self { state, last_issued_revision, graph: GraphStatus::default() }
+        let View { state, last_issued_revision, last_rolled_out_revision, rollout } =
+            definition.status().unwrap_or_default();
+        Self {
+            state,
+            last_issued_revision,
+            last_rolled_out_revision,
+            rollout,
+            graph: CompileStatus::default(),
+        }
     }
 }
 
-impl GraphStatus {
+impl CompileStatus {
     /// The shape of `graph`, with no conditions yet.
     pub fn of(graph: &graph_compiler::Graph) -> Self {
         let dependents = graph.nodes().iter().filter(|node| !node.dependencies().is_empty());
@@ -175,44 +193,4 @@ impl GraphStatus {
             resources: dependents.map(dependent).collect(),
         }
     }
-}
-
-/// Looser than the standard condition, as kro's is: only type and status are required.
-fn conditions_schema(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({
-        "type": "array",
-        "items": {
-            "type": "object",
-            "required": ["status", "type"],
-            "properties": {
-                "type": {"type": "string", "description": "What the condition is about."},
-                "status": {"type": "string", "description": "`True`, `False` or `Unknown`."},
-                "reason": {"type": "string", "description": "Why, for programs."},
-                "message": {"type": "string", "description": "Why, for people."},
-                "lastTransitionTime": {
-                    "type": "string",
-                    "format": "date-time",
-                    "description": "When the status last changed.",
-                },
-                "observedGeneration": {
-                    "type": "integer",
-                    "format": "int64",
-                    "minimum": 0,
-                    "description": "The generation that it speaks of.",
-                },
-            },
-        },
-    })
-}
-
-/// The CRDs of ResourceGraphDefinition and GraphRevision.
-pub fn crds() -> Vec<CustomResourceDefinition> {
-    let mut crds = vec![ResourceGraphDefinition::crd(), GraphRevision::crd()];
-    // kro accepts an object without a spec, so we must too.
-    for version in crds.iter_mut().flat_map(|crd| &mut crd.spec.versions) {
-        if let Some(root) = version.schema.as_mut().and_then(|s| s.open_api_v3_schema.as_mut()) {
-            root.required = None;
-        }
-    }
-    crds
 }

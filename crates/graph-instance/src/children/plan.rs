@@ -1,8 +1,12 @@
 //! Decides which nodes can be worked on next. No I/O.
 
-use std::{collections::HashSet, fmt::Display, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashSet},
+    fmt::Display,
+    sync::Arc,
+};
 
-use graph_compiler::{EvalError, Evaluation, Node, Readiness, Reference};
+use graph_compiler::{EvalError, Evaluation, Node, Purpose, Readiness, Reference};
 use reconcile_core::{
     apply::Receipts,
     object::{GroupKind, Key, Kind, Object},
@@ -10,8 +14,8 @@ use reconcile_core::{
 };
 use serde_json::Value;
 
-use super::parent;
-use crate::compiler::Program;
+use super::{ledger::Ledger, parent, run_once::Job};
+use crate::{api::Contribution, compiler::Program};
 
 /// Where a node stands in one pass.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,11 +37,27 @@ pub enum State {
     /// The loop guard held a write back.
     Slowed,
     Failed(String),
+    /// It failed because a field cannot be changed.
+    Immutable(String),
 }
 
 impl State {
     pub fn failed(node: &Node, why: impl Display) -> Self {
         Self::Failed(format!("resource {:?}: {why}", node.id()))
+    }
+
+    pub fn missing(node: &Node, key: &Key) -> Self {
+        let (id, kind) = (node.id(), &node.kind().gvk.kind);
+        Self::NotReady(format!("resource {id:?}: waiting for {kind} {key} to exist"))
+    }
+
+    /// The first of a node's failures, and how many more there are.
+    pub fn of_items(failures: Vec<Self>) -> Option<Self> {
+        let (more, mut first) = (failures.len().checked_sub(1)?, failures.into_iter().next()?);
+        if let (Self::Failed(why) | Self::Immutable(why), 1..) = (&mut first, more) {
+            *why = format!("{why} (and {more} more items)");
+        }
+        Some(first)
     }
 
     /// Whether it is known exactly which objects the node wants, and all of them are in place.
@@ -49,6 +69,7 @@ impl State {
 pub enum Task {
     Apply(Vec<Value>),
     Read(Reference),
+    Patch(Vec<Value>),
 }
 
 /// What a walk did and found.
@@ -58,6 +79,8 @@ pub struct Walk {
     pub fatal: Option<String>,
     /// The children that are wanted, as the server last returned them.
     pub children: Vec<Object>,
+    /// The Jobs that are wanted, and have run and gone.
+    pub stand_ins: Vec<Object>,
     /// Where those are.
     pub inventory: Inventory,
     /// The metadata of all else that carries the set's label, among `cached_kinds`.
@@ -65,6 +88,12 @@ pub struct Walk {
     pub cached_kinds: HashSet<GroupKind>,
     /// The receipts to keep.
     pub receipts: Receipts,
+    /// What is on record, with what this walk adds.
+    pub ledger: Ledger,
+    /// The Jobs that run once, as far as they were reached.
+    pub jobs: Vec<Job>,
+    /// Likewise the patches.
+    pub patches: BTreeSet<Contribution>,
     /// The writes that the loop guard held back.
     pub fights: Vec<String>,
     pub prune_failures: Vec<String>,
@@ -81,10 +110,14 @@ impl Walk {
             planner,
             fatal: None,
             children: Vec::new(),
+            stand_ins: Vec::new(),
             inventory: Inventory::empty(instance),
             bystanders: Vec::new(),
             cached_kinds: HashSet::new(),
             receipts: Receipts::default(),
+            ledger: Ledger::of(instance),
+            jobs: Vec::new(),
+            patches: BTreeSet::new(),
             fights: Vec::new(),
             prune_failures: Vec::new(),
         }
@@ -119,16 +152,9 @@ impl Planner {
         let mut wave = Vec::new();
         for (node, facts) in program.graph.nodes().iter().zip(&program.nodes) {
             let index = node.index();
-            let dependencies = || facts.dependencies.iter().map(|&other| &self.states[other]);
-            if self.states[index] == State::Observed {
-                self.states[index] = match self.evaluation.readiness(node)? {
-                    Readiness::Ready => State::Ready,
-                    Readiness::Waiting(waiting) => State::NotReady(waiting.to_string()),
-                };
-            } else if self.states[index] == State::Untouched
-                && dependencies().all(|s| *s != State::Untouched)
-            {
-                let unblocked = dependencies().all(|state| *state == State::Ready);
+            let is_due = facts.dependencies.iter().all(|&it| self.states[it] != State::Untouched);
+            if self.states[index] == State::Untouched && is_due {
+                let unblocked = self.blockers(node).is_empty();
                 match self.task(node, unblocked) {
                     Ok(Ok(task)) => wave.push((index, task)),
                     Ok(Err(state)) => self.states[index] = state,
@@ -139,20 +165,49 @@ impl Planner {
                     Err(_) => self.states[index] = State::Blocked,
                 }
             }
+            if self.states[index] == State::Observed {
+                self.states[index] = match self.evaluation.readiness(node)? {
+                    Readiness::Ready => State::Ready,
+                    Readiness::Waiting(waiting) => State::NotReady(waiting.to_string()),
+                };
+            }
         }
         Ok(wave)
     }
 
+    /// The indexes of the nodes that hold `node` back.
+    pub fn blockers(&mut self, node: &Node) -> Vec<usize> {
+        let (nodes, states) = (self.program.graph.nodes(), &self.states);
+        let mut is_usable = |index: usize| match states[index] {
+            State::NotReady(_) => self.evaluation.is_usable(&nodes[index]),
+            ref state => *state == State::Ready,
+        };
+        let mut blockers: Vec<usize> = node.reads().filter(|&index| !is_usable(index)).collect();
+        blockers.extend(node.after().iter().filter(|&&index| {
+            match (node.purpose(), &states[index]) {
+                (_, State::Skipped) => false,
+                (Purpose::Group, _) => {
+                    nodes[index].purpose() != Purpose::Patch && !is_usable(index)
+                }
+                // A CRD that cannot be applied may well be there, as another instance's.
+                (_, state) => !matches!(state, State::Ready | State::Failed(_)),
+            }
+        }));
+        blockers
+    }
+
     /// The node's task, or the state that says why it has none.
     fn task(&mut self, node: &Node, unblocked: bool) -> Result<Result<Task, State>, EvalError> {
-        Ok(if !self.evaluation.included(node)? {
-            Err(State::Skipped)
-        } else if !unblocked {
-            Err(State::Blocked)
-        } else if node.is_external() {
-            Ok(Task::Read(self.evaluation.reference(node)?))
-        } else {
-            Ok(Task::Apply(self.evaluation.render(node)?))
+        Ok(match node.purpose() {
+            _ if !self.evaluation.included(node)? => Err(State::Skipped),
+            _ if !unblocked => Err(State::Blocked),
+            Purpose::Apply => Ok(Task::Apply(self.evaluation.render(node)?)),
+            Purpose::Patch => Ok(Task::Patch(self.evaluation.render(node)?)),
+            Purpose::Read => Ok(Task::Read(self.evaluation.reference(node)?)),
+            Purpose::Compute | Purpose::Group => {
+                self.evaluation.compute(node)?;
+                Err(State::Observed)
+            }
         })
     }
 
@@ -183,7 +238,9 @@ impl Planner {
         let mut places = Vec::new();
         for (node, facts) in program.graph.nodes().iter().zip(&program.nodes) {
             let open = !self.states[node.index()].is_settled();
-            if open && self.evaluation.included(node) != Ok(false) && !node.is_external() {
+            // A kind whose CRD is yet to come cannot be watched.
+            let is_known = node.makes_objects() && node.after().is_empty();
+            if open && self.evaluation.included(node) != Ok(false) && is_known {
                 places.push((facts.kind.clone(), self.evaluation.predicted_namespace(node)));
             }
         }
@@ -209,10 +266,9 @@ mod tests {
         ];
         let spec = json!({"schema": {"apiVersion": "v1", "kind": "App"}, "resources": resources});
         let (spec, kinds) = (serde_json::from_value(spec).unwrap(), Catalog::builtin());
-        let program =
-            crate::compiler::build(spec, kinds.kinds().cloned().collect(), &Options::default());
+        let graph = graph_compiler::compile(&spec, &kinds, &Options::default()).unwrap();
         let object = Object::new(json!({"metadata": {"name": "a", "namespace": "ns"}}));
-        let mut walk = Walk::new(&program.unwrap(), &object);
+        let mut walk = Walk::new(&Arc::new(Program::of(Arc::new(graph))), &object);
         let next = |walk: &mut Walk| walk.next_wave().iter().map(|it| it.0).collect::<Vec<_>>();
 
         assert_eq!(next(&mut walk), [0, 1]);

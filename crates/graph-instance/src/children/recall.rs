@@ -2,21 +2,24 @@
 
 use std::collections::{HashMap, HashSet};
 
-use graph_compiler::footprint;
+use graph_compiler::{RUN_ONCE_ANNOTATION, footprint};
 use reconcile_core::{
     driver::Context,
     object::{GroupKind, Key, Kind, Object},
     prune::{ApplySet, Inventory, Member},
 };
 
-use super::plan::{State, Walk};
+use super::{
+    Access,
+    plan::{State, Walk},
+};
 use crate::names::{label, label_value};
 
 /// Fills `walk.bystanders` from the caches, and tells the evaluation what earlier passes left
 /// for the nodes that this one could not apply. Returns the memory that those objects take.
 pub async fn recall(
     context: &Context,
-    set: &ApplySet,
+    (set, access): (&ApplySet, &Access),
     walk: &mut Walk,
     recorded: &Inventory,
     share_bytes: usize,
@@ -35,6 +38,7 @@ pub async fn recall(
     kinds.retain(|kind, _| recorded.has_kind(kind));
 
     let mut room = share_bytes.saturating_sub(walk.planner.evaluation.memory());
+    let mut forbidden = HashSet::new();
     let (mut left, mut bytes) = (HashMap::<usize, Vec<Object>>::new(), 0);
     for (group_kind, kind) in kinds {
         let cache = context.members(kind);
@@ -54,11 +58,14 @@ pub async fn recall(
                 let size = footprint(&object);
                 bytes += size;
                 room = room.saturating_sub(size);
-                if room > 0 {
+                if access.check(context, kind, object.namespace()).await.is_err() {
+                    forbidden.insert(index);
+                } else if room > 0 {
                     left.entry(index).or_default().push(object.clone());
                 }
             }
-            walk.bystanders.push(Member::new(cache.objects(), object.metadata_only()));
+            walk.bystanders
+                .push(Member::new(access.through(cache.objects()), object.metadata_only()));
         }
         walk.cached_kinds.insert(group_kind);
     }
@@ -70,6 +77,11 @@ pub async fn recall(
         let kind = program.nodes[index].kind.group_kind();
         let unread = match walk.planner.states[index] {
             State::Blocked | State::Failed(_) if node.is_external() => true,
+            _ if forbidden.contains(&index) => true,
+            // A Job that has run and gone leaves nothing to look at.
+            _ if node.names_annotation(RUN_ONCE_ANNOTATION) && !left.contains_key(&index) => {
+                !walk.ledger.finished.is_empty()
+            }
             _ => {
                 bytes > 0 && room == 0
                     || (recorded.has_kind(&kind) && !walk.cached_kinds.contains(&kind))

@@ -8,20 +8,23 @@ use serde_json::Value;
 use crate::names::{annotation, label};
 
 /// These describe the children, so a template that copied them into a child would never settle.
-const HIDDEN: [&str; 2] = [annotation::RECEIPTS, annotation::DEPENDENCIES];
+const HIDDEN: [&str; 6] = [
+    annotation::RECEIPTS,
+    annotation::DEPENDENCIES,
+    annotation::FINISHED_JOBS,
+    annotation::PATCHES,
+    annotation::REVISION_HASH,
+    annotation::APPLIED_AS,
+];
+/// These choose the revision. Copied into a pod template, they would restart it for no change.
+const STEERING: [&str; 2] = [annotation::PIN, annotation::ADMITTED];
 
 /// Whether a label or annotation says that its object is a parent.
 pub fn marks_a_parent(key: &str) -> bool {
-    let ours = [
-        ID_LABEL,
-        label::DEFINITION_ID,
-        label::DEFINITION_NAME,
-        annotation::INVENTORY_HASH,
-        annotation::RECEIPTS,
-        annotation::DEPENDENCIES,
-    ];
+    let ours = [ID_LABEL, label::DEFINITION_ID, label::DEFINITION_NAME, annotation::INVENTORY_HASH];
     let inventory = ["tooling", "contains-group-kinds", "additional-namespaces"];
     ours.contains(&key)
+        || HIDDEN.contains(&key)
         || key.strip_prefix("applyset.kubernetes.io/").is_some_and(|rest| inventory.contains(&rest))
 }
 
@@ -45,6 +48,7 @@ pub fn inputs_differ(before: &Object, after: &Object, ours: bool) -> bool {
         || differ(before.annotations(), after.annotations())
 }
 
+/// Whether an annotation stops all applying and pruning for the instance.
 pub fn is_suspended(instance: &Object) -> bool {
     let setting = instance.annotation(annotation::RECONCILE).unwrap_or_default();
     ["suspended", "disabled"].iter().any(|word| setting.eq_ignore_ascii_case(word))
@@ -55,7 +59,7 @@ pub fn as_input(instance: &Object) -> Arc<Value> {
     let fields = instance.as_object().into_iter().flatten().filter(|(name, _)| *name != "status");
     let mut input: Value = fields.map(|(name, value)| (name.clone(), value.clone())).collect();
     if let Some(Value::Object(annotations)) = input.pointer_mut("/metadata/annotations") {
-        annotations.retain(|key, _| !HIDDEN.contains(&key.as_str()));
+        annotations.retain(|key, _| !HIDDEN.iter().chain(&STEERING).any(|hidden| hidden == key));
     }
     Arc::new(input)
 }

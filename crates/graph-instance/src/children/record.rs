@@ -1,7 +1,6 @@
-//! What an instance records about its children: the inventory, the receipts and their order.
+//! What an instance records about its children, in its annotations.
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use graph_compiler::Graph;
 use reconcile_core::{
     apply::Receipts,
     driver::{Context, Error},
@@ -11,7 +10,7 @@ use reconcile_core::{
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{order::Dependencies, report};
+use super::{Assignment, ledger::Ledger, order::Dependencies};
 use crate::names::{TOOL, VERSION, annotation, manager};
 
 #[derive(Debug, thiserror::Error)]
@@ -51,7 +50,7 @@ pub fn is_whole(instance: &Object, set: &ApplySet) -> bool {
 /// Whether the instance is just as it was created, with no record from anywhere.
 pub fn is_new(instance: &Object, set: &ApplySet) -> bool {
     matches!(trusted(instance, set), Ok(None))
-        && report::state(instance).is_null()
+        && instance["status"].is_null()
         && instance.generation() == Some(1)
 }
 
@@ -59,30 +58,47 @@ pub fn receipts(instance: &Object) -> Receipts {
     Receipts::parse(instance.annotation(annotation::RECEIPTS).unwrap_or_default())
 }
 
-/// Writes the record unless the instance has it. Says whether the inventory changed, since
-/// expressions can see that.
-pub async fn write(
-    context: &mut Context,
-    set: &ApplySet,
-    graph: &Graph,
-    inventory: &Inventory,
-    receipts: &Receipts,
-) -> Result<bool, Error> {
-    let order = Dependencies::of(graph).to_text();
-    let Some((metadata, changed)) = update(context.object(), set, inventory, receipts, order)
-    else {
-        return Ok(false);
-    };
-    context.apply_metadata(manager::INVENTORY, metadata).await?;
-    Ok(changed)
+pub struct Recorder<'a> {
+    pub set: &'a ApplySet,
+    pub assignment: &'a Assignment<'a>,
 }
 
-/// The metadata to apply, if any, and whether it changes the inventory.
+impl Recorder<'_> {
+    /// Writes the record unless the instance has it. Says whether the inventory changed, since
+    /// expressions can see that.
+    pub async fn write(
+        &self,
+        context: &mut Context,
+        inventory: &Inventory,
+        receipts: &Receipts,
+        ledger: &Ledger,
+    ) -> Result<bool, Error> {
+        let Assignment { program, access, revision_hash, .. } = self.assignment;
+        let notes = [
+            (
+                annotation::RECEIPTS,
+                (*receipts != Receipts::default()).then(|| receipts.to_string()),
+            ),
+            (annotation::FINISHED_JOBS, ledger.finished_text()),
+            (annotation::PATCHES, ledger.patches_text()),
+            (annotation::REVISION_HASH, revision_hash.map(str::to_owned)),
+            (annotation::APPLIED_AS, access.user().map(str::to_owned)),
+        ];
+        let order = Dependencies::of(&program.graph).to_text();
+        let update = update(context.object(), self.set, inventory, notes.into(), order);
+        let Some((metadata, changed)) = update else { return Ok(false) };
+        context.apply_metadata(manager::INVENTORY, metadata).await?;
+        Ok(changed)
+    }
+}
+
+/// The metadata to apply, if any, and whether it changes the inventory. `notes` are more
+/// annotations, each with its value if it is to have one.
 fn update(
     instance: &Object,
     set: &ApplySet,
     inventory: &Inventory,
-    receipts: &Receipts,
+    notes: Vec<(&'static str, Option<String>)>,
     order: Option<String>,
 ) -> Option<(Value, bool)> {
     let own_tooling = format!("{TOOL}/{VERSION}");
@@ -93,12 +109,16 @@ fn update(
         || !is_whole(instance, set)
         || annotations.iter().any(|(key, value)| instance.annotation(key) != Some(value));
 
-    let receipts = (*receipts != Receipts::default()).then(|| receipts.to_string());
+    // An apply cannot remove one that came with a copy, and would be sent for ever.
+    let differs = |(key, value): &(&str, Option<String>)| match value {
+        Some(value) => instance.annotation(key) != Some(value),
+        None => instance.is_annotated_by(manager::INVENTORY, key),
+    };
     let is_due = changed
-        || receipts.as_deref() != instance.annotation(annotation::RECEIPTS)
+        || notes.iter().any(differs)
         // An order that is missing can wait for the next write, so that an upgrade makes none.
         || instance.annotation(annotation::DEPENDENCIES).is_some_and(|it| Some(it) != order.as_deref());
-    annotations.extend(receipts.map(|text| (annotation::RECEIPTS, text)));
+    annotations.extend(notes.into_iter().filter_map(|(key, value)| Some((key, value?))));
     annotations.extend(order.map(|text| (annotation::DEPENDENCIES, text)));
     is_due.then(|| (json!({"labels": {ID_LABEL: set.id()}, "annotations": annotations}), changed))
 }
@@ -112,8 +132,7 @@ mod tests {
         let blank = Object::new(json!({"metadata": {"generation": 1}}));
         let (set, inventory) = (ApplySet::of(&blank, manager::CHILDREN), Inventory::empty(&blank));
         assert!(is_new(&blank, &set));
-        let (mut metadata, _) =
-            update(&blank, &set, &inventory, &Receipts::default(), None).unwrap();
+        let (mut metadata, _) = update(&blank, &set, &inventory, Vec::new(), None).unwrap();
         let copy = Object::new(json!({"metadata": metadata}));
         assert!(matches!(trusted(&copy, &set), Ok(Some(_))) && !is_whole(&copy, &set));
 

@@ -8,13 +8,19 @@ use reconcile_core::{
     prune::{ApplySet, Inventory, Member, Teardown},
 };
 
-use super::order::Dependencies;
+use super::{Access, order::Dependencies};
 use crate::{compiler::Program, names::label};
 
+pub type Kinds = BTreeSet<GroupKind>;
+
+/// The controller finds them with its own rights, since an account may have lost its own, as when
+/// its namespace is being deleted. Only metadata is read, and only members are ever named.
 pub struct Members<'a> {
     pub context: &'a Context,
     pub set: &'a ApplySet,
     pub program: Option<&'a Program>,
+    /// What they are removed with.
+    pub access: &'a Access,
 }
 
 impl Members<'_> {
@@ -33,12 +39,16 @@ impl Members<'_> {
                 kinds.push(cache.objects());
             }
         }
-        Ok((self.set.list(&kinds, inventory).await?, unwatched))
+        let mut listed = self.set.list(&kinds, inventory).await?;
+        for member in &mut listed {
+            member.objects = self.access.through(member.objects.clone());
+        }
+        Ok((listed, unwatched))
     }
 
     /// For an inventory that cannot be trusted to name all children: the recorded one, and every
     /// other place in which a child of those or of `kinds` is found.
-    pub async fn search(&self, mut kinds: BTreeSet<GroupKind>) -> Result<Inventory, ApiError> {
+    pub async fn search(&self, mut kinds: Kinds) -> Result<Inventory, ApiError> {
         let mut inventory = Inventory::salvage(self.context.object());
         kinds.extend(inventory.kinds().cloned());
         for wanted in kinds {
