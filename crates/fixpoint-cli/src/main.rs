@@ -5,6 +5,7 @@
 
 mod connection;
 mod doctor;
+mod duration;
 mod graph;
 mod input;
 mod output;
@@ -39,7 +40,7 @@ enum Command {
     /// Watch a cluster, without writing to it, and report what its operators get wrong
     #[command(after_help = doctor::EXIT_CODES)]
     Doctor(doctor::Command),
-    /// Check, render and draw resource graph definitions
+    /// Check, preview and roll out resource graph definitions
     #[command(subcommand, after_help = EXIT_CODES)]
     Graph(Box<graph::Command>),
     /// See and approve a Stack's plan, and read the logs of its runs

@@ -133,7 +133,8 @@ pub struct Report {
     renderer: Renderer,
     errors: usize,
     has_warnings: bool,
-    has_unknowns: bool,
+    /// The exit code, unless there are faults.
+    outcome: u8,
 }
 
 impl Report {
@@ -141,13 +142,15 @@ impl Report {
         let no_color = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
         let styled = stderr().is_terminal() && !no_color;
         let renderer = if styled { Renderer::styled() } else { Renderer::plain() };
-        Self { flags, renderer, errors: 0, has_warnings: false, has_unknowns: false }
+        Self { flags, renderer, errors: 0, has_warnings: false, outcome: 0 }
     }
 
     pub fn add(&mut self, finding: &Finding) {
         self.errors += usize::from(finding.severity == Severity::Error);
         self.has_warnings |= finding.severity == Severity::Warning;
-        self.has_unknowns |= finding.severity == Severity::Unknown;
+        if finding.severity == Severity::Unknown {
+            self.conclude(3);
+        }
         let text = if self.flags.short {
             finding.one_line()
         } else {
@@ -169,6 +172,11 @@ impl Report {
         self.errors += count;
     }
 
+    /// Sets an exit code that tells something other than a fault. The highest stands.
+    pub fn conclude(&mut self, code: u8) {
+        self.outcome = self.outcome.max(code);
+    }
+
     pub fn errors(&self) -> usize {
         self.errors
     }
@@ -176,10 +184,8 @@ impl Report {
     pub fn exit_code(&self) -> ExitCode {
         if self.errors > 0 || (self.has_warnings && self.flags.deny_warnings) {
             ExitCode::from(1)
-        } else if self.has_unknowns {
-            ExitCode::from(3)
         } else {
-            ExitCode::SUCCESS
+            ExitCode::from(self.outcome)
         }
     }
 }

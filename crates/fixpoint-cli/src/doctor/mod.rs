@@ -44,7 +44,7 @@ pub const EXIT_CODES: &str = "Exit codes:
 #[derive(clap::Args)]
 pub struct Command {
     /// How long to watch, once everything is listed. With 0, loops are not looked for
-    #[arg(long = "for", value_name = "DURATION", default_value = "30s", value_parser = duration)]
+    #[arg(long = "for", value_name = "DURATION", default_value = "30s", value_parser = crate::duration::parse)]
     duration: Duration,
     /// The namespace to examine [default: the context's]
     #[arg(short, long, value_name = "NAME", value_parser = namespace)]
@@ -56,7 +56,7 @@ pub struct Command {
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
     output: Format,
     /// How long past its grace period a deletion may wait for a finalizer
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = crate::duration::parse)]
     stuck_after: Duration,
     /// How many generated objects under one owner are a pile, beyond those that its spec retains
     #[arg(long, value_name = "COUNT", default_value_t = 50, value_parser = clap::value_parser!(u32).range(2..))]
@@ -134,12 +134,6 @@ fn allow_many_connections() {
             );
         }
     }
-}
-
-fn duration(text: &str) -> Result<Duration> {
-    let signed = if text == "0" { Some(jiff::SignedDuration::ZERO) } else { text.parse().ok() };
-    let duration = signed.and_then(|signed| Duration::try_from(signed).ok());
-    duration.context("expected a duration such as 30s, 5m or 1h30m")
 }
 
 /// It becomes part of a URL's path.

@@ -1,4 +1,4 @@
-//! The cluster, if the user asked for one. It is only ever read.
+//! The cluster, if the user or the command asks for one.
 
 use std::{path::PathBuf, time::Duration};
 
@@ -16,15 +16,21 @@ const DEADLINE: Duration = Duration::from_mins(1);
 
 #[derive(clap::Args)]
 #[group(id = "cluster-flags")]
-#[command(next_help_heading = "Cluster (without these, nothing is contacted)")]
+#[command(next_help_heading = "Cluster (without these, only diff contacts one)")]
 pub struct Flags {
     /// Read kinds and existing objects from the current context's cluster
     #[arg(long)]
     cluster: bool,
-    /// The kubeconfig file to use; implies --cluster
+    #[command(flatten)]
+    pub target: Target,
+}
+
+#[derive(clap::Args)]
+pub struct Target {
+    /// The kubeconfig file of the cluster
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
-    /// The kubeconfig context to use; implies --cluster
+    /// The kubeconfig context of the cluster
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
 }
@@ -37,17 +43,27 @@ pub struct Cluster {
 
 impl Flags {
     pub fn connect(&self) -> Result<Option<Cluster>> {
-        if !self.cluster && self.kubeconfig.is_none() && self.context.is_none() {
-            return Ok(None);
-        }
+        let Target { kubeconfig, context } = &self.target;
+        (self.cluster || kubeconfig.is_some() || context.is_some())
+            .then(|| self.target.connect())
+            .transpose()
+    }
+}
+
+impl Target {
+    pub fn connect(&self) -> Result<Cluster> {
         let retries = true;
         let Connection { client, url, runtime } =
             Connection::open(self.kubeconfig.as_deref(), self.context.as_deref(), retries)?;
-        Ok(Some(Cluster { client, url, runtime }))
+        Ok(Cluster { client, url, runtime })
     }
 }
 
 impl Cluster {
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
     pub fn namespace(&self) -> &str {
         self.client.default_namespace()
     }
@@ -75,11 +91,23 @@ impl Cluster {
         Ok(found.into_iter().map(Object::into_value).collect())
     }
 
-    fn wait<T, E: Into<anyhow::Error>>(
+    pub fn wait<T, E: Into<anyhow::Error>>(
         &self,
         request: impl Future<Output = Result<T, E>>,
     ) -> Result<T> {
-        let answer = self.runtime.block_on(async { tokio::time::timeout(DEADLINE, request).await });
+        self.block_on(self.in_time(request))
+    }
+
+    /// For many requests, each of which is [in time](Self::in_time).
+    pub fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
+        self.runtime.block_on(work)
+    }
+
+    pub async fn in_time<T, E: Into<anyhow::Error>>(
+        &self,
+        request: impl Future<Output = Result<T, E>>,
+    ) -> Result<T> {
+        let answer = tokio::time::timeout(DEADLINE, request).await;
         let answer = answer.with_context(|| format!("no answer in {} seconds", DEADLINE.as_secs()));
         answer
             .and_then(|result| result.map_err(Into::into))

@@ -1,12 +1,17 @@
-//! `fixpoint graph`: ResourceGraphDefinitions and their instances.
+//! `fixpoint graph`: ResourceGraphDefinitions, their instances, and Graphs.
 
 mod admission;
 mod cluster;
 mod definition;
 mod diagram;
+mod diff;
 mod library;
 mod render;
+mod revisions;
+mod rollout;
 mod sample;
+mod tree;
+mod validate;
 
 use std::path::PathBuf;
 
@@ -16,18 +21,19 @@ use graph_compiler::Options;
 
 use self::library::Library;
 use crate::{
+    input,
     output::{self, Format},
-    report::Report,
+    report::{Finding, Report},
 };
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Check definitions, and any instances of them in the same files
+    /// Check definitions and Graphs, and any instances in the same files
     Validate {
         #[command(flatten)]
         inputs: Inputs,
     },
-    /// Print the objects that the controller would apply for an instance
+    /// Print the objects that the controller would apply for an instance or a Graph
     Render {
         #[command(flatten)]
         flags: render::Flags,
@@ -58,6 +64,32 @@ pub enum Command {
         #[command(flatten)]
         inputs: Inputs,
     },
+    /// Show what applying definitions or instances would do on the cluster, and change nothing
+    #[command(after_help = diff::EXIT_CODES)]
+    Diff {
+        /// The format of the changes
+        #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
+        output: Listing,
+        /// The namespace of an instance that names none [default: the context's]
+        #[arg(short, long)]
+        namespace: Option<String>,
+        #[command(flatten)]
+        inputs: Inputs,
+    },
+    /// Show an instance's children, whether they are ready, and what each waits for
+    Tree(tree::Flags),
+    /// Follow, pause, resume or undo a definition's rollout
+    #[command(subcommand)]
+    Rollout(rollout::Command),
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+pub enum Listing {
+    /// For people
+    #[default]
+    Text,
+    /// For programs, with nothing left out
+    Json,
 }
 
 #[derive(clap::Args)]
@@ -104,11 +136,20 @@ struct Settings {
     cel_cost_limit: usize,
 }
 
+impl Inputs {
+    fn paths(&self) -> Result<Vec<PathBuf>> {
+        input::or_piped([&*self.file, &*self.paths].concat())
+    }
+}
+
 impl Settings {
+    fn is_on(&self, gate: &str) -> bool {
+        self.feature_gates.iter().rfind(|(name, _)| name == gate).is_some_and(|(_, is_on)| *is_on)
+    }
+
     fn options(&self) -> Options {
-        let omit = self.feature_gates.iter().rfind(|(name, _)| name == "CELOmitFunction");
         let mut options = Options::default();
-        options.allow_omit = omit.is_some_and(|(_, enabled)| *enabled);
+        options.allow_omit = self.is_on("CELOmitFunction");
         options.max_collection_size = self.rgd_max_collection_size;
         options.max_dimensions = self.rgd_max_collection_dimension_size;
         options.cost_limit = Some(self.cel_cost_limit).filter(|&limit| limit > 0);
@@ -127,18 +168,29 @@ fn gate(text: &str) -> Result<(String, bool), &'static str> {
 impl Command {
     /// Nothing is printed from files with faults, so a pipe to kubectl never applies half of them.
     pub fn run(self, report: &mut Report) -> Result<()> {
-        let (Self::Validate { inputs }
-        | Self::Render { inputs, .. }
-        | Self::Crd { inputs, .. }
-        | Self::Instance { inputs, .. }
-        | Self::Diagram { inputs, .. }) = &self;
+        let inputs = match &self {
+            Self::Diff { output, namespace, inputs } => {
+                return diff::run(inputs, namespace.as_deref(), *output, report);
+            }
+            Self::Tree(flags) => return tree::run(flags),
+            Self::Rollout(command) => return command.run(report),
+            Self::Validate { inputs }
+            | Self::Render { inputs, .. }
+            | Self::Crd { inputs, .. }
+            | Self::Instance { inputs, .. }
+            | Self::Diagram { inputs, .. } => inputs,
+        };
         let mut library = Library::load(inputs, report)?;
-        match self {
-            Self::Validate { .. } => validate(&library, report),
+        match &self {
+            Self::Validate { .. } => validate::run(&library, &inputs.settings, report),
             _ if report.errors() > 0 => Ok(()),
             Self::Render { flags, printing, .. } => {
-                let children = render::run(&flags, &mut library, report)?;
+                let children = render::run(flags, &mut library, report)?;
                 if report.errors() > 0 { Ok(()) } else { printing.output.print(&children) }
+            }
+            Self::Crd { .. } | Self::Instance { .. } if library.chosen().next().is_none() => {
+                report.add(&Finding::error("a Graph has no CRD and no instances"));
+                Ok(())
             }
             Self::Crd { printing, .. } => {
                 let crds = library.chosen().map(|definition| definition.crd.clone());
@@ -148,20 +200,10 @@ impl Command {
                 let samples = library.chosen().map(|definition| sample::of(definition, report));
                 printing.output.print(&samples.collect::<Vec<_>>())
             }
-            Self::Diagram { output, .. } => {
-                output::print(output.draw(&library.chosen().collect::<Vec<_>>()))
-            }
+            Self::Diagram { output, .. } => output::print(
+                output.draw(&library.chosen().chain(library.graphs()).collect::<Vec<_>>()),
+            ),
+            Self::Diff { .. } | Self::Tree(_) | Self::Rollout(_) => Ok(()),
         }
     }
-}
-
-fn validate(library: &Library, report: &mut Report) -> Result<()> {
-    let definitions = library.chosen().map(|definition| definition.document.clone());
-    let mut valid: Vec<_> = definitions.collect();
-    for (document, definition) in library.instances(&library.others, report) {
-        valid.extend(definition.admit(document, report).map(|_| document.clone()));
-    }
-    output::print(valid.iter().fold(String::new(), |lines, document| {
-        lines + &document.gvk.kind + " " + document.name() + " is valid\n"
-    }))
 }

@@ -4,10 +4,14 @@
 
 mod cluster;
 mod diagram;
+mod diff;
 mod doctor;
 mod files;
+mod fleet;
+mod graph_kind;
 mod render;
 mod resource;
+mod rollout;
 mod support;
 mod upstream;
 mod validate;

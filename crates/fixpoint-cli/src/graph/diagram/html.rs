@@ -1,5 +1,6 @@
 //! The HTML page: an SVG drawing whose cards link to their resources' text.
 
+use graph_compiler::Purpose;
 use serde_json::json;
 
 use super::{
@@ -12,7 +13,7 @@ use crate::output::yaml;
 const CARD_CHARACTERS: usize = 23;
 
 pub fn page(definitions: &[&Definition]) -> String {
-    let kinds: Vec<_> = definitions.iter().map(|definition| &*definition.kind.gvk.kind).collect();
+    let kinds: Vec<_> = definitions.iter().map(|definition| super::title(definition)).collect();
     let sections = definitions.iter().enumerate().map(|(number, each)| section(number, each));
     format!(
         r#"<!DOCTYPE html>
@@ -45,24 +46,28 @@ fn section(number: usize, definition: &Definition) -> String {
     });
     let boxes = cards.iter().zip(corners).map(|(card, corner)| card_box(number, card, corner));
     let articles: Vec<_> = cards.iter().map(|card| article(number, card)).collect();
+    let schema = definition.graph.is_definition().then(|| {
+        let fields = escape(&yaml::document(&json!(definition.spec.schema)));
+        format!("<article><h2>schema</h2><details><summary>The fields of an instance</summary><pre>{fields}</pre></details></article>\n")
+    });
     format!(
         r#"<section>
 <h1>{kind}</h1>
-<p>{api_version}, from the definition <code>{name}</code>. An arrow leads from a resource to one that waits for it.</p>
+<p>{api_version}, {origin} <code>{name}</code>. An arrow leads from a resource to one that waits for it.</p>
 <figure><svg width="{width}" height="{height}" viewBox="0 0 {width} {height}" style="min-width: {least}px" aria-label="The resources of {kind}">
 <marker id="head{number}" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="6" markerHeight="6" orient="auto"><path d="M0 0L8 4L0 8z"/></marker>
 {drawing}
 </svg></figure>
-<article><h2>schema</h2><details><summary>The fields of an instance</summary><pre>{schema}</pre></details></article>
-{articles}
+{schema}{articles}
 </section>
 "#,
-        kind = escape(&definition.kind.gvk.kind),
+        kind = escape(super::title(definition)),
+        origin = if schema.is_some() { "from the definition" } else { "the Graph" },
         api_version = escape(&definition.kind.gvk.api_version()),
         name = escape(definition.document.name()),
         least = width * 2 / 3,
         drawing = arrows.chain(boxes).collect::<Vec<_>>().join("\n"),
-        schema = escape(&yaml::document(&json!(definition.spec.schema))),
+        schema = schema.as_deref().unwrap_or_default(),
         articles = articles.join("\n"),
     )
 }
@@ -70,6 +75,7 @@ fn section(number: usize, definition: &Definition) -> String {
 fn card_box(number: usize, Card { node, resource, .. }: &Card, (x, y): (usize, usize)) -> String {
     let traits = [
         (node.is_external(), "existing"),
+        (node.purpose() == Purpose::Patch, "patch"),
         (node.is_collection(), "many"),
         (!resource.include_when.is_empty(), "optional"),
     ];
@@ -100,15 +106,16 @@ fn article(number: usize, Card { node, resource, .. }: &Card) -> String {
         let values: Vec<_> = values.iter().map(|v| format!("<code>{}</code>", escape(v))).collect();
         format!("<dt>{term}</dt><dd>{}</dd>", values.join(" "))
     });
-    let (summary, body) = match &resource.template {
-        Some(template) => ("Template", yaml::document(template)),
-        None => ("Reference", yaml::document(&json!(resource.external_ref))),
+    let (summary, body) = match (node.purpose(), &resource.template) {
+        (Purpose::Group, _) => ("Nodes", yaml::document(&json!(node.dependencies()))),
+        (_, Some(template)) => ("Template", yaml::document(template)),
+        (_, None) => ("Reference", yaml::document(&json!(resource.external_ref))),
     };
     format!(
         r#"<article id="g{number}r{index}"><h2>{id} <small>{kind}</small></h2><dl>{facts}</dl><details><summary>{summary}</summary><pre>{body}</pre></details></article>"#,
         index = node.index(),
         id = escape(node.id()),
-        kind = escape(&node.kind().gvk.to_string()),
+        kind = escape(node.kind().gvk.to_string().trim_start()),
         facts = facts.collect::<String>(),
         body = escape(&body),
     )

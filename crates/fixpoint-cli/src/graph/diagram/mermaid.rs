@@ -1,13 +1,13 @@
 //! The Mermaid flowchart.
 
-use super::{Card, Definition, cards};
+use super::{Card, Definition, cards, title};
 
 pub fn flowchart(definitions: &[&Definition]) -> String {
     let mut lines = vec!["flowchart LR".to_owned()];
     for (number, definition) in definitions.iter().enumerate() {
         // Ids are ours, since a user's may be a keyword such as `end`.
         let id = |position: usize| format!("g{number}r{position}");
-        lines.push(format!("  subgraph g{number}[\"{}\"]", escape(&definition.kind.gvk.kind)));
+        lines.push(format!("  subgraph g{number}[\"{}\"]", escape(title(definition))));
         let cards = cards(definition);
         for (position, card) in cards.iter().enumerate() {
             let (open, close) = match (card.node.is_external(), card.node.is_collection()) {
@@ -29,9 +29,8 @@ pub fn flowchart(definitions: &[&Definition]) -> String {
     lines.join("\n") + "\n"
 }
 
-fn label(Card { node, resource, .. }: &Card) -> String {
-    let existing = if node.is_external() { "existing " } else { "" };
-    let mut lines = vec![node.id().to_owned(), format!("{existing}{}", node.kind().gvk.kind)];
+fn label(card @ Card { node, resource, .. }: &Card) -> String {
+    let mut lines = vec![node.id().to_owned(), card.subject()];
     let iterators = resource.for_each.iter().flatten();
     lines.extend(iterators.map(|(name, list)| format!("for {name} in {}", bare(list))));
     lines.extend(resource.include_when.iter().map(|condition| format!("if {}", bare(condition))));

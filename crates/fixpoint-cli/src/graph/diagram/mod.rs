@@ -6,7 +6,7 @@ mod mermaid;
 
 use std::collections::HashMap;
 
-use graph_compiler::{Node, Resource};
+use graph_compiler::{Node, Purpose, Resource};
 
 use super::definition::Definition;
 
@@ -34,6 +34,26 @@ struct Card<'a> {
     resource: &'a Resource,
     /// Positions of other cards, all earlier.
     dependencies: Vec<usize>,
+}
+
+impl Card<'_> {
+    /// What it stands for, such as `existing Secret`.
+    fn subject(&self) -> String {
+        let kind = &self.node.kind().gvk.kind;
+        match self.node.purpose() {
+            Purpose::Read => format!("existing {kind}"),
+            Purpose::Patch => format!("patch of {kind}"),
+            _ => kind.clone(),
+        }
+    }
+}
+
+fn title(definition: &Definition) -> &str {
+    if definition.graph.is_definition() {
+        &definition.kind.gvk.kind
+    } else {
+        definition.document.name()
+    }
 }
 
 fn cards(definition: &Definition) -> Vec<Card<'_>> {

@@ -39,7 +39,8 @@ pub fn run(flags: &Flags, library: &mut Library, report: &mut Report) -> Result<
     let namespace = flags.namespace.as_deref().or(cluster.map(Cluster::namespace));
     let namespace = namespace.unwrap_or("default");
     let documents = if flags.instance.is_empty() { &library.others } else { &given };
-    let instances = library.instances(documents, report);
+    let mut instances = library.instances(documents, report);
+    instances.extend(library.graphs().map(|graph| (&graph.document, graph)));
     if instances.is_empty() && report.errors() == 0 {
         let kinds: Vec<_> = library.chosen().map(|chosen| chosen.kind.gvk.to_string()).collect();
         let help = "pass one with --instance; `fixpoint graph instance` prints a sample";

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::Result;
-use graph_compiler::{EvalError, Evaluation, Node, Readiness, Reference, Segment};
+use graph_compiler::{EvalError, Evaluation, Node, Purpose, Readiness, Reference};
 use reconcile_core::object::{Key, Object};
 use serde_json::Value;
 
@@ -87,8 +87,15 @@ impl<'a> Walk<'a> {
             report.add(&Finding::note(message));
             return Ok(false);
         }
-        let objects = if node.is_external() { self.read(node)? } else { self.apply(node)? };
-        self.evaluation.observe(node, objects.into_iter().map(Arc::new).collect());
+        let objects = match node.purpose() {
+            Purpose::Read => Some(self.read(node)?),
+            Purpose::Apply => Some(self.apply(node)?),
+            Purpose::Patch => Some(self.patch(node, report)?),
+            Purpose::Compute | Purpose::Group => self.evaluation.compute(node).map(|()| None)?,
+        };
+        if let Some(objects) = objects {
+            self.evaluation.observe(node, objects.into_iter().map(Arc::new).collect());
+        }
         if !self.unobserved.contains(node.id())
             && let Readiness::Waiting(waiting) = self.evaluation.readiness(node)?
         {
@@ -123,7 +130,7 @@ impl<'a> Walk<'a> {
             node.id(),
             node.kind().gvk.kind
         );
-        let location = self.definition.document.key_at(&self.path(node, "externalRef"));
+        let location = self.definition.document.key_at(node.path().segments());
         let finding = Finding::new(Severity::Unknown, message).at(location).help(help.to_owned());
         Err(Stop::Finding(finding.label(format!("for {}", self.subject())).into()))
     }
@@ -135,7 +142,7 @@ impl<'a> Walk<'a> {
         if let Err(error) =
             graph_instance::prepare_children(&mut manifests, node, &self.instance, &kind)
         {
-            let location = self.definition.document.key_at(&self.path(node, "template"));
+            let location = self.definition.document.key_at(node.path().segments());
             return Err(Stop::Finding(Finding::error(error.to_string()).at(location).into()));
         }
         let mut objects = Vec::new();
@@ -154,6 +161,19 @@ impl<'a> Walk<'a> {
         }
         self.children.extend(manifests);
         Ok(objects)
+    }
+
+    /// A patch is no manifest to apply as a whole, so it is told of and not printed with the rest.
+    fn patch(&mut self, node: &Node, report: &mut Report) -> Result<Vec<Value>, Stop> {
+        let patches = self.evaluation.render(node)?;
+        for patch in &patches {
+            report.add(&Finding::note(format!(
+                "node {:?} of {} patches {patch}",
+                node.id(),
+                self.subject()
+            )));
+        }
+        Ok(patches)
     }
 
     fn explain(&self, node: &Node, error: &EvalError) -> Finding {
@@ -188,13 +208,5 @@ impl<'a> Walk<'a> {
 
     fn subject(&self) -> String {
         format!("{} {:?}", self.definition.kind.gvk.kind, self.instance.name())
-    }
-
-    /// Of one of the resource's fields in the definition.
-    fn path(&self, node: &Node, field: &str) -> [Segment; 4] {
-        let resources = &self.definition.spec.resources;
-        let index = resources.iter().position(|resource| resource.id == node.id());
-        let key = |name: &str| Segment::Key(name.into());
-        [key("spec"), key("resources"), Segment::Index(index.unwrap_or_default()), key(field)]
     }
 }
