@@ -106,6 +106,17 @@ impl Binding {
         }
     }
 
+    /// Its credentials with the package and settings of `recorded`, if the settings differ. A typo
+    /// in a checksum or a proxy must not replace the only settings that are known to work.
+    pub fn until_proven(&self, recorded: &Self) -> Self {
+        let mut settings = recorded.settings.clone();
+        settings.secrets.clone_from(&self.settings.secrets);
+        if settings == self.settings {
+            return self.clone();
+        }
+        Self { package: recorded.package.clone(), settings, ..self.clone() }
+    }
+
     /// The binding to keep for teardown. It keeps the credentials only if they live in the
     /// object's namespace, whose deletion would take them away first.
     pub fn for_record(&self) -> Self {

@@ -24,7 +24,11 @@ pub async fn control(shell: Shell, flags: Flags) -> Result<(), BoxError> {
     let composites = composite::controller(shared);
     let typed = typed::controller(shared, definition_queue);
     let previews = preview::controller(shared);
-    let sweeper = shared.runners.pods.as_ref().map(|pods| sweep::controller(&shell, &pods.cache));
+    let sweeper = shared
+        .runners
+        .pods
+        .as_ref()
+        .map(|pods| sweep::controller(&shell, &shared.flags, &pods.cache));
 
     // A pass reads more caches than wake it.
     if shell.unless_shutdown(caches.ready()).await.is_some() {

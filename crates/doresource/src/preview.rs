@@ -210,17 +210,19 @@ impl Previews {
 }
 
 /// A child was judged by the present outputs of its siblings, which a replacement or create changes.
+/// That may replace it in turn.
 fn spread_replacements(plans: &mut [ResourcePlan], children: &[Child]) {
-    let is_new = |it: &&ResourcePlan| matches!(it.action, Action::Create | Action::Replace);
-    let renewed: Vec<_> = plans.iter().filter(is_new).map(|it| it.name.clone()).collect();
-    for (plan, child) in plans.iter_mut().zip(children) {
-        let view = child.view();
-        if let Some(source) = view.sources().find(|it| renewed.iter().any(|name| name == it))
-            && matches!(plan.action, Action::None | Action::Update)
-        {
-            plan.action = Action::Unknown;
-            plan.message =
-                format!("it refers to {source}, whose new outputs may update or replace it");
+    let is_settled = |it: &ResourcePlan| matches!(it.action, Action::None | Action::Update);
+    let renews = |it: &&ResourcePlan| !is_settled(it) && it.action != Action::Invalid;
+    let mut open: Vec<_> = plans.iter().filter(renews).map(|it| it.name.clone()).collect();
+    while let Some(source) = open.pop() {
+        for (plan, child) in plans.iter_mut().zip(children) {
+            if is_settled(plan) && child.view().sources().any(|it| it == source) {
+                plan.action = Action::Unknown;
+                plan.message =
+                    format!("it refers to {source}, whose new outputs may update or replace it");
+                open.push(plan.name.clone());
+            }
         }
     }
 }
@@ -248,4 +250,24 @@ fn live_or_new(cache: &Cache, namespace: &str, name: &str) -> Object {
         json!({"apiVersion": kind.api_version(), "kind": kind.name(), "metadata": metadata}),
     );
     cache.get(&new.key()).unwrap_or(new)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_replacement_puts_in_doubt_all_that_depends_on_it() {
+        let chain = [("db", "group"), ("group", "subnet"), ("subnet", "vpc"), ("other", "vpc")];
+        let children = chain.map(|(name, source)| {
+            let from = json!({"name": source, "fieldPath": "status.id"});
+            Child::new(name, [("references", json!([{"toPath": "a", "from": from}]))])
+        });
+        let mut plans =
+            chain.map(|(name, _)| ResourcePlan { name: name.into(), ..ResourcePlan::default() });
+        plans[2].action = Action::Replace;
+        spread_replacements(&mut plans, &children);
+        let expected = [Action::Unknown, Action::Unknown, Action::Replace, Action::None];
+        assert_eq!(plans.map(|it| it.action), expected);
+    }
 }

@@ -114,12 +114,20 @@ impl Reconciler for Profiles {
         if pass.conditions.current().iter().all(|it| it.type_ != CREDENTIALS) {
             return pass.keep_status();
         }
-        let (reason, message) = match [SCHEMA, CREDENTIALS].map(|it| pass.conditions.holds(it)) {
-            [_, false] => ("CredentialsNotReady", "see the CredentialsReady condition"),
-            [false, true] => ("SchemaUnavailable", "see the SchemaFetched condition"),
-            [true, true] => ("Ready", "the profile can be used"),
+        let cause = |kind| {
+            let conditions = pass.conditions.current();
+            conditions
+                .iter()
+                .find(|it| it.type_ == kind)
+                .map(|it| it.message.clone())
+                .unwrap_or_default()
         };
-        pass.conditions.set("Ready", (reason == "Ready").into(), reason, message);
+        let (reason, message) = match [SCHEMA, CREDENTIALS].map(|it| pass.conditions.holds(it)) {
+            [_, false] => ("CredentialsNotReady", cause(CREDENTIALS)),
+            [false, true] => ("SchemaUnavailable", cause(SCHEMA)),
+            [true, true] => ("Ready", "the profile can be used".to_owned()),
+        };
+        pass.conditions.set("Ready", (reason == "Ready").into(), reason, &message);
         pass.status.observed_generation = pass.object().generation().unwrap_or_default();
     }
 

@@ -114,6 +114,9 @@ impl Settings {
             ("credentialFiles", self.files != recorded.files),
             ("runner.serviceAccountName", pod.service_account_name != old.service_account_name),
             ("runner.env", pod.env != old.env),
+            ("runner.volumes", pod.volumes != old.volumes),
+            ("runner.volumeMounts", pod.volume_mounts != old.volume_mounts),
+            ("runner.labels", pod.labels != old.labels),
             ("runner.annotations", pod.annotations != old.annotations),
         ];
         let others =
@@ -224,6 +227,15 @@ mod tests {
             assert_eq!(now.moves_since(&then, &json!({})).len(), changes);
             assert_eq!(now.setup().config.0[path], secret("two".into()));
         }
+    }
+
+    #[test]
+    fn credentials_in_another_volume_may_be_for_another_account() {
+        let with = |name: &str| {
+            let volume = json!({"name": "login", "secret": {"secretName": name}});
+            settings(json!({"runner": {"volumes": [volume], "nodeSelector": {"pool": name}}}), "")
+        };
+        assert_eq!(with("staging").changes_since(&with("production")), ["runner.volumes"]);
     }
 
     #[test]

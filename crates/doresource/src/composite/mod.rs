@@ -32,7 +32,7 @@ use crate::{
     },
     conditions::holds,
     openapi,
-    reason::{Reason, Result, Stop},
+    reason::{Reason, Result, Stop, StopExt},
     resource::ledger,
     shared::Shared,
     values,
@@ -119,9 +119,14 @@ impl Reconciler for Composites {
 
         let progress = self.converge(pass, &definition, &live, &wanted).await?;
         revision.clone_into(&mut pass.status.revision);
-        let next = describe(pass, progress)?;
-        Box::pin(publication.publish(shared, pass)).await?;
-        Ok(next)
+        let mut published = describe(pass, progress);
+        if published.is_ok() {
+            published = Box::pin(publication.publish(shared, pass)).await;
+        }
+        if published.as_ref().is_err_and(|stop| stop.is(Reason::ChildrenNotReady)) {
+            Box::pin(publication.repair(shared, pass)).await?;
+        }
+        published.map(|()| Next::Done)
     }
 
     async fn clean_up(&self, pass: &mut Pass) -> Result {
@@ -281,7 +286,7 @@ fn plan(
     Ok((children, publication))
 }
 
-fn describe(pass: &mut Pass, progress: Progress) -> Result<Next> {
+fn describe(pass: &mut Pass, progress: Progress) -> Result {
     let (ready, all) =
         (progress.children.iter().filter(|child| child.ready).count(), progress.children.len());
     let (reason, message) = match &progress.failure {
@@ -299,9 +304,5 @@ fn describe(pass: &mut Pass, progress: Progress) -> Result<Next> {
     pass.status.ready_resources = format!("{ready}/{all}");
     pass.status.resources = progress.children;
     pass.status.observed_generation = pass.object().generation().unwrap_or_default();
-    if ready == all {
-        Ok(Next::Done)
-    } else {
-        Err(Stop::Waiting(Reason::ChildrenNotReady, message))
-    }
+    if ready == all { Ok(()) } else { Err(Stop::Waiting(Reason::ChildrenNotReady, message)) }
 }

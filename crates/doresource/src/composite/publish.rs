@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 
 use doresource_runner::protocol::{has_secret, secret};
-use reconcile_core::object::{
-    Object,
-    names::{is_dns_subdomain, is_secret_key},
+use reconcile_core::{
+    object::{
+        Key, Object,
+        names::{is_dns_subdomain, is_secret_key},
+    },
+    status::Truth,
 };
 use serde_json::Value;
 
@@ -14,11 +17,12 @@ use super::{
     expression::{Evaluated, Scope, constant, evaluate_each},
 };
 use crate::{
-    api::{DoCompositeDefinitionSpec, Json, ReferenceSource},
+    api::{DoCompositeDefinitionSpec, Json, ReferenceSource, ResourceView, view},
     children::edit::Child,
     connection,
     reason::{Reason, Result, StopExt},
-    resource::inputs,
+    resource::{inputs, users},
+    secrets,
     shared::Shared,
     values::{self, FieldPath, marks},
 };
@@ -95,24 +99,88 @@ impl Publication {
                 Reason::RenderFailed.stop(format!("outputs take more than {OUTPUT_BYTES} bytes"))
             );
         }
-        pass.status.outputs = (!self.outputs.is_empty()).then_some(Json(outputs));
-        let Some((name, texts)) = &self.secret else {
+        let outputs = (!self.outputs.is_empty()).then_some(Json(outputs));
+        let draft = self.draft(shared, &composite).await?;
+        let is_news =
+            |it: &Draft| it.existing.as_ref().map(secrets::data).as_ref() != Some(&it.data);
+        if outputs != pass.status.outputs || draft.as_ref().is_some_and(is_news) {
+            require_applied(shared, pass).await?;
+        }
+        pass.status.outputs = outputs;
+        let Some(draft) = draft else {
             pass.status.connection_secret.clear();
             return Ok(());
         };
-        let values = resolve(shared, &composite, "connectionSecret.data", texts).await?;
+        draft.write(shared, pass).await
+    }
+
+    /// Puts back a Secret that has been deleted. A child may wait for an approval for weeks, and
+    /// no pod of the application could start meanwhile.
+    pub async fn repair(&self, shared: &Shared, pass: &mut Pass) -> Result {
+        let composite = pass.object().clone();
+        let is_missing = |(name, _): &(String, Texts)| {
+            *name == pass.status.connection_secret
+                && shared.binder.secrets.version(&composite.sibling(name)).is_none()
+        };
+        if !self.secret.as_ref().is_some_and(is_missing) {
+            return Ok(());
+        }
+        match self.draft(shared, &composite).await {
+            Ok(Some(draft)) if draft.existing.is_none() => draft.write(shared, pass).await,
+            Err(stop) if !stop.is_stalled() => Err(stop),
+            // It is back, or a child lacks one of its values.
+            _ => Ok(()),
+        }
+    }
+
+    async fn draft(&self, shared: &Shared, composite: &Object) -> Result<Option<Draft>> {
+        let Some((name, texts)) = &self.secret else { return Ok(None) };
+        let values = resolve(shared, composite, "connectionSecret.data", texts).await?;
         let bytes = |value: &Value| values::text(&marks::revealed(value)).into_bytes();
-        let data = values.iter().map(|(key, value)| (key.clone(), bytes(value))).collect();
-        // Only content that holds a secret shows that a Secret with no owner was this composite's.
-        let is_telling = values.values().any(has_secret);
         let key = composite.sibling(name);
-        let existing = shared.binder.secrets.read(&key).await?;
-        let may_be_restored = is_telling || pass.status.connection_secret == *name;
+        Ok(Some(Draft {
+            data: values.iter().map(|(key, value)| (key.clone(), bytes(value))).collect(),
+            is_telling: values.values().any(has_secret),
+            existing: shared.binder.secrets.read(&key).await?,
+            key,
+        }))
+    }
+}
+
+/// The connection Secret as it should be, and as it is.
+struct Draft {
+    key: Key,
+    data: connection::Data,
+    /// Only content that holds a secret shows that a Secret with no owner was this composite's.
+    is_telling: bool,
+    existing: Option<Object>,
+}
+
+impl Draft {
+    async fn write(self, shared: &Shared, pass: &mut Pass) -> Result {
+        let Self { key, data, is_telling, existing } = self;
+        let may_be_restored = is_telling || pass.status.connection_secret == key.name();
         let written = connection::write(shared, pass, &key, existing, &data, may_be_restored).await;
         written.map_err(|stop| stop.during(Reason::ConnectionSecretFailed))?;
-        pass.status.connection_secret.clone_from(name);
+        key.name().clone_into(&mut pass.status.connection_secret);
         Ok(())
     }
+}
+
+/// A child stays ready while it takes in a sibling's new value. An application must not get a
+/// password before its database has.
+async fn require_applied(shared: &Shared, pass: &mut Pass) -> Result {
+    let names = pass.status.resources.iter().map(|it| pass.object().sibling(&it.resource_name));
+    let mut referrers: Vec<_> = names.filter_map(|key| shared.caches.resources.get(&key)).collect();
+    referrers.retain(|it| view::<ResourceView<'_>>(it).sources().next().is_some());
+    for child in referrers {
+        if !users::has_applied(shared, &child).await? {
+            let message = format!("{} has yet to apply the values that it refers to", child.name());
+            pass.conditions.set("Ready", Truth::False, "ChildrenNotReady", &message);
+            return Err(Reason::ChildrenNotReady.wait(&message));
+        }
+    }
+    Ok(())
 }
 
 async fn resolve(

@@ -84,6 +84,9 @@ pub async fn converge(
                 Some(Reason::Missing.wait(message))
             }
         };
+        if run.fresh {
+            record_settings(managed).await?;
+        }
         if run.fresh || run.seen.due {
             managed.pass.state.poll.done(interval);
         }
@@ -95,6 +98,16 @@ pub async fn converge(
         return ending.map_or_else(|| Ok(is_applied.then(hash)), Err);
     }
     Err(Reason::UpdateFailed.stop("the provider's answers do not lead to a settled state"))
+}
+
+/// The provider has answered under the present settings, so a deletion can rely on them.
+async fn record_settings(managed: &mut Managed<'_>) -> Result {
+    let binding = &managed.provider.binding;
+    if !managed.ledger.is_stored() || managed.ledger.is_rebound(binding) {
+        return Ok(());
+    }
+    managed.ledger.bind(binding);
+    managed.ledger.edit(|_| ()).await
 }
 
 /// Whether a read is due whatever the time.

@@ -98,7 +98,8 @@ pub struct Ledger {
     displaced: Option<Resource>,
     /// Whether all that this pass has learned is stored.
     pub is_sound: bool,
-    pub outputs_changed: bool,
+    /// Whether this pass has stored other outputs, or applied other inputs.
+    pub values_changed: bool,
 }
 
 impl Ledger {
@@ -127,7 +128,7 @@ impl Ledger {
             document,
             displaced,
             is_sound: true,
-            outputs_changed: false,
+            values_changed: false,
         })
     }
 
@@ -261,7 +262,8 @@ impl external::Ledger for Ledger {
         }
         let applied =
             |record: &Record| record.current.as_ref().map(|it| (it.stamp, it.applied.clone()));
-        if applied(&next.record) != applied(self.record()) {
+        let has_applied = applied(&next.record) != applied(self.record());
+        if has_applied {
             next.pending = None;
         }
         if self.stored.as_ref() == Some(&next) {
@@ -275,8 +277,9 @@ impl external::Ledger for Ledger {
         self.head =
             Some(self.store.save(&self.key, self.head.as_ref(), &bytes, empty, manages).await?);
         self.is_sound = true;
-        self.outputs_changed |= next.record.current.as_ref().map(Resource::outputs)
-            != self.current().map(Resource::outputs);
+        self.values_changed |= has_applied
+            || next.record.current.as_ref().map(Resource::outputs)
+                != self.current().map(Resource::outputs);
         self.stored = Some(next.clone());
         self.document = next;
         Ok(())

@@ -28,7 +28,7 @@ mod system;
 mod takeover;
 mod teardown;
 mod update;
-mod users;
+pub mod users;
 pub mod validate;
 mod wake;
 
@@ -207,7 +207,8 @@ impl Resources {
             pass.patch_metadata(json!({"annotations": {names::EXTERNAL_NAME: name}})).await?;
         }
         if !ledger.is_rebound(&binding) {
-            ledger.bind(&binding);
+            let recorded = ledger.binding().filter(|_| ledger.current().is_some());
+            ledger.bind(&recorded.map_or_else(|| binding.clone(), |it| binding.until_proven(it)));
         }
         let (object, package) = (pass.object().clone(), &binding.package);
         let is_new = ["Synced", "Ready"].iter().all(|it| object.current_condition(it).is_none());
@@ -250,8 +251,8 @@ impl Resources {
 
     fn show(&self, pass: &mut Pass, spec: &DoResourceSpec, ledger: &Ledger, is_synced: bool) {
         report::record(pass, spec, ledger, is_synced);
-        // A masked output can change with no change to status.
-        if ledger.outputs_changed {
+        // A masked value can change with no change to status.
+        if ledger.values_changed {
             for referrer in self.shared.caches.referrer_keys(&pass.target().key) {
                 self.handle.wake(referrer, Priority::Fresh);
             }

@@ -2,7 +2,11 @@
 
 use reconcile_core::object::Object;
 
-use super::{annotations, decide, graph, inputs, ledger::Ledger, record::Resource};
+use super::{
+    annotations, decide, graph, inputs,
+    ledger::Ledger,
+    record::{Record, Resource},
+};
 use crate::{
     api::{DoUsageSpec, StatusView, spec_of},
     caches::Caches,
@@ -36,7 +40,11 @@ pub fn referrers(caches: &Caches, object: &Object) -> Vec<String> {
 }
 
 /// The referrers that have not applied the values of `current`.
-pub async fn unmoved(shared: &Shared, object: &Object, current: &Resource) -> Result<Vec<String>> {
+pub(super) async fn unmoved(
+    shared: &Shared,
+    object: &Object,
+    current: &Resource,
+) -> Result<Vec<String>> {
     // They take their values from our status.
     let shown = shared.caches.resources.get(&object.key());
     if shown.is_none_or(|shown| StatusView::of(&shown).id != current.public_id()) {
@@ -56,6 +64,19 @@ fn live_referrers(caches: &Caches, object: &Object) -> impl Iterator<Item = Obje
 }
 
 async fn has_moved(shared: &Shared, referrer: &Object) -> Result<bool> {
+    has_applied_and(shared, referrer, |record| record.retired.is_empty()).await
+}
+
+/// Whether its resource has the values that its references have now.
+pub async fn has_applied(shared: &Shared, referrer: &Object) -> Result<bool> {
+    has_applied_and(shared, referrer, |_| true).await
+}
+
+async fn has_applied_and(
+    shared: &Shared,
+    referrer: &Object,
+    holds: fn(&Record) -> bool,
+) -> Result<bool> {
     let Ok(spec) = spec_of(referrer) else { return Ok(false) };
     if !decide::manages(annotations::policy(&spec)) {
         return Ok(true);
@@ -64,7 +85,7 @@ async fn has_moved(shared: &Shared, referrer: &Object) -> Result<bool> {
     let ledger = Ledger::load(&shared.store, referrer).await?;
     let is_applied =
         |it: &Resource| !it.state.incomplete && !desired.differs_from(it.applied.as_ref());
-    Ok(ledger.record().retired.is_empty() && ledger.current().is_some_and(is_applied))
+    Ok(holds(ledger.record()) && ledger.current().is_some_and(is_applied))
 }
 
 fn names(objects: impl Iterator<Item = Object>) -> Vec<String> {

@@ -15,7 +15,7 @@ use reconcile_core::{
     object::{Key, Kind, Object, Objects},
     watch::{Cache, Watch, drop_managed_fields},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 use server_kit::pod::{Container, Status};
 use tokio::time::{Instant, sleep};
 
@@ -202,6 +202,9 @@ impl Pods {
             };
             let pod = if job.is_some() { &mut manifest["spec"]["template"] } else { &mut manifest };
             template::apply(pod, shared, &self.allowed(template, tenant, at_home)?);
+            if is_templated {
+                self.check_startable(&key, pod, job.is_some()).await?;
+            }
             match objects.create(&manifest).await {
                 Err(error) if error.is_conflict() => sleep(GLANCE).await,
                 Err(error) if !at_home && error.is_namespace_terminating() => {
@@ -218,6 +221,49 @@ impl Pods {
                 created => return Ok(created?),
             }
         }
+    }
+
+    /// Finds the faults of a template that would show only as a runner that never starts.
+    async fn check_startable(
+        &self,
+        key: &Key,
+        pod: &Value,
+        is_job: bool,
+    ) -> Result<(), Unavailable> {
+        let mut pod = pod.clone();
+        (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
+        pod["metadata"]["namespace"] = key.namespace().into();
+        pod["metadata"]["name"] = key.name().into();
+        let secrets = template::required_secrets(&pod);
+        // A Job is accepted even if its pod will not be, as with a misspelt service account.
+        if is_job || !secrets.is_empty() {
+            match self.cache.objects().dry_run().create(&pod).await {
+                // Its Secrets may be gone, and the runner will go elsewhere.
+                Err(error) if error.is_namespace_terminating() => return Ok(()),
+                Err(error) if error.code() == Some(403) => {
+                    let text = error.to_string();
+                    let cause = text.split_once(" is forbidden: ").map_or(&*text, |(_, it)| it);
+                    // A Job waits for room.
+                    if !cause.starts_with("exceeded quota") {
+                        return Err(Unavailable::Failed(format!(
+                            "the runner's pod is refused: {cause}"
+                        )));
+                    }
+                }
+                // Creating it says what else is wrong.
+                Err(_) => return Ok(()),
+                Ok(_) => {}
+            }
+        }
+        for (volume, name) in secrets {
+            let secret = Key::new(key.namespace(), name);
+            if self.secrets.get_live(&secret).await?.is_none() {
+                return Err(Unavailable::Failed(format!(
+                    "the volume {volume} of spec.runner needs Secret {secret}, which does not exist"
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// `None` if the runner ended or was deleted first.
@@ -278,11 +324,16 @@ impl Pods {
 async fn try_pod(pod: &Object, keys: &Keys) -> Result<Result<Session, String>, Unavailable> {
     let status = Status::of(pod);
     let failure = status.containers.first().and_then(Container::start_failure);
-    if let Some(failure) = failure.filter(|failure| failure.is_lasting) {
-        return Err(Unavailable::Failed(format!("cannot start: {}", failure.reason)));
+    match failure {
+        Some(it) if it.is_lasting => {
+            return Err(Unavailable::Failed(format!("cannot start: {}: {}", it.reason, it.detail)));
+        }
+        Some(it) => return Ok(Err(it.detail)),
+        None => {}
     }
     let Some(ip) = status.ip.as_ref().and_then(|ip| ip.parse::<IpAddr>().ok()) else {
-        return Ok(Err(status.unschedulable().unwrap_or("its pod has no address").to_owned()));
+        let unknown = "its pod has no address; its Events say whether a volume is missing";
+        return Ok(Err(status.unschedulable().unwrap_or(unknown).to_owned()));
     };
     let client = Client::new(SocketAddr::new(ip, PORT), keys)
         .map_err(|e| Unavailable::Failed(e.to_string()))?;

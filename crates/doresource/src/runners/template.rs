@@ -164,6 +164,24 @@ pub fn apply(pod: &mut Value, shared: &RunnerTemplate, own: &RunnerTemplate) {
     }
 }
 
+/// The Secrets that a template has added to a pod and that it cannot start without, each after the
+/// name of its volume.
+pub fn required_secrets(pod: &Value) -> Vec<(&str, &str)> {
+    let mut required = Vec::new();
+    for volume in pod["spec"]["volumes"].as_array().into_iter().flatten() {
+        let Some(name) = volume["name"].as_str().filter(|it| !OUR_VOLUMES.contains(it)) else {
+            continue;
+        };
+        let projected = volume["projected"]["sources"].as_array().into_iter().flatten();
+        let sources =
+            projected.map(|it| (&it["secret"], "name")).chain([(&volume["secret"], "secretName")]);
+        let sources = sources.filter(|(source, _)| source["optional"] != true);
+        required
+            .extend(sources.filter_map(|(source, field)| Some((name, source[field].as_str()?))));
+    }
+    required
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -128,7 +128,8 @@ async fn a_bad_profile_is_named_with_its_path_before_anything_is_changed() {
     ] {
         configure(&world, spec.clone()).await;
         let ready = if reason == "CredentialsNotReady" { reason } else { "SchemaUnavailable" };
-        reason_of(&world, API, PROFILE, "cloud", "Ready", ready).await;
+        let message = reason_of(&world, API, PROFILE, "cloud", "Ready", ready).await;
+        assert!(message.contains(words) || message.ends_with("lacks key.json"), "{message}");
         world.apply(resource("Item", "item", json!({}))).await;
         let message = world.reason("item", "Ready", reason).await;
         assert!(message.contains(words), "{message}");
@@ -159,4 +160,25 @@ async fn a_region_from_a_secret_cannot_lead_a_deletion_astray() {
     world.reason("item", "Synced", "CredentialsChanged").await;
     world.destroy("item").await;
     assert_eq!(world.cloud.of("delete")[0]["region"], "north");
+}
+
+#[tokio::test]
+async fn settings_that_have_never_worked_do_not_hold_up_a_deletion() {
+    let world = World::start().await;
+    world.provision(resource("Item", "item", json!({}))).await;
+    configure(&world, json!({"config": {"defaultTags": {"team": "red"}}})).await;
+    world.cloud.wait_for("check", 2).await;
+    world.settle().await;
+    configure(&world, json!({"plugin": {"checksums": {"plan9-mips": "0"}}})).await;
+    reason_of(&world, API, PROFILE, "cloud", "SchemaFetched", "ChecksumMismatch").await;
+    world.annotate("item", "crossplane.io/reconcile-requested-at", "now").await;
+    world.reason("item", "Synced", "ChecksumMismatch").await;
+
+    world.delete(API, PROFILE, "cloud").await;
+    world.reason("item", "Synced", "ProviderNotFound").await;
+    world.destroy("item").await;
+    let (delete, configured) = (world.cloud.of("delete").remove(0), world.cloud.of("configure"));
+    let used = configured.iter().find(|it| it["pid"] == delete["pid"]).unwrap();
+    assert_eq!(used["inputs"], json!({"defaultTags": {"team": "red"}}));
+    assert_eq!(world.cloud.ids(), [] as [&str; 0]);
 }

@@ -129,3 +129,37 @@ async fn a_typed_resource_takes_secrets_references_and_initial_values() {
         })
         .await;
 }
+
+#[tokio::test]
+async fn the_secret_waits_for_its_users_and_is_repaired_while_a_child_waits() {
+    let world = World::alone(&[]).await;
+    world.apply(secret("login", &json!({"password": "the-first"}))).await;
+    let source = of_type("Item", json!({"name": "source", "valuesFrom": password_from("login")}));
+    let password = "${resources.source.outputs.password}";
+    let properties = json!({"name": "db", "key": "${params.key}", "password": password});
+    let db = of_type("Item", json!({"name": "db", "properties": properties}));
+    let connection = json!({"name": "out", "data": {"password": password}});
+    let spec = json!({"resources": [source, db], "connectionSecret": connection});
+    world.cluster.apply(object("DoCompositeDefinition", "site", &spec)).await;
+    let shop =
+        |key| object(COMPOSITE, "shop", &json!({"definition": "site", "parameters": {"key": key}}));
+    world.apply(shop("1")).await;
+    world.wait_for_condition(API, COMPOSITE, "shop", "Ready", "True").await;
+    let published =
+        async || decoded(&world.wait_until_exists("v1", "Secret", "out").await, "password");
+
+    world.cloud.steer("db.hold-update", "");
+    world.apply(secret("login", &json!({"password": "the-second"}))).await;
+    world.cloud.wait_for("update", 2).await;
+    let message = reason_of(&world, API, COMPOSITE, "shop", "Ready", "ChildrenNotReady").await;
+    assert_eq!(message, "shop-db has yet to apply the values that it refers to");
+    assert_eq!(published().await, "the-first");
+    world.cloud.release("db.hold-update");
+    world.wait_for_condition(API, COMPOSITE, "shop", "Ready", "True").await;
+    assert_eq!(published().await, "the-second");
+
+    world.apply(shop("2")).await;
+    reason_of(&world, API, COMPOSITE, "shop", "Ready", "ReplacementRequired").await;
+    world.delete("v1", "Secret", "out").await;
+    assert_eq!(published().await, "the-second");
+}

@@ -45,15 +45,17 @@ async fn a_call_starts_a_pool_pod_or_a_job_with_the_plugin_cache() {
 }
 
 #[tokio::test]
-async fn only_our_own_pool_pods_are_removed_and_only_once_they_have_ended() {
+async fn only_our_own_pool_pods_are_removed_and_only_once_they_have_ended_or_never_start() {
     let cluster = Cluster::start().await;
     install_crds(&cluster).await;
-    let (home, _controller) = start(&cluster, "pool", &[]).await;
+    let (home, _controller) =
+        start(&cluster, "pool", &["--runner-timeout=5s", "--runner-idle-timeout=1s"]).await;
 
     // One pod is looked at at a time, so the last goes only after the others have been spared.
     for (name, keys, phase) in [
         ("do-runner-busy", "do-runner-busy-1", "Running"),
         ("do-runner-lookalike", "theirs", "Succeeded"),
+        ("do-runner-stuck", "do-runner-stuck-1", "Pending"),
         ("do-runner-ended", "do-runner-ended-1", "Succeeded"),
     ] {
         let metadata = json!({"name": name, "labels": {"fixpoint.dev/runner": "pool"}});
@@ -66,6 +68,7 @@ async fn only_our_own_pool_pods_are_removed_and_only_once_they_have_ended() {
         home.patch_status("v1", "Pod", name, json!({"phase": phase})).await;
     }
     home.wait_until_gone("v1", "Pod", "do-runner-ended").await;
+    home.wait_until_gone("v1", "Pod", "do-runner-stuck").await;
     assert_eq!(home.list("v1", "Pod").await.len(), 2);
 }
 
@@ -77,6 +80,10 @@ async fn templates_shape_the_pod_and_only_an_administrator_chooses_its_identity(
     let chart =
         format!("--runner-template={}", json!({"serviceAccountName": "cloud", "env": [proxy]}));
     let (home, _controller) = start(&cluster, "job", &[&chart]).await;
+    home.create(
+        json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "cloud"}}),
+    )
+    .await;
     let profile =
         |kind, name, runner| object(kind, name, &json!({"package": PACKAGE, "runner": runner}));
     let pod_of = async |memory: &str| {
@@ -114,6 +121,22 @@ async fn templates_shape_the_pod_and_only_an_administrator_chooses_its_identity(
     ] {
         scope.apply(profile(kind, name, runner)).await;
         let message = reason_of(scope, API, kind, name, "SchemaFetched", "InvalidRunner").await;
+        assert!(message.contains(words), "{message}");
+    }
+    // These are tried again, as what they name may yet be made.
+    let volume = json!({"volumes": [{"name": "ca", "secret": {"secretName": "absent"}}]});
+    let missing = format!("the volume ca of spec.runner needs Secret {}/absent", home.name());
+    for (name, runner, words) in [
+        (
+            "class",
+            json!({"priorityClassName": "absent"}),
+            "refused: no PriorityClass with name absent",
+        ),
+        ("volume", volume, missing.as_str()),
+    ] {
+        cluster.apply(profile("DoProvider", name, runner)).await;
+        let message =
+            reason_of(&cluster, API, "DoProvider", name, "Ready", "SchemaUnavailable").await;
         assert!(message.contains(words), "{message}");
     }
     assert_eq!(home.list("batch/v1", "Job").await.len(), 2);
