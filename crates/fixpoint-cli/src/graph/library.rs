@@ -186,9 +186,12 @@ impl Library {
                 |(required, _): &(Vec<Gvk>, _)| !required.iter().any(|k| to_come.contains(k));
             // In a cycle none can go, and the first reports the kind that it lacks.
             let (_, draft) = waiting.remove(waiting.iter().position(can_go).unwrap_or(0));
-            let advice = |gvk: &Gvk| match to_come.contains(gvk) {
-                true => "definitions cannot use each other's kinds in a cycle",
-                false => self.advice(gvk),
+            let advice = |gvk: &Gvk| {
+                if to_come.contains(gvk) {
+                    "definitions cannot use each other's kinds in a cycle"
+                } else {
+                    self.advice(gvk)
+                }
             };
             if let Some(definition) = draft.compile(&self.catalog, options, advice, report) {
                 let served = versions(&definition.spec).into_iter();

@@ -152,7 +152,9 @@ async fn over_random_edits_diff_predicts_what_the_controller_then_does() {
         let is_destructive =
             predicted.iter().any(|(_, action)| action == "delete" || action == "recreate");
         assert_eq!((diff.code == 4, text.code), (is_destructive, diff.code));
-        predicted.into_iter().for_each(|(_, action)| *seen.entry(action).or_default() += 1);
+        for (_, action) in predicted {
+            *seen.entry(action).or_default() += 1;
+        }
     }
     assert_eq!(seen.keys().collect::<Vec<_>>(), ["create", "delete", "recreate", "update"]);
     assert!(
@@ -219,7 +221,7 @@ async fn like_changes_are_grouped_refusals_are_caught_and_the_tree_shows_what_wa
         ),
         (
             edited(|it| {
-                (it["metadata"]["name"], it["spec"]["schema"]["kind"]) = ("b".into(), "B".into())
+                (it["metadata"]["name"], it["spec"]["schema"]["kind"]) = ("b".into(), "B".into());
             }),
             "\"ap\" is in use",
         ),
@@ -230,7 +232,7 @@ async fn like_changes_are_grouped_refusals_are_caught_and_the_tree_shows_what_wa
         (
             edited(|it| {
                 (it["spec"]["serviceAccountName"], it["spec"]["serviceAccountNamespace"]) =
-                    ("a".into(), "b".into())
+                    ("a".into(), "b".into());
             }),
             "b/a does not exist",
         ),

@@ -162,7 +162,7 @@ fn inner_nodes(
     }
     // The CRD cannot describe a nested graph, so the server has checked none of it.
     let inner = GraphSpec::deserialize(graph)
-        .inspect_err(|error| drop(report.add(Cause::Structure, path, error.to_string())))
+        .inspect_err(|error| _ = report.add(Cause::Structure, path, error.to_string()))
         .ok()?;
     if inner.service_account_name.is_some() {
         let message = "a nested graph acts as the Graph that holds it";

@@ -61,8 +61,8 @@ pub async fn apply(
         context.requeue_after(fight.retry_after);
         return Err(Error::Fight(fight));
     }
-    let applied = contribution.apply(applier, fields).await;
-    let receipt = applied.inspect_err(|_| context.guard().refund(&subject))?;
+    let sent = contribution.apply(applier, fields).await;
+    let receipt = sent.inspect_err(|_| context.guard().refund(&subject))?;
     Ok(Some((target, receipt)))
 }
 

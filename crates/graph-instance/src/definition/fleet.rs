@@ -66,13 +66,13 @@ impl Fleet {
     pub async fn refresh(&mut self, wave_label: Option<&str>) -> Result<(), ApiError> {
         self.cache.synced().await?;
         let changed = self.changed.lock().replace(HashSet::new());
-        let keys = match changed.filter(|_| self.wave_label.as_deref() == wave_label) {
-            Some(changed) => Vec::from_iter(changed),
-            None => {
-                (self.instances, self.wave_label) =
-                    (BTreeMap::new(), wave_label.map(str::to_owned));
-                self.cache.keys()
-            }
+        let keys = if let Some(changed) =
+            changed.filter(|_| self.wave_label.as_deref() == wave_label)
+        {
+            Vec::from_iter(changed)
+        } else {
+            (self.instances, self.wave_label) = (BTreeMap::new(), wave_label.map(str::to_owned));
+            self.cache.keys()
         };
         for key in keys {
             self.reread(key);

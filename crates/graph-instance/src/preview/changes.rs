@@ -168,12 +168,11 @@ pub async fn changes(client: &Client, subject: Subject<'_>) -> Result<Vec<Change
             }
         }
     }
-    match rehearsal.walk.fatal.clone() {
-        Some(fatal) => rehearsal.changes.push(Change::failure(fatal)),
-        None => {
-            rehearsal.note_unreached();
-            rehearsal.prune(&referred).await?;
-        }
+    if let Some(fatal) = rehearsal.walk.fatal.clone() {
+        rehearsal.changes.push(Change::failure(fatal));
+    } else {
+        rehearsal.note_unreached();
+        rehearsal.prune(&referred).await?;
     }
     Ok(rehearsal.changes)
 }
@@ -247,11 +246,16 @@ impl Rehearsal<'_> {
         let change =
             |action| Change::new(action, node.id(), &objects.kind().group_kind(), Some(&key));
         // Only the controller has the key to the digest of a secret.
-        let job = instructions.runs_once.then(|| match confidential {
-            true => Job::by_name(&manifest, &self.walk.ledger),
-            false => Job::new(&manifest, &self.set, None, &self.walk.ledger),
+        let job = instructions.runs_once.then(|| {
+            if confidential {
+                Job::by_name(&manifest, &self.walk.ledger)
+            } else {
+                Job::new(&manifest, &self.set, None, &self.walk.ledger)
+            }
         });
-        job.iter().for_each(|job| job.hold(&mut manifest));
+        if let Some(job) = &job {
+            job.hold(&mut manifest);
+        }
         if let Some(gone) = job.and_then(|job| job.stand_in(&manifest)).filter(|_| live.is_none()) {
             let why = "it has run, and runs again if its spec changes, which holds a secret";
             self.changes

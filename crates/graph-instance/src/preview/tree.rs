@@ -161,7 +161,7 @@ async fn look(
     let (mut live, mut leaves) = (Vec::new(), Vec::new());
     for (manifest, found) in wanted.iter().zip(found) {
         let has_run = || Job::by_name(manifest, &walk.ledger).stand_in(manifest);
-        let (object, note) = match found {
+        let (object, remark) = match found {
             Some(object) if node.purpose() == Purpose::Patch => (Some(object), Some("patched")),
             Some(object) if !set.has_member(&object) => (None, Some("exists, but is not a child")),
             Some(object) if object.is_terminating() => (None, Some("being deleted")),
@@ -171,7 +171,7 @@ async fn look(
                 None => (None, Some("missing")),
             },
         };
-        leaves.push(Leaf::of(manifest, note));
+        leaves.push(Leaf::of(manifest, remark));
         live.extend(object);
     }
     walk.planner.observe(node.index(), &live, State::Observed);

@@ -66,8 +66,8 @@ async fn a_definition_acts_as_its_account_on_every_revision_and_after_it_is_dele
 #[tokio::test]
 async fn what_is_cached_for_one_account_is_not_shown_to_another() {
     let world = World::shared().await;
-    let word = unique("word");
-    world.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": {"word": word}})).await;
+    let secret = unique("word");
+    world.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": {"word": secret}})).await;
     let copier = |name: &str| {
         let nodes = format!(
             r"
@@ -84,7 +84,7 @@ async fn what_is_cached_for_one_account_is_not_shown_to_another() {
     account(&world, &world, "trusted", &world, on("*", &ALL)).await;
     account(&world, &world, "nosy", &world, on("configmaps", &ALL)).await;
     world.apply(copier("trusted")).await;
-    assert_eq!(world.config_map("trusted").await["data"]["word"], word);
+    assert_eq!(world.config_map("trusted").await["data"]["word"], secret);
     world.apply(copier("nosy")).await;
     graph_says(&world, "nosy", r#"nosy" cannot get resource "secrets""#).await;
     assert!(world.find("v1", "ConfigMap", "nosy").await.is_none());

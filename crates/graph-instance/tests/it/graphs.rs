@@ -88,8 +88,8 @@ async fn all_five_kinds_of_node_follow_their_inputs_stay_quiet_and_are_taken_bac
     world.controller().restart();
     world.controller().wait_until_ready().await;
     reconcile_testkit::eventually("a pass over the Graph", || async {
-        let reads = world.requests(mark).await;
-        reads.iter().any(|it| it.verb == "get" && it.name == "b").then_some(()).ok_or("none")
+        let requests = world.requests(mark).await;
+        requests.iter().any(|it| it.verb == "get" && it.name == "b").then_some(()).ok_or("none")
     })
     .await;
     world.writes(mark).await.assert_quiet();

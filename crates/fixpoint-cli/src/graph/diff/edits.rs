@@ -128,7 +128,9 @@ impl<'a> Edit<'a> {
         let live = stored.map(read).transpose()?.flatten();
 
         let (_, faults) = admission::admit(&document.value, schema);
-        faults.iter().for_each(|fault| report.add(&fault.finding(document)));
+        for fault in &faults {
+            report.add(&fault.finding(document));
+        }
         if faults.iter().any(admission::Fault::is_error) {
             return Ok(());
         }
