@@ -8,7 +8,7 @@ use stack_agent::protocol::MAX_LISTED;
 use crate::{
     api::{
         CurrentUpdate, DeadRun, Deployed, Drift, Failure, FailureReason, LastUpdate, Plan, Purpose,
-        RunState, StackStatus, UpdateStatus, UpdateType,
+        RunState, StackStatus, UpdateStatus, UpdateType, has_changes,
     },
     outputs::Outputs,
 };
@@ -75,25 +75,7 @@ pub fn absorb(status: &mut StackStatus, run: CurrentUpdate, finished: Finished, 
     note_dead_runs(&mut status.dead_runs, &finished);
     let failed = finished.status.failure.is_some();
     match run.purpose {
-        Purpose::DriftCheck => {
-            let UpdateStatus { changes, mut resources, message, .. } = finished.status;
-            // They are read in no fixed order.
-            resources.sort();
-            let error = message.filter(|_| failed);
-            // A waiting repair is for the drift that was found before. Of a long list, any part shows.
-            let is_same = |old: &Drift| {
-                old.changes == changes
-                    && (old.resources == resources || resources.len() >= MAX_LISTED)
-            };
-            status.plan.take_if(|_| !status.drift.as_ref().is_some_and(is_same));
-            status.drift = Some(Drift {
-                update: run.name,
-                last_check_time: Some(now),
-                changes,
-                resources,
-                error,
-            });
-        }
+        Purpose::DriftCheck => note_check(status, run.name, finished.status, now),
         Purpose::RestoreOutputs if failed => {}
         Purpose::RestoreOutputs => take_outputs(status, &finished),
         Purpose::Plan if !failed => {
@@ -118,9 +100,33 @@ pub fn absorb(status: &mut StackStatus, run: CurrentUpdate, finished: Finished, 
                 // An update that did not look at the real resources has not repaired them.
                 status.drift = status.drift.take().filter(|_| !finished.refreshed);
             }
+            // Its retry does not refresh, and must not be followed by the same attempt at once.
+            if finished.status.failure.as_ref().is_some_and(|failure| failure.refresh_failed)
+                && let Some(drift) = status.drift.as_mut().filter(|it| has_changes(&it.changes))
+            {
+                drift.error = Some(finished.status.message.clone().unwrap_or_default());
+            }
             status.last_update = Some(record(status.last_update.as_ref(), run, finished, now));
         }
     }
+}
+
+fn note_check(status: &mut StackStatus, update: String, found: UpdateStatus, now: Timestamp) {
+    let UpdateStatus { changes, mut resources, message, failure, .. } = found;
+    let (old, last_check_time) = (status.drift.take().unwrap_or_default(), Some(now));
+    // What cannot be read has not been repaired, so the last findings and their plan stand.
+    if failure.is_some() {
+        let error = Some(message.unwrap_or_default());
+        status.drift = Some(Drift { update, last_check_time, error, ..old });
+        return;
+    }
+    // They are read in no fixed order.
+    resources.sort();
+    // A waiting repair is for the drift that was found before. Of a long list, any part shows.
+    if old.changes != changes || old.resources != resources && resources.len() < MAX_LISTED {
+        status.plan = None;
+    }
+    status.drift = Some(Drift { update, last_check_time, changes, resources, error: None });
 }
 
 /// Only a success that took the lock shows that theirs are gone: a failure may have come before the

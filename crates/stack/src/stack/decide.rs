@@ -60,7 +60,10 @@ pub fn decide(
         has_changes(&plan.changes) && stack.annotation(names::APPROVAL_ANNOTATION) != Some(&plan.id)
     });
     let has_drift = has_drift_to_repair(spec, status);
-    let repairs = has_drift && last.is_some_and(LastUpdate::succeeded);
+    // While the resources cannot be read, no new repair is planned until a check has succeeded.
+    let can_repair = status.drift.as_ref().is_some_and(|drift| drift.error.is_none())
+        || plan.is_some_and(|plan| plan.refresh);
+    let repairs = has_drift && can_repair && last.is_some_and(LastUpdate::succeeded);
     let (cause, changed, next_check) = match due(spec, status, inputs, stack.is_terminating(), now)
     {
         Due::Now(Cause::Resync(_) | Cause::DriftCheck, _) | Due::After(_) if repairs => {
@@ -82,8 +85,9 @@ pub fn decide(
     let recovers = matches!(cause, Cause::Retry(_)) || interrupted;
     let (checks_drift, is_repair) = (cause == Cause::DriftCheck, cause == Cause::Drift);
     let refresh = spec.refresh || is_repair || (!spec.preview && recovers && !refresh_failed);
-    // A recovery refreshes, and so would repair the drift too.
-    let needs_approval = spec.require_approval || is_repair || has_drift && recovers;
+    // No one asked for these runs, and their refresh would repair the drift too.
+    let may_repair = recovers || refresh && matches!(cause, Cause::Resync(_));
+    let needs_approval = spec.require_approval || is_repair || has_drift && may_repair;
     let order =
         |purpose, kind, refresh| Order { cause, changed, purpose, kind, refresh, plan: None };
     if stack.is_terminating() {
@@ -100,7 +104,9 @@ pub fn decide(
         return Step::Run(order(Purpose::Plan, UpdateType::Preview, refresh));
     };
     if unapproved.is_some() {
-        let (effect, annotation) = (summary(&plan.changes), names::APPROVAL_ANNOTATION);
+        let mut counts = plan.changes.clone();
+        counts.remove("same");
+        let (effect, annotation) = (summary(&counts), names::APPROVAL_ANNOTATION);
         let message = format!(
             "the plan would {effect}; see it with `fixpoint stack plan`. To run it, use `fixpoint \
              stack approve`, or annotate {annotation}={}",
@@ -273,6 +279,19 @@ mod tests {
         assert_eq!(run(step(&json!({}), spec("Plan"), &stale)).0, Purpose::DriftCheck);
         let repair = (Purpose::Sync, UpdateType::Up, true, Some("file".to_owned()));
         assert_eq!(run(step(&approving, spec("Plan"), &stale)), repair);
+    }
+
+    #[test]
+    fn drift_that_cannot_be_confirmed_waits_for_a_check_and_no_resync_repairs_it() {
+        let (now, changes) = (Some(Timestamp::now()), [("update".to_owned(), 1)].into());
+        let error = Some("no route".to_owned());
+        let drift = Some(Drift { changes, error, last_check_time: now, ..Drift::default() });
+        let last = LastUpdate { state: RunState::Succeeded, ..LastUpdate::default() };
+        let status = StackStatus { drift, last_update: Some(last), ..StackStatus::default() };
+        let mut spec = json!({"driftDetection": {"action": "Plan"}, "refresh": true});
+        assert!(matches!(step(&json!({}), spec.clone(), &status), Step::Rest(Some(_))));
+        spec["continueResyncOnCommitMatch"] = true.into();
+        assert_eq!(run(step(&json!({}), spec, &status)).0, Purpose::Plan);
     }
 
     #[test]

@@ -14,6 +14,13 @@ pub async fn next_plan(rig: &Rig, earlier: &str) -> String {
     id(&rig.until(|stack| waits(stack) && id(stack).is_some_and(|id| id != earlier)).await).unwrap()
 }
 
+async fn check_now(rig: &Rig) {
+    let long_ago = "2020-01-01T00:00:00Z";
+    let status =
+        json!({"lastUpdate": {"lastResyncTime": long_ago}, "drift": {"lastCheckTime": long_ago}});
+    rig.patch_status(V1, "Stack", "dev", status).await;
+}
+
 #[tokio::test]
 async fn only_the_approved_plan_runs() {
     let mut rig = Rig::start().await;
@@ -90,34 +97,62 @@ async fn drift_is_reported_and_nothing_is_changed() {
 async fn drift_leads_to_a_plan_that_lasts_until_it_is_approved_or_needless() {
     let rig = Rig::start().await;
     rig.deploy("one", json!({"driftDetection": {"action": "Plan"}})).await;
-    let check_now = async || {
-        let long_ago = "2020-01-01T00:00:00Z";
-        let status = json!({"lastUpdate": {"lastResyncTime": long_ago}, "drift": {"lastCheckTime": long_ago}});
-        rig.patch_status(V1, "Stack", "dev", status).await;
-    };
     rig.write("thing", "edited");
-    check_now().await;
+    check_now(&rig).await;
     let first = next_plan(&rig, "").await;
-    let change = rig.until(|_| true).await["status"]["plan"]["diff"]["properties"][0].clone();
+    let waiting = rig.says("dev", "Reconciling", "AwaitingApproval", "would update 1;").await;
+    let change = &waiting["status"]["plan"]["diff"]["properties"][0];
     assert_eq!(
         [&change["path"], &change["old"], &change["new"]],
         ["value", "\"edited\"", "\"one\""]
     );
 
-    check_now().await;
+    check_now(&rig).await;
     let checked = rig.until(|stack| count(stack) == 4).await;
     assert_eq!(checked["status"]["plan"]["id"], first, "the same drift keeps its plan");
     assert_eq!(rig.read("thing"), "edited");
     rig.write("thing", "one");
-    check_now().await;
+    check_now(&rig).await;
     assert!(rig.ready_after(5).await["status"]["plan"].is_null());
 
     rig.remove("thing");
-    check_now().await;
+    check_now(&rig).await;
     let second = next_plan(&rig, &first).await;
     assert!(!rig.path("thing").exists());
     rig.annotate(APPROVAL, &second).await;
     let repaired = rig.ready_after(8).await;
     assert_eq!(rig.update(&repaired, "lastUpdate").await["spec"]["message"], "Drift detected");
     assert!(condition(&repaired, "Drifted").is_null() && rig.read("thing") == "one");
+}
+
+#[tokio::test]
+async fn an_outage_neither_drops_a_repair_nor_has_it_planned_again_and_again() {
+    let rig = Rig::start().await;
+    rig.deploy("one", json!({"driftDetection": {"action": "Plan"}})).await;
+    rig.write("thing", "edited");
+    check_now(&rig).await;
+    let first = next_plan(&rig, "").await;
+
+    rig.write("thing.fail-read", "no route");
+    check_now(&rig).await;
+    let unchecked = rig.says("dev", "Drifted", "CheckFailed", "no route").await;
+    assert_eq!(unchecked["status"]["plan"]["id"], first);
+    assert_eq!(condition(&unchecked, "Reconciling")["reason"], "AwaitingApproval");
+
+    // The approved repair cannot refresh. Its retry is a plain plan and update, and then it rests.
+    rig.remove("thing.fail-read");
+    check_now(&rig).await;
+    rig.says("dev", "Drifted", "ResourcesDiffer", "update 1").await;
+    rig.write("thing.fail-read", "no route");
+    rig.annotate(APPROVAL, &first).await;
+    let rested = rig.ready_after(8).await;
+    assert_eq!(condition(&rested, "Drifted")["reason"], "CheckFailed");
+    rig.assert_quiet_since(rig.settle().await).await;
+    assert_eq!((count(&rig.until(|_| true).await), rig.read("thing")), (8, "edited".into()));
+
+    rig.remove("thing.fail-read");
+    check_now(&rig).await;
+    rig.annotate(APPROVAL, &next_plan(&rig, &first).await).await;
+    rig.ready_after(11).await;
+    assert_eq!(rig.read("thing"), "one");
 }
