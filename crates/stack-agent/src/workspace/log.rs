@@ -3,10 +3,12 @@
 use std::convert::Infallible;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use pulumi_driver::{Error, Stack};
 use secret_redactor::Redactor;
 use serde_json::Value;
@@ -15,6 +17,14 @@ use tokio::time::{Instant, sleep};
 use crate::protocol::printable;
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
+/// Less than the driver passes on, since its cut may leave a part of a secret that nothing matches.
+const MAX_LINE_BYTES: usize = 15 << 10;
+/// What Go and Python escape in a part of a URL, and what JavaScript does.
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+const RESERVED_IN_SCRIPT: &AsciiSet =
+    &RESERVED.remove(b'!').remove(b'\'').remove(b'(').remove(b')').remove(b'*');
+/// A shorter secret is not masked, and a longer one is a key or a document, which no URL holds.
+const URL_SECRET_BYTES: RangeInclusive<usize> = 3..=1024;
 
 /// Takes each line of a log, once it is redacted.
 pub(crate) type Print = Arc<dyn Fn(&str) + Send + Sync>;
@@ -116,7 +126,14 @@ impl Log {
     }
 
     fn print(&self, line: &str) {
-        (self.print)(&printable(&self.redact(line)));
+        let end = line.floor_char_boundary(MAX_LINE_BYTES);
+        let shown = {
+            let redactor = self.redactor.lock();
+            let kept = redactor.find(line).into_iter().filter(|place| place.start < end);
+            redactor.mask(&line[..end], kept.map(|it| it.start..it.end.min(end)).collect())
+        };
+        let note = if end < line.len() { "… [the line is cut]" } else { "" };
+        (self.print)(&(printable(&shown) + note));
     }
 }
 
@@ -155,6 +172,14 @@ pub(super) fn conceal(secret: &Value, redactor: &mut Redactor) {
 pub(super) fn conceal_text(secret: &str, redactor: &mut Redactor) {
     redactor.add(secret);
     conceal_password(secret, redactor);
+    // As in a connection string, which errors like to quote.
+    if URL_SECRET_BYTES.contains(&secret.trim().len()) {
+        for reserved in [RESERVED, RESERVED_IN_SCRIPT] {
+            let encoded = utf8_percent_encode(secret.trim(), reserved).to_string();
+            redactor.add(&encoded.replace("%20", "+"));
+            redactor.add(&encoded);
+        }
+    }
     if let Ok(json @ (Value::Object(_) | Value::Array(_))) = serde_json::from_str(secret) {
         conceal(&json, redactor);
     }
@@ -201,6 +226,26 @@ mod tests {
         drop(log);
         let rest = "[1 lines withheld: they could not be checked for secrets];error: end;";
         assert_eq!(*printed.lock(), rest);
+    }
+
+    #[test]
+    fn a_long_line_is_cut_without_leaving_a_part_of_a_secret() {
+        let (printed, mut redactor) = (Arc::new(Mutex::new(String::new())), Redactor::default());
+        let sink = printed.clone();
+        redactor.add("damson");
+        let log = Log::new(redactor, Arc::new(move |line| sink.lock().push_str(line)));
+        let (start, rest) = ("x".repeat(MAX_LINE_BYTES - 3), "x".repeat(1000));
+        log.write(&format!("{start}damson{rest}dams"));
+        assert_eq!(printed.lock().strip_prefix(&start), Some("[secret]… [the line is cut]"));
+    }
+
+    #[test]
+    fn a_secret_is_masked_within_a_url() {
+        let mut redactor = Redactor::default();
+        conceal_text("p@ss w(rd)", &mut redactor);
+        conceal_text("/", &mut redactor);
+        let urls = "db://app:p%40ss%20w(rd)@host?a=p%40ss+w%28rd%29&b=%2F";
+        assert_eq!(redactor.redact(urls), "db://app:[secret]@host?a=[secret]&b=%2F");
     }
 
     #[test]
