@@ -37,6 +37,7 @@ pub async fn run(
             stack = cluster.stack(stack.name()).await?;
         }
     }
+    let stall = stack.stall().filter(|_| chosen.is_none());
     let Some(name) = chosen.or_else(|| latest(&stack)) else {
         report.add(
             &Finding::error(format!("Stack {} has not run", stack.name())).help(stack.state()),
@@ -82,6 +83,10 @@ pub async fn run(
     } else if let Some(why) = update.failure() {
         let cause = why.lines().next().unwrap_or_default();
         report.add(&Finding::new(Severity::Warning, format!("Update {name} failed: {cause}")));
+    } else if let Some(why) = stall {
+        // A fetch or an install that fails leaves no Update, and the last log reads as a success.
+        let warning = format!("this run succeeded, but Stack {} has stalled", stack.name());
+        report.add(&Finding::new(Severity::Warning, warning).help(why.to_owned()));
     }
     Ok(())
 }

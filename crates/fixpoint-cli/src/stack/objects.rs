@@ -108,6 +108,11 @@ impl Stack {
         self.status.current_update.is_none() && (is_at_work || is_approved || !self.is_observed())
     }
 
+    /// Why it is stalled, if it is.
+    pub fn stall(&self) -> Option<&str> {
+        holding(&self.status.conditions, "Stalled")
+    }
+
     /// What its `Ready` condition says.
     pub fn state(&self) -> Option<String> {
         self.status.conditions.iter().find(|it| it.r#type == "Ready").map(|it| it.message.clone())
@@ -116,16 +121,18 @@ impl Stack {
 
 impl Update {
     pub fn is_complete(&self) -> bool {
-        self.holding("Complete").is_some()
+        holding(&self.status.conditions, "Complete").is_some()
     }
 
     pub fn failure(&self) -> Option<&str> {
-        self.holding("Failed").map(|it| it.message.as_str())
+        holding(&self.status.conditions, "Failed")
     }
+}
 
-    fn holding(&self, kind: &str) -> Option<&Condition> {
-        self.status.conditions.iter().find(|it| it.r#type == kind && it.status == "True")
-    }
+/// The message of a condition, if that is true.
+fn holding<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a str> {
+    let found = conditions.iter().find(|it| it.r#type == kind && it.status == "True");
+    found.map(|it| it.message.as_str())
 }
 
 pub fn is_owned_by(child: &ObjectMeta, owner: &ObjectMeta) -> bool {

@@ -115,3 +115,15 @@ async fn a_log_outlives_its_pod_and_goes_with_its_update() {
     rig.wait_until_gone("v1", "ConfigMap", &stored).await;
     assert!(approver.run(&format!("logs dev --update {lost}"), 1).await.err.contains("no Update"));
 }
+
+#[tokio::test]
+async fn the_log_of_an_earlier_success_does_not_hide_a_stall() {
+    let rig = Rig::start().await;
+    let approver = Approver::of(&rig).await;
+    rig.deploy("one", json!({})).await;
+    assert_eq!(approver.run("logs dev", 0).await.err, "");
+    rig.delete(V1, "Program", "app").await;
+    rig.says("dev", "Stalled", "SourceUnavailable", "").await;
+    let said = approver.run("logs dev --follow --deny-warnings", 1).await;
+    assert!(said.out.contains("Updating (dev)") && said.err.contains("no Program"), "{said:?}");
+}
