@@ -4,9 +4,10 @@ use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use graph_compiler::Gvk;
+use http::{Request, header::CONTENT_TYPE};
 use kube::{
-    Api,
-    api::{ApiResource, DynamicObject, GroupVersionKind, PostParams},
+    Resource,
+    api::{ApiResource, DynamicObject, GroupVersionKind},
 };
 use reconcile_core::{
     object::{GroupKind, Key, Kind, Object, Objects, names},
@@ -19,6 +20,8 @@ use tokio::time::{sleep, timeout};
 use crate::connection::Connection;
 
 const GROUP: &str = "do.pulumi.com";
+/// Strict, as kubectl is: the server would drop a misspelt field, and the diff would show its default.
+const DRY_RUN: &str = "dryRun=All&fieldValidation=Strict";
 const POLL: Duration = Duration::from_millis(250);
 const CLEAN_UP: Duration = Duration::from_secs(10);
 
@@ -131,19 +134,20 @@ impl Controller {
         let gvk = GroupVersionKind::gvk(kind.group(), kind.version(), kind.name());
         let resource = ApiResource::from_gvk_with_plural(&gvk, kind.plural());
         let namespace = key.namespace().unwrap_or_default();
-        let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource);
-        let params = PostParams { dry_run: true, ..PostParams::default() };
+        let all = DynamicObject::url_path(&resource, Some(namespace));
         let objects = Objects::new(client.clone(), kind);
         let mut object =
             DynamicObject::new(key.name(), &resource).data(json!({"spec": given["spec"]}));
         loop {
-            let outcome = if let Some(live) = objects.get_live(key).await? {
+            let request = if let Some(live) = objects.get_live(key).await? {
                 object.metadata = live.parse::<DynamicObject>()?.metadata;
-                api.replace(key.name(), &params, &object).await
+                Request::put(format!("{all}/{}?{DRY_RUN}", key.name()))
             } else {
-                api.create(&params, &object).await
+                Request::post(format!("{all}?{DRY_RUN}"))
             };
-            return match outcome {
+            let request = request.header(CONTENT_TYPE, "application/json");
+            let request = request.body(serde_json::to_vec(&object)?)?;
+            return match client.request::<DynamicObject>(request).await {
                 Ok(stored) => {
                     let metadata = json!({"name": key.name(), "annotations": given.annotations()});
                     let (version, kind, spec) =
@@ -195,7 +199,10 @@ impl Controller {
                 }
             }
         });
-        // The controller deletes one that is left.
+        // Whatever its status has become. The controller deletes one that is left.
+        let identity =
+            json!({"namespace": created.namespace(), "name": created.name(), "uid": created.uid()});
+        let created = Object::new(json!({"metadata": identity}));
         _ = self
             .connection
             .runtime

@@ -78,6 +78,8 @@ async fn questions_leave_nothing_behind_and_answers_cannot_steer_the_terminal() 
 
     let retyped = start("diff -f -", resource("a:b:D", 1).to_string());
     retyped.await.unwrap().exits(1).says("spec.type is immutable");
+    let misspelt = resource("a:b:C", 1).to_string().replace("properties", "propertys");
+    start("diff -f -", misspelt).await.unwrap().exits(1).says("unknown field \"spec.propertys\"");
     start("explain a:b:C --timeout 2", String::new())
         .await
         .unwrap()
