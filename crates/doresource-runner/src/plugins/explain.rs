@@ -88,19 +88,36 @@ fn inputs_of(text: &[u8], token: &str) -> serde_json::Result<Option<Explanation>
                     named.required,
                 ));
             }
-            let opening = description.trim().split("\n\n").next().unwrap_or_default();
-            let opening = opening.split_whitespace().collect::<Vec<_>>().join(" ");
             explanation.inputs.push(Input {
                 path,
                 kind: shorten(&kind, TEXT_BYTES),
                 required: required.contains(&name),
                 secret: schema.secret,
-                description: shorten(&opening, TEXT_BYTES),
+                description: opening(&description),
             });
         }
     }
     explanation.inputs.sort_by(|a, b| a.path.cmp(&b.path));
     Ok(Some(explanation))
+}
+
+/// The start of a description, as plain text.
+fn opening(description: &str) -> String {
+    let paragraph = description.trim().split("\n\n").next().unwrap_or_default();
+    // The bridge gives the name of each property in all languages. Manifests use YAML's.
+    let mut pieces = paragraph.split("<span pulumi-lang-");
+    let mut text = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let (span, rest) = piece.split_once("</span>").unwrap_or(("", piece));
+        text.extend(span.split_once("yaml=\"").and_then(|(_, name)| name.split('"').next()));
+        text.push_str(rest);
+    }
+    let mut text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    if text.len() > TEXT_BYTES {
+        text.truncate(text.floor_char_boundary(TEXT_BYTES - '…'.len_utf8()));
+        text.push('…');
+    }
+    text
 }
 
 #[cfg(test)]
@@ -128,6 +145,13 @@ mod tests {
             ("[]object", "The rules.", true)
         );
         assert_eq!((&*pin.path, &*pin.kind, pin.secret), ("rules[].pin", "string", true));
+    }
+
+    #[test]
+    fn a_description_keeps_its_start_and_the_names_that_manifests_use() {
+        let name = r#"<span pulumi-lang-go="`A`" pulumi-lang-yaml="`minUpper`">`min_upper`</span>"#;
+        assert_eq!(opening(&format!("At least {name} + 1.")), "At least `minUpper` + 1.");
+        assert_eq!(opening(&"é".repeat(999)), "é".repeat(78) + "…");
     }
 
     #[test]

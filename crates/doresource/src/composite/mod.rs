@@ -102,10 +102,11 @@ impl Reconciler for Composites {
         for child in shared.caches.labelled(namespace, &render::label_value(composite.name())) {
             children::reclaim(shared, pass, &shared.caches.resources, &child).await?;
         }
-        let live = self.children_of(composite);
+        let mut live = self.children_of(composite);
         let existing = self.existing_names(composite, &definition, &live).await?;
         let (mut wanted, publication) = plan(composite, spec, &definition, &existing)
             .map_err(|problem| Reason::RenderFailed.stop(problem))?;
+        live.extend(self.unlabelled(pass, &live, &wanted).await?);
         for child in &mut wanted {
             child.revision = Some(revision.to_owned());
         }
@@ -179,6 +180,25 @@ impl Composites {
         let label = render::label_value(composite.name());
         let controlled = self.0.caches.controlled_by(composite);
         controlled.filter(|child| child.label(names::COMPOSITE) == Some(&label)).collect()
+    }
+
+    /// The wanted children that have lost their labels. `kubectl replace` takes their owner too.
+    async fn unlabelled(
+        &self,
+        pass: &Pass,
+        live: &[Object],
+        wanted: &[Child],
+    ) -> Result<Vec<Object>> {
+        let (resources, composite, mut found) =
+            (&self.0.caches.resources, pass.object(), Vec::new());
+        for child in wanted.iter().filter(|child| live.iter().all(|it| it.name() != child.name)) {
+            let key = composite.sibling(&child.name);
+            if let Some(stray) = resources.get(&key) {
+                children::reclaim(&self.0, pass, resources, &stray).await?;
+                found.extend(children::find(resources, composite, &child.name)?);
+            }
+        }
+        Ok(found)
     }
 
     /// The children's names, by the template that each was last rendered from.

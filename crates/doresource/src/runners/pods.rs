@@ -34,6 +34,9 @@ use crate::{
 const GLANCE: Duration = Duration::from_millis(50);
 /// Between requests, while an ended runner makes way for the next.
 const MAKING_WAY: Duration = Duration::from_millis(500);
+/// How long one pass waits for a pool pod that a profile has shaped. The pod stays for the next, and
+/// meanwhile the cause shows, and a corrected profile is seen.
+const TEMPLATE_PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Pods {
     flags: Flags,
@@ -145,7 +148,11 @@ impl Pods {
     ) -> Result<Session, Unavailable> {
         let objects = self.objects(job.is_some());
         self.cache.synced().await?;
-        let deadline = Instant::now() + self.flags.runner_timeout;
+        let mut patience = self.flags.runner_timeout;
+        if job.is_none() && template::may_not_start(template) {
+            patience = patience.min(TEMPLATE_PATIENCE);
+        }
+        let deadline = Instant::now() + patience;
         let mut replaced = false;
         loop {
             let runner = self.ensure(key.clone(), tenant, template, job).await?;
@@ -325,7 +332,8 @@ async fn try_pod(pod: &Object, keys: &Keys) -> Result<Result<Session, String>, U
     let status = Status::of(pod);
     let failure = status.containers.first().and_then(Container::start_failure);
     match failure {
-        Some(it) if it.is_lasting => {
+        // It names a missing Secret or key, which a person must make.
+        Some(it) if it.is_lasting || it.reason == "CreateContainerConfigError" => {
             return Err(Unavailable::Failed(format!("cannot start: {}: {}", it.reason, it.detail)));
         }
         Some(it) => return Ok(Err(it.detail)),

@@ -14,6 +14,10 @@ const OUR_MOUNTS: [&str; 2] = ["/var/run/doresource", "/tmp"];
 const CONFINED_VOLUMES: [&str; 5] = ["configMap", "downwardAPI", "emptyDir", "projected", "secret"];
 /// The fields that say where a pod runs and how large it is, and not who it is.
 const NEUTRAL: [&str; 4] = ["resources", "nodeSelector", "tolerations", "affinity"];
+/// The fields that are or hold quantities.
+const QUANTITIES: [&str; 3] = ["limits", "requests", "sizeLimit"];
+const UNITS: [&str; 15] =
+    ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei", "n", "u", "m", "k", "M", "G", "T", "P", "E"];
 
 /// Reads the value of `--runner-template`.
 pub fn parse(text: &str) -> Result<RunnerTemplate, String> {
@@ -58,6 +62,9 @@ pub fn check(template: &RunnerTemplate) -> Result<(), String> {
 fn strictly<T: Serialize + DeserializeOwned>(given: &Value, path: &str) -> Result<T, String> {
     let given = with_quantities(given, false);
     let typed = T::deserialize(&given).map_err(|error| format!("{path}: {error}"))?;
+    if let Some(path) = bad_quantity(&given, false, path) {
+        return Err(format!("{path} is not a quantity, such as 500m or 2Gi"));
+    }
     dropped(&given, &json!(typed), path)
         .map_or(Ok(typed), |path| Err(format!("{path} is not a known field")))
 }
@@ -68,12 +75,31 @@ fn with_quantities(value: &Value, is_quantity: bool) -> Value {
         Value::Number(number) if is_quantity => number.to_string().into(),
         Value::Object(fields) => (fields.iter())
             .map(|(key, it)| {
-                let holds =
-                    is_quantity || ["limits", "requests", "sizeLimit"].contains(&key.as_str());
-                (key.clone(), with_quantities(it, holds))
+                (
+                    key.clone(),
+                    with_quantities(it, is_quantity || QUANTITIES.contains(&key.as_str())),
+                )
             })
             .collect(),
         other => other.clone(),
+    }
+}
+
+/// The path of the first malformed quantity, which the API server would refuse without naming it.
+fn bad_quantity(value: &Value, is_quantity: bool, path: &str) -> Option<String> {
+    match value {
+        Value::String(text) if is_quantity => {
+            let number = UNITS.iter().find_map(|unit| text.strip_suffix(unit)).unwrap_or(text);
+            (!number.parse::<f64>().is_ok_and(f64::is_finite)).then(|| path.to_owned())
+        }
+        Value::Object(fields) => fields.iter().find_map(|(key, it)| {
+            bad_quantity(
+                it,
+                is_quantity || QUANTITIES.contains(&key.as_str()),
+                &format!("{path}.{key}"),
+            )
+        }),
+        _ => None,
     }
 }
 
@@ -94,6 +120,11 @@ fn dropped(given: &Value, kept: &Value, path: &str) -> Option<String> {
 
 fn fields(template: &RunnerTemplate) -> Vec<String> {
     json!(template).as_object().map(|it| it.keys().cloned().collect()).unwrap_or_default()
+}
+
+/// Whether a mistake in it could leave a pod waiting for a node or a volume.
+pub fn may_not_start(template: &RunnerTemplate) -> bool {
+    fields(template).iter().any(|field| field == "volumes" || NEUTRAL.contains(&field.as_str()))
 }
 
 /// Refuses a tenant what could give its runner an identity from beyond its namespace.
@@ -204,7 +235,11 @@ mod tests {
         );
         assert!(fault(json!({"volumes": [{"name": "keys"}]})).starts_with("volumes[0].name"));
         assert!(fault(json!({"labels": {names::RUNNER: "x"}})).starts_with("labels has"));
-        parse(r#"{"resources": {"limits": {"cpu": 0.5}}, "env": [], "image": ""}"#).unwrap();
+        assert_eq!(
+            fault(json!({"resources": {"limits": {"memory": "1GB"}}})),
+            "runner.resources.limits.memory is not a quantity, such as 500m or 2Gi"
+        );
+        parse(r#"{"resources": {"limits": {"cpu": 0.5, "memory": "1.5Gi", "a/b": "1e3"}}, "env": [], "image": ""}"#).unwrap();
     }
 
     #[test]

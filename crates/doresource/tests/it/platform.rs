@@ -158,6 +158,13 @@ async fn the_secret_waits_for_its_users_and_is_repaired_while_a_child_waits() {
     world.wait_for_condition(API, COMPOSITE, "shop", "Ready", "True").await;
     assert_eq!(published().await, "the-second");
 
+    // As `kubectl replace` with a bare manifest leaves it.
+    let bare = json!({"metadata": {"labels": null, "ownerReferences": null}});
+    world.patch(API, RESOURCE, "shop-db", bare).await;
+    let is_back = |it: &serde_json::Value| it["metadata"]["labels"].is_object();
+    let child = world.wait_for(API, RESOURCE, "shop-db", is_back).await;
+    assert_eq!(child["metadata"]["ownerReferences"][0]["name"], "shop");
+
     world.apply(shop("2")).await;
     reason_of(&world, API, COMPOSITE, "shop", "Ready", "ReplacementRequired").await;
     world.delete("v1", "Secret", "out").await;

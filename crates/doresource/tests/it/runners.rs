@@ -141,3 +141,36 @@ async fn templates_shape_the_pod_and_only_an_administrator_chooses_its_identity(
     }
     assert_eq!(home.list("batch/v1", "Job").await.len(), 2);
 }
+
+#[tokio::test]
+async fn a_pod_that_cannot_start_is_explained_long_before_the_timeout() {
+    let cluster = Cluster::start().await;
+    install_crds(&cluster).await;
+    let (home, _controller) = start(&cluster, "pool", &[]).await;
+    let unschedulable = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "no node fits"});
+    let waiting =
+        json!({"reason": "CreateContainerConfigError", "message": "secret absent not found"});
+    let container = json!({"name": "doplane", "state": {"waiting": waiting}});
+    let cases = [
+        ("node", json!({"conditions": [unschedulable]}), "no node fits"),
+        ("env", json!({"containerStatuses": [container]}), "secret absent not found"),
+    ];
+    for (name, status, _) in &cases {
+        let runner = json!({"nodeSelector": {"pool": name}});
+        cluster
+            .apply(object("DoProvider", name, &json!({"package": PACKAGE, "runner": runner})))
+            .await;
+        let pod = eventually("a runner", || async {
+            let mut pods = home.list("v1", "Pod").await.into_iter();
+            pods.find(|it| it["spec"]["nodeSelector"]["pool"] == *name).ok_or("there is none")
+        })
+        .await;
+        home.patch_status("v1", "Pod", pod["metadata"]["name"].as_str().unwrap(), status.clone())
+            .await;
+    }
+    for (name, _, words) in cases {
+        let message =
+            reason_of(&cluster, API, "DoProvider", name, "Ready", "SchemaUnavailable").await;
+        assert!(message.ends_with(words), "{message}");
+    }
+}
