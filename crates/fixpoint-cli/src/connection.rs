@@ -13,6 +13,7 @@ use tokio::runtime::Runtime;
 pub struct Connection {
     pub client: Client,
     pub url: String,
+    pub config: Config,
     /// The one that `client` works in.
     pub runtime: Runtime,
 }
@@ -27,9 +28,9 @@ impl Connection {
         let agent = HeaderValue::from_static(concat!("fixpoint/", env!("CARGO_PKG_VERSION")));
         config.headers.push((USER_AGENT, agent));
         let url = config.cluster_url.to_string();
-        let client = runtime.block_on(async { Client::try_from(config) });
+        let client = runtime.block_on(async { Client::try_from(config.clone()) });
         let client = client.with_context(|| format!("cannot connect to {url}"))?;
-        Ok(Self { client, url, runtime })
+        Ok(Self { client, url, config, runtime })
     }
 }
 

@@ -30,8 +30,8 @@ pub struct DefinitionSpec {
     /// How a new revision reaches the instances.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Rollout>,
-    /// The ServiceAccount that reads and writes the instances' resources, in place of the controller. It applies at once
-    /// to every revision.
+    /// The ServiceAccount that reads and writes the instances' resources, in place of the controller. Once accepted, it
+    /// applies to every revision.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(pattern(ACCOUNT_NAME), length(max = 253))]
     pub service_account_name: Option<String>,

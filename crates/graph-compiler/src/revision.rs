@@ -14,8 +14,8 @@ impl DefinitionSpec {
     /// The value of the `kro.run/graph-revision-hash` label: 16 hex digits.
     ///
     /// It ignores the order of resources, of `readyWhen`, of `includeWhen` and of keys, and does not tell
-    /// an absent field from an empty or defaulted one. The rollout and the service account belong to no revision, and
-    /// play no part. It is not a cryptographic hash.
+    /// an absent field from an empty or defaulted one. The rollout belongs to no revision, and plays no
+    /// part. It is not a cryptographic hash.
     pub fn hash(&self) -> String {
         let digest = self.canonical_json().iter().fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
             (hash ^ u64::from(*byte)).wrapping_mul(0x0100_0000_01b3)
@@ -24,8 +24,7 @@ impl DefinitionSpec {
     }
 
     fn canonical_json(&self) -> Vec<u8> {
-        let (schema, resources) = (self.schema.clone(), self.resources.clone());
-        let mut spec = Self { schema, resources, ..Self::default() };
+        let mut spec = Self { rollout: None, ..self.clone() };
         let schema = &mut spec.schema;
         schema.group = self.instance_gvk().group;
         for free_form in [&mut schema.spec, &mut schema.types, &mut schema.status] {

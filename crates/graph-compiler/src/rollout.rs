@@ -95,6 +95,13 @@ impl Rollout {
         self.max_unavailable.as_ref().map_or(1, |amount| amount.of(instances).unwrap_or(0))
     }
 
+    /// Whether a definition may have it.
+    pub fn is_valid(&self) -> bool {
+        let mut report = Report::default();
+        self.check(&mut report);
+        report.finish(&[]).is_ok()
+    }
+
     pub(crate) fn check(&self, report: &mut Report) {
         let mut refuse = |key: &str, message: &str| {
             report.add(Cause::Structure, &Path::of(&["spec", "rollout", key]), message);

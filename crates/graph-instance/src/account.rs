@@ -29,6 +29,10 @@ impl Account {
         Some(Self::new(namespace, name))
     }
 
+    pub fn key(&self) -> &Key {
+        &self.0
+    }
+
     pub fn namespace(&self) -> &str {
         self.0.namespace().unwrap_or_default()
     }

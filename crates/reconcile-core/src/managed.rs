@@ -13,9 +13,10 @@ use crate::{
 };
 
 impl Object {
-    /// Whether the annotation `key` is as `manager` last applied it, and not from a copy or an edit.
+    /// Whether the annotation `key` is as `manager` last wrote it, and not from a copy or an edit.
     pub fn is_annotated_by(&self, manager: &str, key: &str) -> bool {
-        owns_annotation(applied_by(self, manager), key)
+        let mut ours = entries(self).iter().filter(|entry| entry["manager"] == manager);
+        ours.any(|entry| owns_annotation(&entry["fieldsV1"], key))
     }
 }
 

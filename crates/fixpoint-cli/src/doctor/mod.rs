@@ -83,7 +83,7 @@ impl Command {
         allow_many_connections();
         // kube would retry an aggregated API that is down for many minutes.
         let retries = false;
-        let Connection { client, url, runtime } =
+        let Connection { client, url, runtime, .. } =
             Connection::open(self.kubeconfig.as_deref(), self.context.as_deref(), retries)?;
         let namespace = match self.namespace {
             None if !self.all_namespaces => Some(

@@ -5,7 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::{Context, Result};
 use graph_compiler::{Catalog, Gvk, KindInfo, Reference};
 use graph_instance::KindResolver;
-use kube::Client;
+use kube::{Client, Config};
 use reconcile_core::object::{Key, Kind, Object, Objects};
 use serde_json::Value;
 use tokio::runtime::Runtime;
@@ -38,6 +38,7 @@ pub struct Target {
 pub struct Cluster {
     client: Client,
     url: String,
+    config: Config,
     runtime: Runtime,
 }
 
@@ -53,15 +54,22 @@ impl Flags {
 impl Target {
     pub fn connect(&self) -> Result<Cluster> {
         let retries = true;
-        let Connection { client, url, runtime } =
+        let Connection { client, url, config, runtime } =
             Connection::open(self.kubeconfig.as_deref(), self.context.as_deref(), retries)?;
-        Ok(Cluster { client, url, runtime })
+        Ok(Cluster { client, url, config, runtime })
     }
 }
 
 impl Cluster {
     pub fn client(&self) -> &Client {
         &self.client
+    }
+
+    /// A client that impersonates `user`.
+    pub fn client_as(&self, user: String) -> Result<Client> {
+        let mut config = self.config.clone();
+        (config.auth_info.impersonate, config.auth_info.impersonate_groups) = (Some(user), None);
+        Ok(self.block_on(async { Client::try_from(config) })?)
     }
 
     pub fn namespace(&self) -> &str {

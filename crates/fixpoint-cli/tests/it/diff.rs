@@ -246,3 +246,42 @@ async fn like_changes_are_grouped_refusals_are_caught_and_the_tree_shows_what_wa
     fleet.run("validate --deny-warnings -", &allowed).exits(0);
     assert_eq!(fleet.get(KRO, "ResourceGraphDefinition", "app").await["metadata"]["generation"], 1);
 }
+
+#[tokio::test]
+async fn an_old_secret_stays_hidden_an_account_is_tried_and_left_instances_count() {
+    let fleet = Fleet::start().await;
+    let login = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}});
+    let mut secret = login.clone();
+    secret["stringData"] = json!({"word": "hunter2"});
+    fleet.apply(secret).await;
+    let site = |word: &str, initial: &str| {
+        let mut page = resource("page", "ConfigMap", "page", &json!({"word": word}));
+        page["template"]["metadata"]["annotations"] =
+            json!({"fixpoint.dev/initial-fields": initial});
+        definition(
+            json!({"schema": {}, "resources": [{"id": "login", "externalRef": login}, page]}),
+        )
+    };
+    fleet.define(&site("${string(login.data.word)}", "data.word"), "Complete").await;
+    fleet.create(instance("one", &json!({}))).await;
+    fleet.judged("one").await;
+    fleet.define(&site("plain", "data.word"), "Complete").await;
+    let diff = fleet.run("diff -f -", &site("plain", "")).exits(3).out;
+    assert!(diff.contains("data.word: (hidden)") && !diff.contains("hunter2"), "{diff}");
+
+    let mut limited = site("plain", "data.word");
+    limited["spec"]["serviceAccountName"] = "maker".into();
+    let diff = fleet.run("diff -f -", &limited).exits(1).out;
+    assert!(diff.contains("ServiceAccount default/maker does not exist"), "{diff}");
+    fleet
+        .apply(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "maker"}}))
+        .await;
+    let diff = fleet.run("diff -f -", &limited).exits(1).out;
+    assert!(diff.contains(r#"maker" cannot get resource "configmaps""#), "{diff}");
+
+    fleet.delete(crate::fleet::KRO, "ResourceGraphDefinition", "app").await;
+    fleet.wait_until_gone(crate::fleet::KRO, "ResourceGraphDefinition", "app").await;
+    let diff =
+        fleet.run("diff -f -", &definition(json!({"schema": {}, "resources": []}))).exits(4).out;
+    assert!(diff.contains("In 1 of 1 instance: 1 to delete"), "{diff}");
+}

@@ -62,7 +62,8 @@ fn paths_may_be_quoted_and_may_come_from_an_expression() {
 }
 
 #[test]
-fn the_rollout_and_the_account_make_no_new_revision() {
-    let settings = json!({ "rollout": { "strategy": "Manual" }, "serviceAccountName": "maker" });
-    assert_eq!(definition(settings).hash(), definition(json!({})).hash());
+fn the_account_makes_a_new_revision_and_the_rollout_does_not() {
+    let hash = |settings| definition(settings).hash();
+    assert_eq!(hash(json!({ "rollout": { "strategy": "Manual" } })), hash(json!({})));
+    assert_ne!(hash(json!({ "serviceAccountName": "maker" })), hash(json!({})));
 }

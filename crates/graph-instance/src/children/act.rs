@@ -219,6 +219,12 @@ impl Executor<'_> {
                 // The next pass finds it on record, and gives it its TTL.
                 self.context.requeue_after(Duration::ZERO);
             }
+            if let Some(failed) =
+                applied.object.as_ref().filter(|it| !is_gone && it.is_true("Failed"))
+            {
+                let why = format!("{failed} has failed. Delete it to run it again");
+                tally.failures.push(State::failed(batch.node, why));
+            }
             walk.jobs.push(job);
             if let Some(stand_in) = stand_in {
                 walk.stand_ins.push(stand_in.clone());
@@ -295,7 +301,7 @@ impl Executor<'_> {
             Remedy::Refuse(remedy) => return refusal(remedy),
             Remedy::Wait => {
                 return State::Deleting(format!(
-                    "resource {id:?}: waiting for {old} to finish, to replace it"
+                    "resource {id:?}: waiting for {old} to finish, to replace it. If it never will, delete it"
                 ));
             }
             Remedy::Recreate => {}
@@ -339,7 +345,7 @@ impl Executor<'_> {
         let (mut targets, mut failures, mut missing) = (Vec::new(), Vec::new(), None);
         for fields in rendered {
             let (entry, facts) =
-                (patch::entry(self.set, node, fields), &program.nodes[node.index()]);
+                (patch::entry(self.context.object(), node, fields), &program.nodes[node.index()]);
             match patch::apply(self.context, access, (&entry, facts), fields, known).await {
                 Ok(Some((target, receipt))) => {
                     walk.receipts.extend([receipt]);

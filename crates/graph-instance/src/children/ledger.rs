@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use reconcile_core::object::Object;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::run_once::Run;
+use super::{patch::manager_prefix, run_once::Run};
 use crate::{api::Contribution, names::annotation};
 
 const VERSION: &str = "v1:";
@@ -40,8 +40,11 @@ impl Ledger {
         // An instance's status is its author's, and may hold anything.
         if crate::api::is_graph(&instance.group_kind()) {
             patches = instance.status::<Patches>().unwrap_or_default().contributions;
+            // A copy brings along the annotation of its original.
+            let (rows, ours) =
+                (decode::<Vec<Row>>(annotation(annotation::PATCHES)), manager_prefix(instance));
             patches.extend(
-                decode::<Vec<Row>>(annotation(annotation::PATCHES)).into_iter().map(from_row),
+                rows.into_iter().map(from_row).filter(|it| it.field_manager.starts_with(&ours)),
             );
         }
         Self { finished, patches }
@@ -83,7 +86,8 @@ mod tests {
     #[test]
     fn version_1_reads_back_from_the_annotations_or_the_status_alone() {
         let jobs = r#"v1:{"d":{"job":"ns/a","uid":"u","status":{"succeeded":1}}}"#;
-        let patches = r#"v1:[["v1","ConfigMap","ns","b","","m"]]"#;
+        let manager = manager_prefix(&Object::new(json!({})));
+        let patches = &*format!(r#"v1:[["v1","ConfigMap","ns","b","","{manager}node"]]"#);
         let graph = |metadata, status| {
             let graph = json!({"apiVersion": "kro.run/v1alpha1", "kind": "Graph", "metadata": metadata, "status": status});
             Ledger::of(&Object::new(graph))

@@ -8,7 +8,7 @@ use reconcile_core::{
     prune::{ApplySet, Inventory, Member, Teardown},
 };
 
-use super::{Access, order::Dependencies};
+use super::{Access, crds, order::Dependencies};
 use crate::{compiler::Program, names::label};
 
 pub type Kinds = BTreeSet<GroupKind>;
@@ -68,9 +68,23 @@ impl Members<'_> {
     }
 
     /// Removes members, each before those that it depends on.
-    pub async fn remove(&self, members: Vec<Member>, order: &Dependencies) -> Teardown {
+    pub async fn remove(&self, all: Vec<Member>, order: &Dependencies) -> Teardown {
+        let (mut members, mut failures) = (Vec::new(), Vec::new());
+        for member in all {
+            match crds::is_in_use(&self.context.client(), self.set, &member.object).await {
+                Ok(false) => members.push(member),
+                Ok(true) => {
+                    tracing::info!(object = %member.object, "kept, as others have objects of its kind");
+                    failures.extend(self.set.release(&member.objects, &member.object).await.err());
+                }
+                Err(error) => failures.push(error),
+            }
+        }
         let needs = order.needs(members.iter().map(|member| order.group(&member.object)).collect());
-        self.context.remove(self.set, members, |child| order.group(child), needs).await
+        let mut teardown =
+            self.context.remove(self.set, members, |child| order.group(child), needs).await;
+        teardown.failures.append(&mut failures);
+        teardown
     }
 
     /// A backup tool's copy in another namespace has all the marks of a member.

@@ -1,12 +1,13 @@
 //! Brings the children of an instance or a Graph in line with a compiled graph. Here, both are
 //! called the instance.
 //!
-//! A pass labels the instance, walks its graph in waves (decide what can be rendered, then apply it
+//! A pass claims the instance, walks its graph in waves (decide what can be rendered, then apply it
 //! all at once), prunes what is no longer wanted, and records what it applied.
 
 mod access;
 mod act;
 mod alarm;
+pub mod crds;
 pub mod demand;
 pub mod ledger;
 mod members;
@@ -30,13 +31,15 @@ use std::{sync::Arc, time::Duration};
 use graph_compiler::Evaluation;
 use operator_shell::Shell;
 use reconcile_core::{
+    apply::Receipts,
     driver::{Context, Controller, Error, Next, Reconciler, Stop, Watches},
     events::Events,
     object::{Key, MAX_DEPTH, Object, Objects},
     pace::{MemoryBudget, Share},
-    prune::{ApplySet, Inventory, InventoryError::OtherTool},
+    prune::{Inventory, InventoryError::OtherTool},
     watch::Origin,
 };
+use serde_json::json;
 
 pub use self::{
     access::Access,
@@ -50,7 +53,7 @@ use crate::{
     account::Accounts,
     compiler::Program,
     flags::Flags,
-    names::{TOOL, label, manager, version_for},
+    names::{TOOL, manager},
 };
 
 /// No watch says when a missing namespace, right or webhook arrives, so a long backoff would be felt.
@@ -83,6 +86,8 @@ pub struct Assignment<'a> {
     pub revision_hash: Option<&'a str>,
     /// The objects that the instance's status says it made: the key and the UID of each.
     pub made: &'a [(Key, &'a str)],
+    /// Whether the caller puts the receipts into the status, which spares a write of their own.
+    pub has_receipts_in_status: bool,
 }
 
 /// The GraphRevision that a program came from.
@@ -101,6 +106,7 @@ pub struct Findings {
     /// The children that are wanted, as the server last returned them.
     pub children: Vec<Object>,
     pub ledger: Ledger,
+    pub receipts: Receipts,
     /// The memory for all this.
     pub share: Share,
 }
@@ -165,8 +171,8 @@ impl Children {
     ) -> Result<(Findings, Result<Next, Stop<Reason>>), Stop<Reason>> {
         let program = assignment.program;
         let set = &stamp::set_of(context.object(), [&program.graph]);
-        claim(context, set, assignment.labels).await?;
         let recorder = Recorder { set, assignment };
+        claim(context, &recorder).await?;
         let (receipts, ledger) = (record::receipts(context.object()), Ledger::of(context.object()));
         if !record::is_whole(context.object(), set) && !record::is_new(context.object(), set) {
             let members =
@@ -185,17 +191,20 @@ impl Children {
         let walker = Walker { set, assignment, concurrent_requests: self.concurrent_requests };
         let walk = walker.walk(context, receipts, &mut share, last_walk).await?;
         let (mut walk, inventory) = prune::prune(context, set, walk, assignment).await?;
-        patch::withdraw_unwanted(context, set, &mut walk, assignment).await?;
+        patch::withdraw_unwanted(context, &mut walk, assignment).await?;
         if recorder.write(context, &inventory, &walk.receipts, &walk.ledger).await? {
             context.requeue_after(Duration::ZERO);
         }
-        last_walk.saved(&walk.receipts);
+        if !assignment.has_receipts_in_status {
+            last_walk.saved(&walk.receipts);
+        }
 
         let findings = Findings {
             is_complete: walk.is_complete(),
             evaluation: walk.fatal.is_none().then_some(walk.planner.evaluation),
             children: walk.children,
             ledger: walk.ledger,
+            receipts: walk.receipts,
             share,
         };
         let states = walk.planner.states;
@@ -203,19 +212,21 @@ impl Children {
     }
 }
 
-/// Gives the instance its finalizer and labels, unless it cannot be ours.
-async fn claim(
-    context: &mut Context,
-    set: &ApplySet,
-    more_labels: &[(&str, &str)],
-) -> Result<(), Stop<Reason>> {
+/// Gives the instance its finalizer and labels, unless it cannot be ours. A new one gets them with
+/// its first record, which comes before any child.
+async fn claim(context: &mut Context, recorder: &Recorder<'_>) -> Result<(), Stop<Reason>> {
+    let set = recorder.set;
     context.watch_set(set.id());
     if let Err(error @ OtherTool(_)) = Inventory::read(context.object(), set, TOOL) {
         return Err(Stop::Stalled(Reason::Unmanaged, error.to_string()));
     }
-    let version = version_for(context.object()).to_owned();
-    let labels = [&[(label::OWNED, "true"), (label::VERSION, &version)], more_labels].concat();
-    context.add_finalizer_with(manager::LABELLER, &labels).await?;
+    let (instance, labels) = (context.object(), recorder.labels(context.object()));
+    let is_labelled = labels.iter().all(|(key, value)| instance.label(key) == Some(value));
+    let is_due =
+        if context.has_finalizer() { !is_labelled } else { !record::is_new(instance, set) };
+    if is_due {
+        context.add_finalizer_with(manager::LABELLER, json!({"labels": labels})).await?;
+    }
     if context.object().is_truncated() {
         let why = format!("the instance nests deeper than the limit of {MAX_DEPTH} levels");
         return Err(Stop::Stalled(Reason::NoGraph, why));

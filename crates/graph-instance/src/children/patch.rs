@@ -6,7 +6,6 @@ use reconcile_core::{
     driver::{Context, Error, Query},
     fingerprint::Fingerprint,
     object::{GroupKind, Key, Kind, Object, Objects},
-    prune::ApplySet,
 };
 use serde_json::{Value, json};
 
@@ -20,14 +19,26 @@ use crate::{api::Contribution, compiler::NodeFacts};
 pub const MOST_PATCHES: usize = 300;
 const MANAGER_PREFIX: &str = "kro-graphengine.patch.";
 
-/// It depends on the Graph's name and not its UID, so that a restored Graph still owns its fields.
-fn manager(set: &ApplySet, node: &Node) -> String {
-    let digest = Fingerprint::default().with("node", &json!([set.id(), node.id()])).name("");
-    format!("{MANAGER_PREFIX}{digest}")
+/// How the field managers of a Graph's patches begin. It depends on the Graph's name and not its
+/// UID, so that a restored Graph still owns its fields, and a copy owns none.
+pub fn manager_prefix(graph: &Object) -> String {
+    let digest = Fingerprint::default().with("graph", &graph.key().to_string().into()).name("");
+    format!("{MANAGER_PREFIX}{digest}.")
+}
+
+fn manager(graph: &Object, node: &Node) -> String {
+    manager_prefix(graph) + &Fingerprint::default().with("node", &json!(node.id())).name("")
+}
+
+/// Whether `entry` is a patch of `object`.
+pub fn is_of(entry: &Contribution, object: &Object) -> bool {
+    GroupKind::of_api_version(&entry.api_version, &entry.kind) == object.group_kind()
+        && (&*entry.namespace, &*entry.name)
+            == (object.namespace().unwrap_or_default(), object.name())
 }
 
 /// The entry that must be on record before `fields` are set.
-pub fn entry(set: &ApplySet, node: &Node, fields: &Value) -> Contribution {
+pub fn entry(graph: &Object, node: &Node, fields: &Value) -> Contribution {
     let (gvk, key) = (&node.kind().gvk, Key::of(fields));
     Contribution {
         api_version: gvk.api_version(),
@@ -35,7 +46,7 @@ pub fn entry(set: &ApplySet, node: &Node, fields: &Value) -> Contribution {
         namespace: key.namespace().unwrap_or_default().to_owned(),
         name: key.name().to_owned(),
         subresource: fields.get("status").map(|_| "status".to_owned()).unwrap_or_default(),
-        field_manager: manager(set, node),
+        field_manager: manager(graph, node),
     }
 }
 
@@ -69,7 +80,6 @@ pub async fn apply(
 /// Takes back the recorded patches that no node wants, or could still want.
 pub async fn withdraw_unwanted(
     context: &Context,
-    set: &ApplySet,
     walk: &mut Walk,
     assignment: &Assignment<'_>,
 ) -> Result<(), Error> {
@@ -77,8 +87,9 @@ pub async fn withdraw_unwanted(
         return Ok(());
     }
     let nodes = assignment.program.graph.nodes().iter().filter(|it| it.purpose() == Purpose::Patch);
-    let states: Vec<(String, &State)> =
-        nodes.map(|node| (manager(set, node), &walk.planner.states[node.index()])).collect();
+    let states: Vec<(String, &State)> = nodes
+        .map(|node| (manager(context.object(), node), &walk.planner.states[node.index()]))
+        .collect();
     // A renamed node may have failed just because its old name still owns the fields.
     let has_had_its_turn = |state: &State| state.is_settled() || matches!(state, State::Failed(_));
     let is_unwanted = |entry: &&Contribution| match states

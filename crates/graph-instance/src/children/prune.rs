@@ -2,6 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc};
 
+use graph_compiler::Purpose;
 use reconcile_core::{
     driver::{Context, Error},
     object::{ApiError, GroupKind, Key, Object},
@@ -54,8 +55,10 @@ pub async fn prune(
     let fights = walk.fights.len();
     unwanted.retain(|it| !would_write(it) || may_remove(context, &it.object, &mut walk.fights));
     lingers |= walk.fights.len() > fights;
-    let is_read =
-        |it: &mut Member| became_reference(&program, &it.object) || context.refers_to(&it.object);
+    let is_read = |Member { object, .. }: &mut Member| {
+        let is_patched = walk.patches.iter().any(|it| super::patch::is_of(it, object));
+        is_patched || became_reference(&program, object) || context.refers_to(object)
+    };
     for Member { objects, object, .. } in unwanted.extract_if(.., is_read).collect::<Vec<_>>() {
         match set.release(&objects, &object).await {
             Ok(outcome) => context.metrics().pruned(outcome),
@@ -129,11 +132,12 @@ pub fn select_unwanted(
     (unwanted, is_held_back)
 }
 
-/// Whether the resource that made the child now reads its kind instead.
+/// Whether the resource that made the child now reads or patches its kind instead.
 pub fn became_reference(program: &Program, child: &Object) -> bool {
     let node = child.label(label::NODE_ID).and_then(|id| program.graph.node(id));
     node.is_some_and(|node| {
-        node.is_external() && program.nodes[node.index()].kind.group_kind() == child.group_kind()
+        matches!(node.purpose(), Purpose::Read | Purpose::Patch)
+            && program.nodes[node.index()].kind.group_kind() == child.group_kind()
     })
 }
 

@@ -1,5 +1,7 @@
 //! What an instance records about its children, in its annotations.
 
+use std::collections::BTreeMap;
+
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use reconcile_core::{
     apply::Receipts,
@@ -7,11 +9,12 @@ use reconcile_core::{
     object::Object,
     prune::{ApplySet, ID_LABEL, Inventory, InventoryError},
 };
+use serde::Deserialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{Assignment, ledger::Ledger, order::Dependencies};
-use crate::names::{TOOL, VERSION, annotation, manager};
+use crate::names::{TOOL, VERSION, annotation, label, manager, version_for};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Untrusted {
@@ -54,8 +57,16 @@ pub fn is_new(instance: &Object, set: &ApplySet) -> bool {
         && instance.generation() == Some(1)
 }
 
+/// They are in the status, or in an annotation if the CRD has no room for them.
 pub fn receipts(instance: &Object) -> Receipts {
-    Receipts::parse(instance.annotation(annotation::RECEIPTS).unwrap_or_default())
+    #[derive(Default, Deserialize)]
+    struct View {
+        #[serde(rename = "fixpoint.dev/receipts")]
+        text: Option<String>,
+    }
+    let in_status = instance.status::<View>().unwrap_or_default().text;
+    let text = in_status.as_deref().or(instance.annotation(annotation::RECEIPTS));
+    Receipts::parse(text.unwrap_or_default())
 }
 
 pub struct Recorder<'a> {
@@ -64,6 +75,13 @@ pub struct Recorder<'a> {
 }
 
 impl Recorder<'_> {
+    /// The labels that say whose instance it is.
+    pub fn labels(&self, instance: &Object) -> BTreeMap<&str, String> {
+        let own = [(label::OWNED, "true"), (label::VERSION, version_for(instance))];
+        let more = self.assignment.labels.iter().map(|(key, value)| (*key, (*value).to_owned()));
+        own.map(|(key, value)| (key, value.to_owned())).into_iter().chain(more).collect()
+    }
+
     /// Writes the record unless the instance has it. Says whether the inventory changed, since
     /// expressions can see that.
     pub async fn write(
@@ -73,21 +91,29 @@ impl Recorder<'_> {
         receipts: &Receipts,
         ledger: &Ledger,
     ) -> Result<bool, Error> {
-        let Assignment { program, access, revision_hash, .. } = self.assignment;
-        let notes = [
-            (
-                annotation::RECEIPTS,
-                (*receipts != Receipts::default()).then(|| receipts.to_string()),
-            ),
+        let Assignment { program, access, revision_hash, has_receipts_in_status, .. } =
+            self.assignment;
+        let mut notes = vec![
             (annotation::FINISHED_JOBS, ledger.finished_text()),
             (annotation::PATCHES, ledger.patches_text()),
             (annotation::REVISION_HASH, revision_hash.map(str::to_owned)),
             (annotation::APPLIED_AS, access.user().map(str::to_owned)),
         ];
+        if !has_receipts_in_status {
+            let text = (*receipts != Receipts::default()).then(|| receipts.to_string());
+            notes.push((annotation::RECEIPTS, text));
+        }
         let order = Dependencies::of(&program.graph).to_text();
-        let update = update(context.object(), self.set, inventory, notes.into(), order);
-        let Some((metadata, changed)) = update else { return Ok(false) };
-        context.apply_metadata(manager::INVENTORY, metadata).await?;
+        let update = update(context.object(), self.set, inventory, notes, order);
+        let Some((mut metadata, changed)) = update else { return Ok(false) };
+        if context.has_finalizer() {
+            context.apply_metadata(manager::INVENTORY, metadata).await?;
+        } else {
+            for (key, value) in self.labels(context.object()) {
+                metadata["labels"][key] = value.into();
+            }
+            context.add_finalizer_with(manager::INVENTORY, metadata).await?;
+        }
         Ok(changed)
     }
 }
@@ -109,17 +135,16 @@ fn update(
         || !is_whole(instance, set)
         || annotations.iter().any(|(key, value)| instance.annotation(key) != Some(value));
 
-    // An apply cannot remove one that came with a copy, and would be sent for ever.
-    let differs = |(key, value): &(&str, Option<String>)| match value {
-        Some(value) => instance.annotation(key) != Some(value),
-        None => instance.is_annotated_by(manager::INVENTORY, key),
-    };
+    let stored = |key| instance.annotation(key).filter(|text| !text.is_empty());
     let is_due = changed
-        || notes.iter().any(differs)
-        // An order that is missing can wait for the next write, so that an upgrade makes none.
-        || instance.annotation(annotation::DEPENDENCIES).is_some_and(|it| Some(it) != order.as_deref());
-    annotations.extend(notes.into_iter().filter_map(|(key, value)| Some((key, value?))));
-    annotations.extend(order.map(|text| (annotation::DEPENDENCIES, text)));
+        || notes.iter().any(|(key, value)| stored(key) != value.as_deref())
+        // An order that is missing can wait for the next write.
+        || stored(annotation::DEPENDENCIES).is_some_and(|it| Some(it) != order.as_deref());
+    for (key, value) in notes.into_iter().chain([(annotation::DEPENDENCIES, order)]) {
+        // An apply removes only what an apply has set. So one is emptied now, and goes next time.
+        let value = value.or_else(|| stored(key).map(|_| String::new()));
+        annotations.extend(value.map(|value| (key, value)));
+    }
     is_due.then(|| (json!({"labels": {ID_LABEL: set.id()}, "annotations": annotations}), changed))
 }
 

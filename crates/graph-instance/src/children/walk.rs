@@ -32,7 +32,7 @@ pub struct Walker<'a> {
 /// What a walk leaves for the next. Losing it costs requests, never correctness.
 #[derive(Default)]
 pub struct LastWalk {
-    /// Receipts that the instance's annotation may lack.
+    /// Receipts that the instance may lack.
     unsaved: Receipts,
     /// The memory that it needed.
     bytes: usize,
@@ -46,7 +46,7 @@ enum Outgrown {
 }
 
 impl LastWalk {
-    /// Notes that `receipts` are in the annotation, as far as they fit.
+    /// Notes that `receipts` are stored, as far as they fit.
     pub fn saved(&mut self, receipts: &Receipts) {
         self.unsaved = receipts.iter().skip(Receipts::MAX_STORED).collect();
     }
@@ -171,7 +171,9 @@ async fn without_unrecordable(
             }
             Task::Patch(all) => {
                 let mut wanted = walk.patches.clone();
-                wanted.extend(all.iter().map(|fields| patch::entry(executor.set, node, fields)));
+                wanted.extend(
+                    all.iter().map(|fields| patch::entry(executor.context.object(), node, fields)),
+                );
                 if wanted.len() > MOST_PATCHES
                     || wanted.union(&walk.ledger.patches).count() > 2 * MOST_PATCHES
                 {

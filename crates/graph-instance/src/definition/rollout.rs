@@ -18,7 +18,7 @@ use super::{Definitions, fleet::Fleet};
 use crate::{
     api::RolloutStatus,
     names::annotation,
-    rollout::{Policy, Progress, ROLLED_OUT, Stage},
+    rollout::{Marks, Policy, Progress, ROLLED_OUT, Stage},
 };
 
 /// However fast instances change, their counts are written no more often than this.
@@ -56,7 +56,11 @@ pub async fn lead(
         pass.conditions.keep(ROLLED_OUT);
         pass.requeue_after(wait);
     } else {
-        if stage == Stage::Complete {
+        // Others fall back on it, so some instance must have been ready on it.
+        let is_proven = status.ready > 0
+            || policy.rollout.is_none()
+            || pass.status.last_rolled_out_revision.is_none();
+        if stage == Stage::Complete && is_proven {
             pass.status.last_rolled_out_revision = Some(status.revision);
         }
         // Otherwise each new instance would cost a write here, also where no rollout was asked for.
@@ -89,7 +93,11 @@ async fn admit(
     keys: &[Key],
 ) -> Result<(), ApiError> {
     let objects = fleet.cache.objects().with_client(context.client());
-    let patch = json!({"metadata": {"annotations": {annotation::ADMITTED: policy.ticket()}}});
+    // The hash comes along, so that the instance needs no write of its own to record it.
+    let patch = json!({"metadata": {"annotations": {
+        annotation::ADMITTED: policy.ticket(),
+        annotation::REVISION_HASH: policy.hash_to_record(policy.newest, &Marks::default()),
+    }}});
     let instances: Vec<_> = keys.iter().filter_map(|key| fleet.cache.get(key)).collect();
     let writes: Vec<_> = instances.iter().map(|it| objects.update(it, patch.clone())).collect();
     let results: Vec<_> = stream::iter(writes).buffered(CONCURRENT_ADMISSIONS).collect().await;
@@ -135,6 +143,12 @@ fn message(
         Stage::Complete => complete(*revision),
         Stage::Halted | Stage::InstancesFailing => {
             format!("{counts}. Edit the definition, or undo the rollout. {causes}")
+        }
+        Stage::UnknownWave if culprits.is_empty() => {
+            format!(
+                "{counts}. No instance has the label {:?}, which spec.rollout.waveLabel names",
+                wave_label.unwrap_or_default()
+            )
         }
         Stage::UnknownWave => format!("{counts}. {causes}, which spec.rollout.waves does not list"),
         Stage::AwaitingManualUpdate => {

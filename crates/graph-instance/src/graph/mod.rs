@@ -91,6 +91,7 @@ impl Reconciler for Graphs {
             source: None,
             revision_hash: None,
             made: &made.collect::<Vec<_>>(),
+            has_receipts_in_status: false,
         };
         let templated = || templated_kinds(&graph, status);
         let (findings, outcome) =

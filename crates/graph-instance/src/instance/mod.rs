@@ -7,6 +7,7 @@ use std::{sync::Arc, time::Duration};
 use graph_compiler::Strategy;
 use operator_shell::{Scope, Shell};
 use reconcile_core::{
+    apply::Receipts,
     driver::{self, Context, Controller, Error, Next, Pass, Reconciler, Stop},
     object::Object,
     status::Budget,
@@ -27,8 +28,8 @@ use crate::{
     serving::{CompiledRevision, DesiredRevision, Offer, Served, Serving},
 };
 
-/// The most that an instance's status may take.
-const STATUS_BYTES: usize = 256 * 1024;
+/// The most that an instance's status may take. Receipts take up to 118 KiB of it.
+const STATUS_BYTES: usize = 384 * 1024;
 
 pub struct Instances {
     serving: Arc<Serving>,
@@ -45,9 +46,11 @@ pub struct State {
     has_author_conditions: Option<bool>,
     last_walk: LastWalk,
     alarm: Alarm,
-    /// These two are kept from a walk until it is reported.
+    /// These three are kept from a walk until it is reported.
     findings: Option<Box<Findings>>,
     revisions: Option<Revisions>,
+    /// Unless they have gone into an annotation.
+    receipts: Option<Receipts>,
 }
 
 pub fn controller(
@@ -81,6 +84,7 @@ impl Reconciler for Instances {
         let served = self.serving.kinds.of(pass).ok_or(Error::Superseded)?;
         (pass.state.has_author_conditions, pass.state.findings, pass.state.revisions) =
             (None, None, None);
+        pass.state.receipts = None;
         let stop = match served.data.desired() {
             DesiredRevision::Offered(offer) => {
                 match self.serving.revision_for(&offer, &instance).await? {
@@ -149,6 +153,7 @@ impl Reconciler for Instances {
         let is_refused = matches!(stop, Some(Stop::Failed(Error::Status(_))));
         let stored = if is_refused { Status::default() } else { std::mem::take(&mut pass.status) };
         let (findings, revisions) = (pass.state.findings.take(), pass.state.revisions);
+        let receipts = pass.state.receipts.as_ref().map(Receipts::to_string);
         pass.status = off_runtime(move || {
             let (evaluation, ledger, _share) = match findings {
                 Some(found) => (found.evaluation, Some(found.ledger), Some(found.share)),
@@ -156,7 +161,7 @@ impl Reconciler for Instances {
             };
             stored
                 .next(&instance, cause, evaluation, authored)
-                .with_records(&instance, revisions, ledger)
+                .with_records(&instance, revisions, ledger, receipts)
         })
         .await;
         if self.condition_events {
@@ -167,6 +172,9 @@ impl Reconciler for Instances {
     }
 
     async fn reported(&self, pass: &mut Pass<Self>, changed: bool) -> Result<(), Error> {
+        if let Some(receipts) = pass.state.receipts.take() {
+            pass.state.last_walk.saved(&receipts);
+        }
         let Some(served) = self.serving.kinds.of(pass) else { return Ok(()) };
         let (status, metrics) = (std::mem::take(&mut pass.status), &served.data.metrics);
         let before = Phase::of(pass.object());
@@ -215,6 +223,7 @@ impl Instances {
         if std::mem::replace(&mut state.revision, revision.number) != revision.number {
             context.guard().clear();
         }
+        let reports_revisions = offer.has_room && program.graph.reports_revisions();
         let assignment = Assignment {
             program,
             access: self.access(offer, context).await?,
@@ -228,8 +237,12 @@ impl Instances {
                 key: &revision.source.0,
                 uid: &revision.source.1,
             }),
-            revision_hash: offer.policy.hash_to_record(revision.number),
+            revision_hash: offer
+                .policy
+                .hash_to_record(revision.number, &Marks::of(context.object()))
+                .filter(|_| reports_revisions),
             made: &[],
+            has_receipts_in_status: offer.has_room,
         };
         let templated = || self.serving.sources.templated_kinds(&served.data.owner);
         let (mut findings, mut outcome) =
@@ -241,13 +254,14 @@ impl Instances {
         if is_moving && offer.policy.strategy() == Strategy::Progressive {
             lagging.extend(children.iter().filter_map(rollout::unsettled));
         }
-        if offer.has_room && program.graph.reports_revisions() {
+        if reports_revisions {
             let is_applied = findings.is_complete && lagging.is_empty();
             state.revisions = Some(Revisions { target: revision.number, is_applied });
         }
         if outcome.is_ok() && !lagging.is_empty() {
             outcome = Err(Stop::Waiting(Reason::NotReady, summarize(lagging)));
         }
+        state.receipts = offer.has_room.then(|| std::mem::take(&mut findings.receipts));
         state.findings = Some(Box::new(findings));
         outcome
     }

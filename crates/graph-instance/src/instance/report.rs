@@ -141,6 +141,7 @@ impl Status {
         instance: &Object,
         revisions: Option<Revisions>,
         ledger: Option<Ledger>,
+        receipts: Option<String>,
     ) -> Self {
         // After a walk that had no such numbers to report, any fields of these names are the author's.
         if revisions.is_some() || ledger.is_none() {
@@ -152,6 +153,10 @@ impl Status {
                 self.fields.extend(number.map(|number| (field.to_owned(), number.into())));
             }
         }
+        let stored =
+            || instance["status"].get(annotation::RECEIPTS).filter(|_| ledger.is_none()).cloned();
+        let receipts = receipts.map(Value::from).or_else(stored);
+        self.fields.extend(receipts.map(|text| (annotation::RECEIPTS.to_owned(), text)));
         self.fields.remove(annotation::FINISHED_JOBS);
         let finished = ledger.unwrap_or_else(|| Ledger::of(instance)).finished_text();
         self.fields

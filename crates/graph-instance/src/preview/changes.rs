@@ -17,7 +17,7 @@ use serde_json::Value;
 use super::fields::{FieldChange, differences};
 use crate::{
     children::{
-        demand,
+        crds, demand,
         plan::{State, Task, Walk},
         prune::{became_reference, select_unwanted},
         recreate::{self, Remedy},
@@ -112,7 +112,6 @@ impl Change {
 }
 
 /// An instance after an edit.
-#[derive(Debug)]
 pub struct Subject<'a> {
     /// As the server would return it. Without a UID, it is yet to be created.
     pub instance: &'a Object,
@@ -120,8 +119,10 @@ pub struct Subject<'a> {
     pub kind: &'a Kind,
     /// What it would run.
     pub graph: &'a Arc<Graph>,
-    /// What it runs now, which tells where values from Secrets are. If unknown, all are hidden.
-    pub earlier: Option<&'a Arc<Graph>>,
+    /// What it may have run before, which tells where values from Secrets can still be.
+    pub earlier: &'a [Arc<Graph>],
+    /// A client that acts as the definition's account, if it names one.
+    pub account: Option<&'a Client>,
 }
 
 /// Rehearses a pass. It needs the rights to read and to apply the children, but changes none.
@@ -130,6 +131,7 @@ pub struct Subject<'a> {
 /// If a request fails, other than by being refused as the controller's would be.
 pub async fn changes(client: &Client, subject: Subject<'_>) -> Result<Vec<Change>, Error> {
     let program = Arc::new(Program::of(Arc::clone(subject.graph)));
+    let actor = subject.account.unwrap_or(client);
     let mut rehearsal = Rehearsal {
         client,
         applier: Applier::new(
@@ -137,7 +139,7 @@ pub async fn changes(client: &Client, subject: Subject<'_>) -> Result<Vec<Change
             fingerprint::Key::generate().map_err(Error::other)?,
         ),
         set: stamp::set_of(subject.instance, [subject.graph]),
-        earlier: subject.earlier.cloned().map(Program::of),
+        earlier: subject.earlier.iter().cloned().map(Program::of).collect(),
         walk: Walk::new(&program, subject.instance),
         subject,
         changes: Vec::new(),
@@ -156,7 +158,7 @@ pub async fn changes(client: &Client, subject: Subject<'_>) -> Result<Vec<Change
             match task {
                 Task::Apply(manifests) => rehearsal.apply_node(node, manifests).await?,
                 Task::Read(wanted) => {
-                    let found = super::read(client, node, &wanted, &mut rehearsal.walk).await;
+                    let found = super::read(actor, node, &wanted, &mut rehearsal.walk).await;
                     referred.extend(
                         found
                             .iter()
@@ -182,7 +184,7 @@ struct Rehearsal<'a> {
     subject: Subject<'a>,
     applier: Applier,
     set: ApplySet,
-    earlier: Option<Program>,
+    earlier: Vec<Program>,
     walk: Walk,
     changes: Vec<Change>,
 }
@@ -243,6 +245,7 @@ impl Rehearsal<'_> {
         let objects = Objects::new(self.client.clone(), facts.kind.clone()).dry_run();
         let (key, instructions) = (Key::of(&manifest), node.instructions(&manifest));
         let (live, confidential) = (objects.get_live(&key).await?, facts.confidential);
+        let objects = self.subject.account.cloned().into_iter().fold(objects, Objects::with_client);
         let change =
             |action| Change::new(action, node.id(), &objects.kind().group_kind(), Some(&key));
         // Only the controller has the key to the digest of a secret.
@@ -253,7 +256,9 @@ impl Rehearsal<'_> {
                 Job::new(&manifest, &self.set, None, &self.walk.ledger)
             }
         });
-        if let Some(job) = &job {
+        if let Some(job) =
+            job.as_ref().filter(|_| !live.as_ref().is_some_and(|it| it.is_true("Complete")))
+        {
             job.hold(&mut manifest);
         }
         if let Some(gone) = job.and_then(|job| job.stand_in(&manifest)).filter(|_| live.is_none()) {
@@ -298,7 +303,10 @@ impl Rehearsal<'_> {
                     }
                 }
             }
-            (Err(apply::Error::Api(error)), _) if !error.is_refusal() || is_users_limit(&error) => {
+            (Err(apply::Error::Api(error)), _)
+                if !error.is_refusal()
+                    || (self.subject.account.is_none() && is_users_limit(&error)) =>
+            {
                 return Err(error.into());
             }
             (Err(apply::Error::Api(error)), Some(live)) if !error.immutable_fields().is_empty() => {
@@ -344,12 +352,9 @@ impl Rehearsal<'_> {
     }
 
     fn was_confidential(&self, live: &Object) -> bool {
-        let facts = self
-            .earlier
-            .as_ref()
-            .zip(live.label(label::NODE_ID))
-            .and_then(|(program, id)| Some(&program.nodes[program.graph.node(id)?.index()]));
-        facts.is_none_or(|facts| facts.confidential)
+        let id = live.label(label::NODE_ID).unwrap_or_default();
+        let verdict = |it: &Program| Some(it.nodes[it.graph.node(id)?.index()].confidential);
+        self.earlier.iter().filter_map(verdict).max().unwrap_or(true)
     }
 
     fn note_unreached(&mut self) {
@@ -415,8 +420,9 @@ impl Rehearsal<'_> {
                     == (&unknown.kind, &unknown.namespace, &unknown.name)
             };
             if unwanted.iter().any(|it| it.object.uid() == object.uid()) {
-                let stays =
-                    is_kept(object) || (object.is_namespace() && unwanted.iter().any(shelters));
+                let stays = is_kept(object)
+                    || (object.is_namespace() && unwanted.iter().any(shelters))
+                    || crds::is_in_use(self.client, &self.set, object).await?;
                 self.changes.push(change(if stays { Action::Release } else { Action::Delete }));
             } else if !self.changes.iter().any(is_noted) {
                 self.changes

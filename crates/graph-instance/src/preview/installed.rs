@@ -7,6 +7,7 @@ use reconcile_core::object::{ApiError, Key, Kind, Object, Objects};
 use serde_json::{Value, json};
 
 use crate::{
+    account::NamedAccount,
     api::{DefinitionStatus, GraphRevision, ResourceGraphDefinition, RevisionView},
     compiler::parse,
     names::{label, label_value},
@@ -76,7 +77,10 @@ impl Installed {
     }
 
     /// `definition`, which need not exist, with the revisions and the CRD that carry its name.
-    pub(super) async fn around(client: &Client, definition: Object) -> Result<Self, ApiError> {
+    ///
+    /// # Errors
+    /// If a read fails.
+    pub async fn around(client: &Client, definition: Object) -> Result<Self, ApiError> {
         let selector = format!("{}={}", label::DEFINITION_NAME, label_value(definition.name()));
         let crds = Objects::of::<CustomResourceDefinition>(client.clone())
             .list_live(None, &selector)
@@ -108,6 +112,11 @@ impl Installed {
         let mut instances = Objects::new(client.clone(), kind).list_live(None, "").await?;
         instances.retain(|instance| !instance.is_terminating());
         Ok(instances)
+    }
+
+    /// The ServiceAccount that the children of `instance` are written as, if the definition names one.
+    pub fn account_of(&self, instance: &Object) -> Option<Key> {
+        Some(NamedAccount::of(&self.definition)?.for_instance(instance).key().clone())
     }
 
     /// The revisions that are kept, newest first.

@@ -20,6 +20,7 @@ use crate::{
     },
     compiler::Program,
     names::label,
+    rollout::unsettled,
 };
 
 const CONCURRENT_READS: usize = 16;
@@ -165,6 +166,8 @@ async fn look(
             Some(object) if node.purpose() == Purpose::Patch => (Some(object), Some("patched")),
             Some(object) if !set.has_member(&object) => (None, Some("exists, but is not a child")),
             Some(object) if object.is_terminating() => (None, Some("being deleted")),
+            Some(object) if unsettled(&object).is_some() => (Some(object), Some("being updated")),
+            Some(object) if object.is_true("Failed") => (Some(object), Some("failed")),
             Some(object) => (Some(object), None),
             None => match has_run().filter(|_| node.instructions(manifest).runs_once) {
                 Some(job) => (Some(job), Some("has run and gone")),

@@ -23,9 +23,9 @@ pub struct Policy {
     pub newest: i64,
     /// The hash of each revision that is kept.
     kept: BTreeMap<i64, String>,
-    /// Whether the spec has yet to become the newest revision. Its rollout may then be meant for
-    /// another revision altogether, and must not let anything move.
-    is_between_revisions: bool,
+    /// Whether the spec is refused, or has yet to become the newest revision. Its rollout may then
+    /// be meant for another revision altogether, and must not let anything move.
+    is_unaccepted: bool,
     /// What a new instance starts on.
     first: i64,
 }
@@ -59,13 +59,18 @@ impl Marks {
         }
         let View { graph_revision, target_graph_revision } = instance.status().unwrap_or_default();
         let text = |key| instance.annotation(key).map(|value| value.trim().to_owned());
-        // An older export, applied on top, brings an older hash.
-        let is_fresh = target_graph_revision.is_none()
-            || instance.is_annotated_by(manager::INVENTORY, annotation::REVISION_HASH);
+        let admitted = text(annotation::ADMITTED);
+        // An older export, applied on top, brings an older hash. An admission brings the next one.
+        let is_fresh = |hash: &String| {
+            target_graph_revision.is_none_or(|target| {
+                instance.is_annotated_by(manager::INVENTORY, annotation::REVISION_HASH)
+                    || admitted == Some(format!("{target}/{hash}"))
+            })
+        };
         Self {
             pin: text(annotation::PIN),
-            admitted: text(annotation::ADMITTED),
-            hash: text(annotation::REVISION_HASH).filter(|_| is_fresh),
+            hash: text(annotation::REVISION_HASH).filter(|it| !it.is_empty()).filter(is_fresh),
+            admitted,
             target: target_graph_revision,
             applied: graph_revision,
         }
@@ -82,35 +87,40 @@ impl Policy {
     pub fn of(definition: &Object, revisions: &[Object]) -> Option<Self> {
         let newest = newest_revision(definition, revisions)?;
         let rollout = definition.spec::<WithRollout>().unwrap_or_default().rollout;
-        let had_rollout = RevisionView::<WithRollout>::of(newest).snapshot.spec.rollout.is_some();
+        let earlier = RevisionView::<WithRollout>::of(newest).snapshot.spec.rollout;
         let hash = |holder| parse::<DefinitionSpec>(holder).ok().map(|spec| spec.hash());
         let entry = |revision: &Object| {
             let labelled = revision.label(label::REVISION_HASH).map(str::to_owned);
             (revision_number(revision), labelled.unwrap_or_default())
         };
         let mut policy = Self {
-            is_between_revisions: (rollout.is_some() || had_rollout)
-                && hash(definition) != hash(newest),
+            is_unaccepted: (rollout.is_some() || earlier.is_some())
+                && (hash(definition) != hash(newest)
+                    || rollout.as_ref().is_some_and(|it| !it.is_valid())),
             rollout,
             newest: revision_number(newest),
             kept: revisions.iter().filter(|it| !it.is_terminating()).map(entry).collect(),
             first: revision_number(newest),
         };
         let proven = DefinitionStatus::stored(definition).last_rolled_out_revision;
-        if let Some(proven) =
-            proven.filter(|it| policy.kept.contains_key(it) && policy.is_in_doubt(definition))
-        {
+        if let Some(proven) = proven.filter(|it| {
+            policy.kept.contains_key(it) && policy.is_in_doubt(definition, earlier.as_ref())
+        }) {
             policy.first = proven;
         }
         Some(policy)
     }
 
-    /// Whether the newest revision should be kept from new instances too.
-    fn is_in_doubt(&self, definition: &Object) -> bool {
+    /// Whether the newest revision should be kept from new instances too. `earlier` is the
+    /// rollout that it came with.
+    fn is_in_doubt(&self, definition: &Object, earlier: Option<&Rollout>) -> bool {
         let status = DefinitionStatus::stored(definition).rollout;
-        let is_unproven = status.is_some_and(|it| it.revision == self.newest && it.ready == 0);
+        let is_unproven = status
+            .is_some_and(|it| it.revision == self.newest && it.ready == 0 && it.instances > 0);
+        let was_progressive = earlier.is_some_and(|it| it.strategy == Strategy::Progressive);
         let stage = definition.find_condition(ROLLED_OUT).map(|it| it.reason);
         self.is_paused()
+            || (self.is_unaccepted && was_progressive)
             || (self.strategy() == Strategy::Progressive
                 && (is_unproven || stage == Some(Stage::Halted.as_str())))
     }
@@ -125,13 +135,14 @@ impl Policy {
 
     /// Whether instances keep their revisions when a newer one arrives.
     pub fn holds_instances(&self) -> bool {
-        self.strategy() != Strategy::Latest || self.is_paused() || self.is_between_revisions
+        self.strategy() != Strategy::Latest || self.is_paused() || self.is_unaccepted
     }
 
     /// The hash for an instance to record, if its revision must survive a restore.
-    pub fn hash_to_record(&self, number: i64) -> Option<&str> {
+    pub fn hash_to_record(&self, number: i64, marks: &Marks) -> Option<&str> {
         let hash = self.kept.get(&number).filter(|hash| !hash.is_empty())?;
-        self.rollout.as_ref().map(|_| hash.as_str())
+        let is_kept = self.is_unaccepted && marks.hash.is_some();
+        (self.rollout.is_some() || marks.pin.is_some() || is_kept).then_some(hash)
     }
 
     /// The value of the annotation that admits an instance to the newest revision.
@@ -153,23 +164,37 @@ impl Policy {
             let kept: Vec<String> = self.kept.keys().map(i64::to_string).collect();
             format!("{what}. Set {} to latest, or to one of: {}", annotation::PIN, kept.join(", "))
         };
-        if let Some(pin) = marks.pin.as_deref().filter(|pin| !pin.is_empty()) {
-            let pinned = if pin == "latest" { Some(self.newest) } else { pin.parse().ok() };
-            let shown: String = pin.chars().take(40).collect();
-            return (pinned.filter(|number| self.kept.contains_key(number))).ok_or_else(|| {
-                unknown(format!("it is pinned to revision {shown:?}, which does not exist"))
-            });
+        let fits = |number: &i64| {
+            self.kept
+                .get(number)
+                .is_some_and(|kept| marks.hash.as_ref().is_none_or(|hash| hash == kept))
+        };
+        match marks.pin.as_deref() {
+            None | Some("") => {}
+            Some("latest") => return Ok(self.newest),
+            Some(pin) => {
+                let Some(number) = pin.parse().ok().filter(|it| self.kept.contains_key(it)) else {
+                    let shown: String = pin.chars().take(40).collect();
+                    return Err(unknown(format!(
+                        "it is pinned to revision {shown:?}, which does not exist"
+                    )));
+                };
+                // A recreated definition gives the number to another revision.
+                if marks.target.is_none_or(|target| target == number) && !fits(&number) {
+                    return Err(format!(
+                        "it is pinned to revision {number}, which is no longer the one that it ran. Restore \
+                         that, or remove the annotation {} to run this one",
+                        annotation::REVISION_HASH
+                    ));
+                }
+                return Ok(number);
+            }
         }
         if !self.holds_instances()
             || (self.strategy() == Strategy::Progressive && marks.admitted == Some(self.ticket()))
         {
             return Ok(self.newest);
         }
-        let fits = |number: &i64| {
-            self.kept
-                .get(number)
-                .is_some_and(|kept| marks.hash.as_ref().is_none_or(|hash| hash == kept))
-        };
         match (marks.target, &marks.hash) {
             (None, None) => Ok(self.first),
             (Some(target), _) if fits(&target) => Ok(target),
@@ -193,7 +218,7 @@ pub(super) mod tests {
             rollout: serde_json::from_value(rollout).unwrap(),
             newest: 3,
             kept: (1..=3).map(|number| (number, format!("h{number}"))).collect(),
-            is_between_revisions: false,
+            is_unaccepted: false,
             first: 3,
         }
     }
@@ -209,6 +234,21 @@ pub(super) mod tests {
             assert_eq!([pinned("1"), pinned("latest")], [Ok(1), Ok(3)]);
             assert!(pinned("9").unwrap_err().contains(r#""9", which does not exist"#));
             assert!(pinned("lastest").unwrap_err().ends_with("1, 2, 3"));
+        }
+    }
+
+    #[test]
+    fn a_pin_does_not_follow_its_number_to_another_revision() {
+        let pinned = |target, hash: &str| {
+            let (pin, hash) = (Some("1".into()), Some(hash.into()));
+            policy(json!(null)).choose(&Marks { pin, hash, target, ..on(0) })
+        };
+        assert_eq!(
+            [pinned(Some(1), "h1"), pinned(None, "h1"), pinned(Some(2), "h2")],
+            [Ok(1), Ok(1), Ok(1)]
+        );
+        for target in [Some(1), None] {
+            assert!(pinned(target, "gone").unwrap_err().contains("no longer the one that it ran"));
         }
     }
 
@@ -241,10 +281,11 @@ pub(super) mod tests {
                 json!({"kind": "GraphRevision", "spec": {"revision": number, "snapshot": snapshot}}),
             )
         };
-        let choice = |kind| {
-            let definition = Object::new(json!({"spec": spec(kind, json!(null))}));
+        let choice = |kind, rollout| {
+            let definition = Object::new(json!({"spec": spec(kind, rollout)}));
             Policy::of(&definition, &[revision(2), revision(1)]).unwrap().choose(&on(1))
         };
-        assert_eq!([choice("Mended"), choice("Bad")], [Ok(1), Ok(2)]);
+        assert_eq!([choice("Mended", json!(null)), choice("Bad", json!(null))], [Ok(1), Ok(2)]);
+        assert_eq!(choice("Bad", json!({"maxUnavailable": 1})), Ok(1), "that rollout is refused");
     }
 }

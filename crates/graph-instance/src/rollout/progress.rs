@@ -39,7 +39,7 @@ pub enum Stage {
     Paused,
     /// The strategy is `Manual`, and instances are on older revisions.
     AwaitingManualUpdate,
-    /// An instance is in a wave that is not listed.
+    /// An instance is in a wave that is not listed, or none is in any.
     UnknownWave,
     /// The spec has not become a revision, or its instances cannot be reached.
     NotStarted,
@@ -206,20 +206,25 @@ impl Progress {
         let since = standstill.and_then(|old| old.last_progress_time).map_or(now, |time| time.0);
         let allowed = rollout.progress_deadline_seconds.unwrap_or(DEADLINE_SECONDS);
         let left = i64::from(allowed) - (now.as_second() - since.as_second());
-        let is_stuck = new.failing > 0 || left <= 0;
+        // Instances that were pinned back to escape it are all that is known of the revision.
+        let is_fled = census.written_off > 0 && new.ready == 0;
+        let is_stuck = new.failing > 0 || left <= 0 || is_fled;
 
         let is_unlisted =
             |it: &Standing| it.wave.as_ref().is_some_and(|wave| !rollout.waves.contains(wave));
         let strays: Vec<Key> =
             fleet.iter().filter(|(_, it)| is_unlisted(it)).map(|(key, _)| key.clone()).collect();
+        let is_misspelt = rollout.wave_label.is_some()
+            && !census.outdated.is_empty()
+            && fleet.values().all(|it| it.wave.is_none());
         // Once complete, an instance that is new or breaks for its own reasons does not reopen it.
         let is_complete = census.outdated.is_empty()
-            && (census.unavailable.len() == census.written_off
+            && ((census.unavailable.len() == census.written_off && !is_fled)
                 || stored.last_rolled_out_revision == Some(policy.newest));
         let stage = match rollout.strategy {
             _ if is_complete => Stage::Complete,
             _ if policy.is_paused() && !census.outdated.is_empty() => Stage::Paused,
-            Strategy::Progressive if !strays.is_empty() => Stage::UnknownWave,
+            Strategy::Progressive if !strays.is_empty() || is_misspelt => Stage::UnknownWave,
             Strategy::Progressive if is_stuck && admit.is_empty() => Stage::Halted,
             Strategy::Manual if !census.outdated.is_empty() => Stage::AwaitingManualUpdate,
             Strategy::Latest | Strategy::Manual if is_stuck => Stage::InstancesFailing,
@@ -312,6 +317,8 @@ mod tests {
         assert_eq!(after(in_wave("a", on(1, Phase::Active))).1, [2]);
         assert!(after(in_wave("a", on(3, Phase::InProgress))).1.is_empty());
         assert_eq!(after(in_wave("a", on(3, Phase::Active))).1, [1]);
+        assert_eq!(after(on(1, Phase::Active)).1, [1]);
+        assert_eq!(assess(waves(), &rest[..1]), (Stage::UnknownWave, vec![]));
         assert_eq!(after(in_wave("typo", on(1, Phase::Active))), (Stage::UnknownWave, vec![]));
     }
 
@@ -319,6 +326,9 @@ mod tests {
     fn it_is_complete_without_those_that_are_pinned_or_suspended() {
         let mut pinned = on(1, Phase::Active);
         pinned.marks.pin = Some("1".into());
+        let mut escaped = pinned.clone();
+        escaped.marks.admitted = Some("3/h3".into());
+        assert_eq!(assess(json!({}), &[escaped]), (Stage::Halted, vec![]));
         let suspended = Standing { is_suspended: true, ..on(1, Phase::Active) };
         assert_eq!(
             assess(json!({}), &[pinned, suspended, on(3, Phase::Active)]),

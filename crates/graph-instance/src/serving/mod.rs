@@ -227,8 +227,7 @@ impl Serving {
                 let offer = Offer {
                     newest: compiled(program, revision),
                     policy,
-                    account: NamedAccount::of(definition)
-                        .or_else(|| unseen_account(definition, revision)),
+                    account: RevisionView::<Option<NamedAccount>>::of(revision).snapshot.spec,
                     has_room: has_room(crd),
                     definition_name: name.to_owned(),
                     definition_uid: definition.uid().to_owned(),
@@ -258,12 +257,4 @@ impl Serving {
 fn compiled(program: Arc<Program>, revision: &Object) -> CompiledRevision {
     let source = (revision.key(), revision.uid().to_owned());
     CompiledRevision { program, number: revision_number(revision), source }
-}
-
-/// The account of a revision that the watch on definitions has yet to catch up with.
-fn unseen_account(definition: &Object, revision: &Object) -> Option<NamedAccount> {
-    let snapshot = RevisionView::<Option<NamedAccount>>::of(revision).snapshot;
-    let is_ahead = Some(snapshot.generation) > definition.generation()
-        && revision.created() >= definition.created();
-    snapshot.spec.filter(|_| is_ahead)
 }

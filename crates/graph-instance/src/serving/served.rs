@@ -25,9 +25,9 @@ pub struct CompiledRevision {
 pub struct Offer {
     pub newest: CompiledRevision,
     pub policy: Policy,
-    /// It is the definition's and no revision's, so that a pin cannot bring back wider rights.
+    /// It is the newest revision's, so that neither a pin nor a refused edit can widen the rights.
     pub account: Option<NamedAccount>,
-    /// Whether the CRD keeps the status fields that name the revision.
+    /// Whether the CRD keeps the controller's own status fields: the revisions, and the receipts.
     pub has_room: bool,
     pub definition_name: String,
     pub definition_uid: String,

@@ -52,6 +52,14 @@ async fn a_definition_acts_as_its_account_on_every_revision_and_after_it_is_dele
     world.annotate("App", "kro.run/graph-revision", None).await;
     world.reaches("App", "ACTIVE").await;
 
+    // An edit that is refused does not take the account away.
+    world.submit(world.definition("App", &ONE_CHILD.replace("spec.value", "spec.typo"))).await;
+    revoke_all(&world).await;
+    world.settle().await;
+    world.instance("App", json!({"value": "two"})).await;
+    world.says("App", r#"maker" cannot list resource "configmaps""#).await;
+    account(&world, &world, "maker", &world, on("configmaps", &ALL)).await;
+
     world.delete(KRO, "ResourceGraphDefinition", &world.definition_name("App")).await;
     world.wait_until_gone(KRO, "ResourceGraphDefinition", &world.definition_name("App")).await;
     revoke_all(&world).await;
@@ -96,7 +104,7 @@ async fn a_child_is_no_longer_read_once_the_right_is_gone_and_the_namespace_can_
     let elsewhere = world.cluster.namespace("elsewhere").await;
     account(&world, &world, "default", &world, on("configmaps", &ALL)).await;
     account(&world, &world, "default", &elsewhere, on("configmaps", &ALL)).await;
-    world.apply(config_map("theirs", &json!({}))).await;
+    world.apply(config_map("theirs", &json!({"own": "kept"}))).await;
     let nodes = r"
 - id: far
   template: {apiVersion: v1, kind: ConfigMap, metadata: {name: far, namespace: ELSEWHERE}}

@@ -5,7 +5,7 @@ use reconcile_testkit::condition;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::world::{ONE_CHILD, PART_OF, World, message, targets, uid};
+use crate::world::{ONE_CHILD, PART_OF, World, message, uid};
 
 const CHAIN: &str = r"
 schema:
@@ -36,7 +36,7 @@ resources:
 ";
 
 #[tokio::test]
-async fn a_ready_chain_costs_its_children_plus_four_and_an_edit_only_what_changes() {
+async fn a_ready_chain_costs_its_children_plus_two_and_an_edit_only_what_changes() {
     let world = World::shared().await;
     let definition = world.define("Chain", CHAIN).await;
     assert_eq!(
@@ -53,16 +53,15 @@ async fn a_ready_chain_costs_its_children_plus_four_and_an_edit_only_what_change
     assert_eq!(app["status"]["last"], "second!");
     assert_eq!(app["status"]["nested"], json!({"first": "first"}));
     let writes = world.writes(mark).await;
-    writes.assert_at_most(5 + 4);
+    writes.assert_at_most(5 + 2);
     assert_eq!(writes.resource("chains/status").len(), 1, "the whole chain takes one pass");
     assert_eq!(world.requests(mark).await.len(), writes.len(), "nothing is read first");
 
     let mark = world.settle().await;
     world.converged("Chain", json!({"colour": "blue"})).await;
-    assert_eq!(
-        targets(&world.writes(mark).await),
-        ["patch chains/app", "patch serviceaccounts/account"]
-    );
+    let writes = world.writes(mark).await;
+    assert_eq!(writes.resource("serviceaccounts").len(), 1);
+    assert_eq!((writes.resource("chains/status").len(), writes.len()), (1, 2));
 }
 
 #[tokio::test]
@@ -88,9 +87,7 @@ async fn labels_annotations_and_managers_are_kros() {
     );
     let kinds = "ConfigMap,Role.rbac.authorization.k8s.io,Secret,ServiceAccount";
     let mut annotations = app["metadata"]["annotations"].clone();
-    for ours in ["fixpoint.dev/receipts", "fixpoint.dev/dependencies"] {
-        annotations.as_object_mut().unwrap().remove(ours).unwrap();
-    }
+    annotations.as_object_mut().unwrap().remove("fixpoint.dev/dependencies").unwrap();
     assert_eq!(
         annotations,
         json!({
@@ -108,10 +105,7 @@ async fn labels_annotations_and_managers_are_kros() {
         all.sort();
         all
     };
-    assert_eq!(
-        managers(&app),
-        ["kro Update", "kro.run/applyset-parent Apply", "kro.run/labeller Apply", "testkit Apply"]
-    );
+    assert_eq!(managers(&app), ["kro Update", "kro.run/applyset-parent Update", "testkit Apply"]);
     let conditions = app["status"]["conditions"].as_array().unwrap().iter();
     let reasons: Vec<_> =
         conditions.map(|c| json!([c["type"], c["status"], c["reason"]])).collect();

@@ -204,3 +204,30 @@ async fn a_graph_that_makes_itself_stops_at_the_limit() {
     graph_says(&world, &last, "limit of 20 levels").await;
     assert_eq!(world.list(KRO, "Graph").await.len(), 21);
 }
+
+#[tokio::test]
+async fn a_child_that_becomes_a_patch_stays_and_a_copy_leaves_the_patch_alone() {
+    let world = trusting(World::shared().await).await;
+    let node = |id: &str, how: &str, data: &str| {
+        format!(
+            "[{{id: {id}, {how}: {{apiVersion: v1, kind: ConfigMap, metadata: {{name: shared}}, data: {{{data}}}}}}}]"
+        )
+    };
+    converged(&world, &node("made", "template", "own: kept")).await;
+    let made = world.config_map("shared").await;
+    let original = converged(&world, &node("patched", "patch", "more: set")).await;
+
+    let mark = world.settle().await;
+    let mut copy = graph("copy", "[{id: a, def: {b: c}}]");
+    copy["metadata"]["annotations"] = original["metadata"]["annotations"].clone();
+    world.create(copy).await;
+    world.wait_for_condition(KRO, "Graph", "copy", "Ready", "True").await;
+    world.delete(KRO, "Graph", "copy").await;
+    world.wait_until_gone(KRO, "Graph", "copy").await;
+    world.writes(mark).await.resource("configmaps").assert_quiet();
+    let shared = world.config_map("shared").await;
+    assert_eq!(
+        (uid(&shared), &shared["data"]),
+        (uid(&made), &json!({"own": "kept", "more": "set"}))
+    );
+}

@@ -180,12 +180,39 @@ async fn a_job_runs_once_for_each_spec_even_if_it_ends_while_the_controller_is_d
     assert_eq!(uid(&finish(&world).await), uid(&running));
     let is_third =
         |job: &Value| job["spec"]["template"]["spec"]["containers"][0]["image"] == "three";
-    world.wait_for(JOB.0, JOB.1, "migrate", is_third).await;
+    let third = world.wait_for(JOB.0, JOB.1, "migrate", is_third).await;
+
+    let now = format!("{:.0}", jiff::Timestamp::now());
+    let conditions = ["FailureTarget", "Failed"]
+        .map(|kind| json!({"type": kind, "status": "True", "lastTransitionTime": now}));
+    world
+        .patch_status(JOB.0, JOB.1, "migrate", json!({"startTime": now, "conditions": conditions}))
+        .await;
+    world.says("App", "has failed. Delete it to run it again").await;
+    world.settle().await;
+    assert_eq!(uid(&world.get(JOB.0, JOB.1, "migrate").await), uid(&third));
+    world.delete(JOB.0, JOB.1, "migrate").await;
+    world.wait_for(JOB.0, JOB.1, "migrate", |job| uid(job) != uid(&third)).await;
 }
 
 #[tokio::test]
-async fn a_graph_may_hold_a_crd_and_objects_of_its_kind() {
-    const OWN_KIND: &str = r"
+async fn a_crd_stays_while_others_have_objects_of_its_kind() {
+    let world = World::shared().await;
+    world.define("App", &OWN_KIND.replace("fixpoint.dev/deletion-policy: Orphan", "a: b")).await;
+    world.converged("App", json!({})).await;
+    let (api, crd) = (world.api(), format!("gizmos.{}", world.group));
+    world.apply(json!({"apiVersion": api, "kind": "Gizmo", "metadata": {"name": "theirs"}})).await;
+    world.remove("App").await;
+    let left = world.list(&api, "Gizmo").await;
+    assert_eq!(left.iter().map(|it| &it["metadata"]["name"]).collect::<Vec<_>>(), ["theirs"]);
+
+    world.converged("App", json!({})).await;
+    world.delete(&api, "Gizmo", "theirs").await;
+    world.remove("App").await;
+    world.wait_until_gone("apiextensions.k8s.io/v1", "CustomResourceDefinition", &crd).await;
+}
+
+const OWN_KIND: &str = r"
 schema: {spec: {install: boolean | default=true}}
 resources:
 - id: gizmo
@@ -203,6 +230,9 @@ resources:
       versions:
       - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {size: {type: integer}}}}}}}
 ";
+
+#[tokio::test]
+async fn a_graph_may_hold_a_crd_and_objects_of_its_kind() {
     let world = World::shared().await;
     let verdict =
         world.submit(world.definition("App", &OWN_KIND.replace("{size: 1}", "{sise: 1}"))).await;

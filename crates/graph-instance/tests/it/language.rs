@@ -94,9 +94,9 @@ resources:
     assert!(message(&world.reaches("Greedy", "ERROR").await, "Ready").contains("limit"));
 
     world.converged("Greedy", json!({})).await;
-    world.instance("Greedy", json!({"width": 10_000})).await;
+    world.instance("Greedy", json!({"width": 12_000})).await;
     let app = world.reaches("Greedy", "ERROR").await;
-    assert!(message(&app, "Ready").contains("over the limit of 262144"), "{}", app["status"]);
+    assert!(message(&app, "Ready").contains("over the limit of 393216"), "{}", app["status"]);
     assert_eq!(
         world.converged("Greedy", json!({"width": 2})).await["status"]["wide"]
             .as_array()

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use reconcile_testkit::laws::{Law, Subject, Trial};
+use reconcile_testkit::laws::{Accident, Law, Subject, Trial};
 use serde_json::json;
 
 use crate::{
@@ -106,6 +106,9 @@ async fn a_graph_obeys_every_law() {
     - id: account
       includeWhen: ['${{input.even}}']
       template: {{apiVersion: v1, kind: ServiceAccount, metadata: {{name: app-even}}}}
+    - id: address
+      includeWhen: ['${{!input.even}}']
+      template: {{apiVersion: v1, kind: Service, metadata: {{name: app-odd}}, spec: {{clusterIP: None}}}}
 ",
             even = edit.is_multiple_of(2),
         );
@@ -115,6 +118,7 @@ async fn a_graph_obeys_every_law() {
         .secret("login", "token")
         .typo(|app| app["spec"]["nodes"][0]["def"]["page"] = json!("News"), "app-News")
         .typo(|app| app["spec"]["serviceAccountName"] = json!("defalt"), "defalt")
+        .may_stop(&[Accident::CopyRenamed], "belongs to a different ApplySet", None)
         .edits(8)
         .exploring(|scenario| {
             let hash = "/metadata/annotations/internal.kro.run~1applyset-inventory-hash";

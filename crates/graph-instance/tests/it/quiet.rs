@@ -167,3 +167,22 @@ async fn killed_again_and_again_it_ends_where_an_undisturbed_run_ends() {
     assert!(world.children("v1", "ConfigMap").await.is_empty());
     assert!(crashes >= 3, "only {crashes} crashes");
 }
+
+#[tokio::test]
+async fn receipts_in_an_annotation_move_to_the_status_and_no_child_is_applied() {
+    const RECEIPTS: &str = "fixpoint.dev/receipts";
+    let mut world = World::dedicated(&[]).await;
+    world.define("App", crate::world::ONE_CHILD).await;
+    let receipts = world.converged("App", json!({})).await["status"][RECEIPTS].take();
+    assert!(receipts.is_string());
+    world.controller().kill();
+    let annotated = json!({"metadata": {"annotations": {RECEIPTS: receipts}}});
+    world.patch(&world.api(), "App", "app", annotated).await;
+    world.patch_status(&world.api(), "App", "app", json!({RECEIPTS: null})).await;
+
+    let mark = world.settle().await;
+    world.controller().restart();
+    world.wait_for(&world.api(), "App", "app", |it| it["status"][RECEIPTS] == receipts).await;
+    let writes = world.writes(mark).await;
+    assert_eq!((writes.resource("apps/status").len(), writes.len()), (1, 1));
+}

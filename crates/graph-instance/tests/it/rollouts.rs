@@ -165,8 +165,9 @@ async fn a_halted_rollout_spares_new_instances_and_its_successor_mends_the_broke
     assert!(pages_with(&world, "bad").await.is_empty());
 
     world.delete(&world.api(), "App", "typo").await;
-    let halted = rollout_is(&world, "Halted").await;
-    assert!(message(&halted, "RolledOut").contains("page.data.text"), "{halted:#}");
+    let is_explained = |it: &Value| message(it, "RolledOut").contains("page.data.text");
+    world.wait_for(KRO, DEFINITION, &world.definition_name("App"), is_explained).await;
+    rollout_is(&world, "Halted").await;
     add(&world, "b", json!({"tier": "canary"})).await;
     runs(&world, "b", 1).await;
     assert_eq!(pages_with(&world, "bad").await, ["z"]);
@@ -291,4 +292,38 @@ async fn stored_instances_move_to_a_new_version_and_the_old_one_goes_only_when_n
     };
     let app = world.wait_for(&v2, "App", "app", is_ready).await;
     assert_eq!(app["metadata"]["uid"], created["metadata"]["uid"]);
+}
+
+#[tokio::test]
+async fn a_revision_costs_its_child_and_a_status_and_a_turn_costs_one_more() {
+    let world = World::shared().await;
+    world.define("App", &fleet("one", "{strategy: Latest}")).await;
+    for name in ["a", "b", "c"] {
+        add(&world, name, json!({})).await;
+        runs(&world, name, 1).await;
+    }
+    for (text, rollout, each) in [("two", "null", 2), ("three", "{strategy: Progressive}", 3)] {
+        let before = if each == 2 { "one" } else { "two" };
+        world.define("App", &fleet(before, rollout)).await;
+        let mark = world.settle().await;
+        world.define("App", &fleet(text, rollout)).await;
+        rollout_is(&world, "Complete").await;
+        world.settle().await;
+        let writes = world.writes(mark).await;
+        let of_instances = writes.matching(|it| ["a", "b", "c"].contains(&&*it.name));
+        assert_eq!(of_instances.len(), 3 * each, "{rollout}: {of_instances}");
+    }
+}
+
+#[tokio::test]
+async fn a_revision_that_no_instance_has_run_is_not_the_one_to_fall_back_on() {
+    let world = World::shared().await;
+    let progressive = |text| fleet(text, "{strategy: Progressive}");
+    world.define("App", &progressive("good")).await;
+    add(&world, "app", json!({})).await;
+    runs(&world, "app", 1).await;
+    world.annotate("App", PIN, Some("1")).await;
+    world.settle().await;
+    world.define("App", &progressive("bad")).await;
+    assert_eq!(rollout_is(&world, "Complete").await["status"]["lastRolledOutRevision"], 1);
 }

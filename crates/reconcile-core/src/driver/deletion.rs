@@ -19,25 +19,37 @@ impl Context {
         self.continue_with(held.ok_or(Error::Superseded)?)
     }
 
-    /// Like [`add_finalizer`](Self::add_finalizer), but one apply as `manager` also sets `labels`.
+    /// Whether the object has the controller's finalizer.
+    pub fn has_finalizer(&self) -> bool {
+        self.settings.finalizer.is_some_and(|name| self.object.has_finalizer(name))
+    }
+
+    /// Like [`add_finalizer`](Self::add_finalizer), but the one request, which is always sent, also
+    /// merges `metadata` as `manager`. It is no apply, so a later apply of that manager drops neither.
     ///
     /// # Errors
-    /// As for [`apply_metadata`](Self::apply_metadata).
+    /// [`Error::Superseded`] if the object has changed, [`Error::Fight`], or a failed request.
     pub async fn add_finalizer_with(
         &mut self,
-        manager: &str,
-        labels: &[(&str, &str)],
+        manager: &'static str,
+        mut metadata: Value,
     ) -> Result<(), Error> {
-        let finalizer = self.finalizer()?;
-        let is_set = |(key, value): &(&str, &str)| self.object.label(key) == Some(value);
-        if self.object.has_finalizer(finalizer) && labels.iter().all(is_set) {
-            return Ok(());
+        let ours = self.finalizer()?;
+        let added = (!self.has_finalizer()).then_some(ours);
+        json::set(&mut metadata, &["finalizers"], self.object.finalizers().chain(added).collect());
+        let subject = format!("the metadata that {manager} keeps on {}", self.object);
+        let objects = self.objects.clone().managed_by(manager);
+        let write = async {
+            match objects.update(&self.object, json!({"metadata": metadata})).await {
+                Err(error) if error.is_conflict() || error.is_not_found() => Ok(None),
+                patched => patched.map(Some),
+            }
+        };
+        let patched = self.guarded(&subject, &metadata, Vec::new, write).await?;
+        if patched.is_none() {
+            self.guard.refund(&subject);
         }
-        let mut metadata = json!({"finalizers": [finalizer]});
-        for (key, value) in labels {
-            json::set(&mut metadata, &["labels", key], Value::from(*value));
-        }
-        self.apply_metadata(manager, metadata).await
+        self.continue_with(patched.ok_or(Error::Superseded)?)
     }
 
     /// Takes the finalizer off an object that no longer needs it. A deletion needs no such call.

@@ -3,10 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{ApplySet, ID_LABEL};
-use crate::{
-    managed,
-    object::{GroupKind, Object},
-};
+use crate::object::{GroupKind, Object};
 
 const TOOLING: &str = "applyset.kubernetes.io/tooling";
 const KINDS: &str = "applyset.kubernetes.io/contains-group-kinds";
@@ -87,8 +84,7 @@ impl Inventory {
     /// Whether `manager` was the last to write the record. If not, it came from an export or a
     /// copy, and however sound it looks, there may be members elsewhere.
     pub fn is_written_by(parent: &Object, manager: &str) -> bool {
-        let ours = managed::applied_by(parent, manager);
-        [KINDS, NAMESPACES].iter().all(|key| managed::owns_annotation(ours, key))
+        [KINDS, NAMESPACES].iter().all(|key| parent.is_annotated_by(manager, key))
     }
 
     /// Whether `parent` has a record, which shows that it has no member in `namespace`.

@@ -29,8 +29,10 @@ pub(super) async fn thaw(run: &Run<'_>) {
 
 async fn policy(run: &Run<'_>) -> [Value; 2] {
     let (name, (_, plural)) = (run.scope.name(), run.id.resource(&run.scope).await);
+    // A controller may also act as an account of the namespace.
     let allowed = format!(
         "object.metadata.name != {PROBE:?} && (request.userInfo.username != {:?} \
+         && !request.userInfo.username.startsWith('system:serviceaccount:{name}:') \
          || request.resource.resource in ['events', 'leases'] \
          || request.resource.resource == {plural:?} && object.metadata.name == {:?})",
         run.user.name(),

@@ -29,7 +29,7 @@ pub async fn fleet(bench: &Bench) -> Result<()> {
         let mut cost = converge(bench, &stage, contender, count).await?;
         // With its defaults, kro would take half an hour over the rest.
         if [OURS, TUNED].contains(&contender) {
-            edit_one_by_one(&stage, contender, count).await?;
+            edit_one_by_one(bench, &stage, contender, count).await?;
             cost.redefinition = redefine(bench, &mut stage, contender, count).await?;
             restart(bench, &mut stage, contender, count).await?;
         }
@@ -97,14 +97,19 @@ async fn converge(bench: &Bench, stage: &Stage, contender: &str, count: usize) -
     stage.shape.verify(&stage.ns, count).await?;
     if contender == OURS {
         let writes = float(requests.mutating().len());
-        bench.at_most("writes for each instance", writes / float(count), 9.0, "");
+        bench.at_most("writes for each instance", writes / float(count), 7.0, "");
         bench.at_most("reads in all", cost.requests - writes, 20.0, "");
     }
     Ok(cost)
 }
 
 /// From an edit that changes one child to Ready, with nothing else going on.
-async fn edit_one_by_one(stage: &Stage, contender: &str, count: usize) -> Result<()> {
+async fn edit_one_by_one(
+    bench: &Bench,
+    stage: &Stage,
+    contender: &str,
+    count: usize,
+) -> Result<()> {
     let (mut observer, mut times) = (Observer::start(&stage.ns, API, KIND).await?, Vec::new());
     let (edits, mark) = (count.div_ceil(5), stage.mark());
     for index in 0..edits {
@@ -118,6 +123,10 @@ async fn edit_one_by_one(stage: &Stage, contender: &str, count: usize) -> Result
     compared(contender, "one edit to Ready, p50", percentile(&times, 50), "ms");
     compared(contender, "one edit to Ready, p99", percentile(&times, 99), "ms");
     compared(contender, "requests for one edit", float(requests.len()) / float(edits), "");
+    if contender == OURS {
+        let writes = float(requests.mutating().len());
+        bench.at_most("writes for one edit", writes / float(edits), 2.0, "");
+    }
     Ok(())
 }
 

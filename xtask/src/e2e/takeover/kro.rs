@@ -21,7 +21,9 @@ pub const SUBJECT: Subject = Subject {
     allowances: &[
         Allowance { kind: "", path: "/metadata/labels/kro.run~1kro-version" },
         Allowance { kind: "", path: "/metadata/annotations/applyset.kubernetes.io~1tooling" },
-        Allowance { kind: "", path: "/metadata/annotations/fixpoint.dev~1receipts" },
+        Allowance { kind: "", path: "/status/fixpoint.dev~1receipts" },
+        Allowance { kind: "", path: "/status/graphRevision" },
+        Allowance { kind: "", path: "/status/targetGraphRevision" },
         Allowance { kind: "", path: "/metadata/annotations/fixpoint.dev~1dependencies" },
         Allowance { kind: "Deployment", path: "/annotations/deployment.kubernetes.io~1revision" },
         Allowance { kind: CRD, path: "/description" },

@@ -25,8 +25,8 @@ pub struct Edit<'a> {
     pub before: Option<Installed>,
     pub after: Installed,
     pub kind: Kind,
-    /// Each as it is, unless it is new, and as it would be.
-    pub instances: Vec<(Option<Object>, Object)>,
+    /// Each as it would be.
+    pub instances: Vec<Object>,
     /// The CRD afterwards.
     crd: Value,
 }
@@ -73,18 +73,24 @@ pub fn gather<'a>(
 
 impl<'a> Edit<'a> {
     fn of_definition(cluster: &Cluster, definition: &'a Definition) -> Result<Self> {
-        let before =
+        let edited =
+            json!({"metadata": definition.document.value["metadata"], "spec": definition.spec});
+        let mut before =
             cluster.wait(Installed::named(cluster.client(), definition.document.name()))?;
+        if before.is_none() {
+            // A deleted definition leaves its instances to the next of its name.
+            before = Some(
+                cluster.wait(Installed::around(cluster.client(), Object::new(edited.clone())))?,
+            );
+        }
         let live =
             before.as_ref().map(|it| cluster.wait(it.instances(cluster.client()))).transpose()?;
         let with_new_defaults = |live: Object| {
             let mut instance = Value::clone(&live);
             instance["apiVersion"] = definition.kind.gvk.api_version().into();
             admission::apply_defaults(&mut instance, definition.schema());
-            (Some(live), Object::new(instance))
+            Object::new(instance)
         };
-        let edited =
-            json!({"metadata": definition.document.value["metadata"], "spec": definition.spec});
         Ok(Self {
             definition: Some(definition),
             after: Installed::after(before.as_ref(), &edited),
@@ -140,8 +146,8 @@ impl<'a> Edit<'a> {
         if let Some(live) = live.as_ref().filter(|live| live["spec"] != instance["spec"]) {
             instance["metadata"]["generation"] = json!(live.generation().map(|it| it + 1));
         }
-        self.instances.retain(|(_, other)| other.key() != key);
-        self.instances.push((live, Object::new(instance)));
+        self.instances.retain(|other| other.key() != key);
+        self.instances.push(Object::new(instance));
         Ok(())
     }
 }

@@ -1,16 +1,18 @@
 //! `fixpoint graph diff`: what applying the files would do to the instances' children.
 
+mod accounts;
 mod edits;
 mod summary;
 
 use anyhow::{Result, bail};
 use futures::{StreamExt, TryStreamExt, stream};
-use graph_instance::preview::{self, Action, Change, Subject};
+use graph_instance::preview::{self, Action, Change, Installed, Subject};
+use kube::Client;
 use reconcile_core::object::Object;
 use serde::Serialize;
 use serde_json::json;
 
-use self::edits::Edit;
+use self::{accounts::Accounts, edits::Edit};
 use super::{Inputs, Listing, cluster::Cluster, library::Library, revisions::Revisions, validate};
 use crate::{output, report::Report};
 
@@ -59,7 +61,7 @@ pub fn run(
     }
     let mut effects = Vec::new();
     for edit in &edits {
-        effects.extend(rehearse(cluster, edit, inputs)?);
+        effects.extend(rehearse(cluster, edit, inputs, report)?);
     }
     let actions = || effects.iter().flat_map(|effect| &effect.changes).map(|change| change.action);
     match actions().min() {
@@ -74,38 +76,48 @@ pub fn run(
     })
 }
 
-fn rehearse(cluster: &Cluster, edit: &Edit<'_>, inputs: &Inputs) -> Result<Vec<Effect>> {
+fn rehearse(
+    cluster: &Cluster,
+    edit: &Edit<'_>,
+    inputs: &Inputs,
+    report: &mut Report,
+) -> Result<Vec<Effect>> {
     let mut revisions = Revisions::new(cluster, &edit.after, inputs.settings.options());
     if let Some(definition) = edit.definition {
         revisions.set_newest(&definition.graph);
     }
-    let mut plans = Vec::new();
-    for (live, instance) in &edit.instances {
-        let now = live
-            .as_ref()
-            .zip(edit.before.as_ref())
-            .and_then(|(it, before)| before.revision_of(it).ok());
-        let earlier = now.map(|number| revisions.graph(number)).transpose()?.and_then(Result::ok);
+    // A value from a Secret can outlast the revision that put it there.
+    let mut earlier = Vec::new();
+    for revision in edit.before.iter().flat_map(Installed::revisions) {
+        earlier.extend(revisions.graph(revision.number)?.ok());
+    }
+    let (mut plans, mut accounts) = (Vec::new(), Accounts::default());
+    for instance in &edit.instances {
         let then = edit.after.final_revision_of(instance);
         let graph = match &then {
             Ok(number) => revisions.graph(*number)?,
             Err(why) => Err(why.clone()),
         };
-        plans.push((instance, then.ok(), graph, earlier));
+        let actor = match edit.after.account_of(instance) {
+            Some(account) => accounts.actor(cluster, account, report)?,
+            None => Ok(None),
+        };
+        plans.push((instance, then.ok(), graph.and_then(|graph| Ok((graph, actor?)))));
     }
-    let (client, newest) = (cluster.client(), revisions.newest());
-    let one = |(instance, revision, graph, earlier): (&Object, _, Result<_, String>, Option<_>)| {
+    let (client, newest, earlier) = (cluster.client(), revisions.newest(), &earlier[..]);
+    let one = |(instance, revision, plan): (&Object, _, Result<(_, Option<Client>), String>)| {
         let (instance, kind) = (instance.clone(), &edit.kind);
         async move {
             let is_suspended = preview::is_suspended(&instance);
-            let changes = match graph {
+            let changes = match plan {
                 _ if is_suspended => Vec::new(),
-                Ok(graph) => {
+                Ok((graph, actor)) => {
                     let subject = Subject {
                         instance: &instance,
                         kind,
                         graph: &graph,
-                        earlier: earlier.as_ref(),
+                        earlier,
+                        account: actor.as_ref(),
                     };
                     cluster.in_time(preview::changes(client, subject)).await?
                 }

@@ -1,7 +1,7 @@
 //! `fixpoint graph rollout undo`.
 
 use anyhow::{Context, Result, anyhow, bail};
-use graph_compiler::{DefinitionSpec, Options, Strategy};
+use graph_compiler::{DefinitionSpec, Options, Rollout, Strategy};
 use graph_instance::preview::{self, Installed, Revision};
 use serde_json::{Value, json};
 
@@ -28,14 +28,21 @@ pub fn run(
         format!("revision {number} does not exist; these do: {}", kept.join(", "))
     })?;
 
+    // What a refused edit says of the rollout and the account has never been in force.
+    let mut base = definition["spec"].clone();
+    let newest = revisions.first().filter(|it| it.spec.hash() != present.hash());
+    if let Some(accepted) = newest.and_then(|it| installed.snapshot(it.number)) {
+        copy(&mut base, &accepted, "serviceAccountName");
+        copy(&mut base, &accepted, "serviceAccountNamespace");
+        if !present.rollout.as_ref().is_some_and(Rollout::is_valid) {
+            copy(&mut base, &accepted, "rollout");
+        }
+    }
+
     // A version never goes back. Nor do the fields of instances, if that could lose their values.
-    let mut spec = restored(&definition["spec"], &snapshot, &["apiVersion", "previousVersions"]);
+    let mut spec = restored(&base, &snapshot, &["apiVersion", "previousVersions"]);
     if let Some(why) = refusal(cluster, installed, &spec)? {
-        spec = restored(
-            &definition["spec"],
-            &snapshot,
-            &["apiVersion", "previousVersions", "spec", "types"],
-        );
+        spec = restored(&base, &snapshot, &["apiVersion", "previousVersions", "spec", "types"]);
         if let Some(why) = refusal(cluster, installed, &spec)? {
             bail!("revision {number} would be refused: {why}");
         }
@@ -72,9 +79,12 @@ fn default_target(
     let is_alike = |it: &Revision| {
         (&it.spec.resources, &it.spec.schema.status) == (&present.resources, &present.schema.status)
     };
+    // A refused edit is all that there is to undo.
+    if let Some(newest) = revisions.first().filter(|it| it.spec.hash() != present.hash()) {
+        return Ok(newest.number);
+    }
     // A second undo would bring back what the first one took away.
     if let [newest, undone, earlier @ ..] = revisions
-        && newest.spec.hash() == present.hash()
         && !is_alike(undone)
         && let Some(twin) = earlier.iter().find(|it| is_alike(it))
     {
@@ -84,20 +94,17 @@ fn default_target(
             twin.number
         );
     }
-    let mut others =
-        revisions.iter().filter(|it| it.spec.hash() != present.hash()).map(|it| it.number);
+    let differs = |it: &&Revision| {
+        it.spec.hash() != present.hash()
+            && (&it.spec.schema, &it.spec.resources) != (&present.schema, &present.resources)
+    };
+    let mut others = revisions.iter().filter(differs).map(|it| it.number);
     let proven = others.clone().find(|number| Some(*number) == last_rolled_out);
     proven.or_else(|| others.next()).ok_or_else(|| anyhow!("there is no earlier revision"))
 }
 
 /// `present` with the schema and the resources of `snapshot`, except for the schema's `kept` fields.
 fn restored(present: &Value, snapshot: &Value, kept: &[&str]) -> Value {
-    let copy = |to: &mut Value, from: &Value, key: &str| {
-        if let Some(fields) = to.as_object_mut() {
-            fields.remove(key);
-            fields.extend(from.get(key).map(|value| (key.to_owned(), value.clone())));
-        }
-    };
     let mut spec = present.clone();
     for key in ["schema", "resources"] {
         copy(&mut spec, snapshot, key);
@@ -106,6 +113,13 @@ fn restored(present: &Value, snapshot: &Value, kept: &[&str]) -> Value {
         copy(&mut spec["schema"], &present["schema"], key);
     }
     spec
+}
+
+fn copy(to: &mut Value, from: &Value, key: &str) {
+    if let Some(fields) = to.as_object_mut() {
+        fields.remove(key);
+        fields.extend(from.get(key).map(|value| (key.to_owned(), value.clone())));
+    }
 }
 
 fn refusal(cluster: &Cluster, installed: &Installed, spec: &Value) -> Result<Option<String>> {
