@@ -23,6 +23,8 @@ const ALL: &[Scenario] = &[
     new("graph-instance-collection", |it| Box::pin(graph_instance::collection(it))).with_peer(),
     new("graph-instance-chain", |it| Box::pin(graph_instance::chain(it))).with_peer(),
     new("graph-instance-growth", |it| Box::pin(graph_instance::growth(it))),
+    new("graph-instance-rollout", |it| Box::pin(graph_instance::rollout(it))),
+    new("graph-instance-neighbours", |it| Box::pin(graph_instance::neighbours(it))),
     new("graph-instance-unrelated", |it| Box::pin(graph_instance::unrelated(it))),
     new("graph-instance-soak", |it| Box::pin(soak::graph_instance(it))).long(),
     new("authproxy-webhook", |it| Box::pin(authproxy::webhook(it))).with_peer(),

@@ -18,6 +18,7 @@ struct Cost {
     seconds: f64,
     requests: f64,
     cpu: f64,
+    server_cpu: f64,
     memory: f64,
     redefinition: f64,
 }
@@ -36,10 +37,11 @@ pub async fn fleet(bench: &Bench) -> Result<()> {
         costs.insert(contender, cost);
     }
     let ours = &costs[OURS];
-    bench.at_most("time against the floor", ours.seconds / costs[FLOOR].seconds, 2.0, "times");
+    bench.at_most("time against the floor", ours.seconds / costs[FLOOR].seconds, 1.5, "times");
     if let Some(kro) = costs.get(TUNED) {
         for (what, of_kro, of_ours, target) in [
-            ("time", kro.seconds, ours.seconds, 3.0),
+            ("time", kro.seconds, ours.seconds, 6.0),
+            ("CPU in the API server", kro.server_cpu, ours.server_cpu, 6.0),
             ("requests", kro.requests, ours.requests, 3.0),
             ("CPU", kro.cpu, ours.cpu, 5.0),
             ("peak memory", kro.memory, ours.memory, 4.0),
@@ -91,6 +93,9 @@ async fn converge(bench: &Bench, stage: &Stage, contender: &str, count: usize) -
             compared(contender, "CPU", cost.cpu, "s");
             compared(contender, "peak memory", cost.memory, "MB");
         } else {
+            if name == "kube-apiserver" {
+                cost.server_cpu = spent;
+            }
             compared(contender, &format!("CPU beside it / {name}"), spent, "s");
         }
     }

@@ -18,6 +18,7 @@ pub struct Shape {
     items: Option<usize>,
     /// The expression that gives `status.note`, which is the spec's by way of a child.
     note: String,
+    rollout: Value,
 }
 
 impl Shape {
@@ -49,7 +50,11 @@ impl Shape {
             ],
             vec![node("last", "bulk.example.com/v1", "Gadget", "${settings.metadata.name}", last)],
         ];
-        Self { levels, items: None, note: "${settings.data.note}".into() }
+        Self { levels, items: None, note: "${settings.data.note}".into(), rollout: Value::Null }
+    }
+
+    pub fn rolled_out(self, rollout: &Value) -> Self {
+        Self { rollout: rollout.clone(), ..self }
     }
 
     pub fn collection(items: usize) -> Self {
@@ -58,6 +63,7 @@ impl Shape {
             levels: vec![vec![("maps".into(), template)]],
             items: Some(items),
             note: "${maps[0].data.note}".into(),
+            rollout: Value::Null,
         }
     }
 
@@ -67,7 +73,12 @@ impl Shape {
             let note = link.checked_sub(1).map_or_else(|| NOTE.to_owned(), note_of);
             vec![(format!("link{link}"), config_map(&link.to_string(), &note))]
         };
-        Self { levels: (0..depth).map(level).collect(), items: None, note: note_of(depth - 1) }
+        Self {
+            levels: (0..depth).map(level).collect(),
+            items: None,
+            note: note_of(depth - 1),
+            rollout: Value::Null,
+        }
     }
 
     pub fn definition(&self) -> Value {
@@ -82,10 +93,11 @@ impl Shape {
         let schema = json!({
             "apiVersion": "v1alpha1", "kind": KIND, "spec": {"note": "string"}, "status": {"note": self.note},
         });
-        json!({
-            "apiVersion": API, "kind": "ResourceGraphDefinition", "metadata": {"name": "bundle"},
-            "spec": {"schema": schema, "resources": resources},
-        })
+        let mut spec = json!({"schema": schema, "resources": resources});
+        if !self.rollout.is_null() {
+            spec["rollout"] = self.rollout.clone();
+        }
+        json!({"apiVersion": API, "kind": "ResourceGraphDefinition", "metadata": {"name": "bundle"}, "spec": spec})
     }
 
     /// Has the controller that is running serve this shape.

@@ -37,7 +37,7 @@ async fn one_at_a_time(
         compared(contender, "requests for one", float(requests.len()) / float(rounds), "");
         if contender == OURS {
             let writes = float(requests.mutating().len()) / float(rounds);
-            bench.at_most("writes for one", writes, float(children + 4), "");
+            bench.at_most("writes for one", writes, float(children + 2), "");
         }
         medians.insert(contender, median(&times));
     }
