@@ -366,8 +366,8 @@ spec:
                             self.previousVersions.exists(it, it.apiVersion == oldSelf.apiVersion))
                       serviceAccountName:
                         description: |-
-                          The ServiceAccount that reads and writes the instances' resources, in place of the controller. It applies at once
-                          to every revision.
+                          The ServiceAccount that reads and writes the instances' resources, in place of the controller. Once accepted, it
+                          applies to every revision.
                         maxLength: 253
                         nullable: true
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
