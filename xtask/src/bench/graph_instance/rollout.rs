@@ -25,7 +25,7 @@ async fn writes_for_each(bench: &Bench, name: &str, rollout: Value) -> Result<f6
     let mut stage = Stage::start(bench, OURS, shape("1")).await?;
     let created = stage.mark();
     stage.converge(OURS, 0..count).await?;
-    stage.requests_until_quiet(created).await;
+    _ = stage.requests_until_quiet(created).await;
 
     let mut observer = Observer::start(&stage.ns, API, KIND).await?;
     stage.shape = shape("2");

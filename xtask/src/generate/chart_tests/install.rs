@@ -118,17 +118,19 @@ async fn assert_editors_write_only_instances(cluster: &Cluster, namespace: &Scop
         eventually(&format!("{user} to {line}"), || async { attempt(user, line) }).await;
     };
 
+    let refuses = async |user: &str, line: &str, words: &str| {
+        let refused = || attempt(user, line).err().filter(|why| why.contains(words));
+        eventually(&format!("a refusal of {line}"), || async {
+            refused().ok_or(format!("{:?}", attempt(user, line)))
+        })
+        .await;
+    };
+
     for role in ["edit", "admin"] {
         bind(role, role);
         wait_until_allowed(role, &instance).await;
         for write in writes {
-            eventually(&format!("a refusal of {write}"), || async {
-                match attempt(role, write) {
-                    Err(why) if why.contains("ClusterRole r-graph-instance-definitions") => Ok(()),
-                    other => Err(format!("{other:?}")),
-                }
-            })
-            .await;
+            refuses(role, write, "ClusterRole r-graph-instance-definitions").await;
         }
         let revisions = format!("--as={role} auth can-i create graphrevisions.internal.kro.run -A");
         assert!(kubectl(&revisions).is_err());
@@ -146,13 +148,6 @@ async fn assert_editors_write_only_instances(cluster: &Cluster, namespace: &Scop
             "{{{KRO}, kind: Graph, metadata: {{name: a}}, spec: {{nodes: [{{id: a, def: {{}}}}]}}}}"
         ),
     );
-    let refuses = async |user: &str, line: &str, words: &str| {
-        let refused = || attempt(user, line).err().filter(|why| why.contains(words));
-        eventually(&format!("a refusal of {line}"), || async {
-            refused().ok_or(format!("{:?}", attempt(user, line)))
-        })
-        .await;
-    };
     refuses("admin", &graph, "ClusterRole r-graph-instance-graphs").await;
     bind("admin", "r-graph-instance-graphs");
     wait_until_allowed("admin", &graph).await;
