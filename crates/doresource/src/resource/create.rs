@@ -38,6 +38,7 @@ pub async fn create(managed: &mut Managed<'_>, blank: Resource, desired: &Desire
     let during = if replaces { Reason::ReplaceFailed } else { Reason::CreateFailed };
     // A retry asks for the same generated name, and a replacement for another.
     let predecessor = record.current.as_ref().map(Identified::id).or(record.gone.as_deref());
+    let is_first = predecessor.is_none();
     let seed = format!("{} {}", managed.ledger.salt(), predecessor.unwrap_or_default());
 
     let (key, tenant) = (random_name(), provider.binding.tenant.clone());
@@ -78,7 +79,13 @@ pub async fn create(managed: &mut Managed<'_>, blank: Resource, desired: &Desire
         return recover(managed).await;
     }
     created.map_err(stop_of)?;
-    managed.note(if replaces { "Replaced" } else { "Created" }).await;
+    if is_first {
+        // The status and the annotations say all that an Event would.
+        let id = managed.ledger.current().and_then(Resource::public_id);
+        tracing::info!(id, "created {}", managed.spec.token);
+    } else {
+        managed.note(if replaces { "Replaced" } else { "Created" }).await;
+    }
     managed.relay(&remarks.warnings).await;
     Ok(())
 }

@@ -37,6 +37,18 @@ async fn at_rest_nothing_is_called_or_written_and_a_poll_writes_nothing() {
 }
 
 #[tokio::test]
+async fn a_new_resource_costs_six_writes() {
+    let world = World::start().await;
+    // It starts the runner and the provider, so that the next create is not reported as slow.
+    world.provision(resource("Item", "first", json!({}))).await;
+    let mark = world.settle().await;
+    world.provision(resource("Item", "second", json!({}))).await;
+    world.settle().await;
+    let writes = world.cluster.audit().since(mark).await.by(&world.user).mutating();
+    assert_eq!(writes.len(), 6, "{writes}");
+}
+
+#[tokio::test]
 async fn updates_send_complete_inputs_and_only_changed_values_reach_dependents() {
     let world = World::start().await;
     // Its importer rejects every id, and its Update needs the private state.

@@ -25,7 +25,8 @@ use super::{
 };
 use crate::{
     api::{
-        Failure, FailureReason, Update, UpdateStatus, UpdateType, Workspace, WorkspaceStatus, kinds,
+        Failure, FailureReason, Purpose, Update, UpdateStatus, UpdateType, Workspace,
+        WorkspaceStatus, kinds,
     },
     clock,
     events::Event,
@@ -74,6 +75,8 @@ pub async fn advance(
     }
     match status.failure {
         Some(_) => Event::UpdateFailed.announce(pass, status.message.clone().unwrap_or_default()),
+        // Its Stack announces that.
+        None if run_of(update).is_some_and(|run| run.purpose == Purpose::Sync) => {}
         None => Event::UpdateSucceeded.announce(pass, format!("{} succeeded", update.spec.kind)),
     }
     outcome

@@ -99,12 +99,7 @@ impl Reconciler for Workspaces {
         let is_new = readiness(pass.object()).err() != unready;
         let refused = unready.as_ref().is_some_and(|why| why.0.is_refusal());
         pass.state.refusals = if refused { pass.state.refusals.saturating_add(1) } else { 0 };
-        let Some(Unready(reason, why)) = unready else {
-            if is_new {
-                Event::Initialized.announce(pass, "the workspace is set up");
-            }
-            return;
-        };
+        let Some(Unready(reason, why)) = unready else { return };
         if pass.state.refusals == QUICK_RETRIES {
             Event::ConnectionFailure.publish(pass, &why).await;
         } else if is_new && reason == Reason::InstallationFailed {
@@ -156,6 +151,13 @@ impl Workspaces {
         };
         let outcome = match progress.map_err(|error| refusal(&error))? {
             Progress::Waiting(run) => {
+                // A status of an earlier generation already reads as not ready.
+                let is_edit = pass.status.agent.as_ref() == Some(&agent.identity)
+                    && Some(pass.status.observed_generation) != workspace.generation();
+                if let Some(left) = pass.state.attempts.brief_for().filter(|_| is_edit) {
+                    pass.keep_status();
+                    pass.requeue_after(left);
+                }
                 wake_after_run(pass, agent.client, run);
                 let setting_up = || Reason::Initializing.because(state::SETTING_UP);
                 return Err(pass.state.attempts.failure().cloned().map_or_else(setting_up, failed));
@@ -171,6 +173,9 @@ impl Workspaces {
         pass.status.project_info = outcome.project.map(Into::into);
         let locate = |found| location::record(shared, workspace, found);
         pass.status.locations = outcome.locations.into_iter().map(locate).collect();
+        if pass.status.agent.as_ref() != Some(&agent.identity) {
+            Event::Initialized.announce(pass, "the workspace is set up");
+        }
         pass.status.agent = Some(agent.identity);
         Ok(())
     }

@@ -15,11 +15,14 @@ use crate::host::Agent;
 const RETRIES: Backoff = Backoff::new(Duration::from_secs(5), Duration::from_mins(5));
 /// An install that hangs must not hold its Stack for ever.
 const TIMEOUT: Duration = Duration::from_mins(30);
+/// An edit of the config alone is set up sooner than this.
+const BRIEF: Duration = Duration::from_secs(2);
 
 /// The attempts at one setup in one agent.
 #[derive(Default)]
 pub struct Attempts {
     intent: Fingerprint,
+    begun: Option<Instant>,
     run: Option<String>,
     failures: u32,
     failed: Option<(Unready, Instant)>,
@@ -44,6 +47,12 @@ impl Attempts {
         retry.checked_duration_since(Instant::now())
     }
 
+    /// For how much longer this setup counts as brief.
+    pub fn brief_for(&self) -> Option<Duration> {
+        let begun = self.begun.filter(|_| self.failed.is_none())?;
+        BRIEF.checked_sub(begun.elapsed())
+    }
+
     /// Takes the next step. `intent` stands for the request and the agent: a new one starts afresh.
     pub async fn advance(
         &mut self,
@@ -56,7 +65,7 @@ impl Attempts {
             if let Some(run) = &self.run {
                 agent.client.cancel(run).await?;
             }
-            *self = Self { intent, ..Self::default() };
+            *self = Self { intent, begun: Some(Instant::now()), ..Self::default() };
         }
         if let Some(why) = self.failure().filter(|_| self.pause().is_some()) {
             return Ok(Progress::Failed(why.clone()));

@@ -62,6 +62,29 @@ async fn a_succeeded_stack_is_ready_and_then_writes_nothing() {
 }
 
 #[tokio::test]
+async fn a_config_edit_costs_thirteen_writes() {
+    let rig = Rig::start().await;
+    let mut program = rig.thing("${size}");
+    program["configuration"] = json!({"size": {"type": "String"}});
+    rig.program(program).await;
+    rig.stack("dev", json!({"config": {"size": "small"}})).await;
+    rig.ready_after(1).await;
+    rig.announces("Initialized", "set up").await;
+    let mark = rig.settle().await;
+    rig.stack("dev", json!({"config": {"size": "large"}})).await;
+    assert_eq!(rig.ready_after(2).await["status"]["outputs"]["value"], "large");
+    rig.settle().await;
+
+    let writes = rig.cluster.audit().since(mark).await.by(&rig.user).mutating();
+    assert_eq!(writes.resource("events").len(), 2, "{writes}");
+    // On a slow machine, the Workspace's status and the log are also written on the way.
+    let (statuses, logs) = (writes.resource("workspaces/status"), writes.resource("configmaps"));
+    statuses.assert_at_most(2);
+    let made = writes.matching(|write| write.code != Some(409));
+    assert!(made.len() + 2 <= 13 + statuses.len() + logs.len(), "{writes}");
+}
+
+#[tokio::test]
 async fn edits_that_race_with_every_write_of_a_run_cause_no_second_run() {
     let rig = Rig::start().await;
     rig.program(rig.thing("one")).await;

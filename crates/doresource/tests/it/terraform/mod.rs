@@ -80,7 +80,10 @@ async fn rebuild(world: &mut World, names: &[&str]) {
             seen.extend(world.events(reason).await);
         }
         for name in names {
-            seen.push(world.get(API, RESOURCE, name).await["status"]["id"].take());
+            let found = world.get(API, RESOURCE, name).await;
+            let created =
+                &found["metadata"]["annotations"]["crossplane.io/external-create-succeeded"];
+            seen.extend([found["status"]["id"].clone(), created.clone()]);
         }
         seen
     };
