@@ -1,7 +1,9 @@
 //! What the suite runs inside the cluster. With no arguments it only waits.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::path::Path;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -70,24 +72,38 @@ async fn play(role: Option<Role>) -> Result<()> {
     Ok(axum::serve(TcpListener::bind(address).await?, routes).await?)
 }
 
-/// Git's plain-file protocol, which needs no more of a server than this.
+/// Git's smart protocol, as the Pulumi operator speaks no other.
 fn repository(files: &str) -> Result<Router> {
     for (path, content) in serde_json::from_str::<BTreeMap<String, String>>(files)? {
         let path = Path::new("/tmp").join(path);
         path.parent().map(std::fs::create_dir_all).transpose()?;
         std::fs::write(path, content)?;
     }
-    for line in ["init -b main", "add --all", "commit -m first", "update-server-info"] {
-        let mut git = std::process::Command::new("git");
-        git.args(["-c", "user.name=test", "-c", "user.email=test@example.com"]);
-        git.args(["-c", "safe.directory=/tmp"]).args(line.split(' ')).current_dir("/tmp");
-        ensure!(git.env("GIT_DIR", "/tmp/.git").status()?.success(), "git {line} failed");
+    for line in ["init -b main", "add --all", "commit -m first"] {
+        git(line, &[])?;
     }
-    Ok(Router::new().fallback(async |uri: axum::http::Uri| {
-        let inside = Some(uri.path()).filter(|path| !path.contains(".."));
-        let file = inside.and_then(|path| std::fs::read(format!("/tmp/.git{path}")).ok());
-        file.ok_or(StatusCode::NOT_FOUND)
-    }))
+    let references = git("upload-pack --stateless-rpc --advertise-refs .", &[])?;
+    let references = [b"001e# service=git-upload-pack\n0000", &references[..]].concat();
+    let typed = |part| [(header::CONTENT_TYPE, format!("application/x-git-upload-pack-{part}"))];
+    let pack = async move |wanted: Bytes| {
+        let pack = git("upload-pack --stateless-rpc .", &wanted);
+        pack.map(|pack| (typed("result"), pack)).map_err(|_| StatusCode::BAD_REQUEST)
+    };
+    let routes = Router::new().route("/info/refs", get((typed("advertisement"), references)));
+    Ok(routes.route("/git-upload-pack", post(pack)))
+}
+
+fn git(line: &str, input: &[u8]) -> Result<Vec<u8>> {
+    let mut git = Command::new("git");
+    git.args(["-c", "user.name=test", "-c", "user.email=test@example.com"]);
+    git.args(["-c", "safe.directory=*"]).args(line.split(' ')).current_dir("/tmp");
+    git.env("GIT_DIR", "/tmp/.git").stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut git = git.spawn()?;
+    git.stdin.take().map(|mut stdin| stdin.write_all(input)).transpose()?;
+    let output = git.wait_with_output()?;
+    // A shallow fetch's first request ends early, which git takes for a failure.
+    ensure!(output.status.success() || !output.stdout.is_empty(), "git {line} failed");
+    Ok(output.stdout)
 }
 
 async fn expect(url: &str, body: &str) -> Result<()> {

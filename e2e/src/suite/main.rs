@@ -22,6 +22,9 @@ fn main() -> ExitCode {
         ("stack", stack::SCENARIOS),
         ("doresource", doresource::SCENARIOS),
         ("upgrade", upgrade::SCENARIOS),
+        ("graph-instance-takeover", graph_instance::takeover::SCENARIOS),
+        ("stack-takeover", stack::takeover::SCENARIOS),
+        ("stack-pods", stack::benchmark::SCENARIOS),
         ("doresource-pool", doresource::benchmark::WITH_KUBERNETES),
         ("doresource-pool-fixture", doresource::benchmark::WITH_FIXTURE),
     ])

@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, stream};
 use pulumi_testkit::{Pulumi, programs};
 use reconcile_testkit::tools;
@@ -20,15 +20,6 @@ use crate::peer::{Peer, doplane::Cloud};
 const API: &str = "do.pulumi.com/v1alpha1";
 const KIND: &str = "DoResource";
 const TOKEN: &str = "fixture:index:Item";
-
-/// Needs pods, so it is an end-to-end suite of the scenario's name.
-pub fn pool(bench: &Bench) -> Result<()> {
-    let (suite, profile, size) = (&bench.scenario, &bench.profile, bench.size(200));
-    // The node's driver starts runtimes of its own.
-    let run = || crate::e2e::benchmark("doresource", suite, profile, size);
-    std::thread::scope(|scope| scope.spawn(run).join())
-        .map_err(|_| anyhow!("the node's driver panicked"))?
-}
 
 /// 100 resources from no runner to Ready, with providers as local processes.
 pub async fn fleet(bench: &Bench) -> Result<()> {
@@ -60,8 +51,9 @@ async fn converge(bench: &Bench, peer: Option<&Peer>, count: usize) -> Result<f6
     compared(contender, "the manager's peak memory", peak_megabytes(&controller)?, "MB");
     report_requests(contender, "requests", &requests);
     if peer.is_none() {
-        let each = float(requests.len()) / float(count);
-        bench.at_most("requests for each resource", each, 8.0, "");
+        let each = |requests: usize| float(requests) / float(count);
+        bench.at_most("requests for each resource", each(requests.len()), 7.0, "");
+        bench.at_most("writes for each resource", each(requests.mutating().len()), 6.0, "");
     }
     Ok(seconds)
 }

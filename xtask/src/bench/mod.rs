@@ -31,7 +31,7 @@ use reconcile_testkit::tools::{self, Tool};
 use report::Report;
 use run::Bench;
 
-use crate::peer::{self, Peer};
+use crate::peer::{self, Peer, packaged};
 use crate::{controller, workspace};
 
 #[derive(clap::Args)]
@@ -41,6 +41,8 @@ pub struct Args {
     /// An upstream operator's binary, to measure beside the controller that replaces it. Repeatable
     #[arg(long, value_name = "PATH")]
     peer: Vec<PathBuf>,
+    #[command(flatten)]
+    packaged: packaged::Args,
     /// How often to run each scenario. Targets are judged on the median
     #[arg(long, default_value = "3")]
     runs: NonZeroUsize,
@@ -71,6 +73,14 @@ pub fn run(args: &Args) -> Result<()> {
         ensure!(peers[..index].iter().all(|other| other.name != *name), "{name} is given twice");
         ensure!(chosen.iter().any(|it| it.takes(peer)), "no chosen scenario measures {name}");
     }
+    let packaged = args.packaged.open()?;
+    if let Some(peer) = &packaged {
+        let scenario = scenarios::STACK_PODS;
+        ensure!(
+            peer.controller == "stack" && args.scenario.as_deref() == Some(scenario),
+            "--peer-image is for the Pulumi operator, in the scenario {scenario}; give others' binaries with --peer"
+        );
+    }
     let out = args.out.clone().unwrap_or_else(|| workspace::root().join("dist/bench"));
     std::fs::create_dir_all(&out).with_context(|| format!("cannot create {}", out.display()))?;
     // The load and the floor come from this program, so it must be as fast as what it measures.
@@ -87,6 +97,7 @@ pub fn run(args: &Args) -> Result<()> {
             profile: args.profile.clone(),
             scale: args.scale * scenario.scale,
             peer,
+            packaged: packaged.clone(),
             built: RefCell::default(),
         };
         let mut runs = Vec::new();

@@ -31,7 +31,8 @@ impl Report {
             fixpoint: crate::image::VERSION,
             profile: bench.profile.clone(),
             scale: bench.scale,
-            peer: bench.peer.as_ref().map(|peer| format!("{} {}", peer.name, peer.version)),
+            peer: (bench.peer.as_ref().map(|peer| format!("{} {}", peer.name, peer.version)))
+                .or_else(|| bench.packaged.as_ref().map(|peer| peer.title.clone())),
             machine: machine(),
             figures: summarize(runs)?,
         })

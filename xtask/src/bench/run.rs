@@ -4,14 +4,14 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use reconcile_testkit::Cluster;
 use serde::{Deserialize, Serialize};
 
 use super::figures::{Figure, Target, float};
 use super::scenarios;
 use crate::controller;
-use crate::peer::Peer;
+use crate::peer::{Peer, packaged::Packaged};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,6 +26,7 @@ pub struct Bench {
     pub(super) profile: String,
     pub(super) scale: f64,
     pub(super) peer: Option<Peer>,
+    pub(super) packaged: Option<Packaged>,
     #[serde(skip)]
     pub(super) built: RefCell<HashMap<String, PathBuf>>,
 }
@@ -47,6 +48,16 @@ impl Bench {
         let cluster = Cluster::start().await;
         controller::install_crds(&cluster, &program).await?;
         Ok((cluster, program))
+    }
+
+    /// Plays a scenario that needs pods: the end-to-end suite of its name.
+    pub(super) fn on_kind(&self, controller: &str, stated_size: usize) -> Result<()> {
+        let (suite, profile, size) = (&self.scenario, &self.profile, self.size(stated_size));
+        let peer = self.packaged.as_ref();
+        // The node's driver starts runtimes of its own.
+        let run = || crate::e2e::benchmark([controller, suite], profile, size, peer);
+        std::thread::scope(|scope| scope.spawn(run).join())
+            .map_err(|_| anyhow!("the node's driver panicked"))?
     }
 
     /// A scenario's stated size, as scaled for this run.

@@ -18,10 +18,14 @@ pub struct Scenario {
     long: bool,
 }
 
+/// The one scenario that takes a peer's image.
+pub const STACK_PODS: &str = "stack-pods";
+
 const ALL: &[Scenario] = &[
     new("graph-instance-fleet", |it| Box::pin(graph_instance::fleet(it))).with_peer(),
     new("graph-instance-collection", |it| Box::pin(graph_instance::collection(it))).with_peer(),
     new("graph-instance-chain", |it| Box::pin(graph_instance::chain(it))).with_peer(),
+    new("graph-instance-tuning", |it| Box::pin(graph_instance::tuning(it))).with_peer().long(),
     new("graph-instance-growth", |it| Box::pin(graph_instance::growth(it))),
     new("graph-instance-rollout", |it| Box::pin(graph_instance::rollout(it))),
     new("graph-instance-neighbours", |it| Box::pin(graph_instance::neighbours(it))),
@@ -34,12 +38,13 @@ const ALL: &[Scenario] = &[
     new("stack-latency", |it| Box::pin(stack::latency(it))),
     new("stack-commit", |it| Box::pin(stack_commit::typescript(it))),
     new("stack-idle", |it| Box::pin(stack::idle(it))),
+    new(STACK_PODS, |it| Box::pin(async { it.on_kind("stack", 5) })).long(),
     new("stack-soak", |it| Box::pin(soak::stack(it))).long(),
     new("doresource-fleet", |it| Box::pin(doresource::fleet(it))).with_peer(),
     new("doresource-warm", |it| Box::pin(doresource::warm(it))),
     new("doresource-memory", |it| Box::pin(doresource::memory(it))),
-    new("doresource-pool", |it| Box::pin(async { doresource::pool(it) })),
-    new("doresource-pool-fixture", |it| Box::pin(async { doresource::pool(it) })),
+    new("doresource-pool", |it| Box::pin(async { it.on_kind("doresource", 200) })),
+    new("doresource-pool-fixture", |it| Box::pin(async { it.on_kind("doresource", 200) })),
     new("doresource-soak", |it| Box::pin(soak::doresource(it))).long(),
     new("doctor-memory", |it| Box::pin(doctor::memory(it))),
     new("idle", |it| Box::pin(soak::idle(it))),

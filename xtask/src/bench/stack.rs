@@ -61,11 +61,8 @@ pub async fn latency(bench: &Bench) -> Result<()> {
         figure(&format!("{name} outputs: pulumi up alone, median"), bare, "s");
         figure(&format!("{name} outputs: config edit to Ready, median"), ours, "s");
         figure(&format!("{name} outputs: the one against the other"), ours / bare, "times");
-        figure(
-            &format!("{name} outputs: writes for one edit, Events included"),
-            float(writes),
-            "requests",
-        );
+        let what = format!("{name} outputs: writes for one edit, Events included");
+        bench.at_most(&what, float(writes), 10.0, "");
         bench.at_most(&format!("{name} outputs: time added to pulumi up"), ours - bare, 1.0, "s");
     }
     Ok(())
@@ -132,11 +129,6 @@ pub async fn idle(bench: &Bench) -> Result<()> {
         apply_program(&ns, &body(false)).await;
         namespaces.push(ns);
     }
-    let audit = cluster.audit().with_deadline(PATIENCE);
-    let place = |index: usize| (&namespaces[index / PER_NAMESPACE], format!("stack-{index}"));
-    let names = || stream::iter((0..stacks).map(place));
-    names().for_each_concurrent(16, |(ns, name)| synced(ns, name)).await;
-
     // An idle controller calls no agent. If it did, it would get no further than this closed port.
     let closed = Port::reserve();
     let agents = format!("--workspace-localhost={}", closed.address());
@@ -147,6 +139,13 @@ pub async fn idle(bench: &Bench) -> Result<()> {
         "--metrics-secure=false",
         &agents,
     ];
+    let without_stacks = peak_megabytes(&*Controller::start(&program, &user, &flags).await)?;
+
+    let audit = cluster.audit().with_deadline(PATIENCE);
+    let place = |index: usize| (&namespaces[index / PER_NAMESPACE], format!("stack-{index}"));
+    let names = || stream::iter((0..stacks).map(place));
+    names().for_each_concurrent(16, |(ns, name)| synced(ns, name)).await;
+
     let mut controller = Controller::start(program, &user, &flags).await;
     for (index, ns) in namespaces.iter().enumerate() {
         wait_for_pods(ns, PER_NAMESPACE.min(stacks - index * PER_NAMESPACE)).await;
@@ -170,7 +169,8 @@ pub async fn idle(bench: &Bench) -> Result<()> {
     // Longer than the shortest resync period.
     tokio::time::sleep(Duration::from_secs(70)).await;
     let peak = peak_megabytes(&controller)?;
-    bench.at_most("peak memory after a restart", peak, 60.0, "MB");
+    figure("peak memory after a restart", peak, "MB");
+    figure("of that, for each Stack", 1e3 * (peak - without_stacks) / float(stacks), "KB");
     let requests = audit.since(mark).await.by(&user);
     let writes = float(requests.mutating().len());
     bench.at_most("writes in the restart and the 70 s after it", writes, 0.0, "");

@@ -99,9 +99,10 @@ impl Kind {
         // No `--wait`: the node gets ready while the images load.
         let mut create = kind(["create", "cluster"]);
         create.args(["--image", &self.node_image, "--retain", "--config"]).arg(&config);
-        let loads = run.images.iter().map(|image| {
+        let ours = run.images.iter().map(|image| run.archive(image));
+        let loads = ours.chain(run.peer.iter().map(|peer| peer.archive.clone())).map(|archive| {
             let mut load = kind(["load", "image-archive"]);
-            load.arg(run.archive(image));
+            load.arg(archive);
             load
         });
         let node = NodeAccess {
@@ -178,6 +179,7 @@ mod tests {
             helm: "helm".into(),
             test_args: vec!["filter".into()],
             size: 0,
+            peer: None,
         };
         fs::create_dir(run.inputs()).unwrap();
         let mut lines = Vec::new();

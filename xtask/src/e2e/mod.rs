@@ -13,6 +13,7 @@ use clap::ValueEnum;
 use run::Run;
 
 use crate::image::{self, catalog};
+use crate::peer::packaged::{self, Packaged};
 
 /// The tests of the cluster itself, which need no controller.
 const NODE_SUITE: &str = "node";
@@ -26,8 +27,10 @@ pub struct Args {
     /// Test only this controller, with `node` only the cluster itself, or `doctor`
     controller: Option<String>,
     /// With `takeover` in place of a controller: the upstream operator's binary to swap with ours
-    #[arg(long, value_name = "PATH", required_if_eq("controller", TAKEOVER), conflicts_with_all = ["cluster", "keep", "node_image", "no_run"])]
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["cluster", "keep", "node_image", "no_run", "packaged"])]
     peer: Option<PathBuf>,
+    #[command(flatten)]
+    packaged: packaged::Args,
     /// Where to run [default: kind]
     #[arg(long)]
     cluster: Option<Driver>,
@@ -63,12 +66,27 @@ enum Driver {
 }
 
 pub fn run(args: &Args) -> Result<()> {
+    let packaged = args.packaged.open()?;
+    ensure!(
+        (args.controller.as_deref() == Some(TAKEOVER))
+            == (args.peer.is_some() || packaged.is_some()),
+        "`e2e {TAKEOVER}` goes with a peer: --peer, or --peer-image and --peer-chart"
+    );
     if let Some(peer) = &args.peer {
-        ensure!(args.controller.as_deref() == Some(TAKEOVER), "--peer goes with `e2e {TAKEOVER}`");
         return takeover::run(peer, &args.profile);
     }
-    let suites = suites(args.controller.as_deref())?;
-    let prepare = || Run::prepare(&suites, &args.profile, &args.filters);
+    ensure!(
+        packaged.is_none() || !matches!(args.cluster, Some(Driver::Existing)),
+        "`e2e {TAKEOVER}` needs a kind cluster of its own"
+    );
+    let suites = suites(args.controller.as_deref().filter(|_| packaged.is_none()))?;
+    let prepare = || match &packaged {
+        Some(peer) => {
+            let suite = format!("{}-{TAKEOVER}", peer.controller);
+            Run::prepare_one([&peer.controller, &suite], &args.profile, &args.filters, Some(peer))
+        }
+        None => Run::prepare(&suites, &args.profile, &args.filters),
+    };
     if args.no_run {
         return prepare()?.conclude(|_| Ok(()));
     }
@@ -88,12 +106,14 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 /// Runs a suite that measures a controller on kind, with `size` objects.
-pub fn benchmark(controller: &str, suite: &str, profile: &str, size: usize) -> Result<()> {
+pub fn benchmark(
+    controller_and_suite: [&str; 2],
+    profile: &str,
+    size: usize,
+    peer: Option<&Packaged>,
+) -> Result<()> {
     let kind = find_kind(None)?;
-    let mut run = Run::prepare(&[controller, suite], profile, &[])?;
-    run.suites = vec![suite.to_owned()];
-    run.size = size;
-    kind.test(run, false)
+    kind.test(Run { size, ..Run::prepare_one(controller_and_suite, profile, &[], peer)? }, false)
 }
 
 fn find_kind(node_image: Option<String>) -> Result<kind::Kind> {

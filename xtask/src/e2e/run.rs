@@ -9,6 +9,7 @@ use reconcile_testkit::tools::{self, Tool};
 
 use super::{DOCTOR_SUITE, previous};
 use crate::image::{self, Archive, catalog};
+use crate::peer::packaged::Packaged;
 use crate::workspace;
 
 pub struct Run {
@@ -21,6 +22,7 @@ pub struct Run {
     pub test_args: Vec<String>,
     /// How many objects a benchmark makes.
     pub size: usize,
+    pub peer: Option<Packaged>,
 }
 
 /// How the suite causes faults and counts requests. Without it, the tests that do are skipped.
@@ -56,6 +58,7 @@ impl Run {
             helm: tools::path(Tool::HELM)?,
             test_args: test_args.to_vec(),
             size: 0,
+            peer: None,
         };
         for folder in [run.logs(), run.inputs()] {
             fs::create_dir_all(&folder)
@@ -76,6 +79,17 @@ impl Run {
             )?;
         }
         Ok(run)
+    }
+
+    /// One suite, with the images of a controller's own, and a peer's.
+    pub fn prepare_one(
+        [controller, suite]: [&str; 2],
+        profile: &str,
+        test_args: &[String],
+        peer: Option<&Packaged>,
+    ) -> Result<Self> {
+        let run = Self::prepare(&[controller, suite], profile, test_args)?;
+        Ok(Self { suites: vec![suite.to_owned()], peer: peer.cloned(), ..run })
     }
 
     /// Runs `test`, and keeps only the logs of a failure.
@@ -135,6 +149,10 @@ impl Run {
         suite.args(["--registry", registry.trim_end_matches('/'), "--tag", tag]);
         suite.arg(format!("--size={}", self.size));
         suite.args(self.suites.iter().map(|name| format!("--suite={name}")));
+        if let Some(peer) = &self.peer {
+            suite.arg("--peer-chart").arg(&peer.chart);
+            suite.args(peer.image_values.iter().map(|value| format!("--peer-value={value}")));
+        }
         if let Some(node) = node {
             suite.args(node.exec.iter().map(|word| format!("--node-exec={word}")));
             suite.arg("--audit-log").arg(node.audit_log);

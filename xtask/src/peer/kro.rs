@@ -1,8 +1,14 @@
 //! How to run kro.
 
-/// Its best settings: more workers, no client rate limit to speak of, short waits and no debug log.
-pub const TUNED: &[&str] = &[
-    "--dynamic-controller-concurrent-reconciles=16",
+use std::path::Path;
+
+use reconcile_testkit::{Controller, User};
+
+/// The number of workers that `graph-instance-tuning` finds best.
+pub const WORKERS: usize = 16;
+
+/// No client rate limit to speak of, short waits and no debug log.
+const TUNED: &[&str] = &[
     "--resource-graph-definition-concurrent-reconciles=4",
     "--graph-revision-concurrent-reconciles=4",
     "--client-qps=10000",
@@ -14,3 +20,8 @@ pub const TUNED: &[&str] = &[
     "--zap-devel=false",
     "--zap-log-level=error",
 ];
+
+pub async fn start_tuned(program: &Path, user: &User, workers: usize) -> Controller {
+    let workers = format!("--dynamic-controller-concurrent-reconciles={workers}");
+    Controller::start(program, user, &[TUNED, &[&workers]].concat()).await
+}

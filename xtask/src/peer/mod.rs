@@ -3,6 +3,7 @@
 pub mod cloud_sql;
 pub mod doplane;
 pub mod kro;
+pub mod packaged;
 
 use std::ffi::OsStr;
 use std::fs;

@@ -11,7 +11,7 @@ use reconcile_testkit::{Scope, condition};
 use serde_json::{Value, json};
 
 use super::{API, LEASE, PACKAGE, RESOURCE, secret, values, wait_for_no_runner};
-use crate::harness::{Bed, Scenario, scenario};
+use crate::harness::{Bed, Scenario, report, scenario};
 
 /// How long one more resource may take.
 const PATIENCE: Duration = Duration::from_mins(10);
@@ -101,9 +101,4 @@ async fn times_to_ready(ns: &Scope, prefix: &str, count: usize) -> Vec<f64> {
 
 fn time(name: &str, seconds: f64) {
     report(&json!({"name": name, "value": seconds, "unit": "s"}));
-}
-
-/// As `cargo xtask bench` reads a figure: on a line of its own.
-fn report(figure: &Value) {
-    println!("\n{figure}");
 }

@@ -3,6 +3,7 @@
 mod availability;
 mod install;
 mod rollout;
+pub mod takeover;
 mod telemetry;
 
 use reconcile_testkit::{Scope, condition};

@@ -42,10 +42,7 @@ impl<'a> Node<'a> {
 
     /// Sends SIGKILL to a pod's containers. Even a forced deletion would send SIGTERM first.
     pub fn crash(&self, pod: &Value) {
-        for container in items(&pod["status"]["containerStatuses"]) {
-            let id =
-                container["containerID"].as_str().and_then(|id| id.strip_prefix("containerd://"));
-            let id = id.expect("a running container");
+        for id in container_ids(pod) {
             assert!(self.exec(&[
                 "ctr",
                 "--namespace=k8s.io",
@@ -55,6 +52,29 @@ impl<'a> Node<'a> {
                 id
             ]));
         }
+    }
+
+    /// The sum over the processes that a pod has now, in MB.
+    pub fn peak_megabytes(&self, pod: &Value) -> f64 {
+        let peak = |process: &str| {
+            let status = self.output(&["cat", &format!("/proc/{process}/status")]);
+            let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
+            let kibibytes = line.and_then(|it| it.trim_end_matches("kB").trim().parse().ok());
+            kibibytes.map(|it: f64| it * 1024.0 / 1e6).expect("a process's peak memory")
+        };
+        let in_container = |id| {
+            let table = self.output(&["ctr", "--namespace=k8s.io", "tasks", "ps", id]);
+            let processes = table.lines().skip(1).filter_map(|row| row.split_whitespace().next());
+            processes.map(peak).sum::<f64>()
+        };
+        container_ids(pod).map(in_container).sum()
+    }
+
+    /// What a command prints on the node.
+    pub fn output(&self, command: &[&str]) -> String {
+        let output = self.command(command).output().expect("access to the node");
+        assert!(output.status.success(), "{command:?}: {output:?}");
+        String::from_utf8_lossy(&output.stdout).into_owned()
     }
 
     pub async fn stop_api_server(&self) -> Outage<'_> {
@@ -78,12 +98,21 @@ impl<'a> Node<'a> {
     }
 
     fn exec(&self, command: &[&str]) -> bool {
-        let mut exec = Command::new(&self.access.exec[0]);
-        exec.args(&self.access.exec[1..])
-            .args(command)
-            .status()
-            .is_ok_and(|status| status.success())
+        self.command(command).status().is_ok_and(|status| status.success())
     }
+
+    fn command(&self, command: &[&str]) -> Command {
+        let mut exec = Command::new(&self.access.exec[0]);
+        exec.args(&self.access.exec[1..]).args(command);
+        exec
+    }
+}
+
+fn container_ids(pod: &Value) -> impl Iterator<Item = &str> {
+    items(&pod["status"]["containerStatuses"]).iter().map(|container| {
+        let id = container["containerID"].as_str().and_then(|id| id.strip_prefix("containerd://"));
+        id.expect("a running container")
+    })
 }
 
 impl Outage<'_> {

@@ -2,7 +2,9 @@
 
 mod bed;
 mod faults;
+mod figures;
 mod lanes;
+mod peer;
 mod previous;
 mod promql;
 mod release;
@@ -18,6 +20,7 @@ use std::time::{Duration, Instant};
 
 pub use bed::{Bed, GROUP, PLATFORM_GROUP, log_of};
 use clap::Parser;
+pub use figures::report;
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 use lanes::Lane;
@@ -60,6 +63,12 @@ struct Settings {
     /// How many objects a benchmark makes
     #[arg(long)]
     size: usize,
+    /// The upstream operator's chart, for the suites that run one
+    #[arg(long)]
+    peer_chart: Option<PathBuf>,
+    /// The values of that chart that name its image, as KEY=VALUE
+    #[arg(long = "peer-value")]
+    peer_values: Vec<String>,
     #[command(flatten)]
     node: Option<faults::NodeAccess>,
     #[arg(last = true)]

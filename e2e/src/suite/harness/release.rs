@@ -10,13 +10,14 @@ use tokio::process::Command;
 
 use super::{Bed, Previous, eventually, items, name_of, promql};
 
-/// A release in a `restricted` namespace of its own, whose name it shares.
+/// A release in a namespace of its own, whose name it shares. For our charts it is `restricted`.
 pub struct Release<'a> {
-    bed: &'a Bed,
+    pub(super) bed: &'a Bed,
     pub ns: Scope,
-    controller: &'static str,
-    chart: PathBuf,
-    image: String,
+    pub(super) controller: &'static str,
+    pub(super) chart: PathBuf,
+    /// The values that name its image, as `KEY=VALUE`.
+    pub(super) image: Vec<String>,
 }
 
 impl Bed {
@@ -56,25 +57,16 @@ impl Bed {
         image: String,
         values: Value,
     ) -> Release<'_> {
-        let release = Release {
-            bed: self,
-            ns: self.restricted_namespace("system").await,
-            controller,
-            chart,
-            image,
-        };
-        for crd in
-            release.render(&values).await.iter().filter(|o| o["kind"] == "CustomResourceDefinition")
-        {
-            self.claim_crd(name_of(crd)).await;
-        }
-        self.created.borrow_mut().releases.push(release.ns.name().to_owned());
-        release.helm("install", &values).await;
-        release.wait_until_rolled_out().await;
-        release
+        let (ns, image) = (self.restricted_namespace("system").await, self.image_values(&image));
+        Release { bed: self, ns, controller, chart, image }.install(&values).await
     }
 
-    fn helm(&self) -> Command {
+    fn image_values(&self, name: &str) -> Vec<String> {
+        let (registry, tag) = (&self.settings.registry, &self.settings.tag);
+        vec![format!("image.repository={registry}/{name}"), format!("image.tag={tag}")]
+    }
+
+    pub(super) fn helm(&self) -> Command {
         let mut helm = Command::new(&self.settings.helm);
         // These would override the kubeconfig, and could lead to another cluster.
         for (name, _) in
@@ -99,17 +91,35 @@ impl Bed {
 }
 
 impl Release<'_> {
+    pub(super) async fn install(self, values: &Value) -> Self {
+        for crd in
+            self.render(values).await.iter().filter(|o| o["kind"] == "CustomResourceDefinition")
+        {
+            self.bed.claim_crd(name_of(crd)).await;
+        }
+        self.bed.created.borrow_mut().releases.push(self.ns.name().to_owned());
+        self.helm(&["install"], values).await;
+        self.wait_until_rolled_out().await;
+        self
+    }
+
     /// Upgrades to `values` (the earlier ones do not carry over), and waits until the old pods are gone.
     pub async fn upgrade(&self, values: Value) {
-        self.helm("upgrade", &values).await;
+        self.helm(&["upgrade"], &values).await;
         self.wait_until_rolled_out().await;
     }
 
     /// [`upgrade`](Self::upgrade) from an earlier release to our chart and image.
     pub async fn upgrade_to_current(&mut self, values: Value) {
+        self.upgrade_to_current_with(values, &[]).await;
+    }
+
+    /// The same, with more of helm's flags.
+    pub async fn upgrade_to_current_with(&mut self, values: Value, flags: &[&str]) {
         self.chart = self.bed.settings.charts.join(self.controller);
-        self.image = self.controller.into();
-        self.upgrade(values).await;
+        self.image = self.bed.image_values(self.controller);
+        self.helm(&[&["upgrade"], flags].concat(), &values).await;
+        self.wait_until_rolled_out().await;
     }
 
     pub async fn uninstall(&self) {
@@ -118,7 +128,7 @@ impl Release<'_> {
 
     /// Installs it again under the same name, after [`uninstall`](Self::uninstall).
     pub async fn reinstall(&self) {
-        self.helm("install", &json!({})).await;
+        self.helm(&["install"], &json!({})).await;
         self.wait_until_rolled_out().await;
     }
 
@@ -179,24 +189,24 @@ impl Release<'_> {
     }
 
     async fn render(&self, values: &Value) -> Vec<Value> {
-        parse_yaml(&self.helm("template", values).await)
+        parse_yaml(&self.helm(&["template", "--include-crds"], values).await)
     }
 
-    async fn helm(&self, verb: &str, values: &Value) -> String {
+    async fn helm(&self, command: &[&str], values: &Value) -> String {
         let mut file = tempfile::NamedTempFile::new().expect("a temporary file");
         file.write_all(values.to_string().as_bytes()).expect("room for the values");
-        let (settings, name) = (&self.bed.settings, self.ns.name());
+        let name = self.ns.name();
         let mut helm = self.bed.helm();
-        helm.args([verb, name])
+        helm.args(command)
+            .arg(name)
             .arg(&self.chart)
             .args(["--namespace", name])
             .arg("--values")
             .arg(file.path());
-        helm.arg(format!("--set-string=image.repository={}/{}", settings.registry, self.image));
-        run(helm.arg(format!("--set-string=image.tag={}", settings.tag))).await
+        run(helm.args(self.image.iter().map(|value| format!("--set-string={value}")))).await
     }
 
-    async fn wait_until_rolled_out(&self) {
+    pub(super) async fn wait_until_rolled_out(&self) {
         let deployments = self.ns.list("apps/v1", "Deployment").await;
         assert!(!deployments.is_empty(), "the chart made no Deployment");
         for deployment in deployments {
@@ -218,7 +228,7 @@ impl Release<'_> {
     }
 }
 
-async fn run(helm: &mut Command) -> String {
+pub(super) async fn run(helm: &mut Command) -> String {
     let output = helm.output().await.expect("helm to start");
     assert!(
         output.status.success(),

@@ -6,6 +6,7 @@ mod rollout;
 mod shape;
 mod single;
 mod stage;
+mod tuning;
 mod unrelated;
 
 pub use fleet::{fleet, growth};
@@ -13,4 +14,5 @@ pub use neighbours::neighbours;
 pub use rollout::rollout;
 pub use shape::Shape;
 pub use single::{chain, collection};
+pub use tuning::tuning;
 pub use unrelated::unrelated;

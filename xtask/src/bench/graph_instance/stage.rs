@@ -44,14 +44,23 @@ pub fn shows(note: &str) -> impl Fn(&Value) -> bool {
 
 impl Stage {
     pub async fn start(bench: &Bench, contender: &str, shape: Shape) -> Result<Self> {
+        Self::with_workers(bench, contender, shape, kro::WORKERS).await
+    }
+
+    /// `workers` is for tuned kro.
+    pub async fn with_workers(
+        bench: &Bench,
+        contender: &str,
+        shape: Shape,
+        workers: usize,
+    ) -> Result<Self> {
         let (cluster, ours) = bench.cluster_for("graph-instance").await?;
         let (user, ns) = (cluster.admin_user("measured").await, cluster.namespace("bench").await);
-        let (program, flags) = match (contender, &bench.peer) {
-            (TUNED, Some(peer)) => (&peer.program, kro::TUNED),
-            (DEFAULTS, Some(peer)) => (&peer.program, &[][..]),
-            _ => (&ours, &[][..]),
+        let mut controller = match (contender, &bench.peer) {
+            (TUNED, Some(peer)) => kro::start_tuned(&peer.program, &user, workers).await,
+            (DEFAULTS, Some(peer)) => Controller::start(&peer.program, &user, &[]).await,
+            _ => Controller::start(&ours, &user, &[]).await,
         };
-        let mut controller = Controller::start(program, &user, flags).await;
         shape.install(&cluster).await;
         // The server holds up each create of a kind that is under five seconds old.
         tokio::time::sleep(Duration::from_secs(5)).await;

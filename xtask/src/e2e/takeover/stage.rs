@@ -82,7 +82,7 @@ impl<'a> Stage<'a> {
             (Side::Ours, Setting::Bare) => Controller::start(ours, user, &[]).await,
             (Side::Ours, Setting::Webhooks(_)) => Controller::start(ours, user, &[&webhook]).await,
             (Side::Ours, Setting::Cloud(it)) => it.start_ours(ours, user).await,
-            (Side::Upstream, Setting::Bare) => Controller::start(theirs, user, kro::TUNED).await,
+            (Side::Upstream, Setting::Bare) => kro::start_tuned(theirs, user, kro::WORKERS).await,
             (Side::Upstream, Setting::Webhooks(it)) => it.start(theirs, user).await,
             (Side::Upstream, Setting::Cloud(it)) => it.start_upstream(theirs, user).await,
         });

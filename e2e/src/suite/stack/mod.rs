@@ -1,5 +1,8 @@
 //! stack: real Pulumi in workspace pods.
 
+pub mod benchmark;
+pub mod takeover;
+
 use std::time::Duration;
 
 use kube::api::DeleteParams;
@@ -14,12 +17,14 @@ pub const SCENARIOS: &[Scenario] = &[
     scenario!(a_killed_pod_fails_its_run_and_the_retry_releases_its_lock, needs_node),
 ];
 
+const CONTROLLER: &str = "stack";
+const LEASE: &str = "operator.pulumi.com";
 const V1: &str = "pulumi.com/v1";
 const AUTO: &str = "auto.pulumi.com/v1alpha1";
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
 async fn deploys_from_a_program_and_from_git_for_a_permitted_caller_only(bed: &Bed) {
-    let release = bed.install("stack", json!({})).await;
+    let release = bed.install(CONTROLLER, json!({})).await;
     let ns = bed.restricted_namespace("stacks").await;
     prepare(bed, &ns).await;
 
@@ -91,7 +96,7 @@ export const id = new Thing(provider, "thing", { text }).id;
 "#;
 
 async fn a_typescript_program_from_git_is_installed_run_and_destroyed(bed: &Bed) {
-    bed.install("stack", json!({})).await;
+    bed.install(CONTROLLER, json!({})).await;
     let ns = bed.restricted_namespace("stacks").await;
     prepare(bed, &ns).await;
     let sdk = "file:/opt/sdk/node_modules/@pulumi/pulumi";
@@ -125,23 +130,15 @@ async fn a_typescript_program_from_git_is_installed_run_and_destroyed(bed: &Bed)
 }
 
 async fn a_killed_pod_fails_its_run_and_the_retry_releases_its_lock(bed: &Bed) {
-    let release = bed.install("stack", json!({})).await;
+    let release = bed.install(CONTROLLER, json!({})).await;
     let ns = bed.namespace("stacks").await;
     prepare(bed, &ns).await;
     ns.apply(program(&json!({"value": "${greeting}", "delaySeconds": 600}))).await;
-    let mut spec = spec(bed, "file:///state");
+    let mut spec = spec_on_node(bed, &ns);
     spec["programRef"] = json!({"name": "app"});
     spec["config"] = json!({"greeting": "hello"});
     // The pod dies while it creates the resource, which has no real object to be made twice.
     spec["clearPendingCreates"] = true.into();
-    let template = &mut spec["workspaceTemplate"]["spec"];
-    template["securityProfile"] = "baseline".into();
-    let folder = json!({"path": format!("/var/lib/{}", ns.name()), "type": "DirectoryOrCreate"});
-    template["podTemplate"] = json!({"spec": {
-        "securityContext": {"runAsUser": 0},
-        "volumes": [{"name": "state", "hostPath": folder}],
-        "containers": [{"name": "pulumi", "volumeMounts": [{"name": "state", "mountPath": "/state"}]}],
-    }});
     ns.apply(stack("dev", &spec)).await;
     let pod = eventually("the resource's creation to begin", || async {
         let pod = ns.find("v1", "Pod", "dev-workspace-0").await.ok_or("no pod")?;
@@ -168,7 +165,7 @@ async fn a_killed_pod_fails_its_run_and_the_retry_releases_its_lock(bed: &Bed) {
     let controller = &release.pods().await[0];
     release.ns.delete("v1", "Pod", name_of(controller)).await;
     release.ns.wait_until_gone("v1", "Pod", name_of(controller)).await;
-    release.leader("operator.pulumi.com").await;
+    release.leader(LEASE).await;
     tokio::time::sleep(Duration::from_secs(3)).await;
     audit.assert_quiet(mark, &user).await;
     assert_eq!(ns.get(V1, "Stack", "dev").await["status"], healed["status"]);
@@ -178,7 +175,7 @@ async fn a_killed_pod_fails_its_run_and_the_retry_releases_its_lock(bed: &Bed) {
 
 /// Installs the controller, and waits until a Stack has succeeded.
 pub async fn serve_one(bed: &Bed) {
-    bed.install("stack", json!({})).await;
+    bed.install(CONTROLLER, json!({})).await;
     let ns = bed.restricted_namespace("stacks").await;
     prepare(bed, &ns).await;
     ns.apply(program(&json!({"value": "${greeting}"}))).await;
@@ -232,6 +229,24 @@ fn spec(bed: &Bed, backend: &str) -> Value {
     })
 }
 
+/// Its state outlives the pod: `/state` is the namespace's [`folder_on_node`].
+fn spec_on_node(bed: &Bed, ns: &Scope) -> Value {
+    let mut spec = spec(bed, "file:///state");
+    let template = &mut spec["workspaceTemplate"]["spec"];
+    template["securityProfile"] = "baseline".into();
+    let folder = json!({"path": folder_on_node(ns), "type": "DirectoryOrCreate"});
+    template["podTemplate"] = json!({"spec": {
+        "securityContext": {"runAsUser": 0},
+        "volumes": [{"name": "state", "hostPath": folder}],
+        "containers": [{"name": "pulumi", "volumeMounts": [{"name": "state", "mountPath": "/state"}]}],
+    }});
+    spec
+}
+
+fn folder_on_node(ns: &Scope) -> String {
+    format!("/var/lib/{}", ns.name())
+}
+
 fn stack(name: &str, spec: &Value) -> Value {
     json!({"apiVersion": V1, "kind": "Stack", "metadata": {"name": name}, "spec": spec})
 }
@@ -246,4 +261,9 @@ fn program(properties: &Value) -> Value {
 
 async fn ready(ns: &Scope, name: &str) -> Value {
     ns.wait_for_condition(V1, "Stack", name, "Ready", "True").await
+}
+
+fn synced(stack: &Value) -> bool {
+    stack["status"]["observedGeneration"] == stack["metadata"]["generation"]
+        && condition(stack, "Ready")["status"] == "True"
 }
