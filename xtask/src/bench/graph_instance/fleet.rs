@@ -28,8 +28,7 @@ pub async fn fleet(bench: &Bench) -> Result<()> {
     for &contender in contenders(bench) {
         let mut stage = Stage::start(bench, contender, Shape::five("1")).await?;
         let mut cost = converge(bench, &stage, contender, count).await?;
-        // With its defaults, kro would take half an hour over the rest.
-        if [OURS, TUNED].contains(&contender) {
+        if contender != FLOOR {
             edit_one_by_one(bench, &stage, contender, count).await?;
             cost.redefinition = redefine(bench, &mut stage, contender, count).await?;
             restart(bench, &mut stage, contender, count).await?;

@@ -15,7 +15,6 @@ use crate::peer::kro;
 
 pub const FLOOR: &str = "floor";
 pub const TUNED: &str = "kro, tuned";
-const DEFAULTS: &str = "kro, defaults";
 /// Instances that are being created at once.
 const IN_FLIGHT: usize = 16;
 /// Children of one instance that the floor applies at once.
@@ -31,7 +30,7 @@ pub struct Stage {
 }
 
 pub fn contenders(bench: &Bench) -> &'static [&'static str] {
-    if bench.peer.is_some() { &[FLOOR, OURS, TUNED, DEFAULTS] } else { &[FLOOR, OURS] }
+    if bench.peer.is_some() { &[FLOOR, OURS, TUNED] } else { &[FLOOR, OURS] }
 }
 
 pub fn name(index: usize) -> String {
@@ -58,7 +57,6 @@ impl Stage {
         let (user, ns) = (cluster.admin_user("measured").await, cluster.namespace("bench").await);
         let mut controller = match (contender, &bench.peer) {
             (TUNED, Some(peer)) => kro::start_tuned(&peer.program, &user, workers).await,
-            (DEFAULTS, Some(peer)) => Controller::start(&peer.program, &user, &[]).await,
             _ => Controller::start(&ours, &user, &[]).await,
         };
         shape.install(&cluster).await;
