@@ -21,8 +21,9 @@ const SOURCES: &[Sources] = &[
     Sources {
         controller: "graph-instance",
         enums: &[],
-        not_reasons: "Active ControllerReady GraphAccepted GraphResolved GraphRevisionsResolved \
-            GraphVerified Inactive InstanceManaged KindReady ResourcesReady",
+        not_reasons: "Accepted Active ControllerReady GraphAccepted GraphResolved \
+            GraphRevisionsResolved GraphVerified Inactive InstanceManaged KindReady \
+            ResourcesConverged ResourcesReady RolledOut",
     },
     Sources {
         controller: "authproxy",

@@ -103,7 +103,9 @@ fn read(page: &str) -> Vec<Section> {
         for block in text.split("```").skip(1).step_by(2) {
             match block.split_once('\n').unwrap() {
                 ("sh", commands) => steps.push(Step { commands: commands.into(), output: None }),
-                ("text", output) => steps.last_mut().unwrap().output = Some(output.into()),
+                ("text", output) if !steps.is_empty() => {
+                    steps.last_mut().unwrap().output = Some(output.into());
+                }
                 _ => {}
             }
         }

@@ -4,6 +4,7 @@ use operator_shell::Shell;
 use reconcile_core::{
     driver::{Handle, Kinds},
     object::{Key, Kind, Object},
+    pace::Priority,
     watch::Change,
 };
 
@@ -47,11 +48,18 @@ pub fn follow(shell: &Shell, apis: &Kinds<Api>, definitions: &Handle, change: &C
             if known.data.source == source && *known.cache.kind() == kind => {}
         (Some(source), _) => {
             let mut watch = shell.watch(kind).managed_by(names::FIELD_MANAGER);
-            if let Source::Composite(definition) = &source {
-                let definition = Key::new(None, definition);
+            let definition = match &source {
+                Source::Composite(definition) => Some(Key::new(None, definition)),
+                Source::Resource(_) => None,
+            };
+            if let Some(definition) = definition.clone() {
                 watch = watch.on_change(recount(definitions, move |_| vec![definition.clone()]));
             }
             apis.serve(&name, watch, Api { source, crd_uid: crd.uid().to_owned() });
+            // The pass that the CRD's change caused may have come before the kind was served.
+            if let Some(definition) = definition {
+                definitions.wake(definition, Priority::Fresh);
+            }
         }
     }
 }

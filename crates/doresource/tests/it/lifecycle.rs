@@ -45,6 +45,8 @@ async fn a_new_resource_costs_six_writes() {
     world.provision(resource("Item", "second", json!({}))).await;
     world.settle().await;
     let writes = world.cluster.audit().since(mark).await.by(&world.user).mutating();
+    // The profile's count of users is written once a second, for however many have come.
+    let writes = writes.matching(|write| write.resource != "doproviderconfigs");
     assert_eq!(writes.len(), 6, "{writes}");
 }
 

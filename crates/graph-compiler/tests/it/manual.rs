@@ -29,6 +29,12 @@ fn every_example_in_the_manual_works() {
     for fragment in fragments {
         graph(if fragment.is_array() {
             json!({ "schema": fields, "resources": fragment })
+        } else if fragment["schema"].is_object() {
+            fragment.clone()
+        } else if fragment["spec"]["serviceAccountName"].is_string() {
+            let mut spec = fragment["spec"].clone();
+            spec["schema"] = fields.clone();
+            spec
         } else {
             json!({ "schema": fragment })
         });

@@ -103,6 +103,8 @@ fn instance(api: &str) -> Scenario<'_> {
     scenario("instance")
         // It covers the namespace's name.
         .ignore("App", "/metadata/annotations/internal.kro.run~1applyset-inventory-hash")
+        // The first inventory is patched in with the finalizer. After a failure it is applied.
+        .ignore("App", "/metadata/managedFields")
         .step("create", async move |run| specify(run, "a", true).await)
         .step("update", async move |run| specify(run, "b", false).await)
         .quiet_restart("restart")

@@ -35,6 +35,7 @@ fn tuning_is_left_to_the_controller_by_default() {
         args(&of_kind("Deployment", &Value::Null)[0]),
         [
             "--allow-crd-deletion=false",
+            "--controller-service-account=r-graph-instance",
             "--health-probe-bind-address=:8079",
             "--leader-elect=true",
             "--metrics-bind-address=:8078",
@@ -68,7 +69,8 @@ fn every_config_value_reaches_a_flag_that_the_controller_accepts() {
     }
     let deployment = &of_kind("Deployment", &json!({"config": config}))[0];
     let args = args(deployment);
-    assert_eq!(args.len(), keys.len() + 2, "one for each key, and three for rgd: {args:#?}");
+    let expected = "one for each key, three for rgd, and the service account";
+    assert_eq!(args.len(), keys.len() + 3, "{expected}: {args:#?}");
     for expected in [
         "--feature-gates=CELOmitFunction=true,ConservativeCRDComparison=true,DeletionPolicy=false,\
          GraphKind=true,InstanceConditionEvents=false",
