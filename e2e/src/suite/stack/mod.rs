@@ -76,8 +76,7 @@ async fn deploys_from_a_program_and_from_git_for_a_permitted_caller_only(bed: &B
         ns.delete(V1, "Stack", name).await;
         ns.wait_until_gone(V1, "Stack", name).await;
     }
-    let destroyed = |event: &Value| event["message"] == "destroy succeeded";
-    assert!(ns.list("v1", "Event").await.iter().any(destroyed));
+    events_after_destroy(&ns).await;
     ns.wait_until_gone("v1", "Pod", "program-workspace-0").await;
 }
 
@@ -121,12 +120,17 @@ async fn a_typescript_program_from_git_is_installed_run_and_destroyed(bed: &Bed)
 
     ns.delete(V1, "Stack", "app").await;
     ns.wait_until_gone(V1, "Stack", "app").await;
+    let events = events_after_destroy(&ns).await;
+    assert!(!events.contains("DestroyWithoutSource"), "{events}");
+}
+
+/// All Events, as text, once one tells of a destroy.
+async fn events_after_destroy(ns: &Scope) -> String {
     eventually("the destroy's Event", || async {
         let events = json!(ns.list("v1", "Event").await).to_string();
-        assert!(!events.contains("DestroyWithoutSource"), "{events}");
-        if events.contains("destroy succeeded: delete 2") { Ok(()) } else { Err(events) }
+        if events.contains("destroy succeeded: delete 2") { Ok(events) } else { Err(events) }
     })
-    .await;
+    .await
 }
 
 async fn a_killed_pod_fails_its_run_and_the_retry_releases_its_lock(bed: &Bed) {
