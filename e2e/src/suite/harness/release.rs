@@ -92,11 +92,7 @@ impl Bed {
 
 impl Release<'_> {
     pub(super) async fn install(self, values: &Value) -> Self {
-        for crd in
-            self.render(values).await.iter().filter(|o| o["kind"] == "CustomResourceDefinition")
-        {
-            self.bed.claim_crd(name_of(crd)).await;
-        }
+        self.claim_crds(values).await;
         self.bed.created.borrow_mut().releases.push(self.ns.name().to_owned());
         self.helm(&["install"], values).await;
         self.wait_until_rolled_out().await;
@@ -118,6 +114,7 @@ impl Release<'_> {
     pub async fn upgrade_to_current_with(&mut self, values: Value, flags: &[&str]) {
         self.chart = self.bed.settings.charts.join(self.controller);
         self.image = self.bed.image_values(self.controller);
+        self.claim_crds(&values).await;
         self.helm(&[&["upgrade"], flags].concat(), &values).await;
         self.wait_until_rolled_out().await;
     }
@@ -186,6 +183,13 @@ impl Release<'_> {
         );
         alerts.extend(dashboard);
         alerts
+    }
+
+    async fn claim_crds(&self, values: &Value) {
+        let objects = self.render(values).await;
+        for crd in objects.iter().filter(|object| object["kind"] == "CustomResourceDefinition") {
+            self.bed.claim_crd(name_of(crd)).await;
+        }
     }
 
     async fn render(&self, values: &Value) -> Vec<Value> {

@@ -22,6 +22,9 @@ pub(super) struct Created {
 impl Bed {
     /// Marks a chart's CRD for deletion, having checked that it is not someone else's.
     pub(super) async fn claim_crd(&self, name: &str) {
+        if self.created.borrow().crds.iter().any(|claimed| claimed == name) {
+            return;
+        }
         assert!(
             self.find(CRD_VERSION, CRD, name).await.is_none(),
             "the cluster already has the CRD {name}: the suite would act on its objects, so it needs a cluster without it",

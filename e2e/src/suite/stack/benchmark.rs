@@ -6,7 +6,9 @@ use kube::runtime::wait::await_condition;
 use reconcile_testkit::Scope;
 use serde_json::{Value, json};
 
-use super::{CONTROLLER, LEASE, V1, prepare, program, spec_on_node, stack, synced};
+use super::{
+    CONTROLLER, LEASE, V1, prepare_with_installed_plugin, program, spec_on_node, stack, synced,
+};
 use crate::harness::{Bed, Release, Scenario, report, scenario};
 
 pub const SCENARIOS: &[Scenario] = &[scenario!(an_edit_rest_and_memory, needs_node)];
@@ -33,7 +35,7 @@ async fn measure(bed: &Bed, contender: &str, release: &Release<'_>) {
     };
     let (node, ns) = (bed.node(), bed.namespace("stacks").await);
     let (audit, user, leader) = (node.audit(), release.user().await, release.leader(LEASE).await);
-    prepare(bed, &ns).await;
+    prepare_with_installed_plugin(bed, &ns).await;
     ns.apply(program(&json!({"value": "${greeting}"}))).await;
     for index in 0..bed.size() {
         deploy(bed, &ns, &format!("s{index}"), "first").await;

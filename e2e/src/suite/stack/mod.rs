@@ -41,14 +41,14 @@ async fn deploys_from_a_program_and_from_git_for_a_permitted_caller_only(bed: &B
     spec["destroyOnFinalize"] = true.into();
     ns.apply(stack("program", &spec)).await;
     let project = json!({"name": "app", "runtime": "yaml", "outputs": {"from": "git"}});
-    serve_repository(bed, &ns, &json!({"Pulumi.yaml": project.to_string()})).await;
+    let url = serve_repository(bed, &ns, &json!({"Pulumi.yaml": project.to_string()}), None).await;
     let refused = |workspace: &Value| condition(workspace, "Ready")["reason"] == "PermissionDenied";
     ns.wait_for(AUTO, "Workspace", "program", refused).await;
     assert!(ns.list(AUTO, "Update").await.is_empty());
     as_helm.patch(RBAC, "ClusterRole", &role, json!({"rules": rules})).await;
 
     let mut git = self::spec(bed, "file:///share");
-    git["projectRepo"] = format!("http://git.{}.svc:8080/", ns.name()).into();
+    git["projectRepo"] = url.into();
     git["branch"] = "main".into();
     // Naming an init container has `fetch` clone, with the git of the controller's image.
     git["workspaceTemplate"]["spec"]["podTemplate"] =
@@ -109,9 +109,9 @@ async fn a_typescript_program_from_git_is_installed_run_and_destroyed(bed: &Bed)
         "infra/app/.npmrc": "offline=true\nignore-scripts=true\naudit=false\nupdate-notifier=false\ncache=/share/npm\n",
         "infra/app/index.ts": TYPESCRIPT,
     });
-    serve_repository(bed, &ns, &files).await;
+    let url = serve_repository(bed, &ns, &files, None).await;
     let mut spec = spec(bed, "file:///share");
-    spec["projectRepo"] = format!("http://git.{}.svc:8080/", ns.name()).into();
+    spec["projectRepo"] = url.into();
     spec["branch"] = "main".into();
     spec["repoDir"] = "infra/app".into();
     spec["destroyOnFinalize"] = true.into();
@@ -207,8 +207,12 @@ async fn prepare(bed: &Bed, ns: &Scope) {
     ns.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "pulumi"}, "stringData": data})).await;
 }
 
-async fn serve_repository(bed: &Bed, ns: &Scope, files: &Value) {
-    let mut server = bed.fixture("git", &["repository", &files.to_string()]);
+/// Returns its URL. `tls` is a certificate and its key.
+async fn serve_repository(bed: &Bed, ns: &Scope, files: &Value, tls: Option<&str>) -> String {
+    let files = files.to_string();
+    let flags = tls.into_iter().flat_map(|pem| ["--tls", pem]);
+    let args: Vec<_> = ["repository", &files].into_iter().chain(flags).collect();
+    let mut server = bed.fixture("git", &args);
     server["image"] = bed.image("pulumi").into();
     server["volumeMounts"] = json!([{"name": "tmp", "mountPath": "/tmp"}]);
     server["readinessProbe"] = json!({"tcpSocket": {"port": 8080}, "periodSeconds": 1});
@@ -224,6 +228,8 @@ async fn serve_repository(bed: &Bed, ns: &Scope, files: &Value) {
     )
     .await;
     ns.wait_for_condition("v1", "Pod", "git", "Ready", "True").await;
+    let scheme = if tls.is_some() { "https" } else { "http" };
+    format!("{scheme}://git.{}.svc:8080/team/app.git", ns.name())
 }
 
 fn spec(bed: &Bed, backend: &str) -> Value {
@@ -247,6 +253,15 @@ fn spec_on_node(bed: &Bed, ns: &Scope) -> Value {
     spec
 }
 
+/// The Pulumi operator has Pulumi install a YAML program's plugins, and that looks only in its home.
+async fn prepare_with_installed_plugin(bed: &Bed, ns: &Scope) {
+    prepare(bed, ns).await;
+    let plugin = format!("{}/home/plugins/resource-fixture-v1.0.0", folder_on_node(ns));
+    bed.node().output(&["mkdir", "-p", &plugin]);
+    bed.node().output(&["ln", "-s", "/pulumi-resource-fixture", &plugin]);
+    ns.patch("v1", "ConfigMap", "pulumi", json!({"data": {"PULUMI_HOME": "/state/home"}})).await;
+}
+
 fn folder_on_node(ns: &Scope) -> String {
     format!("/var/lib/{}", ns.name())
 }
@@ -258,7 +273,7 @@ fn stack(name: &str, spec: &Value) -> Value {
 fn program(properties: &Value) -> Value {
     json!({"apiVersion": V1, "kind": "Program", "metadata": {"name": "app"}, "program": {
         "configuration": {"greeting": {"type": "String"}},
-        "resources": {"thing": {"type": "fixture:index:Thing", "properties": properties}},
+        "resources": {"thing": {"type": "fixture:index:Thing", "properties": properties, "options": {"version": "1.0.0"}}},
         "outputs": {"value": "${thing.value}"},
     }})
 }

@@ -4,8 +4,8 @@ use reconcile_testkit::{Scope, condition};
 use serde_json::{Value, json};
 
 use super::{
-    AUTO, CONTROLLER, LEASE, V1, folder_on_node, prepare, program, serve_repository, spec_on_node,
-    stack, synced,
+    AUTO, CONTROLLER, LEASE, V1, folder_on_node, prepare_with_installed_plugin, program,
+    serve_repository, spec_on_node, stack, synced,
 };
 use crate::harness::{Bed, Release, Scenario, eventually, name_of, scenario};
 
@@ -16,17 +16,25 @@ pub const SCENARIOS: &[Scenario] =
 const STACKS: [&str; 4] = ["base", "dependent", "from-git", "untouched"];
 
 async fn the_operator_is_replaced_and_brought_back(bed: &Bed) {
-    let values = json!({"resources": null});
-    let mut release = bed.install_peer(CONTROLLER, values.clone()).await;
     let ns = bed.namespace("stacks").await;
-    populate(bed, &ns).await;
+    prepare_with_installed_plugin(bed, &ns).await;
+    let (trust, mount) = trust_in_git();
+    let folder = json!({"name": "state", "hostPath": {"path": folder_on_node(&ns)}});
+    let values = json!({
+        "resources": null, "extraEnv": trust, "extraVolumes": [folder], "extraVolumeMounts": [mount],
+    });
+    let pem = certify_git(bed, &ns);
+    let mut release = bed.install_peer(CONTROLLER, values.clone()).await;
+    populate(bed, &ns, &pem).await;
     let (audit, user) = (bed.node().audit(), release.user().await);
     let by_upstream = at_rest(bed, &ns, &release).await;
     assert_calls(bed, &ns, &["create"; 4]);
 
     let start = audit.mark();
     release.apply_our_crds().await;
-    let ours = json!({"nameOverride": "pulumi-kubernetes-operator", "crds": {"install": false}});
+    let mut ours = values.clone();
+    ours["nameOverride"] = "pulumi-kubernetes-operator".into();
+    ours["crds"] = json!({"install": false});
     release.upgrade_to_current(ours).await;
     assert_eq!(release.user().await, user, "the upgrade keeps the service account");
     for name in STACKS {
@@ -58,15 +66,31 @@ async fn the_operator_is_replaced_and_brought_back(bed: &Bed) {
     assert_calls(bed, &ns, &[edited, "create delete", edited, "create delete"]);
 }
 
-async fn populate(bed: &Bed, ns: &Scope) {
-    prepare(bed, ns).await;
+/// Puts a certificate for the git server on the node, and returns it with its key.
+fn certify_git(bed: &Bed, ns: &Scope) -> String {
+    let made = rcgen::generate_simple_self_signed([format!("git.{}.svc", ns.name())]);
+    let made = made.expect("a certificate");
+    let (pem, path) = (made.cert.pem(), format!("{}/git.pem", folder_on_node(ns)));
+    bed.node().output(&["sh", "-c", r#"printf %s "$1" >"$2""#, "sh", &pem, &path]);
+    pem + &made.signing_key.serialize_pem()
+}
+
+/// The variables and the mount with which Go and git trust that certificate.
+fn trust_in_git() -> (Value, Value) {
+    let variable = |name| json!({"name": name, "value": "/state/git.pem"});
+    let mount = json!({"name": "state", "mountPath": "/state"});
+    (json!(["SSL_CERT_FILE", "GIT_SSL_CAINFO"].map(variable)), mount)
+}
+
+async fn populate(bed: &Bed, ns: &Scope, pem: &str) {
     let mut body = program(&json!({"path": "/state/${pulumi.stack}", "value": "${greeting}"}));
     body["program"]["configuration"]["password"] = json!({"type": "String"});
     body["program"]["outputs"]["password"] = "${password}".into();
     ns.apply(body.clone()).await;
     let mut project = body["program"].take();
     (project["name"], project["runtime"]) = ("app".into(), "yaml".into());
-    serve_repository(bed, ns, &json!({"Pulumi.yaml": project.to_string()})).await;
+    let files = json!({"Pulumi.yaml": project.to_string()});
+    let url = serve_repository(bed, ns, &files, Some(pem)).await;
 
     for name in STACKS {
         let mut spec = spec_on_node(bed, ns);
@@ -76,8 +100,11 @@ async fn populate(bed: &Bed, ns: &Scope) {
         spec["secretsRef"] = json!({"password": {"type": "Secret", "secret": secret}});
         spec["destroyOnFinalize"] = true.into();
         if name == "from-git" {
-            spec["projectRepo"] = format!("http://git.{}.svc:8080/", ns.name()).into();
+            spec["projectRepo"] = url.as_str().into();
             spec["branch"] = "main".into();
+            let (trust, mount) = trust_in_git();
+            spec["workspaceTemplate"]["spec"]["podTemplate"]["spec"]["initContainers"] =
+                json!([{"name": "fetch", "env": trust, "volumeMounts": [mount]}]);
         } else {
             spec["programRef"] = json!({"name": "app"});
         }
