@@ -248,7 +248,10 @@ fn spec_on_node(bed: &Bed, ns: &Scope) -> Value {
     template["podTemplate"] = json!({"spec": {
         "securityContext": {"runAsUser": 0},
         "volumes": [{"name": "state", "hostPath": folder}],
-        "containers": [{"name": "pulumi", "volumeMounts": [{"name": "state", "mountPath": "/state"}]}],
+        "containers": [{"name": "pulumi", "volumeMounts": [
+            {"name": "state", "mountPath": "/state"},
+            {"name": "state", "subPath": "plugins", "mountPath": "/share/home/plugins"},
+        ]}],
     }});
     spec
 }
@@ -256,10 +259,9 @@ fn spec_on_node(bed: &Bed, ns: &Scope) -> Value {
 /// The Pulumi operator has Pulumi install a YAML program's plugins, and that looks only in its home.
 async fn prepare_with_installed_plugin(bed: &Bed, ns: &Scope) {
     prepare(bed, ns).await;
-    let plugin = format!("{}/home/plugins/resource-fixture-v1.0.0", folder_on_node(ns));
+    let plugin = format!("{}/plugins/resource-fixture-v1.0.0", folder_on_node(ns));
     bed.node().output(&["mkdir", "-p", &plugin]);
     bed.node().output(&["ln", "-s", "/pulumi-resource-fixture", &plugin]);
-    ns.patch("v1", "ConfigMap", "pulumi", json!({"data": {"PULUMI_HOME": "/state/home"}})).await;
 }
 
 fn folder_on_node(ns: &Scope) -> String {
