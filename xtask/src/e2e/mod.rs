@@ -70,7 +70,7 @@ pub fn run(args: &Args) -> Result<()> {
     ensure!(
         (args.controller.as_deref() == Some(TAKEOVER))
             == (args.peer.is_some() || packaged.is_some()),
-        "`e2e {TAKEOVER}` goes with a peer: --peer, or --peer-image and --peer-chart"
+        "`e2e {TAKEOVER}`, and no other suite, takes a peer: --peer, or --peer-image and --peer-chart"
     );
     if let Some(peer) = &args.peer {
         return takeover::run(peer, &args.profile);

@@ -41,7 +41,13 @@ impl Peer {
     /// Tells which operator a binary is from what Go recorded in it, without running it.
     pub fn identify(program: &Path) -> Result<Self> {
         let described = || {
-            let (name, controller, version) = upstream(&fs::read(program)?)?;
+            let (bytes, instead) = (fs::read(program)?, "--peer-image and --peer-chart");
+            ensure!(
+                bytes.starts_with(b"\x7fELF"),
+                "it is no Linux program; an image needs {instead}"
+            );
+            let (name, controller, version) = upstream(&bytes)?;
+            ensure!(controller != "stack", "the {name} works in pods, so it needs {instead}");
             let program = program.canonicalize()?;
             anyhow::Ok(Self { name: name.into(), version, controller: controller.into(), program })
         };

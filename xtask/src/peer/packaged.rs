@@ -4,17 +4,19 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use oci_client::Reference;
 use serde::{Deserialize, Serialize};
+
+use crate::image::archive::untar;
 
 #[derive(clap::Args)]
 #[group(id = "packaged", requires_all = ["peer_image", "peer_chart"])]
 pub struct Args {
-    /// The image of kro or the Pulumi operator, as `docker save` writes it
+    /// The Pulumi operator's image, or for `e2e takeover` also kro's, as `docker save` writes it
     #[arg(long, value_name = "ARCHIVE")]
     peer_image: Option<PathBuf>,
-    /// That operator's own chart
+    /// That operator's own chart, unpacked
     #[arg(long, value_name = "FOLDER")]
     peer_chart: Option<PathBuf>,
 }
@@ -44,9 +46,14 @@ impl Packaged {
             |path: &Path, role| format!("cannot use {} as a peer's {role}", path.display());
         let name = chart_name(chart).with_context(|| unusable(chart, "chart"))?;
         let image = File::open(archive).map_err(Into::into).and_then(image_in);
-        let image = image.with_context(|| unusable(archive, "image"))?;
+        let (image, holds) = image.with_context(|| unusable(archive, "image"))?;
         let (controller, image_values) =
             settings(&name, &image).with_context(|| unusable(chart, "chart"))?;
+        ensure!(
+            holds.is_none_or(|it| it == controller),
+            "{} holds another operator than {name}, whose chart is given",
+            archive.display()
+        );
         Ok(Self {
             title: format!("{name} {}", image.tag().unwrap_or_default()),
             controller: controller.to_owned(),
@@ -62,32 +69,29 @@ fn chart_name(folder: &Path) -> Result<String> {
     struct Chart {
         name: String,
     }
+    ensure!(folder.join("templates").is_dir(), "it is not the folder of an unpacked chart");
     let text =
         fs::read_to_string(folder.join("Chart.yaml")).context("cannot read its Chart.yaml")?;
     Ok(serde_saphyr::from_str::<Chart>(&text)?.name)
 }
 
-/// The name under which an archive's one image is loaded.
-fn image_in(archive: impl Read) -> Result<Reference> {
+/// The name under which an archive's one image is loaded, and the controller that replaces the
+/// operator in it. That stays unknown if its layers are compressed.
+fn image_in(archive: impl Read) -> Result<(Reference, Option<&'static str>)> {
     #[derive(Deserialize)]
+    #[serde(rename_all = "PascalCase")]
     struct Image {
-        #[serde(rename = "RepoTags")]
-        names: Option<Vec<String>>,
+        repo_tags: Option<Vec<String>>,
     }
-    let is_no_tar = "it is not an uncompressed tar archive";
-    for entry in tar::Archive::new(archive).entries().context(is_no_tar)? {
-        // The reader's own message would quote the file's bytes.
-        let entry = entry.ok().context(is_no_tar)?;
-        if entry.path()?.components().next_back().is_none_or(|it| it.as_os_str() != "manifest.json")
-        {
-            continue;
-        }
-        let images: Vec<Image> = serde_json::from_reader(entry)?;
-        let [Image { names }] = &images[..] else { bail!("it holds {} images", images.len()) };
-        let name = names.iter().flatten().next();
-        return Ok(name.context("its image has no tag; save it by name, not by id")?.parse()?);
-    }
-    bail!("it has no manifest.json; write it with `docker save`")
+    // The reader's own message would quote the file's bytes.
+    let files = untar(archive).ok().context("it is compressed, cut short, or no tar archive")?;
+    let manifest = files.get("manifest.json").or(files.get("./manifest.json"));
+    let manifest = manifest.context("it has no manifest.json; write it with `docker save`")?;
+    let images: Vec<Image> = serde_json::from_slice(manifest)?;
+    let [Image { repo_tags }] = &images[..] else { bail!("it holds {} images", images.len()) };
+    let name = repo_tags.iter().flatten().next();
+    let name = name.context("its image has no tag; save it by name, not by id")?.parse()?;
+    Ok((name, files.values().find_map(|layer| Some(super::upstream(layer).ok()?.1))))
 }
 
 /// The controller that replaces the chart's operator, and the values that give the chart `image`.
@@ -122,7 +126,8 @@ mod tests {
     #[test]
     fn each_chart_gets_the_image_under_its_own_values() {
         let saved = archive("manifest.json", &json!([{"RepoTags": ["example.com/a/b:v1"]}]));
-        let image = image_in(&saved[..]).unwrap();
+        let (image, holds) = image_in(&saved[..]).unwrap();
+        assert_eq!(holds, None);
         let (controller, values) = settings("kro", &image).unwrap();
         assert_eq!(controller, "graph-instance");
         assert_eq!(values, ["image.repository=example.com/a/b", "image.tag=v1"]);
@@ -139,7 +144,8 @@ mod tests {
             (archive("manifest.json", &json!([{"RepoTags": null}])), "has no tag"),
             (archive("manifest.json", &json!([tagged, tagged])), "holds 2 images"),
             (archive("index.json", &json!({})), "no manifest.json"),
-            (vec![0x1f; 2048], "not an uncompressed tar"),
+            (vec![0x1f; 2048], "no tar archive"),
+            (archive("manifest.json", &json!([tagged]))[..520].to_vec(), "cut short"),
         ] {
             let error = image_in(&bytes[..]).unwrap_err().to_string();
             assert!(error.contains(cause), "{error}");
