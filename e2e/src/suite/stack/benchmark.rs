@@ -7,7 +7,8 @@ use reconcile_testkit::Scope;
 use serde_json::{Value, json};
 
 use super::{
-    CONTROLLER, LEASE, V1, prepare_with_installed_plugin, program, spec_on_node, stack, synced,
+    CONTROLLER, LEASE, V1, pinned_program, prepare_with_installed_plugin, spec_on_node, stack,
+    synced,
 };
 use crate::harness::{Bed, Release, Scenario, report, scenario};
 
@@ -36,7 +37,7 @@ async fn measure(bed: &Bed, contender: &str, release: &Release<'_>) {
     let (node, ns) = (bed.node(), bed.namespace("stacks").await);
     let (audit, user, leader) = (node.audit(), release.user().await, release.leader(LEASE).await);
     prepare_with_installed_plugin(bed, &ns).await;
-    ns.apply(program(&json!({"value": "${greeting}"}))).await;
+    ns.apply(pinned_program(&json!({"value": "${greeting}"}))).await;
     for index in 0..bed.size() {
         deploy(bed, &ns, &format!("s{index}"), "first").await;
     }

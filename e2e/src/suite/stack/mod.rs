@@ -275,9 +275,16 @@ fn stack(name: &str, spec: &Value) -> Value {
 fn program(properties: &Value) -> Value {
     json!({"apiVersion": V1, "kind": "Program", "metadata": {"name": "app"}, "program": {
         "configuration": {"greeting": {"type": "String"}},
-        "resources": {"thing": {"type": "fixture:index:Thing", "properties": properties, "options": {"version": "1.0.0"}}},
+        "resources": {"thing": {"type": "fixture:index:Thing", "properties": properties}},
         "outputs": {"value": "${thing.value}"},
     }})
+}
+
+/// For [`prepare_with_installed_plugin`]. Without a version, an install asks GitHub for the newest.
+fn pinned_program(properties: &Value) -> Value {
+    let mut program = program(properties);
+    program["program"]["resources"]["thing"]["options"] = json!({"version": "1.0.0"});
+    program
 }
 
 async fn ready(ns: &Scope, name: &str) -> Value {

@@ -4,7 +4,7 @@ use reconcile_testkit::{Scope, condition};
 use serde_json::{Value, json};
 
 use super::{
-    AUTO, CONTROLLER, LEASE, V1, folder_on_node, prepare_with_installed_plugin, program,
+    AUTO, CONTROLLER, LEASE, V1, folder_on_node, pinned_program, prepare_with_installed_plugin,
     serve_repository, spec_on_node, stack, synced,
 };
 use crate::harness::{Bed, Release, Scenario, eventually, name_of, scenario};
@@ -83,7 +83,8 @@ fn trust_in_git() -> (Value, Value) {
 }
 
 async fn populate(bed: &Bed, ns: &Scope, pem: &str) {
-    let mut body = program(&json!({"path": "/state/${pulumi.stack}", "value": "${greeting}"}));
+    let mut body =
+        pinned_program(&json!({"path": "/state/${pulumi.stack}", "value": "${greeting}"}));
     body["program"]["configuration"]["password"] = json!({"type": "String"});
     body["program"]["outputs"]["password"] = "${password}".into();
     ns.apply(body.clone()).await;
