@@ -5,7 +5,7 @@ use std::path::Path;
 use reconcile_testkit::{Controller, User};
 
 /// The number of workers that `graph-instance-tuning` finds best.
-pub const WORKERS: usize = 16;
+pub const WORKERS: usize = 64;
 
 /// No client rate limit to speak of, short waits and no debug log.
 const TUNED: &[&str] = &[
