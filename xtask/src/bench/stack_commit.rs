@@ -84,6 +84,11 @@ pub async fn typescript(bench: &Bench) -> Result<()> {
         ensure!(status["outputs"]["round"] == wanted, "the commit's code did not run: {status}");
     }
     let [bare, ours] = [bare, ours].map(|times| median(&times[1..]));
+    // Pulumi waits five seconds for a plugin that ignores its interrupt, as in a background job.
+    ensure!(
+        bare < ours + 1.0,
+        "pulumi alone took {bare:.1} s, longer than ours; is SIGINT ignored?"
+    );
     figure("pulumi up alone, median", bare, "s");
     figure("commit to Ready, median", ours, "s");
     figure("the one against the other", ours / bare, "times");

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use reconcile_testkit::{Controller, User};
 
-/// The number of workers that `graph-instance-tuning` finds best.
+/// `graph-instance-tuning` checks this number against others.
 pub const WORKERS: usize = 64;
 
 /// No client rate limit to speak of, short waits and no debug log.
