@@ -88,7 +88,7 @@ async fn each_type_is_adopted_and_taken_over_without_a_change() {
         let annotations = &world.poll(&name).await["metadata"]["annotations"];
         assert!(annotations["crossplane.io/external-create-succeeded"].is_null(), "{annotations}");
     }
-    for reason in ["Updated", "Replaced", "Drifted"] {
+    for reason in ["Created", "Updated", "Replaced", "Drifted"] {
         assert_eq!(world.events(reason).await, [] as [Value; 0]);
     }
     for name in kinds.map(str::to_lowercase) {

@@ -30,7 +30,7 @@ pub use release::Release;
 use serde_json::Value;
 
 /// How long any wait may last. The cluster may share two cores with other tests.
-const PATIENCE: Duration = Duration::from_mins(5);
+pub const PATIENCE: Duration = Duration::from_mins(5);
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 

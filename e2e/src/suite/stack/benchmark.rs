@@ -10,14 +10,13 @@ use super::{
     CONTROLLER, LEASE, V1, pinned_program, prepare_with_installed_plugin, spec_on_node, stack,
     synced,
 };
-use crate::harness::{Bed, Release, Scenario, report, scenario};
+use crate::harness::{Bed, PATIENCE, Release, Scenario, report, scenario};
 
 pub const SCENARIOS: &[Scenario] = &[scenario!(an_edit_rest_and_memory, needs_node)];
 
 const EDITS: usize = 5;
 /// Longer than the operator's shortest resync.
 const REST: Duration = Duration::from_secs(70);
-const PATIENCE: Duration = Duration::from_mins(5);
 
 async fn an_edit_rest_and_memory(bed: &Bed) {
     // The operator's chart would otherwise hold it to a fifth of a core.
